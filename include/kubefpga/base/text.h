@@ -1,0 +1,28 @@
+/* Small operations on strings and their encodings. */
+#pragma once
+
+#include <kubefpga/base/buffer.h>
+
+#include <string.h>
+
+/* NULL equals only NULL. */
+bool text_equal(const char *a, const char *b);
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* Copies, cutting at a character boundary if it must; NULL copies as "". False if it cut. */
+bool text_copy(char *to, size_t size, const char *from);
+#define TEXT_COPY(array, from) text_copy((array), sizeof(array), (from))
+
+/* Removes white space from both ends, in place. */
+void text_trim(char *text);
+
+/* The length of the valid UTF-8 character at `text`, or 0 if there is none. */
+size_t text_utf8_char_length(const char *text, size_t available);
+
+/* Writes 2 * length lower-case digits and a NUL. */
+void text_hex_encode(const void *bytes, size_t length, char *hex);
+
+/* Standard, padded base64. Decoding skips white space, and is false for other bad input. */
+void text_base64_encode(const void *bytes, size_t length, struct buffer *out);
+bool text_base64_decode(const char *text, struct buffer *out);

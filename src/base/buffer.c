@@ -1,0 +1,127 @@
+#include <kubefpga/base/buffer.h>
+
+#include <kubefpga/base/text.h>
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+enum {
+    MIN_CAPACITY = 128
+};
+
+char *buffer_reserve(struct buffer *buffer, size_t extra)
+{
+    size_t needed = buffer->length + extra + 1;
+
+    if (!buffer->data || needed > buffer->capacity) {
+        size_t doubled = MAX(2 * buffer->capacity, MIN_CAPACITY);
+
+        buffer->capacity = MAX(needed, doubled);
+        buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
+        buffer->data[buffer->length] = '\0';
+    }
+    return buffer->data + buffer->length;
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
+{
+    char *end = buffer_reserve(buffer, length);
+
+    if (length > 0)
+        memcpy(end, bytes, length);
+    end[length] = '\0';
+    buffer->length += length;
+}
+
+void buffer_append_text(struct buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    if (length < 0)
+        return;
+
+    va_start(args, format);
+    vsnprintf(buffer_reserve(buffer, (size_t)length), (size_t)length + 1, format, args);
+    va_end(args);
+    buffer->length += (size_t)length;
+}
+
+static void append_escape(struct buffer *buffer, unsigned char byte)
+{
+    if (byte == '"' || byte == '\\')
+        buffer_append(buffer, (const char[]){ '\\', (char)byte }, 2);
+    else if (byte == '\n')
+        buffer_append_text(buffer, "\\n");
+    else if (byte < 0x80)
+        buffer_printf(buffer, "\\u%04x", byte);
+    else
+        buffer_append_text(buffer, "\\ufffd");
+}
+
+/* How many bytes at the start of `text` stand for themselves in a JSON string. */
+static size_t literal_length(const char *text, size_t length)
+{
+    size_t at = 0;
+
+    while (at < length) {
+        unsigned char byte = (unsigned char)text[at];
+        size_t step = byte < 0x80 ? 1 : text_utf8_char_length(text + at, length - at);
+
+        if (step == 0 || byte < ' ' || byte == '"' || byte == '\\')
+            break;
+        at += step;
+    }
+    return at;
+}
+
+void buffer_append_json_string(struct buffer *buffer, const char *text, size_t length)
+{
+    size_t at = 0;
+
+    buffer_append(buffer, "\"", 1);
+    while (at < length) {
+        size_t literal = literal_length(text + at, length - at);
+
+        buffer_append(buffer, text + at, literal);
+        at += literal;
+        if (at < length)
+            append_escape(buffer, (unsigned char)text[at++]);
+    }
+    buffer_append(buffer, "\"", 1);
+}
+
+void buffer_consume(struct buffer *buffer, size_t length)
+{
+    if (length == 0)
+        return;
+    buffer->length -= length;
+    memmove(buffer->data, buffer->data + length, buffer->length + 1);
+}
+
+const char *buffer_text(const struct buffer *buffer)
+{
+    return buffer->data ? buffer->data : "";
+}
+
+char *buffer_take(struct buffer *buffer)
+{
+    char *text = buffer->data ? buffer->data : xstrdup("");
+
+    *buffer = (struct buffer){ 0 };
+    return text;
+}
+
+void buffer_release(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){ 0 };
+}
