@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 static void *or_abort(void *allocation)
@@ -70,6 +71,17 @@ pthread_t xthread_start(const char *name, void *(*run)(void *), void *argument)
     snprintf(short_name, sizeof short_name, "%s", name);
     pthread_setname_np(thread, short_name);
     return thread;
+}
+
+int xeventfd(void)
+{
+    int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    if (fd < 0) {
+        perror("kubefpga: eventfd");
+        abort();
+    }
+    return fd;
 }
 
 void memory_free_cleanup(void *pointer_variable)

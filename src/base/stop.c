@@ -7,7 +7,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -23,11 +22,7 @@ struct stop *stop_new(void)
 {
     struct stop *stop = xcalloc(1, sizeof *stop);
 
-    stop->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (stop->event_fd < 0) {
-        perror("kubefpga: eventfd");
-        abort();
-    }
+    stop->event_fd = xeventfd();
     return stop;
 }
 

@@ -21,6 +21,9 @@ __attribute__((returns_nonnull)) PRINTF_LIKE(1, 2) char *xasprintf(const char *f
 /* Starts a joinable thread, or aborts. ps and gdb show the first 15 bytes of its name. */
 pthread_t xthread_start(const char *name, void *(*run)(void *), void *argument);
 
+/* A non-blocking eventfd, for waking a thread that sleeps in poll(). Aborts on failure. */
+int xeventfd(void);
+
 /* Takes a pointer out of a cleanup variable, which then releases nothing. */
 #define STEAL(pointer)                                                                             \
     ({                                                                                             \

@@ -1,0 +1,35 @@
+/*
+ * Which container kubelet has given each device. No call to a plugin names the pod, and neither
+ * of kubelet's two records is complete:
+ *
+ *  - the pod resources API has names but no UID, and leaves out plain init containers;
+ *  - the checkpoint has UIDs but no names, may name pods that have ended, and is not a public API.
+ */
+#pragma once
+
+#include <kubefpga/base/error.h>
+
+/* What a record does not say is "". */
+struct kubelet_assignment {
+    char *resource;
+    char *device_id;
+    char *namespace;
+    char *pod;
+    char *pod_uid;
+    char *container;
+};
+
+/* Start from `{ 0 }`. */
+struct kubelet_assignments {
+    struct kubelet_assignment *items;
+    size_t count;
+};
+
+/* These add to `out` the devices of resources whose name starts with the prefix. */
+int kubelet_assignments_list(const char *pod_resources_directory, const char *resource_prefix,
+                             struct kubelet_assignments *out, struct error *err);
+int kubelet_assignments_read_checkpoint(const char *device_plugin_directory,
+                                        const char *resource_prefix,
+                                        struct kubelet_assignments *out, struct error *err);
+
+void kubelet_assignments_release(struct kubelet_assignments *assignments);

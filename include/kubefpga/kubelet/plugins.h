@@ -1,0 +1,55 @@
+/*
+ * Device plugins, one for each resource name, kept registered through kubelet's restarts.
+ * Thread-safe.
+ */
+#pragma once
+
+#include <kubefpga/base/error.h>
+
+struct kubelet_device {
+    const char *resource;
+    const char *id;
+    bool healthy;
+    int numa_node; /* -1: not known */
+};
+
+/* The devices of one container, all of one resource. */
+struct kubelet_request {
+    const char *resource;
+    const char *const *ids;
+    size_t count;
+};
+
+/* What a container is given. Each of these copies its arguments. */
+struct kubelet_allocation;
+void kubelet_allocation_add_variable(struct kubelet_allocation *allocation, const char *name,
+                                     const char *value);
+void kubelet_allocation_add_node(struct kubelet_allocation *allocation, const char *host_path,
+                                 const char *container_path);
+void kubelet_allocation_add_read_only_mount(struct kubelet_allocation *allocation,
+                                            const char *host_path, const char *container_path);
+
+/* Each call has a thread of its own. Kubelet shows an error's text to the pod's author. */
+struct kubelet_handlers {
+    int (*allocate)(void *context, const struct kubelet_request *request,
+                    struct kubelet_allocation *allocation, struct error *err);
+    int (*pre_start)(void *context, const struct kubelet_request *request, struct error *err);
+    void *context;
+};
+
+struct kubelet_plugins;
+
+/* Sockets are named "<name>-<hash of the resource>.sock". Returns NULL on failure. */
+struct kubelet_plugins *kubelet_plugins_start(const char *directory, const char *name,
+                                              const struct kubelet_handlers *handlers,
+                                              struct error *err);
+
+/* Replaces all that is offered. A resource that is no longer named is offered with no device. */
+void kubelet_plugins_offer(struct kubelet_plugins *plugins, const struct kubelet_device *devices,
+                           size_t count);
+
+/* Fails, and says why, unless kubelet is watching every resource. */
+int kubelet_plugins_check(struct kubelet_plugins *plugins, struct error *err);
+
+/* Waits for running handlers. */
+void kubelet_plugins_stop(struct kubelet_plugins *plugins);

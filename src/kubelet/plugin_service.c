@@ -1,0 +1,208 @@
+#include "plugin_service.h"
+
+#include "grpc_client.h"
+
+#include <kubefpga/base/text.h>
+
+#include <deviceplugin.pb-c.h>
+
+enum {
+    REGISTER_TIMEOUT_MS = 5000
+};
+
+/* Everything in the message is on the heap, as if it had been unpacked, and is freed that way. */
+struct kubelet_allocation {
+    Plugin__Allocation *message;
+};
+
+/* The parts of one entry of a device list. */
+struct listed_device {
+    Plugin__Device device;
+    Plugin__Topology topology;
+    Plugin__NumaNode numa_node;
+    Plugin__NumaNode *numa_nodes[1];
+};
+
+static void *message_new(const ProtobufCMessageDescriptor *type)
+{
+    void *message = xmalloc(type->sizeof_message);
+
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+/* Adds a new message to a repeated field, and yields it. */
+#define ADD_MESSAGE(parent, field, type)                                                           \
+    ((parent)->field = xreallocarray((parent)->field, (parent)->n_##field + 1, sizeof(void *)),    \
+     (parent)->field[(parent)->n_##field++] = message_new(type))
+
+void kubelet_allocation_add_variable(struct kubelet_allocation *allocation, const char *name,
+                                     const char *value)
+{
+    Plugin__Variable *variable =
+        ADD_MESSAGE(allocation->message, variables, &plugin__variable__descriptor);
+
+    variable->name = xstrdup(name);
+    variable->value = xstrdup(value);
+}
+
+void kubelet_allocation_add_node(struct kubelet_allocation *allocation, const char *host_path,
+                                 const char *container_path)
+{
+    Plugin__DeviceNode *node =
+        ADD_MESSAGE(allocation->message, nodes, &plugin__device_node__descriptor);
+
+    node->host_path = xstrdup(host_path);
+    node->container_path = xstrdup(container_path);
+    node->permissions = xstrdup("rw");
+}
+
+void kubelet_allocation_add_read_only_mount(struct kubelet_allocation *allocation,
+                                            const char *host_path, const char *container_path)
+{
+    Plugin__Mount *mount = ADD_MESSAGE(allocation->message, mounts, &plugin__mount__descriptor);
+
+    mount->host_path = xstrdup(host_path);
+    mount->container_path = xstrdup(container_path);
+    mount->read_only = true;
+}
+
+static Plugin__Options describe_options(void)
+{
+    Plugin__Options options = PLUGIN__OPTIONS__INIT;
+
+    options.pre_start_required = true;
+    return options;
+}
+
+static struct kubelet_request describe_request(const struct plugin_service *service,
+                                               const Plugin__DeviceIds *devices)
+{
+    return (struct kubelet_request){
+        .resource = service->resource,
+        .ids = (const char *const *)devices->ids,
+        .count = devices->n_ids,
+    };
+}
+
+static int handle_options(void *context, const ProtobufCMessage *message, struct buffer *response,
+                          struct error *err)
+{
+    Plugin__Options options = describe_options();
+
+    (void)context, (void)message, (void)err;
+    grpc_frame(&options.base, response);
+    return 0;
+}
+
+static int handle_allocate(void *context, const ProtobufCMessage *message, struct buffer *response,
+                           struct error *err)
+{
+    const struct plugin_service *service = context;
+    const Plugin__AllocateRequest *wanted = (const Plugin__AllocateRequest *)message;
+    Plugin__AllocateResponse *answer = message_new(&plugin__allocate_response__descriptor);
+    AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
+
+    for (size_t i = 0; i < wanted->n_containers; i++) {
+        struct kubelet_request request = describe_request(service, wanted->containers[i]);
+        struct kubelet_allocation allocation = {
+            .message = ADD_MESSAGE(answer, containers, &plugin__allocation__descriptor),
+        };
+
+        if (service->handlers->allocate(service->handlers->context, &request, &allocation, err) < 0)
+            return -1;
+    }
+    grpc_frame(owned, response);
+    return 0;
+}
+
+static int handle_pre_start(void *context, const ProtobufCMessage *message, struct buffer *response,
+                            struct error *err)
+{
+    const struct plugin_service *service = context;
+    struct kubelet_request request = describe_request(service, (const Plugin__DeviceIds *)message);
+    Plugin__Empty answer = PLUGIN__EMPTY__INIT;
+
+    if (service->handlers->pre_start(service->handlers->context, &request, err) < 0)
+        return -1;
+    grpc_frame(&answer.base, response);
+    return 0;
+}
+
+static const struct grpc_method methods[] = {
+    { "/v1beta1.DevicePlugin/GetDevicePluginOptions", &plugin__empty__descriptor, handle_options },
+    { "/v1beta1.DevicePlugin/ListAndWatch", &plugin__empty__descriptor, NULL },
+    { "/v1beta1.DevicePlugin/Allocate", &plugin__allocate_request__descriptor, handle_allocate },
+    { "/v1beta1.DevicePlugin/PreStartContainer", &plugin__device_ids__descriptor,
+      handle_pre_start },
+    { 0 },
+};
+
+void plugin_service_start(struct plugin_service *service, const char *resource,
+                          const struct kubelet_handlers *handlers)
+{
+    service->resource = xstrdup(resource);
+    service->handlers = handlers;
+    service->server = grpc_server_start(methods, service);
+}
+
+void plugin_service_stop(struct plugin_service *service)
+{
+    grpc_server_stop(service->server);
+    free(service->resource);
+}
+
+static Plugin__Device *describe_device(const struct kubelet_device *device,
+                                       struct listed_device *entry)
+{
+    plugin__device__init(&entry->device);
+    entry->device.id = (char *)device->id;
+    entry->device.health = device->healthy ? "Healthy" : "Unhealthy";
+    if (device->numa_node >= 0) {
+        plugin__numa_node__init(&entry->numa_node);
+        entry->numa_node.id = device->numa_node;
+        entry->numa_nodes[0] = &entry->numa_node;
+        plugin__topology__init(&entry->topology);
+        entry->topology.nodes = entry->numa_nodes;
+        entry->topology.n_nodes = 1;
+        entry->device.topology = &entry->topology;
+    }
+    return &entry->device;
+}
+
+void plugin_service_offer(const struct plugin_service *service,
+                          const struct kubelet_device *devices, size_t count)
+{
+    AUTO_FREE struct listed_device *entries = xcalloc(count, sizeof *entries);
+    AUTO_FREE Plugin__Device **listed = xcalloc(count, sizeof(void *));
+    Plugin__DeviceList list = PLUGIN__DEVICE_LIST__INIT;
+
+    list.devices = listed;
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(devices[i].resource, service->resource))
+            listed[list.n_devices++] = describe_device(&devices[i], &entries[i]);
+    }
+    grpc_server_publish(service->server, &list.base);
+}
+
+int plugin_service_register(const struct plugin_service *service, const char *kubelet_socket,
+                            const char *socket_name, struct error *err)
+{
+    Plugin__Options options = describe_options();
+    Plugin__Registration registration = PLUGIN__REGISTRATION__INIT;
+
+    registration.version = "v1beta1";
+    registration.socket_name = (char *)socket_name;
+    registration.resource = service->resource;
+    registration.options = &options;
+
+    const struct grpc_call call = {
+        .socket_path = kubelet_socket,
+        .method = "/v1beta1.Registration/Register",
+        .request = &registration.base,
+        .response_type = &plugin__empty__descriptor,
+        .timeout_ms = REGISTER_TIMEOUT_MS,
+    };
+    AUTO(grpc_message_free) ProtobufCMessage *response = grpc_client_call(&call, err);
+    return response ? 0 : error_wrap(err, "register %s with kubelet", service->resource);
+}
