@@ -1,0 +1,174 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fpgadevices.kubefpga.io
+spec:
+  group: kubefpga.io
+  scope: Cluster
+  names:
+    kind: FpgaDevice
+    listKind: FpgaDeviceList
+    plural: fpgadevices
+    singular: fpgadevice
+    shortNames: [fpgadev]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      selectableFields:
+        - jsonPath: .spec.nodeName
+      additionalPrinterColumns:
+        - {name: Node, type: string, jsonPath: .spec.nodeName}
+        - {name: Mode, type: string, jsonPath: .status.mode}
+        - {name: AFU, type: string, jsonPath: .status.afuId}
+        - {name: Healthy, type: boolean, jsonPath: .status.healthy}
+        - {name: Pod, type: string, jsonPath: .status.holder.pod}
+        - {name: Loads, type: integer, jsonPath: .status.programCount}
+        - {name: Driver, type: string, jsonPath: .status.driver}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Namespace, type: string, jsonPath: .status.holder.namespace, priority: 1}
+        - {name: Interface, type: string, jsonPath: .status.interfaceId, priority: 1}
+        - {name: Celsius, type: integer, jsonPath: .status.temperatureCelsius, priority: 1}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            One port of an FPGA card. The node's agent creates it and writes its status, and the
+            controller writes its spec. Deleting it is safe: the agent makes it again, and forgets
+            a failed load.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [nodeName]
+              properties:
+                nodeName:
+                  type: string
+                  maxLength: 253
+                  x-kubernetes-validations:
+                    - {rule: self == oldSelf, message: a device cannot move to another node}
+                function:
+                  description: The function that the port must hold.
+                  type: object
+                  required: [interfaceId, afuId]
+                  properties:
+                    name:
+                      description: The name of the mapping that allows it.
+                      type: string
+                    interfaceId: {type: string, pattern: '^[0-9a-f]{8,32}$'}
+                    afuId: {type: string, pattern: '^[0-9a-f]{8,40}$'}
+                    rejectedDigests:
+                      description: >-
+                        Payload digests of this function's builds that made a card fail. The agent
+                        does not load them.
+                      type: array
+                      items: {type: string}
+                grant:
+                  description: Lets this container use the port, for as long as its claim stands.
+                  type: object
+                  required: [uid, container]
+                  properties:
+                    uid: {type: string}
+                    container: {type: string}
+                refusal:
+                  description: Why the claim made at claimedAt was not granted.
+                  type: object
+                  required: [uid, container, claimedAt, reason]
+                  properties:
+                    uid: {type: string}
+                    container: {type: string}
+                    claimedAt: {type: string}
+                    reason: {type: string}
+            status:
+              type: object
+              properties:
+                id:
+                  description: The PCI address and port number, as kubelet knows the device.
+                  type: string
+                pciAddress: {type: string}
+                driver:
+                  description: dfl, intel-fpga or emulated.
+                  type: string
+                numaNode: {type: integer}
+                interfaceId: {type: string}
+                afuId:
+                  description: The function that the port holds.
+                  type: string
+                mode:
+                  type: string
+                  enum: [af, region, regiondevel]
+                resource:
+                  description: The name under which kubelet is offered the port.
+                  type: string
+                healthy: {type: boolean}
+                programCount:
+                  description: How often the agent has loaded the port.
+                  type: integer
+                  format: int64
+                bitstream:
+                  description: The build that the port holds, where the agent knows it.
+                  type: object
+                  properties:
+                    storeId:
+                      description: The AFU ID of a GBS file, or the hash of an AOCX.
+                      type: string
+                    payloadSha256: {type: string}
+                rejectedBitstream:
+                  description: The build that made this card fail.
+                  type: object
+                  properties:
+                    storeId: {type: string}
+                    payloadSha256: {type: string}
+                holder:
+                  description: >-
+                    Present while kubelet has given the port to a pod, with what is known of it.
+                  type: object
+                  properties:
+                    namespace: {type: string}
+                    pod: {type: string}
+                    uid: {type: string}
+                claim:
+                  description: The container that kubelet is starting, or has started, on the port.
+                  type: object
+                  required: [namespace, pod, uid, container, devices, claimedAt]
+                  properties:
+                    namespace: {type: string}
+                    pod: {type: string}
+                    uid: {type: string}
+                    container: {type: string}
+                    devices:
+                      description: All of the container's devices of this resource.
+                      type: array
+                      maxItems: 64
+                      items: {type: string}
+                    claimedAt:
+                      description: Renewed at each attempt to start, until one is granted.
+                      type: string
+                temperatureCelsius: {type: integer}
+                powerWatts: {type: integer}
+                throttled: {type: boolean}
+                errors:
+                  description: The card's error registers that are not zero.
+                  type: object
+                  additionalProperties: {type: string}
+                conditions:
+                  description: >-
+                    Healthy: the port works. Offered: kubelet may hand it out in the node's mode.
+                    Prepared: how the claim's last attempt to start ended.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}

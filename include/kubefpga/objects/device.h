@@ -1,0 +1,78 @@
+/* An FpgaDevice as the controller and the agent cache it. crds/fpgadevices.yaml has the meanings.
+ */
+#pragma once
+
+#include <kubefpga/base/json.h>
+
+#define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
+#define DEVICES_PATH "/apis/" DEVICE_API_VERSION "/fpgadevices"
+
+enum {
+    DEVICE_MAX_PER_CLAIM = 64
+};
+
+/* What the object does not say is "". */
+struct device_build {
+    const char *store_id;
+    const char *payload_sha256;
+};
+
+struct device {
+    const char *name;
+    const char *uid;
+    const char *resource_version;
+
+    /* The spec. */
+    const char *node;
+    struct {
+        const char *name;
+        const char *interface_id;
+        const char *afu_id;
+        const char *rejected_digests; /* joined by commas */
+    } function;
+    struct {
+        const char *uid;
+        const char *container;
+    } grant;
+    struct {
+        const char *uid;
+        const char *container;
+        const char *claimed_at;
+        const char *reason;
+    } refusal;
+
+    /* The status. */
+    const char *id;
+    const char *interface_id;
+    const char *afu_id;
+    const char *mode;
+    bool healthy;
+    int64_t program_count;
+    struct device_build bitstream;
+    struct device_build rejected_bitstream;
+    struct {
+        const char *namespace;
+        const char *pod;
+        const char *uid;
+        const char *container;
+        const char *devices; /* their IDs, joined by commas */
+        const char *claimed_at;
+    } claim;
+};
+
+struct device *device_from_json(const json_t *object);
+void device_free(struct device *device);
+DEFINE_CLEANUP(struct device *, device_free)
+
+/* "<node>-<ID with - for :>", shortened with a hash where it would be too long. Caller frees. */
+char *device_object_name(const char *node, const char *id);
+
+bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
+bool device_refuses(const struct device *device, const char *uid, const char *container,
+                    const char *claimed_at);
+
+/* Lists of IDs or digests, which hold no commas, are kept joined by them. */
+char *device_list_from_json(const json_t *array);
+json_t *device_list_to_json(const char *list);
+bool device_list_has(const char *list, const char *item);
+size_t device_list_count(const char *list);
