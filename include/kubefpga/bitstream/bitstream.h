@@ -1,0 +1,77 @@
+/*
+ * GBS and AOCX files, recognised by their contents.
+ *
+ * An opened bitstream is a private copy of the file. Whatever happens to the file afterwards, the
+ * bytes that were checked are the bytes that get loaded or installed. It never changes, so threads
+ * may share it. Closing it gives its memory back to the kernel.
+ */
+#pragma once
+
+#include <kubefpga/bitstream/id.h>
+
+#include <sys/stat.h>
+
+enum {
+    BITSTREAM_MAX_SIZE = 1 << 30, /* of a file, and of what an AOCX inflates to */
+    BITSTREAM_DIGEST_SIZE = 64 + 1,
+};
+
+enum bitstream_format {
+    BITSTREAM_GBS,
+    BITSTREAM_AOCX,
+};
+
+/* Differs once a file has been replaced or written to. */
+struct bitstream_identity {
+    uint64_t device;
+    uint64_t inode;
+    int64_t size;
+    int64_t modified_ns;
+    int64_t changed_ns;
+};
+
+struct bitstream {
+    enum bitstream_format format;
+    char interface_id[BITSTREAM_ID_SIZE];
+    char afu_id[BITSTREAM_ID_SIZE];         /* what the port reads back after a load */
+    char store_id[BITSTREAM_STORE_ID_SIZE]; /* the AFU ID of a GBS, the hash of an AOCX */
+    char name[128];                         /* the accelerator's; may be "" */
+    char board[128];                        /* an AOCX's; else "" */
+    bool has_signature_block;               /* from PACSign; only the card can verify it */
+
+    /* The user clocks that it asks for, which a load does not set; 0 for none. */
+    double clock_high_mhz;
+    double clock_low_mhz;
+
+    const uint8_t *payload; /* what the driver gets */
+    size_t payload_size;
+    char payload_sha256[BITSTREAM_DIGEST_SIZE];
+
+    const uint8_t *file; /* all of the file's bytes */
+    size_t file_size;
+    struct bitstream_identity identity;
+
+    /* Private: the GBS inside an AOCX. */
+    uint8_t *inflated;
+    size_t inflated_size;
+};
+
+/* Returns NULL on failure. The error names the path; its code is an errno, or 0 for bad contents.
+ */
+struct bitstream *bitstream_open(const char *path, struct error *err);
+
+/* The same for a regular file that is already open, which messages call `name`. */
+struct bitstream *bitstream_open_fd(int fd, const char *name, struct error *err);
+
+void bitstream_close(struct bitstream *bitstream);
+DEFINE_CLEANUP(struct bitstream *, bitstream_close)
+
+/* "gbs" or "aocx", which is also the extension in the store. */
+const char *bitstream_format_name(enum bitstream_format format);
+
+/* Where it asks for user clocks, true, and `warning` says that they are not set. */
+bool bitstream_clock_warning(const struct bitstream *bitstream, struct error *warning);
+
+struct bitstream_identity bitstream_identity_of(const struct stat *status);
+bool bitstream_identity_equal(const struct bitstream_identity *a,
+                              const struct bitstream_identity *b);

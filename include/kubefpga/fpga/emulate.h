@@ -1,0 +1,45 @@
+/* Makes emulated cards and the bitstreams that they load. docs/cards.md says how to steer one. */
+#pragma once
+
+#include <kubefpga/base/buffer.h>
+#include <kubefpga/bitstream/id.h>
+#include <kubefpga/fpga/scan.h>
+
+enum {
+    EMULATE_MAX_CARDS = 128,
+    EMULATE_MAX_PORTS = 4, /* as in the DFL driver */
+};
+
+struct emulated_card {
+    int index; /* -1 takes the lowest that is free */
+    char interface_id[BITSTREAM_ID_SIZE];
+    char afu_id[BITSTREAM_ID_SIZE];
+    int ports;
+    int64_t load_time_ms;
+    const char *pci_path; /* below sys/devices; NULL for one that follows from the index */
+    int numa_node;
+};
+
+/* Whether it is a root bus and then PCI addresses: pci0000:00/0000:00:02.0/0000:05:00.0. */
+bool emulate_is_pci_path(const char *path);
+
+/*
+ * Makes the card under `root`, and gives its PCI address. A card that has the index already keeps
+ * its functions and takes the new load time, unless it was made with another interface ID, number
+ * of ports or PCI path: that one is replaced.
+ */
+int emulate_card(const char *root, const struct emulated_card *card,
+                 char pci_address[FPGA_NAME_SIZE], struct error *err);
+
+struct emulated_bitstream {
+    char interface_id[BITSTREAM_ID_SIZE];
+    char afu_id[BITSTREAM_ID_SIZE];
+    int64_t file_size;
+    int64_t build; /* builds differ in their payloads alone */
+    int64_t clock_high_mhz;
+    int64_t clock_low_mhz;
+};
+
+/* Fills an empty buffer with a GBS file. The same description gives the same bytes. */
+int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer *out,
+                      struct error *err);
