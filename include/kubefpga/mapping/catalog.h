@@ -1,0 +1,47 @@
+/* The mappings of every namespace. All functions are thread-safe; readers share no lock. */
+#pragma once
+
+#include <kubefpga/mapping/mapping.h>
+
+struct catalog;
+
+/* One namespace at one moment. It never changes, and holding it blocks nobody. */
+struct catalog_view {
+    _Atomic unsigned references; /* private */
+    size_t count;
+    struct mapping **mappings; /* by name, then kind; invalid ones included */
+    char namespace[];
+};
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+DEFINE_CLEANUP(struct catalog *, catalog_free)
+
+/* Takes over the caller's reference, and replaces any mapping of the same kind and name. */
+void catalog_put(struct catalog *catalog, const char *namespace, struct mapping *mapping);
+
+/* Does nothing where there is no such mapping. */
+void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping_kind kind,
+                    const char *name);
+
+/* The number of mappings in all namespaces. */
+size_t catalog_count(const struct catalog *catalog);
+
+/* Never NULL; the caller releases it, and may do so after the catalog is freed. */
+struct catalog_view *catalog_view(struct catalog *catalog, const char *namespace);
+void catalog_view_release(struct catalog_view *view);
+DEFINE_CLEANUP(struct catalog_view *, catalog_view_release)
+
+/* Borrowed from the view, or NULL. The mapping may be invalid. */
+const struct mapping *catalog_view_find(const struct catalog_view *view, enum mapping_kind kind,
+                                        const char *name);
+
+/* False if the mapping is invalid, or the other kind has its name too. */
+bool catalog_view_is_usable(const struct catalog_view *view, const struct mapping *mapping);
+
+/* The alphabetically first usable mapping with this mode and these IDs, or NULL. */
+const struct mapping *catalog_view_match(const struct catalog_view *view, enum mapping_mode mode,
+                                         const char *interface_id, const char *afu_id);
+
+/* Whether the namespace has a usable FpgaRegion for the interface. */
+bool catalog_view_has_region(const struct catalog_view *view, const char *interface_id);

@@ -1,0 +1,69 @@
+/* What a pod asks of FPGAs: all that the resolver reads, in a few hundred bytes. */
+#pragma once
+
+#include <kubefpga/base/error.h>
+#include <kubefpga/mapping/resource.h>
+
+#include <jansson.h>
+
+#define DEMAND_LABEL "kubefpga.io/fpga"
+#define DEMAND_ANNOTATION "kubefpga.io/bitstreams"
+#define DEMAND_REGION_VARIABLE "FPGA_REGION_"
+#define DEMAND_AFU_VARIABLE "FPGA_AFU_"
+
+enum {
+    DEMAND_MAX_CONTAINER_UNITS = 64,
+    DEMAND_MAX_POD_UNITS = 1024,
+    DEMAND_MAX_VARIABLES = 512, /* in one container */
+};
+
+enum container_kind {
+    CONTAINER_INIT,
+    CONTAINER_SIDECAR, /* an init container with restartPolicy: Always */
+    CONTAINER_APP,
+};
+
+/* A name and a count above 0. */
+struct demand_item {
+    char *name;
+    unsigned count;
+};
+
+/* An entry of env that is named FPGA_REGION_n or FPGA_AFU_n. */
+struct demand_variable {
+    unsigned position; /* in env */
+    unsigned number;   /* n */
+    bool is_afu;
+    bool is_literal;                  /* not valueFrom */
+    char value[RESOURCE_AFU_ID_SIZE]; /* "" unless it is literal and could be an ID */
+};
+
+struct container_demand {
+    char *name;
+    enum container_kind kind;
+    unsigned position; /* in initContainers or containers */
+    unsigned request_count;
+    unsigned variable_count;
+    unsigned hint_count;
+    struct demand_item *requests;      /* resource names, with their prefix, sorted */
+    struct demand_variable *variables; /* in the order of env */
+    struct demand_item *hints;         /* the mapping names that the annotation gives */
+};
+
+/* Immutable, and refers to nothing outside itself. */
+struct pod_demand {
+    char *problem; /* NULL, or why the pod is denied whatever the mappings are */
+    size_t container_count;
+    struct container_demand *containers; /* those that ask for an FPGA, init containers first */
+};
+
+/*
+ * Takes a pod or a pod template, from the API server or as people write them: a limit needs no
+ * request, and a count may be a number. Never NULL; bad input gives a `problem`.
+ */
+struct pod_demand *pod_demand_from_json(const json_t *pod);
+void pod_demand_free(struct pod_demand *demand);
+DEFINE_CLEANUP(struct pod_demand *, pod_demand_free)
+
+/* The key in the pod's spec: "initContainers" or "containers". */
+const char *container_kind_list(enum container_kind kind);

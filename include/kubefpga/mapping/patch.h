@@ -1,0 +1,21 @@
+/* What admission changes in a pod. Pure; the webhook and `kubefpga mutate` share it. */
+#pragma once
+
+#include <kubefpga/base/buffer.h>
+#include <kubefpga/mapping/resolve.h>
+
+/* Start from `{ 0 }`. */
+struct patch {
+    struct buffer operations; /* a JSON Patch (RFC 6902); empty where nothing changes */
+    json_t *warnings;         /* an array of strings for the pod's author, or NULL */
+};
+
+/* `pod` is a pod or a pod template. Fails as resolve_pod() does. */
+int patch_pod(const json_t *pod, const struct catalog_view *view, struct patch *out,
+              struct error *denial);
+
+/* Changes, in place, the pod that the patch was made for. */
+int patch_apply(const struct patch *patch, json_t *pod, struct error *err);
+
+void patch_release(struct patch *patch);
+#define AUTO_PATCH __attribute__((cleanup(patch_release)))

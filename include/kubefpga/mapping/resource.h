@@ -1,0 +1,31 @@
+/* Node-level resource names: what nodes offer, and what the webhook turns mapping names into. */
+#pragma once
+
+#include <stdbool.h>
+
+#define RESOURCE_PREFIX "fpga.intel.com/"
+
+enum {
+    RESOURCE_INTERFACE_ID_SIZE = 32 + 1,
+    RESOURCE_AFU_ID_SIZE = 40 + 1, /* an AFU ID, or the hash that stands for one in an AOCX */
+};
+
+/* Includes RESOURCE_PREFIX. */
+struct resource_name {
+    char text[72];
+};
+
+struct resource_ids {
+    char interface_id[RESOURCE_INTERFACE_ID_SIZE];
+    char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" in a region's name */
+};
+
+/* IDs are lower-case hex digits; resource_af_name() takes exactly 32 of each. */
+struct resource_name resource_af_name(const char *interface_id, const char *afu_id);
+struct resource_name resource_region_name(const char *interface_id);
+
+/* True only for a name, prefix included, that one of the two functions above could return. */
+bool resource_parse(const char *name, struct resource_ids *ids);
+
+/* True for fpga.intel.com/af-<32 hex digits>, which named a function without its interface. */
+bool resource_is_obsolete(const char *name);
