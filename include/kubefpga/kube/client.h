@@ -1,0 +1,86 @@
+/*
+ * Requests to the API server. Every function is thread-safe, and connections are reused.
+ *
+ *     struct kube_target pod = { &kube_pods, .namespace = "team", .name = "trainer" };
+ *     json_auto_t *object = kube_get(client, &pod, NULL, &err);
+ *
+ * On failure err->code is the HTTP status, or 0 where no answer came, and the text has the
+ * server's own message.
+ */
+#pragma once
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/stop.h>
+#include <kubefpga/kube/config.h>
+
+enum kube_status {
+    KUBE_UNAUTHORIZED = 401,
+    KUBE_FORBIDDEN = 403,
+    KUBE_NOT_FOUND = 404,
+    KUBE_CONFLICT = 409, /* a stale resourceVersion, or a name that exists */
+    KUBE_GONE = 410,
+    KUBE_INVALID = 422,
+    KUBE_TOO_MANY_REQUESTS = 429,
+    KUBE_SERVER_ERROR = 500,
+    KUBE_TIMEOUT = 504,
+};
+
+struct kube_resource {
+    const char *api_version; /* "v1" or "group/version" */
+    const char *plural;
+};
+
+extern const struct kube_resource kube_pods;
+extern const struct kube_resource kube_nodes;
+
+/* One object or a collection. All but `resource` may be NULL; the client escapes them. */
+struct kube_target {
+    const struct kube_resource *resource;
+    const char *namespace; /* NULL or "": cluster-scoped, or every namespace */
+    const char *name;
+    const char *subresource; /* such as "status" */
+    const char *label_selector;
+    const char *field_selector;
+    bool metadata_only; /* objects come as PartialObjectMetadata */
+    bool dry_run;       /* for writes */
+};
+
+/* Optional in every call. */
+struct kube_limits {
+    int64_t timeout_ms;      /* retries included; for a list, each page. 0: 30 s */
+    const struct stop *stop; /* cancels the call; may be NULL */
+};
+
+struct kube_client;
+
+/* Contacts nobody. `config` must outlive the client. `component` goes into the User-Agent. */
+struct kube_client *kube_client_new(const struct kube_config *config, const char *component,
+                                    struct error *err);
+void kube_client_free(struct kube_client *client);
+DEFINE_CLEANUP(struct kube_client *, kube_client_free)
+
+/* These return the server's object, which the caller owns, or NULL. They borrow their input. */
+json_t *kube_get(struct kube_client *client, const struct kube_target *target,
+                 const struct kube_limits *limits, struct error *err);
+
+/* The name comes from the object; the target's is ignored unless it has a subresource. */
+json_t *kube_create(struct kube_client *client, const struct kube_target *target,
+                    const json_t *object, const struct kube_limits *limits, struct error *err);
+json_t *kube_update(struct kube_client *client, const struct kube_target *target,
+                    const json_t *object, const struct kube_limits *limits, struct error *err);
+
+/* RFC 7386: null removes a key. A metadata.resourceVersion in the patch is a precondition. */
+json_t *kube_merge_patch(struct kube_client *client, const struct kube_target *target,
+                         const json_t *patch, const struct kube_limits *limits, struct error *err);
+
+/* `options` is a DeleteOptions, as for preconditions, or NULL. */
+int kube_delete(struct kube_client *client, const struct kube_target *target, const json_t *options,
+                const struct kube_limits *limits, struct error *err);
+
+/* Borrows the object. Returns 0 to go on, or -1 to end the list with its error. */
+typedef int kube_object_visitor(json_t *object, void *context, struct error *err);
+
+/* Visits a consistent, current list, which is fetched in pages and parsed an item at a time. */
+int kube_list(struct kube_client *client, const struct kube_target *target,
+              kube_object_visitor *visit, void *context, const struct kube_limits *limits,
+              struct error *err);

@@ -1,0 +1,56 @@
+/* A cache of one kind of object, which a thread of its own keeps current by list and watch. */
+#pragma once
+
+#include <kubefpga/kube/client.h>
+
+struct kube_informer_options {
+    struct kube_target target; /* a collection; copied */
+
+    /*
+     * Makes the immutable item that stands for an object, or NULL to treat it as absent. It may
+     * keep references into the object. Items are freed on whichever thread drops them last.
+     */
+    void *(*compact)(json_t *object, void *context);
+    void (*free_item)(void *item);
+
+    /*
+     * Optional. Called on the informer's thread, with no lock held, once the cache shows the
+     * change. `before` is NULL for a new object and `after` for a deleted one; both are borrowed.
+     * An object that was deleted and made again may come as one change. It can be called before
+     * kube_informer_start() has returned.
+     */
+    void (*changed)(const char *key, const void *before, const void *after, void *context);
+    void *context;
+};
+
+/* A reference to an item, which stays valid whatever happens to the object or the informer. */
+struct kube_cached {
+    const char *key; /* "namespace/name", or "name" */
+    const void *item;
+};
+
+struct kube_informer;
+
+/* Never fails: it retries for as long as the server is down or the resource is unknown. */
+struct kube_informer *kube_informer_start(struct kube_client *client,
+                                          const struct kube_informer_options *options);
+
+/* Ends the thread and frees the informer. Every other function is thread-safe. */
+void kube_informer_stop(struct kube_informer *informer);
+DEFINE_CLEANUP(struct kube_informer *, kube_informer_stop)
+
+/* 0 once the first list is cached and `changed` has seen all of it; else -1 and the reason. */
+int kube_informer_ready(struct kube_informer *informer, struct error *why_not);
+
+/* Waits for that, up to timeout_ms (-1: for ever) or until `stop`, which may be NULL. */
+int kube_informer_wait(struct kube_informer *informer, const struct stop *stop, int64_t timeout_ms,
+                       struct error *why_not);
+
+/* NULL where there is none. The caller releases it. */
+struct kube_cached *kube_informer_get(struct kube_informer *informer, const char *key);
+void kube_cached_release(struct kube_cached *cached);
+DEFINE_CLEANUP(struct kube_cached *, kube_cached_release)
+
+/* Visits the items of one moment in order of keys. No lock is held during a visit. */
+typedef void kube_item_visitor(const char *key, const void *item, void *context);
+void kube_informer_each(struct kube_informer *informer, kube_item_visitor *visit, void *context);
