@@ -119,6 +119,11 @@ json_t *yaml_scalar_resolve(const char *text)
     return number ? number : json_string_nocheck(text);
 }
 
+bool yaml_scalar_has_unicode_break(const char *text)
+{
+    return strstr(text, "\xc2\x85") || strstr(text, "\u2028") || strstr(text, "\u2029");
+}
+
 struct yaml_real yaml_scalar_format_real(double value)
 {
     struct yaml_real real;

@@ -2,12 +2,16 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /*
  * A new null, boolean, integer, real or string. NULL for infinity and not-a-number, which JSON
  * cannot hold. `text` is UTF-8.
  */
 json_t *yaml_scalar_resolve(const char *text);
+
+/* Whether it holds U+0085, U+2028 or U+2029, at which YAML breaks lines and JSON does not. */
+bool yaml_scalar_has_unicode_break(const char *text);
 
 /* Enough digits to read back as the same number, in a form that every YAML parser takes as one. */
 struct yaml_real {

@@ -44,8 +44,9 @@ static bool resembles_time(const char *text)
 
 static yaml_scalar_style_t string_style(const char *text, size_t length)
 {
-    /* The emitter falls back to quotes wherever the syntax needs them. */
-    if (memchr(text, '\t', length) || memchr(text, '\0', length))
+    /* Only escapes keep these intact. The emitter adds quotes wherever else syntax needs them. */
+    if (memchr(text, '\t', length) || memchr(text, '\0', length) ||
+        yaml_scalar_has_unicode_break(text))
         return YAML_DOUBLE_QUOTED_SCALAR_STYLE;
     if (strchr(text, '\n'))
         return YAML_LITERAL_SCALAR_STYLE;
@@ -60,12 +61,7 @@ static yaml_scalar_style_t string_style(const char *text, size_t length)
 
 static void emit_string(yaml_emitter_t *emitter, const char *text, size_t length)
 {
-    /* YAML also breaks lines at U+0085, U+2028 and U+2029, which only escapes keep intact. */
-    bool unusual_break =
-        strstr(text, "\xc2\x85") || strstr(text, "\u2028") || strstr(text, "\u2029");
-
-    emit_scalar(emitter, text, length,
-                unusual_break ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : string_style(text, length));
+    emit_scalar(emitter, text, length, string_style(text, length));
 }
 
 static void emit_plain(yaml_emitter_t *emitter, const char *text)

@@ -1,0 +1,458 @@
+#include "yaml_load.h"
+
+#include "yaml_scalar.h"
+
+#include <kubefpga/base/map.h>
+#include <kubefpga/base/text.h>
+
+#include <float.h>
+#include <stdio.h>
+#include <yaml.h>
+
+#define AUTO_EVENT __attribute__((cleanup(yaml_event_delete)))
+#define TAG_PREFIX "tag:yaml.org,2002:"
+
+struct anchor {
+    json_t *value;
+    char *unquoted; /* a plain scalar as it was written, else NULL */
+};
+
+struct loader {
+    yaml_parser_t parser;
+    const char *bytes;
+    struct yaml_source *source;
+    const char *const *text_keys;
+    struct map anchors;
+    size_t value_count;
+    size_t expanded_bytes;
+    size_t line; /* of the latest event, or of the problem */
+    struct error *err;
+};
+
+static void places_add(struct yaml_places *places, json_t *value, size_t line)
+{
+    if (places->count == places->capacity) {
+        places->capacity = 2 * places->capacity + 16;
+        places->items = xreallocarray(places->items, places->capacity, sizeof *places->items);
+    }
+    places->items[places->count++] = (struct yaml_place){ json_incref(value), line };
+}
+
+static void places_clear(struct yaml_places *places)
+{
+    for (size_t i = 0; i < places->count; i++)
+        json_decref(places->items[i].value);
+    free(places->items);
+    *places = (struct yaml_places){ 0 };
+}
+
+static void anchor_free(void *pointer)
+{
+    struct anchor *anchor = pointer;
+
+    if (!anchor)
+        return;
+    json_decref(anchor->value);
+    free(anchor->unquoted);
+    free(anchor);
+}
+
+static size_t line_at(const char *bytes, size_t offset)
+{
+    size_t line = 1;
+
+    for (size_t i = 0; i < offset; i++)
+        line += bytes[i] == '\n';
+    return line;
+}
+
+static int next_event(struct loader *loader, yaml_event_t *event)
+{
+    const yaml_parser_t *parser = &loader->parser;
+
+    if (yaml_parser_parse(&loader->parser, event)) {
+        loader->line = event->start_mark.line + 1;
+        return 0;
+    }
+    if (parser->error == YAML_READER_ERROR) {
+        loader->line = line_at(loader->bytes, parser->problem_offset);
+        return error_set(loader->err, "not text: %s", parser->problem);
+    }
+    loader->line = parser->problem_mark.line + 1;
+    if (!parser->context)
+        return error_set(loader->err, "%s", parser->problem ? parser->problem : "out of memory");
+    return error_set(loader->err, "%s %s from line %zu", parser->problem, parser->context,
+                     parser->context_mark.line + 1);
+}
+
+/* Counts one more value against the limits. */
+static int charge(struct loader *loader, size_t bytes, int depth)
+{
+    loader->expanded_bytes += bytes;
+    if (depth > YAML_MAX_DEPTH)
+        return error_set(loader->err, "nested more than %d levels deep", YAML_MAX_DEPTH);
+    if (++loader->value_count > YAML_MAX_VALUES)
+        return error_set(loader->err, "more than %d values, counting what aliases stand for",
+                         YAML_MAX_VALUES);
+    if (loader->expanded_bytes > YAML_MAX_EXPANDED_BYTES)
+        return error_set(loader->err, "aliases expand to more than %d MiB",
+                         YAML_MAX_EXPANDED_BYTES >> 20);
+    return 0;
+}
+
+static int charge_tree(struct loader *loader, json_t *value, int depth)
+{
+    const char *key;
+    json_t *child;
+    size_t index;
+
+    if (charge(loader, json_string_length(value), depth) < 0)
+        return -1;
+    json_array_foreach (value, index, child) {
+        if (charge_tree(loader, child, depth + 1) < 0)
+            return -1;
+    }
+    json_object_foreach (value, key, child) {
+        if (charge(loader, strlen(key), depth) < 0 || charge_tree(loader, child, depth + 1) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static json_t *load_alias(struct loader *loader, const char *name, bool as_text, int depth)
+{
+    const struct anchor *anchor = map_get(&loader->anchors, name);
+
+    if (!anchor) {
+        error_set(loader->err, "*%s refers to no anchor that ends before it in this document",
+                  name);
+        return NULL;
+    }
+    if (as_text && anchor->unquoted && !json_is_null(anchor->value))
+        return charge(loader, strlen(anchor->unquoted), depth) < 0 ? NULL
+                                                                   : json_string(anchor->unquoted);
+    return charge_tree(loader, anchor->value, depth) < 0 ? NULL : json_deep_copy(anchor->value);
+}
+
+static json_t *load_binary(const char *text, struct error *err)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    AUTO_BUFFER struct buffer quoted = { 0 };
+
+    if (!text_base64_decode(text, &bytes)) {
+        error_set(err, "a !!binary value is not base64");
+        return NULL;
+    }
+    buffer_append_json_string(&quoted, buffer_text(&bytes), bytes.length);
+    return json_loadb(quoted.data, quoted.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+}
+
+static json_t *load_tagged(const char *tag, const char *text, size_t length, struct error *err)
+{
+    const char *type = text_starts_with(tag, TAG_PREFIX) ? tag + strlen(TAG_PREFIX) : "";
+    json_auto_t *value = yaml_scalar_resolve(text);
+    bool fits;
+
+    if (text_equal(type, "binary"))
+        return load_binary(text, err);
+    if (text_equal(type, "null"))
+        fits = json_is_null(value);
+    else if (text_equal(type, "bool"))
+        fits = json_is_boolean(value);
+    else if (text_equal(type, "int"))
+        fits = json_is_integer(value);
+    else if (text_equal(type, "float"))
+        fits = json_is_number(value);
+    else
+        return json_stringn_nocheck(text, length);
+
+    if (!fits) {
+        error_set(err, "\"%.80s\" is not a !!%s", text, type);
+        return NULL;
+    }
+    return STEAL(value);
+}
+
+static bool is_unquoted(const yaml_event_t *event)
+{
+    return event->type == YAML_SCALAR_EVENT && !event->data.scalar.tag &&
+           event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+}
+
+static json_t *load_scalar(const yaml_event_t *event, bool as_text, struct error *err)
+{
+    const char *text = (const char *)event->data.scalar.value;
+
+    if (event->data.scalar.tag)
+        return load_tagged((const char *)event->data.scalar.tag, text, event->data.scalar.length,
+                           err);
+    if (!is_unquoted(event))
+        return json_stringn_nocheck(text, event->data.scalar.length);
+
+    json_auto_t *value = yaml_scalar_resolve(text);
+
+    if (as_text && !json_is_null(value))
+        return json_string_nocheck(text);
+    if (!value)
+        error_set(err, "%s is not a number that Kubernetes can hold: quote it if it is text", text);
+    return STEAL(value);
+}
+
+static json_t *load_value(struct loader *loader, const yaml_event_t *event, bool as_text,
+                          int depth);
+
+static json_t *load_sequence(struct loader *loader, int depth)
+{
+    json_auto_t *array = json_array();
+
+    for (;;) {
+        AUTO_EVENT yaml_event_t event = { 0 };
+
+        if (next_event(loader, &event) < 0)
+            return NULL;
+        if (event.type == YAML_SEQUENCE_END_EVENT)
+            return STEAL(array);
+        if (json_array_append_new(array, load_value(loader, &event, false, depth + 1)) < 0)
+            return NULL;
+    }
+}
+
+/* JSON has only text keys, so kubectl prints the others: `on` becomes "true" and 1.10 "1.1". */
+static char *key_text(const json_t *key, struct error *err)
+{
+    if (json_is_real(key))
+        return xasprintf("%.*g", FLT_DIG + 1, json_real_value(key));
+    if (json_is_integer(key) || json_is_boolean(key))
+        return json_dumps(key, JSON_ENCODE_ANY);
+    if (json_is_string(key) && strlen(json_string_value(key)) == json_string_length(key))
+        return xstrdup(json_string_value(key));
+    error_set(err, "a key must be text or a number%s",
+              json_is_object(key) ? ": is this a template that was not rendered?" : "");
+    return NULL;
+}
+
+/* As in kubectl, merged keys replace those written before the "<<". */
+static int merge(json_t *object, json_t *value, struct error *err)
+{
+    size_t left = json_array_size(value);
+
+    if (json_is_object(value))
+        return json_object_update(object, value);
+    while (left > 0 && json_object_update(object, json_array_get(value, left - 1)) == 0)
+        left--;
+    if (left > 0 || !json_is_array(value))
+        return error_set(err, "<< needs a map, or a list of maps");
+    return 0;
+}
+
+static bool is_text_key(const struct loader *loader, const char *key)
+{
+    for (const char *const *known = loader->text_keys; known && *known; known++) {
+        if (text_equal(*known, key))
+            return true;
+    }
+    return false;
+}
+
+static int load_entry(struct loader *loader, json_t *object, const yaml_event_t *key_event,
+                      int depth)
+{
+    AUTO_EVENT yaml_event_t event = { 0 };
+    json_auto_t *key = load_value(loader, key_event, false, depth);
+    AUTO_FREE char *name = key ? key_text(key, loader->err) : NULL;
+
+    if (!name || next_event(loader, &event) < 0)
+        return -1;
+
+    json_auto_t *value = load_value(loader, &event, is_text_key(loader, name), depth);
+
+    if (!value)
+        return -1;
+    if (text_equal(name, "<<") && is_unquoted(key_event))
+        return merge(object, value, loader->err);
+    return json_object_set_nocheck(object, name, value);
+}
+
+static json_t *load_mapping(struct loader *loader, int depth)
+{
+    json_auto_t *object = json_object();
+
+    for (;;) {
+        AUTO_EVENT yaml_event_t event = { 0 };
+
+        if (next_event(loader, &event) < 0)
+            return NULL;
+        if (event.type == YAML_MAPPING_END_EVENT)
+            return STEAL(object);
+        if (load_entry(loader, object, &event, depth + 1) < 0)
+            return NULL;
+    }
+}
+
+static void remember_anchor(struct loader *loader, const yaml_char_t *name,
+                            const yaml_event_t *event, json_t *value)
+{
+    struct anchor *anchor = xcalloc(1, sizeof *anchor);
+
+    anchor->value = json_incref(value);
+    if (is_unquoted(event))
+        anchor->unquoted = xstrdup((const char *)event->data.scalar.value);
+    anchor_free(map_put(&loader->anchors, (const char *)name, anchor));
+}
+
+/* Loads the value that `event` starts. */
+static json_t *load_value(struct loader *loader, const yaml_event_t *event, bool as_text, int depth)
+{
+    const yaml_char_t *anchor = NULL;
+    json_t *value;
+
+    if (charge(loader, event->type == YAML_SCALAR_EVENT ? event->data.scalar.length : 0, depth) < 0)
+        return NULL;
+    if (event->type == YAML_ALIAS_EVENT) {
+        value = load_alias(loader, (const char *)event->data.alias.anchor, as_text, depth);
+    } else if (event->type == YAML_SCALAR_EVENT) {
+        anchor = event->data.scalar.anchor;
+        value = load_scalar(event, as_text, loader->err);
+    } else if (event->type == YAML_SEQUENCE_START_EVENT) {
+        anchor = event->data.sequence_start.anchor;
+        value = load_sequence(loader, depth);
+    } else {
+        anchor = event->data.mapping_start.anchor;
+        value = load_mapping(loader, depth);
+    }
+    if (!value)
+        return NULL;
+    if (anchor)
+        remember_anchor(loader, anchor, event, value);
+    /* jansson has one true, one false and one null for all uses. */
+    if (!json_is_boolean(value) && !json_is_null(value))
+        places_add(&loader->source->values, value, event->start_mark.line + 1);
+    return value;
+}
+
+static int load_stream(struct loader *loader)
+{
+    for (;;) {
+        AUTO_EVENT yaml_event_t event = { 0 };
+
+        if (next_event(loader, &event) < 0)
+            return -1;
+        if (event.type == YAML_STREAM_END_EVENT)
+            return 0;
+        if (event.type == YAML_STREAM_START_EVENT || event.type == YAML_DOCUMENT_START_EVENT ||
+            event.type == YAML_DOCUMENT_END_EVENT)
+            continue;
+
+        json_auto_t *document = load_value(loader, &event, false, 0);
+
+        if (!document)
+            return -1;
+        if (!json_is_null(document))
+            places_add(&loader->source->documents, document, event.start_mark.line + 1);
+        map_clear(&loader->anchors, anchor_free);
+    }
+}
+
+static int load_yaml(struct loader *loader, size_t length)
+{
+    if (!yaml_parser_initialize(&loader->parser))
+        abort();
+    yaml_parser_set_input_string(&loader->parser, (const unsigned char *)loader->bytes, length);
+
+    int result = load_stream(loader);
+
+    map_clear(&loader->anchors, anchor_free);
+    yaml_parser_delete(&loader->parser);
+    return result;
+}
+
+/* One JSON value after another, as jq prints them. */
+static int load_json(struct loader *loader, const char *text, size_t length)
+{
+    const char *end = text + length;
+
+    loader->line = 1;
+    for (;;) {
+        size_t used = strspn(text, " \t\r\n");
+        json_error_t why;
+
+        loader->line += line_at(text, used) - 1;
+        text += used;
+        if (text == end)
+            return 0;
+
+        json_auto_t *document =
+            json_loadb(text, (size_t)(end - text), JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &why);
+
+        if (!document) {
+            loader->line += (size_t)why.line - 1;
+            return error_set(loader->err, "%s", why.text);
+        }
+        if (charge_tree(loader, document, 0) < 0)
+            return -1;
+        places_add(&loader->source->documents, document, loader->line);
+        loader->line += line_at(text, (size_t)why.position) - 1;
+        text += why.position;
+    }
+}
+
+/* The text after any byte order mark, if it starts as a JSON object does. Else NULL. */
+static const char *as_json(const char *text)
+{
+    const char *start = text_starts_with(text, "\ufeff") ? text + strlen("\ufeff") : text;
+    const char *brace = start + strspn(start, " \t\r\n");
+
+    return brace[0] == '{' && brace[1 + strspn(brace + 1, " \t\r\n")] == '"' ? start : NULL;
+}
+
+int yaml_source_load(struct yaml_source *source, const char *bytes, size_t length,
+                     const char *const *text_keys, struct error *err)
+{
+    const struct loader fresh = { .source = source, .text_keys = text_keys, .err = err };
+    struct loader loader = fresh;
+    json_auto_t *repaired = NULL;
+    const char *json = NULL;
+
+    /* libyaml decodes UTF-16, which has NULs. Other text is repaired as kubectl repairs it. */
+    if (!memchr(bytes, '\0', length)) {
+        bool ends_line = length > 0 && bytes[length - 1] == '\n';
+        AUTO_FREE char *lines = xasprintf("%.*s%s", (int)length, bytes, ends_line ? "" : "\n");
+
+        repaired = json_string_lossy(lines);
+        bytes = json_string_value(repaired);
+        length = json_string_length(repaired);
+        json = as_json(bytes);
+    }
+
+    /* Most JSON is also YAML, and libyaml knows each value's line. But it folds Unicode breaks. */
+    if (!json || !yaml_scalar_has_unicode_break(json)) {
+        loader.bytes = bytes;
+        if (load_yaml(&loader, length) == 0)
+            return 0;
+    }
+    if (json) {
+        places_clear(&source->documents);
+        places_clear(&source->values);
+        loader = fresh;
+        if (load_json(&loader, json, strlen(json)) == 0)
+            return 0;
+    }
+    return error_wrap(err, "%s:%zu", source->name, loader.line);
+}
+
+size_t yaml_source_line(const struct yaml_source *source, const json_t *value)
+{
+    for (size_t i = 0; i < source->values.count; i++) {
+        if (source->values.items[i].value == value)
+            return source->values.items[i].line;
+    }
+    return 0;
+}
+
+void yaml_source_free(struct yaml_source *source)
+{
+    places_clear(&source->documents);
+    places_clear(&source->values);
+    free(source->name);
+    free(source);
+}
