@@ -1,0 +1,64 @@
+"""The fixtures that every suite may use."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import binary  # noqa: E402
+from support.control_plane import CRDS, ControlPlane  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def kubefpga():
+    """Runs the binary: kubefpga("scan", "-o", "json", status=0).stdout."""
+    return binary.run
+
+
+@pytest.fixture
+def daemon():
+    """Starts daemons that are stopped after the test: daemon("controller", *flags).wait_ready()."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(binary.Daemon(*args, **options))
+
+
+@pytest.fixture(autouse=True)
+def daemon_logs():
+    """Prints the end of each daemon's log, which pytest shows when the test has failed."""
+    yield
+    for started in binary.Daemon.started:
+        print(f"---- {started.verb} {started.pid} ----", *started.log_text().splitlines()[-60:],
+              sep="\n")
+    binary.Daemon.started[:] = [d for d in binary.Daemon.started if d.process.poll() is None]
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of outside sample files, which are not part of this repository."""
+    folder = os.environ.get("KUBEFPGA_SAMPLES")
+    if not folder:
+        pytest.skip("KUBEFPGA_SAMPLES is not set")
+    assert Path(folder).is_dir(), f"KUBEFPGA_SAMPLES names no folder: {folder}"
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """One control plane for the whole run, with crds/ applied."""
+    with ControlPlane() as plane:
+        plane.api.apply_crds(*CRDS)
+        yield plane
+
+
+@pytest.fixture(scope="session")
+def api(control_plane):
+    return control_plane.api
+
+
+@pytest.fixture
+def namespace(api):
+    """The name of a new namespace."""
+    return api.create_namespace()

@@ -1,0 +1,1 @@
+"""What the pytest suites share. The fixtures are in test/conftest.py."""
