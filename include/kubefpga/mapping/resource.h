@@ -6,6 +6,7 @@
 #define RESOURCE_PREFIX "fpga.intel.com/"
 
 enum {
+    RESOURCE_MIN_ID_DIGITS = 8,
     RESOURCE_INTERFACE_ID_SIZE = 32 + 1,
     RESOURCE_AFU_ID_SIZE = 40 + 1, /* an AFU ID, or the hash that stands for one in an AOCX */
 };

@@ -1,0 +1,323 @@
+#include <kubefpga/mapping/demand.h>
+
+#include "quantity.h"
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+
+#include <sys/param.h>
+
+enum {
+    MAX_NAME_LENGTH = 253, /* of any Kubernetes object */
+    MAX_NUMBER_DIGITS = 9,
+    MAX_ANNOTATION_SIZE = 256 * 1024, /* the API server's limit for all of them together */
+};
+
+#define APPEND(items, count)                                                                       \
+    ((items) = xreallocarray((items), (count) + 1, sizeof *(items)), &(items)[(count)++])
+
+const char *container_kind_list(enum container_kind kind)
+{
+    return kind == CONTAINER_APP ? "containers" : "initContainers";
+}
+
+/* Null means absent, as it does to the API server. */
+static bool is_absent(const json_t *value)
+{
+    return !value || json_is_null(value);
+}
+
+static int check_type(const json_t *value, json_type type, const char *what, struct error *err)
+{
+    if (is_absent(value) || json_typeof(value) == type)
+        return 0;
+    return error_set(err, "%s must be %s", what, type == JSON_ARRAY ? "a list" : "an object");
+}
+
+/* NULL unless it is a string that C's functions see all of. */
+static const char *whole_text(const json_t *value)
+{
+    const char *text = json_string_value(value);
+
+    return text && strlen(text) == json_string_length(value) ? text : NULL;
+}
+
+static int compare_items(const void *a, const void *b)
+{
+    return strcmp(((const struct demand_item *)a)->name, ((const struct demand_item *)b)->name);
+}
+
+static int read_count(const json_t *value, const char *name, unsigned *count, struct error *err)
+{
+    *count = 0;
+    if (is_absent(value) || quantity_read_count(value, count))
+        return 0;
+    return error_set(err, "the count of %.300s must be a whole number, 0 or more", name);
+}
+
+/* An absent request takes its limit's value, but a limit has no default. */
+static int read_request(const json_t *limits, const json_t *requests, const char *name,
+                        unsigned *count, struct error *err)
+{
+    const json_t *request = json_object_get(requests, name);
+    unsigned requested;
+
+    if (read_count(json_object_get(limits, name), name, count, err) < 0 ||
+        read_count(request, name, &requested, err) < 0)
+        return -1;
+    if (request && requested != *count)
+        return error_set(err, "%.300s needs a limit that equals its request", name);
+    if (*count > 0 && strlen(name) > strlen(RESOURCE_PREFIX) + MAX_NAME_LENGTH)
+        return error_set(err, "the resource name %.80s... is too long", name);
+    return 0;
+}
+
+static int read_requests(struct container_demand *container, const json_t *resources,
+                         struct error *err)
+{
+    json_t *limits = json_object_get(resources, "limits");
+    json_t *requests = json_object_get(resources, "requests");
+    unsigned units = 0;
+    unsigned count;
+    const char *name;
+    const json_t *value;
+
+    if (check_type(resources, JSON_OBJECT, "resources", err) < 0 ||
+        check_type(limits, JSON_OBJECT, "resources.limits", err) < 0 ||
+        check_type(requests, JSON_OBJECT, "resources.requests", err) < 0)
+        return -1;
+
+    json_object_foreach (limits, name, value) {
+        if (!text_starts_with(name, RESOURCE_PREFIX))
+            continue;
+        if (read_request(limits, requests, name, &count, err) < 0)
+            return -1;
+        units += count;
+        if (units > DEMAND_MAX_CONTAINER_UNITS)
+            return error_set(err, "a container may ask for at most %d FPGAs",
+                             DEMAND_MAX_CONTAINER_UNITS);
+        if (count > 0)
+            *APPEND(container->requests, container->request_count) =
+                (struct demand_item){ xstrdup(name), count };
+    }
+    json_object_foreach (requests, name, value) {
+        if (text_starts_with(name, RESOURCE_PREFIX) && !json_object_get(limits, name) &&
+            read_request(limits, requests, name, &count, err) < 0)
+            return -1;
+    }
+    if (container->request_count > 1)
+        qsort(container->requests, container->request_count, sizeof *container->requests,
+              compare_items);
+    return 0;
+}
+
+/* The n of <prefix>n, as we would write it; else 0. */
+static unsigned variable_number(const char *name, const char *prefix)
+{
+    if (!text_starts_with(name, prefix))
+        return 0;
+
+    const char *digits = name + strlen(prefix);
+    size_t length = strspn(digits, "0123456789");
+    if (digits[length] || digits[0] == '0' || length > MAX_NUMBER_DIGITS)
+        return 0;
+    return (unsigned)strtoul(digits, NULL, 10);
+}
+
+static int read_variable(struct container_demand *container, const json_t *entry, size_t position,
+                         struct error *err)
+{
+    const json_t *name_value = json_object_get(entry, "name");
+    const char *name = whole_text(name_value);
+
+    if (check_type(entry, JSON_OBJECT, "each entry of env", err) < 0)
+        return -1;
+    if (!is_absent(name_value) && !json_is_string(name_value))
+        return error_set(err, "env[%zu].name must be a string", position);
+
+    unsigned afu_number = name ? variable_number(name, DEMAND_AFU_VARIABLE) : 0;
+    unsigned region_number = name ? variable_number(name, DEMAND_REGION_VARIABLE) : 0;
+    if (afu_number == 0 && region_number == 0)
+        return 0;
+    if (container->variable_count == DEMAND_MAX_VARIABLES)
+        return error_set(err, "env has more than %d FPGA variables", DEMAND_MAX_VARIABLES);
+
+    const json_t *value = json_object_get(entry, "value");
+    if (!is_absent(value) && !json_is_string(value))
+        return error_set(err, "the value of %s must be a string", name);
+
+    struct demand_variable *variable = APPEND(container->variables, container->variable_count);
+    *variable = (struct demand_variable){
+        .position = (unsigned)position,
+        .number = afu_number + region_number,
+        .is_afu = afu_number > 0,
+        .is_literal = is_absent(json_object_get(entry, "valueFrom")),
+    };
+    if (!variable->is_literal || !TEXT_COPY(variable->value, whole_text(value)))
+        variable->value[0] = '\0';
+    return 0;
+}
+
+static int read_variables(struct container_demand *container, const json_t *env, struct error *err)
+{
+    if (check_type(env, JSON_ARRAY, "env", err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(env); i++) {
+        const json_t *entry = json_array_get(env, i);
+
+        if (!is_absent(entry) && read_variable(container, entry, i, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The annotation grants nothing, so whatever is wrong with it is passed over. */
+static void read_hints(struct container_demand *container, const json_t *entries)
+{
+    size_t count = MIN(json_array_size(entries), DEMAND_MAX_CONTAINER_UNITS);
+
+    for (size_t i = 0; i < count; i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const char *name = JSON_TEXT_AT(entry, "name");
+        json_int_t units = json_integer_value(json_object_get(entry, "count"));
+
+        if (name[0] && strlen(name) <= MAX_NAME_LENGTH)
+            *APPEND(container->hints, container->hint_count) = (struct demand_item){
+                xstrdup(name),
+                (unsigned)MIN(MAX(units, 1), DEMAND_MAX_CONTAINER_UNITS),
+            };
+    }
+}
+
+static void release_items(struct demand_item *items, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        free(items[i].name);
+    free(items);
+}
+
+static void release_container(struct container_demand *container)
+{
+    free(container->name);
+    release_items(container->requests, container->request_count);
+    free(container->variables);
+    release_items(container->hints, container->hint_count);
+}
+
+static int read_container(struct container_demand *container, const json_t *object,
+                          struct error *err)
+{
+    if (check_type(object, JSON_OBJECT, "it", err) < 0 ||
+        read_requests(container, json_object_get(object, "resources"), err) < 0)
+        return -1;
+    if (container->request_count == 0)
+        return 0;
+
+    const char *name = whole_text(json_object_get(object, "name"));
+    if (!name || !name[0] || strlen(name) > MAX_NAME_LENGTH)
+        return error_set(err, "it needs a name: a string of at most 63 characters");
+    container->name = xstrdup(name);
+    if (container->kind == CONTAINER_INIT &&
+        text_equal(JSON_TEXT_AT(object, "restartPolicy"), "Always"))
+        container->kind = CONTAINER_SIDECAR;
+    return read_variables(container, json_object_get(object, "env"), err);
+}
+
+static int read_containers(struct pod_demand *demand, const json_t *spec, enum container_kind kind,
+                           unsigned *pod_units, struct error *err)
+{
+    const char *key = container_kind_list(kind);
+    const json_t *list = json_object_get(spec, key);
+
+    if (check_type(list, JSON_ARRAY, key, err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *object = json_array_get(list, i);
+        struct container_demand container = { .kind = kind, .position = (unsigned)i };
+
+        if (is_absent(object))
+            continue;
+        if (read_container(&container, object, err) < 0) {
+            const char *name = JSON_TEXT_AT(object, "name");
+
+            release_container(&container);
+            return name[0] ? error_wrap(err, "container \"%.63s\"", name)
+                           : error_wrap(err, "%s[%zu]", key, i);
+        }
+        if (container.request_count == 0)
+            continue;
+        *APPEND(demand->containers, demand->container_count) = container;
+        for (size_t j = 0; j < container.request_count; j++)
+            *pod_units += container.requests[j].count;
+        if (*pod_units > DEMAND_MAX_POD_UNITS)
+            return error_set(err, "a pod may ask for at most %d FPGAs", DEMAND_MAX_POD_UNITS);
+    }
+    return 0;
+}
+
+static int check_names_differ(const struct pod_demand *demand, struct error *err)
+{
+    for (size_t i = 0; i < demand->container_count; i++) {
+        for (size_t j = 0; j < i; j++) {
+            if (text_equal(demand->containers[i].name, demand->containers[j].name))
+                return error_set(err, "two containers are named \"%s\"",
+                                 demand->containers[i].name);
+        }
+    }
+    return 0;
+}
+
+static int read_metadata(struct pod_demand *demand, const json_t *metadata, struct error *err)
+{
+    const json_t *annotations = json_object_get(metadata, "annotations");
+
+    if (check_type(metadata, JSON_OBJECT, "metadata", err) < 0 ||
+        check_type(json_object_get(metadata, "labels"), JSON_OBJECT, "metadata.labels", err) < 0 ||
+        check_type(annotations, JSON_OBJECT, "metadata.annotations", err) < 0)
+        return -1;
+
+    const json_t *text = json_object_get(annotations, DEMAND_ANNOTATION);
+    if (!json_is_string(text) || json_string_length(text) > MAX_ANNOTATION_SIZE)
+        return 0;
+
+    json_auto_t *hints = json_loadb(json_string_value(text), json_string_length(text), 0, NULL);
+    for (size_t i = 0; i < demand->container_count; i++)
+        read_hints(&demand->containers[i], json_object_get(hints, demand->containers[i].name));
+    return 0;
+}
+
+static int read_pod(struct pod_demand *demand, const json_t *pod, struct error *err)
+{
+    const json_t *spec = json_object_get(pod, "spec");
+    unsigned units = 0;
+
+    if (check_type(pod, JSON_OBJECT, "the pod", err) < 0 ||
+        check_type(spec, JSON_OBJECT, "spec", err) < 0 ||
+        read_containers(demand, spec, CONTAINER_INIT, &units, err) < 0 ||
+        read_containers(demand, spec, CONTAINER_APP, &units, err) < 0 ||
+        check_names_differ(demand, err) < 0)
+        return -1;
+    return units > 0 ? read_metadata(demand, json_object_get(pod, "metadata"), err) : 0;
+}
+
+struct pod_demand *pod_demand_from_json(const json_t *pod)
+{
+    struct pod_demand *demand = xmalloc(sizeof *demand);
+    struct error problem = { 0 };
+
+    *demand = (struct pod_demand){ 0 };
+    if (read_pod(demand, pod, &problem) < 0)
+        demand->problem = xstrdup(problem.text);
+    return demand;
+}
+
+void pod_demand_free(struct pod_demand *demand)
+{
+    if (!demand)
+        return;
+    for (size_t i = 0; i < demand->container_count; i++)
+        release_container(&demand->containers[i]);
+    free(demand->containers);
+    free(demand->problem);
+    free(demand);
+}

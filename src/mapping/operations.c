@@ -1,0 +1,138 @@
+#include "operations.h"
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/patch.h>
+
+void operations_append_number(struct buffer *out, unsigned number)
+{
+    char digits[16];
+    size_t start = sizeof digits;
+
+    do {
+        digits[--start] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number > 0);
+    buffer_append(out, digits + start, sizeof digits - start);
+}
+
+void operations_begin(struct buffer *out)
+{
+    if (out->length == 0)
+        APPEND_LITERAL(out, "[{\"path\":\"");
+    else
+        APPEND_LITERAL(out, ",{\"path\":\"");
+}
+
+/* Escapes twice over: for a JSON Pointer, and for the JSON string that holds it. */
+void operations_key(struct buffer *out, const char *key)
+{
+    APPEND_LITERAL(out, "/");
+    for (;;) {
+        size_t plain = 0;
+
+        while ((unsigned char)key[plain] >= ' ' && key[plain] != '/' && key[plain] != '~' &&
+               key[plain] != '"' && key[plain] != '\\')
+            plain++;
+        buffer_append(out, key, plain);
+        key += plain;
+        if (*key == '\0')
+            return;
+        if (*key == '/')
+            APPEND_LITERAL(out, "~1");
+        else if (*key == '~')
+            APPEND_LITERAL(out, "~0");
+        else
+            buffer_printf(out, "\\u%04x", (unsigned)*key);
+        key++;
+    }
+}
+
+void operations_index(struct buffer *out, unsigned index)
+{
+    APPEND_LITERAL(out, "/");
+    operations_append_number(out, index);
+}
+
+void operations_end_remove(struct buffer *out)
+{
+    APPEND_LITERAL(out, "\",\"op\":\"remove\"}");
+}
+
+void operations_value(struct buffer *out)
+{
+    APPEND_LITERAL(out, "\",\"op\":\"add\",\"value\":");
+}
+
+void operations_end_add(struct buffer *out)
+{
+    APPEND_LITERAL(out, "}");
+}
+
+void operations_finish(struct buffer *out)
+{
+    if (out->length > 0)
+        APPEND_LITERAL(out, "]");
+}
+
+/* Unescapes one step of a JSON Pointer, in place. */
+static char *unescape_step(char *step)
+{
+    char *to = step;
+
+    for (const char *from = step; *from; from++) {
+        if (from[0] == '~' && from[1])
+            *to++ = *++from == '1' ? '/' : '~';
+        else
+            *to++ = *from;
+    }
+    *to = '\0';
+    return step;
+}
+
+/* Adds `value` at the path, or removes what is there if `value` is NULL. */
+static int apply_operation(json_t *parent, const char *path, json_t *value)
+{
+    AUTO_FREE char *steps = xstrdup(path);
+    char *rest = steps + 1;
+
+    for (;;) {
+        const char *step = unescape_step(strsep(&rest, "/"));
+        size_t index = strtoul(step, NULL, 10);
+        bool in_array = json_is_array(parent);
+
+        if (!rest && value)
+            return in_array ? json_array_insert(parent, index, value)
+                            : json_object_set(parent, step, value);
+        if (!rest)
+            return in_array ? json_array_remove(parent, index) : json_object_del(parent, step);
+
+        /* A YAML alias can make two containers share a value, and only this one may change. */
+        json_t *child =
+            json_copy(in_array ? json_array_get(parent, index) : json_object_get(parent, step));
+        if ((in_array ? json_array_set_new(parent, index, child)
+                      : json_object_set_new(parent, step, child)) < 0)
+            return -1;
+        parent = child;
+    }
+}
+
+int patch_apply(const struct patch *patch, json_t *pod, struct error *err)
+{
+    json_error_t why;
+
+    if (patch->operations.length == 0)
+        return 0;
+
+    json_auto_t *list = json_loadb(patch->operations.data, patch->operations.length, 0, &why);
+    if (!list)
+        return error_set(err, "cannot read the patch: %s", why.text);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *operation = json_array_get(list, i);
+        const char *path = JSON_TEXT_AT(operation, "path");
+
+        if (apply_operation(pod, path, json_object_get(operation, "value")) < 0)
+            return error_set(err, "the patch does not fit the pod at %s", path);
+    }
+    return 0;
+}

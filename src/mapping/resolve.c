@@ -1,0 +1,325 @@
+#include <kubefpga/mapping/resolve.h>
+
+#include "advice.h"
+
+#include <kubefpga/base/text.h>
+
+/* The work on one container. */
+struct resolver {
+    const struct catalog_view *view;
+    const struct container_demand *demand;
+    struct resolved_container *out;
+    unsigned hint_used[DEMAND_MAX_CONTAINER_UNITS];
+    struct error *denial;
+};
+
+static bool same_function(const struct mapping *a, const struct mapping *b)
+{
+    return text_equal(a->interface_id, b->interface_id) && text_equal(a->afu_id, b->afu_id);
+}
+
+static int compare_mappings(const struct mapping *a, const struct mapping *b)
+{
+    int order = strcmp(a->interface_id, b->interface_id);
+
+    if (order == 0)
+        order = strcmp(a->afu_id, b->afu_id);
+    return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+/* Keeps the functions sorted, with one entry a mapping. */
+static void add_function(struct resolved_container *out, const struct mapping *mapping,
+                         unsigned count)
+{
+    size_t at = 0;
+
+    while (at < out->function_count && compare_mappings(out->functions[at].mapping, mapping) < 0)
+        at++;
+    if (at < out->function_count && out->functions[at].mapping == mapping) {
+        out->functions[at].count += count;
+        return;
+    }
+    out->functions = xreallocarray(out->functions, out->function_count + 1, sizeof *out->functions);
+    memmove(&out->functions[at + 1], &out->functions[at],
+            (out->function_count++ - at) * sizeof *out->functions);
+    out->functions[at] = (struct resolved_function){ mapping, count };
+}
+
+/* Of the names for the same thing as `first`, the one that the annotation gives the next unit. */
+static const struct mapping *choose_name(struct resolver *resolver, const struct mapping *first)
+{
+    const struct mapping *fallback = NULL;
+
+    for (size_t i = 0; i < resolver->demand->hint_count; i++) {
+        const struct demand_item *hint = &resolver->demand->hints[i];
+        const struct mapping *named = catalog_view_find(resolver->view, first->kind, hint->name);
+
+        if (!named || !catalog_view_is_usable(resolver->view, named) ||
+            named->mode != first->mode || !same_function(named, first))
+            continue;
+        if (resolver->hint_used[i] < hint->count) {
+            resolver->hint_used[i]++;
+            return named;
+        }
+        if (!fallback)
+            fallback = named;
+    }
+    return fallback ? fallback : first;
+}
+
+static void add_node_level(struct resolver *resolver, const struct mapping *first, unsigned count)
+{
+    for (unsigned unit = 0; unit < count; unit++)
+        add_function(resolver->out, choose_name(resolver, first), 1);
+}
+
+static int resolve_af(struct resolver *resolver, const struct demand_item *request,
+                      const struct resource_ids *ids)
+{
+    const struct mapping *mapping =
+        catalog_view_match(resolver->view, MAPPING_MODE_AF, ids->interface_id, ids->afu_id);
+
+    if (!mapping)
+        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
+                              "%s is not allowed: namespace \"%.63s\" has no AcceleratorFunction "
+                              "with mode: af, interfaceId %s and afuId %s",
+                              request->name, resolver->view->namespace, ids->interface_id,
+                              ids->afu_id);
+    add_node_level(resolver, mapping, request->count);
+    return 0;
+}
+
+/*
+ * The variable of this sort with the lowest number from `least` up, or NULL. Where a name is
+ * defined twice this is the later one, which is the one that the container sees.
+ */
+static const struct demand_variable *next_variable(const struct container_demand *demand,
+                                                   bool is_afu, unsigned least)
+{
+    const struct demand_variable *next = NULL;
+
+    for (size_t i = 0; i < demand->variable_count; i++) {
+        const struct demand_variable *variable = &demand->variables[i];
+
+        if (variable->is_afu == is_afu && variable->number >= least &&
+            (!next || variable->number <= next->number))
+            next = variable;
+    }
+    return next;
+}
+
+/* How far a container's literal pairs go toward its units of one region. */
+struct coverage {
+    unsigned units;
+    unsigned first_unmapped; /* the n of a pair that matches no mapping, or 0 */
+};
+
+static struct coverage cover_with_pairs(struct resolver *resolver, const char *interface_id,
+                                        unsigned wanted)
+{
+    const struct container_demand *demand = resolver->demand;
+    struct coverage coverage = { 0 };
+
+    for (const struct demand_variable *region = next_variable(demand, false, 1);
+         region && coverage.units < wanted;
+         region = next_variable(demand, false, region->number + 1)) {
+        const struct demand_variable *afu = next_variable(demand, true, region->number);
+
+        if (!text_equal(region->value, interface_id) || !afu || afu->number != region->number ||
+            !afu->is_literal)
+            continue;
+
+        const struct mapping *mapping =
+            catalog_view_match(resolver->view, MAPPING_MODE_REGION, interface_id, afu->value);
+        if (mapping) {
+            add_node_level(resolver, mapping, 1);
+            resolver->out->variables_used += 2;
+            coverage.units++;
+        } else if (coverage.first_unmapped == 0) {
+            coverage.first_unmapped = region->number;
+        }
+    }
+    return coverage;
+}
+
+static int resolve_region(struct resolver *resolver, const struct demand_item *request,
+                          const char *interface_id)
+{
+    const char *namespace = resolver->view->namespace;
+    struct coverage coverage = cover_with_pairs(resolver, interface_id, request->count);
+
+    if (coverage.units == request->count)
+        return 0;
+    /* Denials are logged, so this one does not quote the variable's value. */
+    if (coverage.first_unmapped > 0)
+        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
+                              "%s is not allowed: " DEMAND_AFU_VARIABLE "%u names a function for "
+                              "which namespace \"%.63s\" has no AcceleratorFunction with mode: "
+                              "region and this interface",
+                              request->name, coverage.first_unmapped, namespace);
+    if (coverage.units > 0)
+        return error_set_code(resolver->denial, RESOLVE_BAD_POD,
+                              "%s has a count of %u, but pairs of " DEMAND_REGION_VARIABLE
+                              "n and " DEMAND_AFU_VARIABLE "n cover only %u; ask for the functions "
+                              "by name instead",
+                              request->name, request->count, coverage.units);
+
+    const struct mapping *region =
+        catalog_view_match(resolver->view, MAPPING_MODE_REGIONDEVEL, interface_id, "");
+    if (!region)
+        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
+                              "%s is not allowed: namespace \"%.63s\" has no FpgaRegion for this "
+                              "interface; ask for a function by its name instead",
+                              request->name, namespace);
+    add_node_level(resolver, region, request->count);
+    return 0;
+}
+
+static bool is_some_mappings_resource(const struct catalog_view *view, const char *name)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        if (text_equal(view->mappings[i]->resource.text, name))
+            return true;
+    }
+    return false;
+}
+
+static int resolve_request(struct resolver *resolver, const struct demand_item *request)
+{
+    const struct catalog_view *view = resolver->view;
+    const char *name = request->name + strlen(RESOURCE_PREFIX);
+    const struct mapping *function = catalog_view_find(view, MAPPING_ACCELERATOR_FUNCTION, name);
+    const struct mapping *region = catalog_view_find(view, MAPPING_FPGA_REGION, name);
+    const struct mapping *mapping = function ? function : region;
+    struct resource_ids ids;
+
+    /* A mapping that is named like our own output must not change what that output means. */
+    if (resource_parse(request->name, &ids) &&
+        (!mapping || is_some_mappings_resource(view, request->name)))
+        return ids.afu_id[0] ? resolve_af(resolver, request, &ids)
+                             : resolve_region(resolver, request, ids.interface_id);
+    if (!mapping)
+        return advice_deny_unknown(view, request->name, resolver->denial);
+    if (function && region)
+        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
+                              "%s is ambiguous: namespace \"%.63s\" has both an "
+                              "AcceleratorFunction and an FpgaRegion of that name",
+                              request->name, view->namespace);
+    if (mapping->problem)
+        return error_set_code(
+            resolver->denial, RESOLVE_UNMAPPED, "%s \"%s\" in namespace \"%.63s\" is invalid: %s",
+            mapping_kind_name(mapping->kind), name, view->namespace, mapping->problem);
+    add_function(resolver->out, mapping, request->count);
+    return 0;
+}
+
+static int resolve_container(struct resolver *resolver)
+{
+    struct resolved_container *out = resolver->out;
+
+    for (size_t i = 0; i < resolver->demand->request_count; i++) {
+        if (resolve_request(resolver, &resolver->demand->requests[i]) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < out->function_count; i++) {
+        const struct mapping *first = out->functions[0].mapping;
+        const struct mapping *other = out->functions[i].mapping;
+
+        if (other->mode != first->mode)
+            return error_set_code(resolver->denial, RESOLVE_BAD_POD,
+                                  "a container can use only one mode, but %s has mode %s and %s "
+                                  "has mode %s",
+                                  first->name, mapping_mode_name(first->mode), other->name,
+                                  mapping_mode_name(other->mode));
+        out->mode = first->mode;
+    }
+    return 0;
+}
+
+static int check_only_function(const struct resolution *resolution, const char *init_name,
+                               const struct mapping *only, struct error *denial)
+{
+    for (size_t i = 0; i < resolution->container_count; i++) {
+        const struct resolved_container *container = &resolution->containers[i];
+
+        for (size_t j = 0; j < container->function_count; j++) {
+            const struct mapping *other = container->functions[j].mapping;
+
+            if (text_equal(other->interface_id, only->interface_id) && !same_function(other, only))
+                return error_set_code(
+                    denial, RESOLVE_BAD_POD,
+                    "init container \"%s\" asks for %s and container \"%s\" for %s: kubelet passes "
+                    "an init container's FPGA on to later containers, so every request for "
+                    "interface %s must be for the same function",
+                    init_name, only->name, container->demand->name, other->name,
+                    only->interface_id);
+        }
+    }
+    return 0;
+}
+
+/* Kubelet does not say which of the containers that share a device is starting. */
+static int check_init_containers(const struct resolution *resolution, struct error *denial)
+{
+    for (size_t i = 0; i < resolution->container_count; i++) {
+        const struct resolved_container *init = &resolution->containers[i];
+
+        if (init->demand->kind != CONTAINER_INIT || init->mode == MAPPING_MODE_AF)
+            continue;
+        for (size_t j = 0; j < init->function_count; j++) {
+            if (check_only_function(resolution, init->demand->name, init->functions[j].mapping,
+                                    denial) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view,
+                struct resolution *out, struct error *denial)
+{
+    AUTO_RESOLUTION struct resolution resolution = { 0 };
+
+    if (demand->problem)
+        return error_set_code(denial, RESOLVE_BAD_POD, "%s", demand->problem);
+    if (demand->container_count == 0)
+        return 0;
+
+    resolution.containers =
+        xreallocarray(NULL, demand->container_count, sizeof *resolution.containers);
+    for (size_t i = 0; i < demand->container_count; i++) {
+        struct resolver resolver = {
+            .view = view,
+            .demand = &demand->containers[i],
+            .out = &resolution.containers[resolution.container_count++],
+            .denial = denial,
+        };
+
+        *resolver.out = (struct resolved_container){ .demand = resolver.demand };
+        if (resolve_container(&resolver) < 0)
+            return error_wrap(denial, "container \"%s\"", resolver.demand->name);
+    }
+    if (check_init_containers(&resolution, denial) < 0)
+        return -1;
+    *out = resolution;
+    resolution = (struct resolution){ 0 };
+    return 0;
+}
+
+const struct resolved_container *resolution_find(const struct resolution *resolution,
+                                                 const char *container_name)
+{
+    for (size_t i = 0; i < resolution->container_count; i++) {
+        if (text_equal(resolution->containers[i].demand->name, container_name))
+            return &resolution->containers[i];
+    }
+    return NULL;
+}
+
+void resolution_release(struct resolution *resolution)
+{
+    for (size_t i = 0; i < resolution->container_count; i++)
+        free(resolution->containers[i].functions);
+    free(resolution->containers);
+    *resolution = (struct resolution){ 0 };
+}
