@@ -2,7 +2,6 @@
 
 #include "yaml_scalar.h"
 
-#include <kubefpga/base/map.h>
 #include <kubefpga/base/text.h>
 
 #include <float.h>
@@ -12,49 +11,35 @@
 #define AUTO_EVENT __attribute__((cleanup(yaml_event_delete)))
 #define TAG_PREFIX "tag:yaml.org,2002:"
 
-struct anchor {
-    json_t *value;
-    char *unquoted; /* a plain scalar as it was written, else NULL */
-};
-
 struct loader {
     yaml_parser_t parser;
     const char *bytes;
     struct yaml_source *source;
-    const char *const *text_keys;
-    struct map anchors;
+    json_t *anchors;
     size_t value_count;
     size_t expanded_bytes;
     size_t line; /* of the latest event, or of the problem */
     struct error *err;
 };
 
-static void places_add(struct yaml_places *places, json_t *value, size_t line)
+static struct yaml_place *places_add(struct yaml_places *places, json_t *value, size_t line)
 {
     if (places->count == places->capacity) {
         places->capacity = 2 * places->capacity + 16;
         places->items = xreallocarray(places->items, places->capacity, sizeof *places->items);
     }
-    places->items[places->count++] = (struct yaml_place){ json_incref(value), line };
+    places->items[places->count] = (struct yaml_place){ .value = json_incref(value), .line = line };
+    return &places->items[places->count++];
 }
 
 static void places_clear(struct yaml_places *places)
 {
-    for (size_t i = 0; i < places->count; i++)
+    for (size_t i = 0; i < places->count; i++) {
         json_decref(places->items[i].value);
+        free(places->items[i].number_text);
+    }
     free(places->items);
     *places = (struct yaml_places){ 0 };
-}
-
-static void anchor_free(void *pointer)
-{
-    struct anchor *anchor = pointer;
-
-    if (!anchor)
-        return;
-    json_decref(anchor->value);
-    free(anchor->unquoted);
-    free(anchor);
 }
 
 static size_t line_at(const char *bytes, size_t offset)
@@ -119,19 +104,34 @@ static int charge_tree(struct loader *loader, json_t *value, int depth)
     return 0;
 }
 
-static json_t *load_alias(struct loader *loader, const char *name, bool as_text, int depth)
+/* Shares the scalars, which so keep their places. */
+static json_t *copy_containers(json_t *value)
 {
-    const struct anchor *anchor = map_get(&loader->anchors, name);
+    if (!json_is_object(value) && !json_is_array(value))
+        return json_incref(value);
 
-    if (!anchor) {
+    json_t *copy = json_is_object(value) ? json_object() : json_array();
+    const char *key;
+    json_t *child;
+    size_t index;
+
+    json_array_foreach (value, index, child)
+        json_array_append_new(copy, copy_containers(child));
+    json_object_foreach (value, key, child)
+        json_object_set_new_nocheck(copy, key, copy_containers(child));
+    return copy;
+}
+
+static json_t *load_alias(struct loader *loader, const char *name, int depth)
+{
+    json_t *anchored = json_object_get(loader->anchors, name);
+
+    if (!anchored) {
         error_set(loader->err, "*%s refers to no anchor that ends before it in this document",
                   name);
         return NULL;
     }
-    if (as_text && anchor->unquoted && !json_is_null(anchor->value))
-        return charge(loader, strlen(anchor->unquoted), depth) < 0 ? NULL
-                                                                   : json_string(anchor->unquoted);
-    return charge_tree(loader, anchor->value, depth) < 0 ? NULL : json_deep_copy(anchor->value);
+    return charge_tree(loader, anchored, depth) < 0 ? NULL : copy_containers(anchored);
 }
 
 static json_t *load_binary(const char *text, struct error *err)
@@ -179,7 +179,7 @@ static bool is_unquoted(const yaml_event_t *event)
            event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
 }
 
-static json_t *load_scalar(const yaml_event_t *event, bool as_text, struct error *err)
+static json_t *load_scalar(const yaml_event_t *event, struct error *err)
 {
     const char *text = (const char *)event->data.scalar.value;
 
@@ -191,15 +191,12 @@ static json_t *load_scalar(const yaml_event_t *event, bool as_text, struct error
 
     json_auto_t *value = yaml_scalar_resolve(text);
 
-    if (as_text && !json_is_null(value))
-        return json_string_nocheck(text);
     if (!value)
         error_set(err, "%s is not a number that Kubernetes can hold: quote it if it is text", text);
     return STEAL(value);
 }
 
-static json_t *load_value(struct loader *loader, const yaml_event_t *event, bool as_text,
-                          int depth);
+static json_t *load_value(struct loader *loader, const yaml_event_t *event, int depth);
 
 static json_t *load_sequence(struct loader *loader, int depth)
 {
@@ -212,7 +209,7 @@ static json_t *load_sequence(struct loader *loader, int depth)
             return NULL;
         if (event.type == YAML_SEQUENCE_END_EVENT)
             return STEAL(array);
-        if (json_array_append_new(array, load_value(loader, &event, false, depth + 1)) < 0)
+        if (json_array_append_new(array, load_value(loader, &event, depth + 1)) < 0)
             return NULL;
     }
 }
@@ -245,26 +242,17 @@ static int merge(json_t *object, json_t *value, struct error *err)
     return 0;
 }
 
-static bool is_text_key(const struct loader *loader, const char *key)
-{
-    for (const char *const *known = loader->text_keys; known && *known; known++) {
-        if (text_equal(*known, key))
-            return true;
-    }
-    return false;
-}
-
 static int load_entry(struct loader *loader, json_t *object, const yaml_event_t *key_event,
                       int depth)
 {
     AUTO_EVENT yaml_event_t event = { 0 };
-    json_auto_t *key = load_value(loader, key_event, false, depth);
+    json_auto_t *key = load_value(loader, key_event, depth);
     AUTO_FREE char *name = key ? key_text(key, loader->err) : NULL;
 
     if (!name || next_event(loader, &event) < 0)
         return -1;
 
-    json_auto_t *value = load_value(loader, &event, is_text_key(loader, name), depth);
+    json_auto_t *value = load_value(loader, &event, depth);
 
     if (!value)
         return -1;
@@ -289,19 +277,21 @@ static json_t *load_mapping(struct loader *loader, int depth)
     }
 }
 
-static void remember_anchor(struct loader *loader, const yaml_char_t *name,
-                            const yaml_event_t *event, json_t *value)
+static void remember_place(struct loader *loader, const yaml_event_t *event, json_t *value)
 {
-    struct anchor *anchor = xcalloc(1, sizeof *anchor);
+    /* jansson has one true, one false and one null for all uses. */
+    if (json_is_boolean(value) || json_is_null(value))
+        return;
 
-    anchor->value = json_incref(value);
-    if (is_unquoted(event))
-        anchor->unquoted = xstrdup((const char *)event->data.scalar.value);
-    anchor_free(map_put(&loader->anchors, (const char *)name, anchor));
+    struct yaml_place *place =
+        places_add(&loader->source->values, value, event->start_mark.line + 1);
+
+    if (event->type == YAML_SCALAR_EVENT && json_is_number(value))
+        place->number_text = xstrdup((const char *)event->data.scalar.value);
 }
 
 /* Loads the value that `event` starts. */
-static json_t *load_value(struct loader *loader, const yaml_event_t *event, bool as_text, int depth)
+static json_t *load_value(struct loader *loader, const yaml_event_t *event, int depth)
 {
     const yaml_char_t *anchor = NULL;
     json_t *value;
@@ -309,10 +299,10 @@ static json_t *load_value(struct loader *loader, const yaml_event_t *event, bool
     if (charge(loader, event->type == YAML_SCALAR_EVENT ? event->data.scalar.length : 0, depth) < 0)
         return NULL;
     if (event->type == YAML_ALIAS_EVENT) {
-        value = load_alias(loader, (const char *)event->data.alias.anchor, as_text, depth);
+        value = load_alias(loader, (const char *)event->data.alias.anchor, depth);
     } else if (event->type == YAML_SCALAR_EVENT) {
         anchor = event->data.scalar.anchor;
-        value = load_scalar(event, as_text, loader->err);
+        value = load_scalar(event, loader->err);
     } else if (event->type == YAML_SEQUENCE_START_EVENT) {
         anchor = event->data.sequence_start.anchor;
         value = load_sequence(loader, depth);
@@ -323,10 +313,8 @@ static json_t *load_value(struct loader *loader, const yaml_event_t *event, bool
     if (!value)
         return NULL;
     if (anchor)
-        remember_anchor(loader, anchor, event, value);
-    /* jansson has one true, one false and one null for all uses. */
-    if (!json_is_boolean(value) && !json_is_null(value))
-        places_add(&loader->source->values, value, event->start_mark.line + 1);
+        json_object_set_nocheck(loader->anchors, (const char *)anchor, value);
+    remember_place(loader, event, value);
     return value;
 }
 
@@ -343,13 +331,13 @@ static int load_stream(struct loader *loader)
             event.type == YAML_DOCUMENT_END_EVENT)
             continue;
 
-        json_auto_t *document = load_value(loader, &event, false, 0);
+        json_auto_t *document = load_value(loader, &event, 0);
 
         if (!document)
             return -1;
         if (!json_is_null(document))
             places_add(&loader->source->documents, document, event.start_mark.line + 1);
-        map_clear(&loader->anchors, anchor_free);
+        json_object_clear(loader->anchors);
     }
 }
 
@@ -358,10 +346,11 @@ static int load_yaml(struct loader *loader, size_t length)
     if (!yaml_parser_initialize(&loader->parser))
         abort();
     yaml_parser_set_input_string(&loader->parser, (const unsigned char *)loader->bytes, length);
+    loader->anchors = json_object();
 
     int result = load_stream(loader);
 
-    map_clear(&loader->anchors, anchor_free);
+    json_decref(loader->anchors);
     yaml_parser_delete(&loader->parser);
     return result;
 }
@@ -406,9 +395,9 @@ static const char *as_json(const char *text)
 }
 
 int yaml_source_load(struct yaml_source *source, const char *bytes, size_t length,
-                     const char *const *text_keys, struct error *err)
+                     struct error *err)
 {
-    const struct loader fresh = { .source = source, .text_keys = text_keys, .err = err };
+    const struct loader fresh = { .source = source, .err = err };
     struct loader loader = fresh;
     json_auto_t *repaired = NULL;
     const char *json = NULL;
@@ -440,13 +429,13 @@ int yaml_source_load(struct yaml_source *source, const char *bytes, size_t lengt
     return error_wrap(err, "%s:%zu", source->name, loader.line);
 }
 
-size_t yaml_source_line(const struct yaml_source *source, const json_t *value)
+const struct yaml_place *yaml_source_find(const struct yaml_source *source, const json_t *value)
 {
     for (size_t i = 0; i < source->values.count; i++) {
         if (source->values.items[i].value == value)
-            return source->values.items[i].line;
+            return &source->values.items[i];
     }
-    return 0;
+    return NULL;
 }
 
 void yaml_source_free(struct yaml_source *source)

@@ -6,6 +6,7 @@
 struct yaml_place {
     json_t *value; /* holds a reference, so that no other value can take its address */
     size_t line;
+    char *number_text; /* NULL for other types */
 };
 
 struct yaml_places {
@@ -21,11 +22,11 @@ struct yaml_source {
     struct yaml_source *next;
 };
 
-/* Fills a source that so far has only its name. `text_keys` may be NULL. */
+/* Fills a source that so far has only its name. */
 int yaml_source_load(struct yaml_source *source, const char *bytes, size_t length,
-                     const char *const *text_keys, struct error *err);
+                     struct error *err);
 
-/* The value's line, or 0 where it has none of its own. */
-size_t yaml_source_line(const struct yaml_source *source, const json_t *value);
+/* NULL where the value has no place of its own. */
+const struct yaml_place *yaml_source_find(const struct yaml_source *source, const json_t *value);
 
 void yaml_source_free(struct yaml_source *source);

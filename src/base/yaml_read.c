@@ -11,11 +11,19 @@
 
 int yaml_locate_error(const struct yaml_object *object, const json_t *value, struct error *err)
 {
-    size_t line = yaml_source_line(object->source, value);
+    const struct yaml_place *place = yaml_source_find(object->source, value);
 
-    if (line == 0)
-        line = yaml_source_line(object->source, object->value);
-    return error_wrap(err, "%s:%zu", object->source->name, line > 0 ? line : object->line);
+    if (!place)
+        place = yaml_source_find(object->source, object->value);
+    return error_wrap(err, "%s:%zu", object->source->name, place ? place->line : object->line);
+}
+
+const char *yaml_number_text(const struct yaml_object *object, const json_t *value)
+{
+    const struct yaml_place *place =
+        json_is_number(value) ? yaml_source_find(object->source, value) : NULL;
+
+    return place ? place->number_text : NULL;
 }
 
 static int check_is_map(const struct yaml_object *object, struct error *err)
@@ -93,7 +101,7 @@ static int parse(const char *name, const char *bytes, size_t length, object_adde
     source->name = xstrdup(name);
     source->next = objects->sources;
     objects->sources = source;
-    if (yaml_source_load(source, bytes, length, objects->text_keys, err) < 0)
+    if (yaml_source_load(source, bytes, length, err) < 0)
         return -1;
 
     for (size_t i = 0; i < source->documents.count; i++) {
@@ -183,5 +191,5 @@ void yaml_objects_release(struct yaml_objects *objects)
         objects->sources = source->next;
         yaml_source_free(source);
     }
-    *objects = (struct yaml_objects){ .text_keys = objects->text_keys };
+    *objects = (struct yaml_objects){ 0 };
 }

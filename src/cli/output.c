@@ -3,6 +3,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/base/yaml.h>
 
+#include <float.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -49,13 +50,26 @@ int output_parse_format(const struct verb *verb, const char *text, unsigned allo
                             buffer_text(&choices));
 }
 
+/* jansson's default of 17 digits would print 0.1 as 0.10000000000000001. */
+static void print_json(const json_t *value)
+{
+    const size_t flags = JSON_INDENT(4) | JSON_ENCODE_ANY;
+    AUTO_FREE char *brief = json_dumps(value, flags | JSON_REAL_PRECISION(DBL_DIG));
+    json_auto_t *reread = json_loads(brief, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+
+    if (brief && json_equal(value, reread))
+        fputs(brief, stdout);
+    else
+        json_dumpf(value, stdout, flags);
+    putchar('\n');
+}
+
 void output_print(const json_t *value, enum output_format format)
 {
     AUTO_BUFFER struct buffer yaml = { 0 };
 
     if (format == OUTPUT_JSON) {
-        json_dumpf(value, stdout, JSON_INDENT(4) | JSON_ENCODE_ANY);
-        putchar('\n');
+        print_json(value);
         return;
     }
     yaml_write(value, &yaml);

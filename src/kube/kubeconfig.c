@@ -119,20 +119,20 @@ static const char *expected_type(const json_t *value, enum field_type type)
     }
 }
 
-static void make_absolute(json_t *value, enum field_type type, const char *directory)
+static void make_absolute(json_t *map, const struct field *field, const char *directory)
 {
-    const char *path = json_text_or_empty(value);
-    bool is_path = type == FIELD_PATH || (type == FIELD_COMMAND && strchr(path, '/'));
+    const char *path = JSON_TEXT_AT(map, field->key);
+    bool is_path = field->type == FIELD_PATH || (field->type == FIELD_COMMAND && strchr(path, '/'));
 
     if (is_path && path[0] && path[0] != '/') {
         AUTO_FREE char *absolute = xasprintf("%s/%s", directory, path);
 
-        json_string_set_nocheck(value, absolute);
+        json_object_set_new(map, field->key, json_string_nocheck(absolute));
     }
 }
 
 /* Checks types and makes paths absolute. Errors never show a value, which may be a secret. */
-static int prepare(const struct yaml_object *file, const char *directory, const json_t *map,
+static int prepare(const struct yaml_object *file, const char *directory, json_t *map,
                    const struct field *fields, struct error *err)
 {
     for (const struct field *field = fields; field && field->key; field++) {
@@ -147,13 +147,13 @@ static int prepare(const struct yaml_object *file, const char *directory, const 
             error_set(err, "%s must be %s", field->key, expected);
             return yaml_locate_error(file, json_is_boolean(value) ? map : value, err);
         }
-        make_absolute(value, field->type, directory);
         if (prepare(file, directory, value, field->fields, err) < 0)
             return -1;
         for (size_t i = 0; i < json_array_size(value); i++) {
             if (prepare(file, directory, json_array_get(value, i), field->fields, err) < 0)
                 return -1;
         }
+        make_absolute(map, field, directory);
     }
     return 0;
 }

@@ -16,19 +16,13 @@ enum {
 struct yaml_source;
 
 struct yaml_object {
-    json_t *value; /* a JSON object that shares nothing with another, so it may be changed */
+    json_t *value; /* an object; no object or array in it is shared, so they may be changed */
     const struct yaml_source *source;
     size_t line; /* where its document starts */
 };
 
 /* Owns all that was read into it, also after a failure. Start from `{ 0 }`. */
 struct yaml_objects {
-    /*
-     * Optional, and set before reading: a NULL-terminated list of keys whose unquoted values stay
-     * text. An ID such as 00001234 or 1234e567 then keeps its digits.
-     */
-    const char *const *text_keys;
-
     struct yaml_object *items;
     size_t count;
     struct yaml_source *sources; /* private */
@@ -50,6 +44,9 @@ int yaml_parse_documents(const char *name, const char *bytes, size_t length,
 
 /* Prepends "FILE:LINE" of a value inside the object, or for NULL of the object. Returns -1. */
 int yaml_locate_error(const struct yaml_object *object, const json_t *value, struct error *err);
+
+/* A number inside the object as it was written, such as 00001234 or 12e3. Borrowed, or NULL. */
+const char *yaml_number_text(const struct yaml_object *object, const json_t *value);
 
 void yaml_objects_release(struct yaml_objects *objects);
 #define AUTO_YAML_OBJECTS __attribute__((cleanup(yaml_objects_release)))

@@ -1,0 +1,197 @@
+#include "output.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/files.h>
+#include <kubefpga/mapping/patch.h>
+
+#include <stdio.h>
+
+/* Where each built-in kind keeps its pod or pod template. */
+static const struct {
+    const char *api_version;
+    const char *kind;
+    const char *path[5];
+} workloads[] = {
+    { "v1", "Pod", { NULL } },
+    { "v1", "PodTemplate", { "template" } },
+    { "v1", "ReplicationController", { "spec", "template" } },
+    { "apps/v1", "DaemonSet", { "spec", "template" } },
+    { "apps/v1", "Deployment", { "spec", "template" } },
+    { "apps/v1", "ReplicaSet", { "spec", "template" } },
+    { "apps/v1", "StatefulSet", { "spec", "template" } },
+    { "batch/v1", "Job", { "spec", "template" } },
+    { "batch/v1", "CronJob", { "spec", "jobTemplate", "spec", "template" } },
+};
+
+static json_t *find_pod(json_t *object)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(workloads); i++) {
+        if (text_equal(JSON_TEXT_AT(object, "apiVersion"), workloads[i].api_version) &&
+            text_equal(JSON_TEXT_AT(object, "kind"), workloads[i].kind))
+            return workloads[i].path[0] ? json_at_path(object, workloads[i].path) : object;
+    }
+    return NULL;
+}
+
+static int name_object(const struct yaml_object *object, struct error *err)
+{
+    const char *name = JSON_TEXT_AT(object->value, "metadata", "name");
+
+    error_wrap(err, "%s \"%s\"", JSON_TEXT_AT(object->value, "kind"),
+               name[0] ? name : JSON_TEXT_AT(object->value, "metadata", "generateName"));
+    return yaml_locate_error(object, NULL, err);
+}
+
+static void print_warnings(const struct yaml_object *object, const json_t *warnings)
+{
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        struct error warning = { 0 };
+
+        error_set(&warning, "%s", json_text_or_empty(json_array_get(warnings, i)));
+        name_object(object, &warning);
+        fprintf(stderr, "%s: warning: %s\n", verb_program_name(), warning.text);
+    }
+}
+
+static int mutate_object(const struct yaml_object *object, struct catalog *catalog,
+                         const char *default_namespace, struct error *err)
+{
+    const json_t *own = JSON_AT(object->value, "metadata", "namespace");
+    json_t *pod = find_pod(object->value);
+
+    mapping_files_restore_ids(object);
+    if (!pod)
+        return 0;
+    if (own && !json_is_null(own) && !json_is_string(own)) {
+        error_set(err, "metadata.namespace must be text: quote it");
+        return name_object(object, err);
+    }
+
+    const char *namespace = json_string_length(own) ? json_string_value(own) : default_namespace;
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, namespace);
+    AUTO_PATCH struct patch patch = { 0 };
+
+    if (patch_pod(pod, view, &patch, err) < 0 || patch_apply(&patch, pod, err) < 0)
+        return name_object(object, err);
+    print_warnings(object, patch.warnings);
+    return 0;
+}
+
+/* Reports every denial, not only the first. */
+static int mutate_all(const struct yaml_objects *objects, struct catalog *catalog,
+                      const char *default_namespace)
+{
+    int status = EXIT_OK;
+
+    for (size_t i = 0; i < objects->count; i++) {
+        struct error err = { 0 };
+
+        if (mutate_object(&objects->items[i], catalog, default_namespace, &err) < 0)
+            status = verb_fail(&err);
+    }
+    return status;
+}
+
+static void print_objects(const struct yaml_objects *objects, enum output_format format)
+{
+    if (format == OUTPUT_JSON && objects->count > 1) {
+        json_auto_t *list =
+            json_pack("{s:s, s:s, s:[]}", "apiVersion", "v1", "kind", "List", "items");
+
+        for (size_t i = 0; i < objects->count; i++)
+            json_array_append(JSON_AT(list, "items"), objects->items[i].value);
+        output_print(list, format);
+        return;
+    }
+    for (size_t i = 0; i < objects->count; i++) {
+        if (i > 0)
+            puts("---");
+        output_print(objects->items[i].value, format);
+    }
+}
+
+static size_t count_stdin(const struct flag_list *paths)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < paths->count; i++)
+        count += text_equal(paths->values[i], "-");
+    return count;
+}
+
+static int mutate_files(const struct flag_list *files, const struct flag_list *mappings,
+                        const char *namespace, enum output_format format)
+{
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
+    struct error err = { 0 };
+
+    for (size_t i = 0; i < mappings->count; i++) {
+        if (mapping_files_load(mappings->values[i], namespace, catalog, &err) < 0)
+            return verb_fail(&err);
+    }
+    for (size_t i = 0; i < files->count; i++) {
+        if (yaml_read_manifests(files->values[i], &objects, &err) < 0)
+            return verb_fail(&err);
+    }
+    if (objects.count == 0) {
+        error_set(&err, "no objects in %s",
+                  count_stdin(files) > 0 ? "standard input" : files->values[0]);
+        return verb_fail(&err);
+    }
+
+    /* After a denial nothing is printed, so that a pipe to kubectl applies all or nothing. */
+    int status = mutate_all(&objects, catalog, namespace);
+
+    if (status == EXIT_OK)
+        print_objects(&objects, format);
+    return status;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct flag_list files = { 0 };
+    struct flag_list mappings = { 0 };
+    const char *namespace = "default";
+    const char *output = NULL;
+    enum output_format format = OUTPUT_YAML;
+    const struct flag flags[] = {
+        { .name = "filename",
+          .letter = 'f',
+          .value_name = "FILE",
+          .list = &files,
+          .required = true,
+          .help = "pods and workloads: a file, a directory, or - for standard input" },
+        { .name = "mappings",
+          .value_name = "FILE",
+          .list = &mappings,
+          .required = true,
+          .help = "AcceleratorFunctions and FpgaRegions, in the same forms" },
+        { .name = "namespace",
+          .letter = 'n',
+          .value_name = "NAME",
+          .text = &namespace,
+          .help = "for objects and mappings that name none" },
+        OUTPUT_FLAG(&output, "yaml (the default) or json"),
+        { 0 },
+    };
+    int status = flags_parse(verb, argc, argv, flags, NULL);
+
+    if (status == FLAGS_PARSED)
+        status = output_parse_format(verb, output, OUTPUT_DATA, &format);
+    if (status != FLAGS_PARSED)
+        return status;
+    if (count_stdin(&files) + count_stdin(&mappings) > 1)
+        return verb_usage_error(verb, "standard input can be read only once");
+    return mutate_files(&files, &mappings, namespace[0] ? namespace : "default", format);
+}
+
+static const struct verb mutate_verb = {
+    .name = "mutate",
+    .group = VERB_GROUP_FILES,
+    .summary = "Show what admission makes of pods and workloads, without a cluster",
+    .example = "-f pod.yaml --mappings mappings.yaml\n"
+               "-f manifests/ --mappings mappings.yaml -n team-a -o json",
+    .run = run,
+};
+VERB_REGISTER(mutate_verb);
