@@ -1,0 +1,172 @@
+#include <kubefpga/bitstream/bitstream.h>
+
+#include "formats.h"
+#include "pages.h"
+
+#include <kubefpga/base/text.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <openssl/sha.h>
+#include <unistd.h>
+
+/* What is commonly mistaken for a bitstream. */
+static const struct {
+    const char *prefix;
+    const char *explanation;
+} lookalikes[] = {
+    { "version https://git-lfs.", "it is a Git LFS pointer, not the bitstream; run git lfs pull" },
+    { "xclbin2", "it is an AMD xclbin, and only Intel's GBS and AOCX files are supported" },
+    { "\x1f\x8b", "it is compressed with gzip; unpack it first" },
+};
+
+static int64_t nanoseconds(struct timespec time)
+{
+    /* Unsigned, since a file may be dated past what fits; only equality matters. */
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
+}
+
+struct bitstream_identity bitstream_identity_of(const struct stat *status)
+{
+    return (struct bitstream_identity){
+        .device = status->st_dev,
+        .inode = status->st_ino,
+        .size = status->st_size,
+        .modified_ns = nanoseconds(status->st_mtim),
+        .changed_ns = nanoseconds(status->st_ctim),
+    };
+}
+
+bool bitstream_identity_equal(const struct bitstream_identity *a,
+                              const struct bitstream_identity *b)
+{
+    return a->device == b->device && a->inode == b->inode && a->size == b->size &&
+           a->modified_ns == b->modified_ns && a->changed_ns == b->changed_ns;
+}
+
+/* Returns how much there was, which is less than `size` if the file has shrunk. */
+static ssize_t read_from_start(int fd, uint8_t *bytes, size_t size)
+{
+    size_t total = 0;
+
+    while (total < size) {
+        ssize_t got = pread(fd, bytes + total, size - total, (off_t)total);
+
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got < 0)
+            return -1;
+        if (got == 0)
+            break;
+        total += (size_t)got;
+    }
+    return (ssize_t)total;
+}
+
+/* A mapping of the file would change with it, and raise SIGBUS once it was truncated. */
+static int copy_file(int fd, struct bitstream *bitstream, struct error *err)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return error_set_errno(err, "read");
+    if (!S_ISREG(status.st_mode))
+        return error_set(err, "it is not a regular file");
+    if (status.st_size == 0)
+        return error_set(err, "the file is empty");
+    if (status.st_size > BITSTREAM_MAX_SIZE)
+        return error_set(err, "the file has %jd bytes, and a bitstream may have at most 1 GiB",
+                         (intmax_t)status.st_size);
+
+    uint8_t *bytes = pages_allocate((size_t)status.st_size, err);
+
+    if (!bytes)
+        return -1;
+    bitstream->file = bytes;
+    bitstream->file_size = (size_t)status.st_size;
+    bitstream->identity = bitstream_identity_of(&status);
+
+    ssize_t got = read_from_start(fd, bytes, bitstream->file_size);
+
+    if (got < 0 || fstat(fd, &status) < 0)
+        return error_set_errno(err, "read");
+    if (got != bitstream->identity.size || got != status.st_size ||
+        nanoseconds(status.st_mtim) != bitstream->identity.modified_ns)
+        return error_set_code(err, EAGAIN, "the file changed while it was read; try again");
+    return 0;
+}
+
+static int parse(struct bitstream *bitstream, struct error *err)
+{
+    struct bytes file = { bitstream->file, bitstream->file_size };
+
+    if (gbs_recognise(file))
+        return gbs_parse(file, bitstream, err);
+    if (aocx_recognise(file))
+        return aocx_parse(file, bitstream, err);
+    for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++) {
+        const char *prefix = lookalikes[i].prefix;
+
+        if (file.size >= strlen(prefix) && bytes_begin_like(file, prefix))
+            return error_set(err, "%s", lookalikes[i].explanation);
+    }
+    return error_set(err, "it is neither a GBS nor an AOCX file");
+}
+
+struct bitstream *bitstream_open_fd(int fd, const char *name, struct error *err)
+{
+    AUTO(bitstream_close) struct bitstream *bitstream = xcalloc(1, sizeof *bitstream);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    if (copy_file(fd, bitstream, err) < 0 || parse(bitstream, err) < 0) {
+        error_wrap(err, "%s", name);
+        return NULL;
+    }
+    SHA256(bitstream->payload, bitstream->payload_size, digest);
+    text_hex_encode(digest, sizeof digest, bitstream->payload_sha256);
+    return STEAL(bitstream);
+}
+
+struct bitstream *bitstream_open(const char *path, struct error *err)
+{
+    /* Without O_NONBLOCK, a FIFO would hang here before it could be refused. */
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0) {
+        error_set_errno(err, "open %s", path);
+        return NULL;
+    }
+    return bitstream_open_fd(fd, path, err);
+}
+
+void bitstream_close(struct bitstream *bitstream)
+{
+    if (!bitstream)
+        return;
+    pages_free(bitstream->file, bitstream->file_size);
+    pages_free(bitstream->inflated, bitstream->inflated_size);
+    free(bitstream);
+}
+
+const char *bitstream_format_name(enum bitstream_format format)
+{
+    return format == BITSTREAM_AOCX ? "aocx" : "gbs";
+}
+
+bool bitstream_clock_warning(const struct bitstream *bitstream, struct error *warning)
+{
+    AUTO_BUFFER struct buffer clocks = { 0 };
+
+    if (bitstream->clock_high_mhz > 0)
+        buffer_printf(&clocks, "high %g MHz", bitstream->clock_high_mhz);
+    if (bitstream->clock_low_mhz > 0)
+        buffer_printf(&clocks, "%slow %g MHz", clocks.length ? ", " : "", bitstream->clock_low_mhz);
+    if (clocks.length == 0)
+        return false;
+    error_set(warning,
+              "bitstream %s asks for user clocks (%s), which kubefpga does not set: they "
+              "keep their last frequency. If the function uses them, set them with "
+              "OPAE's userclk",
+              bitstream->store_id, buffer_text(&clocks));
+    return true;
+}

@@ -1,0 +1,155 @@
+#include <kubefpga/bitstream/store.h>
+
+#include <kubefpga/base/file.h>
+#include <kubefpga/base/text.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    DIRECTORY_MODE = 0755,
+    FILE_MODE = 0644,
+};
+
+static char *path_for(const char *store, const char *interface_id, const char *store_id,
+                      enum bitstream_format format)
+{
+    return xasprintf("%s%s%s/%s.%s", store, text_ends_with(store, "/") ? "" : "/", interface_id,
+                     store_id, bitstream_format_name(format));
+}
+
+char *store_path(const char *store, const struct bitstream *bitstream)
+{
+    return path_for(store, bitstream->interface_id, bitstream->store_id, bitstream->format);
+}
+
+static int find_format(const char *store, enum bitstream_format format, struct store_entry *entry,
+                       struct error *err)
+{
+    AUTO_FREE char *path = path_for(store, entry->interface_id, entry->store_id, format);
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return error_set_errno(err, "look for %s", path);
+    TEXT_COPY(entry->path, path);
+    entry->identity = bitstream_identity_of(&status);
+    return 0;
+}
+
+int store_find(const char *store, const char *interface_id, const char *store_id,
+               struct store_entry *entry, struct error *err)
+{
+    static const enum bitstream_format formats[] = { BITSTREAM_GBS, BITSTREAM_AOCX };
+
+    /* The IDs become a path, so nothing but hex digits may pass. */
+    if (bitstream_id_parse(interface_id, entry->interface_id, err) < 0)
+        return error_wrap(err, "interface ID");
+    if (bitstream_store_id_parse(store_id, entry->store_id, err) < 0)
+        return error_wrap(err, "AFU ID");
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (find_format(store, formats[i], entry, err) == 0)
+            return 0;
+        if (err->code != ENOENT)
+            return -1;
+    }
+
+    bool is_hash = strlen(entry->store_id) >= BITSTREAM_ID_SIZE;
+    AUTO_FREE char *path = path_for(store, entry->interface_id, entry->store_id,
+                                    is_hash ? BITSTREAM_AOCX : BITSTREAM_GBS);
+
+    return error_set_code(err, ENOENT,
+                          "the bitstream %s is missing; put it there, for example "
+                          "with kubefpga bitstream install",
+                          path);
+}
+
+struct bitstream *store_open(const struct store_entry *entry, struct error *err)
+{
+    AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open(entry->path, err);
+
+    if (!bitstream)
+        return NULL;
+    if (!text_equal(bitstream->interface_id, entry->interface_id) ||
+        !text_equal(bitstream->store_id, entry->store_id)) {
+        error_set(err,
+                  "%s: its contents disagree with its name: it holds %s %s for interface %s. "
+                  "Replace it; kubefpga bitstream install gives a file its right name",
+                  entry->path, bitstream->format == BITSTREAM_AOCX ? "the AOCX" : "AFU",
+                  bitstream->store_id, bitstream->interface_id);
+        return NULL;
+    }
+    return STEAL(bitstream);
+}
+
+static bool holds_same_bytes(const char *path, const struct bitstream *bitstream)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    uint8_t chunk[32768];
+    size_t compared = 0;
+    ssize_t got;
+
+    if (fd < 0)
+        return false;
+    while ((got = read(fd, chunk, sizeof chunk)) > 0) {
+        if ((size_t)got > bitstream->file_size - compared ||
+            memcmp(chunk, bitstream->file + compared, (size_t)got) != 0)
+            return false;
+        compared += (size_t)got;
+    }
+    return got == 0 && compared == bitstream->file_size;
+}
+
+int store_plan_install(const char *store, const struct bitstream *bitstream, bool replace,
+                       struct error *err)
+{
+    AUTO_FREE char *path = store_path(store, bitstream);
+    struct stat status;
+
+    if (lstat(path, &status) < 0)
+        return errno == ENOENT ? STORE_WRITTEN : error_set_errno(err, "look for %s", path);
+    if (holds_same_bytes(path, bitstream))
+        return STORE_UNCHANGED;
+    if (!replace)
+        return error_set_code(err, EEXIST, "%s exists with other contents", path);
+    return STORE_WRITTEN;
+}
+
+/* As file_replace(), but link() fails where another installer was faster. */
+static int create_whole(const char *path, const struct bitstream *bitstream, struct error *err)
+{
+    AUTO_FREE char *temporary = xasprintf("%s.tmp-XXXXXX", path);
+    AUTO_CLOSE int fd = mkostemp(temporary, O_CLOEXEC);
+    int result = 0;
+
+    if (fd < 0)
+        return error_set_errno(err, "write %s", path);
+    if (fchmod(fd, FILE_MODE) < 0 ||
+        file_write_all(fd, bitstream->file, bitstream->file_size) < 0 || fsync(fd) < 0 ||
+        link(temporary, path) < 0)
+        result = error_set_errno(err, "write %s", path);
+    unlink(temporary);
+    return result;
+}
+
+int store_install(const char *store, const struct bitstream *bitstream, bool replace,
+                  struct error *err)
+{
+    AUTO_FREE char *directory = xasprintf("%s/%s", store, bitstream->interface_id);
+    AUTO_FREE char *path = store_path(store, bitstream);
+    int plan = store_plan_install(store, bitstream, replace, err);
+
+    if (plan != STORE_WRITTEN)
+        return plan;
+    if (file_make_directories(directory, DIRECTORY_MODE, err) < 0)
+        return -1;
+
+    int result = replace ? file_replace(path, bitstream->file, bitstream->file_size, FILE_MODE, err)
+                         : create_whole(path, bitstream, err);
+
+    if (result == 0)
+        return STORE_WRITTEN;
+    return err->code == EEXIST && holds_same_bytes(path, bitstream) ? STORE_UNCHANGED : -1;
+}
