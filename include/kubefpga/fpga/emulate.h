@@ -26,7 +26,7 @@ bool emulate_is_pci_path(const char *path);
 /*
  * Makes the card under `root`, and gives its PCI address. A card that has the index already keeps
  * its functions and takes the new load time, unless it was made with another interface ID, number
- * of ports or PCI path: that one is replaced.
+ * of ports, NUMA node or PCI path: that one is replaced.
  */
 int emulate_card(const char *root, const struct emulated_card *card,
                  char pci_address[FPGA_NAME_SIZE], struct error *err);

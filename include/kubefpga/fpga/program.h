@@ -24,7 +24,7 @@ enum fpga_load_failure {
     FPGA_LOAD_CARD_FAULT,
 };
 
-/* The checks that need no hold: that the port can be loaded, and that the interface IDs agree. */
+/* For a dry run: that the port answers, and that the interface IDs agree. It needs no hold. */
 int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
                     struct error *err);
 

@@ -1,0 +1,84 @@
+/*
+ * An emulated payload is a line of text and filler:
+ *
+ *     kubefpga-emulated <interface ID> <AFU ID> <build> <CRC-32 of the filler>
+ */
+#include "emulated.h"
+
+#include "driver.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/bitstream/gbs.h>
+#include <kubefpga/fpga/emulate.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <zlib.h>
+
+#define MAGIC "kubefpga-emulated"
+
+enum {
+    CRC_SIZE = sizeof "01234567\n" - 1,
+    MAX_LINE_SIZE = 128,
+};
+
+struct crc_text {
+    char text[CRC_SIZE + 1];
+};
+
+static struct crc_text crc_of(const uint8_t *bytes, size_t size)
+{
+    struct crc_text crc;
+
+    snprintf(crc.text, sizeof crc.text, "%08" PRIx32 "\n", (uint32_t)crc32_z(0, bytes, size));
+    return crc;
+}
+
+uint64_t emulated_image_parse(const uint8_t *payload, size_t size, struct emulated_image *image)
+{
+    char line[MAX_LINE_SIZE + 1] = "";
+    int crc_at = 0;
+
+    memcpy(line, payload, size < MAX_LINE_SIZE ? size : MAX_LINE_SIZE);
+    if (sscanf(line, MAGIC " %32[0-9a-f] %32[0-9a-f] %20[0-9] %n", image->interface_id,
+               image->afu_id, image->build, &crc_at) != 3)
+        return LOAD_STATUS_INCOMPATIBLE;
+
+    size_t filler_at = (size_t)crc_at + CRC_SIZE;
+
+    if (filler_at > size ||
+        !text_starts_with(line + crc_at, crc_of(payload + filler_at, size - filler_at).text))
+        return LOAD_STATUS_CRC;
+    return 0;
+}
+
+int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer *out,
+                      struct error *err)
+{
+    struct bitstream description = {
+        .name = "emulated",
+        .clock_high_mhz = (double)bitstream->clock_high_mhz,
+        .clock_low_mhz = (double)bitstream->clock_low_mhz,
+    };
+
+    TEXT_COPY(description.interface_id, bitstream->interface_id);
+    TEXT_COPY(description.afu_id, bitstream->afu_id);
+    gbs_append_header(&description, out);
+    buffer_printf(out, MAGIC " %s %s %" PRId64 " ", bitstream->interface_id, bitstream->afu_id,
+                  bitstream->build);
+
+    size_t least = out->length + CRC_SIZE;
+
+    if (bitstream->file_size < (int64_t)least || bitstream->file_size > BITSTREAM_MAX_SIZE)
+        return error_set(err, "the size must be from %zu bytes to 1 GiB", least);
+
+    size_t filler_size = (size_t)bitstream->file_size - least;
+    AUTO_FREE uint8_t *filler = xmalloc(filler_size + 1);
+
+    /* A prime period shows up bytes that were shifted or dropped. */
+    for (size_t i = 0; i < filler_size; i++)
+        filler[i] = (uint8_t)(i % 251);
+    buffer_append_text(out, crc_of(filler, filler_size).text);
+    buffer_append(out, filler, filler_size);
+    return 0;
+}

@@ -1,0 +1,168 @@
+#include "port.h"
+
+#include "driver.h"
+
+#include <kubefpga/base/text.h>
+
+#include <errno.h>
+#include <unistd.h>
+
+/* Every read from a PCIe device that has stopped answering gives all ones. */
+#define DEAD_ID "ffffffffffffffffffffffffffffffff"
+
+const char *fpga_error_source_name(enum fpga_error_source source)
+{
+    static const char *const names[FPGA_ERROR_SOURCES] = {
+        [FPGA_ERRORS_PORT] = "port",         [FPGA_ERRORS_FME] = "fme",
+        [FPGA_ERRORS_PCIE0] = "pcie0",       [FPGA_ERRORS_PCIE1] = "pcie1",
+        [FPGA_ERRORS_NONFATAL] = "nonfatal", [FPGA_ERRORS_CATFATAL] = "catfatal",
+    };
+
+    return names[source];
+}
+
+char *port_reset_advice(const struct fpga_port *port)
+{
+    const char *pci_driver = driver_for(port->driver)->pci_driver;
+
+    if (!pci_driver)
+        return xasprintf("reset the emulated port by writing an AFU ID to %s/afu_id", port->name);
+    return xasprintf("reset the card by writing %s to unbind and then to bind in "
+                     "/sys/bus/pci/drivers/%s, or power-cycle the node",
+                     port->fme.pci_address[0] ? port->fme.pci_address : port->pci_address,
+                     pci_driver);
+}
+
+static int accept_id(const struct fpga_port *port, const char *what, const char *text, char *id,
+                     struct error *err)
+{
+    if (bitstream_id_parse(text, id, err) < 0)
+        return error_wrap(err, "the %s is unreadable", what);
+    if (text_equal(id, DEAD_ID)) {
+        AUTO_FREE char *advice = port_reset_advice(port);
+
+        return error_set_code(err, ENODEV, "the %s reads as all f, so the card does not answer; %s",
+                              what, advice);
+    }
+    return 0;
+}
+
+int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
+                          struct error *err)
+{
+    struct attribute value;
+
+    afu_id[0] = '\0';
+    if (access(port->class_path, F_OK) < 0 || access(port->sysfs_path, F_OK) < 0)
+        return error_set_code(err, ENODEV, "the port is gone from sysfs");
+    if (driver_for(port->driver)->read_afu_id(port, &value) == 0)
+        return accept_id(port, "AFU ID", value.text, afu_id, err);
+    if (errno == EBUSY)
+        return error_set_code(err, EBUSY,
+                              "the port is being loaded, or was disabled by a failed "
+                              "load");
+    if (errno == ENOENT)
+        return error_set_code(err, ENOENT,
+                              "the port has no AFU ID: the card's image gives it no "
+                              "afu_id file");
+    return error_set_errno(err, "the AFU ID is unreadable");
+}
+
+int port_read_interface_id(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
+                           struct error *err)
+{
+    interface_id[0] = '\0';
+    if (!port->fme.name[0])
+        return error_set(err, "the port has no FME (management engine) on this machine, so its "
+                              "interface ID is unknown and it cannot be loaded");
+
+    const char *pattern = driver_for(port->driver)->layout->interface_id_pattern;
+    AUTO_GLOB glob_t files = sysfs_glob(port->fme.sysfs_path, pattern);
+
+    error_set(err,
+              "%s shows no interface ID: the card's image or its driver lacks partial "
+              "reconfiguration",
+              port->fme.name);
+    /* DFL has a file for each port, and they all say the same. */
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        AUTO_FREE char *directory = sysfs_parent(files.gl_pathv[i]);
+        struct attribute value;
+
+        if (sysfs_read(directory, basename(files.gl_pathv[i]), &value) == 0)
+            return accept_id(port, "interface ID", value.text, interface_id, err);
+        error_set_errno(err, "the interface ID is unreadable");
+    }
+    return -1;
+}
+
+/* The manager's state stays at "write error" or the like until the card's next load. */
+static bool last_load_failed(const struct fpga_port *port)
+{
+    const char *pattern = driver_for(port->driver)->layout->manager_pattern;
+
+    if (!pattern || !port->fme.name[0])
+        return false;
+
+    AUTO_GLOB glob_t managers = sysfs_glob(port->fme.sysfs_path, pattern);
+    struct attribute state;
+
+    return managers.gl_pathc > 0 && sysfs_read(managers.gl_pathv[0], "state", &state) == 0 &&
+           text_ends_with(state.text, "error");
+}
+
+static int read_ids(struct fpga_port *port, struct error *why)
+{
+    struct error afu_problem = { 0 };
+    int afu_result = fpga_port_read_afu_id(port, port->afu_id, &afu_problem);
+
+    port->busy = afu_result < 0 && afu_problem.code == EBUSY;
+    if (port_read_interface_id(port, port->interface_id, why) < 0)
+        return -1;
+    if (port->number < 0)
+        return error_set(why, "the port's number is unreadable: see %s/id", port->name);
+    if (port->busy && last_load_failed(port)) {
+        AUTO_FREE char *advice = port_reset_advice(port);
+
+        return error_set(why, "a failed load left the port disabled; %s", advice);
+    }
+    *why = afu_problem;
+    return port->busy ? 0 : afu_result;
+}
+
+static struct fpga_register read_register(const char *directory, const char *name)
+{
+    uint64_t bits = 0;
+
+    if (sysfs_read_bits(directory, name, &bits) < 0)
+        return (struct fpga_register){ 0 };
+    return (struct fpga_register){ .known = true, .bits = bits };
+}
+
+void port_read_state(struct fpga_port *port)
+{
+    struct error why = { 0 };
+
+    port->healthy = read_ids(port, &why) == 0;
+    TEXT_COPY(port->reason, why.text);
+    port->throttled = read_register(port->sysfs_path, "power_state").bits != 0;
+    port->errors[FPGA_ERRORS_PORT] = read_register(port->sysfs_path, "errors/errors");
+}
+
+void port_read_card_state(struct fpga_port *port, bool card_is_loading)
+{
+    const struct layout *layout = driver_for(port->driver)->layout;
+    const char *fme = port->fme.sysfs_path;
+
+    if (!port->fme.name[0])
+        return;
+    layout->read_sensors(fme, port);
+
+    /* The kernel locks the FME for a whole load, and reading its errors would wait for that. */
+    if (card_is_loading)
+        return;
+    port->errors[FPGA_ERRORS_FME] = read_register(fme, layout->fme_errors);
+    port->errors[FPGA_ERRORS_PCIE0] = read_register(fme, "errors/pcie0_errors");
+    port->errors[FPGA_ERRORS_PCIE1] = read_register(fme, "errors/pcie1_errors");
+    port->errors[FPGA_ERRORS_NONFATAL] = read_register(fme, "errors/nonfatal_errors");
+    port->errors[FPGA_ERRORS_CATFATAL] = read_register(fme, "errors/catfatal_errors");
+}

@@ -1,0 +1,241 @@
+/*
+ * Both drivers link a container for each PCI function from a folder of sys/class:
+ *
+ *     <PCI function>/<class>/<container>/{<FME>, <port>...}
+ *
+ * A container may hold neither. A virtual function's holds a port alone.
+ */
+#include <kubefpga/fpga/scan.h>
+
+#include "driver.h"
+#include "emulated.h"
+#include "port.h"
+
+#include <kubefpga/base/text.h>
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+struct container {
+    const char *root;
+    const char *class_path;
+    const char *path;
+    const char *function_path;
+    enum fpga_driver driver;
+};
+
+static bool set_node_path(char node_path[FPGA_PATH_SIZE], const char *root, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/dev/%s", root, name);
+
+    return text_copy(node_path, FPGA_PATH_SIZE, path);
+}
+
+/* Leaves `fme` as it is where the PCI function has none. */
+static bool find_fme(const struct container *container, const char *function_path,
+                     struct fpga_fme *fme)
+{
+    const struct layout *layout = driver_for(container->driver)->layout;
+    AUTO_FREE char *pattern = xasprintf("%s/*/%s", layout->class_name, layout->fme_pattern);
+    AUTO_GLOB glob_t found = sysfs_glob(function_path, pattern);
+
+    if (found.gl_pathc == 0)
+        return false;
+    fme->driver = container->driver;
+    TEXT_COPY(fme->pci_address, basename(function_path));
+    TEXT_COPY(fme->name, basename(found.gl_pathv[0]));
+    TEXT_COPY(fme->sysfs_path, found.gl_pathv[0]);
+    set_node_path(fme->node_path, container->root, fme->name);
+    return true;
+}
+
+static void find_physical_fme(const struct container *container, struct fpga_fme *fme)
+{
+    AUTO_FREE char *link = xasprintf("%s/physfn", container->function_path);
+    AUTO_FREE char *physical_function = realpath(link, NULL);
+
+    if (physical_function)
+        find_fme(container, physical_function, fme);
+}
+
+/* -1 where there is no such number. */
+static int read_index(const char *directory, const char *name)
+{
+    int64_t number = 0;
+
+    if (sysfs_read_integer(directory, name, &number) < 0 || number < 0 || number > INT_MAX)
+        return -1;
+    return (int)number;
+}
+
+static struct fpga_port describe_port(const struct container *container, const char *path,
+                                      const struct fpga_fme *fme)
+{
+    struct fpga_port port = {
+        .driver = container->driver,
+        .number = read_index(path, "id"),
+        .numa_node = read_index(container->function_path, "numa_node"),
+        .fme = *fme,
+    };
+
+    TEXT_COPY(port.pci_address, basename(container->function_path));
+    TEXT_COPY(port.name, basename(path));
+
+    /* Without its number a port gets an ID that no other port can have. */
+    AUTO_FREE char *id = port.number >= 0 ? xasprintf("%s-%d", port.pci_address, port.number)
+                                          : xasprintf("%s-%s", port.pci_address, port.name);
+
+    TEXT_COPY(port.id, id);
+    if (TEXT_COPY(port.sysfs_path, path) && TEXT_COPY(port.class_path, container->class_path) &&
+        set_node_path(port.node_path, container->root, port.name))
+        port_read_state(&port);
+    else
+        TEXT_COPY(port.reason, "the port's path is too long; use a shorter root");
+    return port;
+}
+
+static void add_container(const struct container *container, struct fpga_scan *scan)
+{
+    const struct layout *layout = driver_for(container->driver)->layout;
+    AUTO_GLOB glob_t ports = sysfs_glob(container->path, layout->port_pattern);
+    struct fpga_fme fme = { 0 };
+
+    if (find_fme(container, container->function_path, &fme)) {
+        scan->fmes = xreallocarray(scan->fmes, scan->fme_count + 1, sizeof fme);
+        scan->fmes[scan->fme_count++] = fme;
+    } else {
+        find_physical_fme(container, &fme);
+    }
+    for (size_t i = 0; i < ports.gl_pathc; i++) {
+        scan->ports = xreallocarray(scan->ports, scan->port_count + 1, sizeof *scan->ports);
+        scan->ports[scan->port_count++] = describe_port(container, ports.gl_pathv[i], &fme);
+    }
+}
+
+static void follow_class_link(const char *root, const char *link, enum fpga_driver driver,
+                              struct fpga_scan *scan)
+{
+    /* The resolved path holds the PCI address, so it cannot come to mean another card. */
+    AUTO_FREE char *path = realpath(link, NULL);
+
+    if (!path)
+        return;
+
+    AUTO_FREE char *class_folder = sysfs_parent(path);
+    AUTO_FREE char *function_path = sysfs_parent(class_folder);
+    bool emulated = driver == FPGA_DRIVER_DFL && sysfs_exists(path, EMULATED_CONTROLS);
+    struct container container = {
+        .root = root,
+        .class_path = link,
+        .path = path,
+        .function_path = function_path,
+        .driver = emulated ? FPGA_DRIVER_EMULATED : driver,
+    };
+
+    add_container(&container, scan);
+}
+
+static int scan_class(const char *root, enum fpga_driver driver, struct fpga_scan *scan,
+                      struct error *err)
+{
+    const char *class_name = driver_for(driver)->layout->class_name;
+    AUTO_FREE char *class_path = xasprintf("%s/sys/class/%s", root, class_name);
+    DIR *class = opendir(class_path);
+
+    if (!class)
+        return errno == ENOENT ? 0 : error_set_errno(err, "list %s", class_path);
+    for (const struct dirent *entry = readdir(class); entry; entry = readdir(class)) {
+        AUTO_FREE char *link = xasprintf("%s/%s", class_path, entry->d_name);
+
+        if (entry->d_name[0] != '.')
+            follow_class_link(root, link, driver, scan);
+    }
+    closedir(class);
+    return 0;
+}
+
+static int compare_ports(const void *left, const void *right)
+{
+    const struct fpga_port *a = left;
+    const struct fpga_port *b = right;
+    int order = strcmp(a->pci_address, b->pci_address);
+
+    return order != 0 ? order
+                      : strverscmp(a->id + strlen(a->pci_address), b->id + strlen(b->pci_address));
+}
+
+static int compare_fmes(const void *left, const void *right)
+{
+    const struct fpga_fme *a = left;
+    const struct fpga_fme *b = right;
+
+    return strcmp(a->pci_address, b->pci_address);
+}
+
+static bool card_is_loading(const struct fpga_scan *scan, const struct fpga_fme *fme)
+{
+    for (size_t i = 0; i < scan->port_count; i++) {
+        const struct fpga_port *port = &scan->ports[i];
+
+        if (port->busy && port->healthy && text_equal(port->fme.pci_address, fme->pci_address))
+            return true;
+    }
+    return false;
+}
+
+int fpga_scan(const char *root, struct fpga_scan *scan, struct error *err)
+{
+    AUTO_FREE char *prefix = xstrdup(root);
+
+    while (text_ends_with(prefix, "/"))
+        prefix[strlen(prefix) - 1] = '\0';
+    fpga_scan_release(scan);
+    if (scan_class(prefix, FPGA_DRIVER_DFL, scan, err) < 0 ||
+        scan_class(prefix, FPGA_DRIVER_INTEL_FPGA, scan, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < scan->port_count; i++)
+        port_read_card_state(&scan->ports[i], card_is_loading(scan, &scan->ports[i].fme));
+    if (scan->ports)
+        qsort(scan->ports, scan->port_count, sizeof *scan->ports, compare_ports);
+    if (scan->fmes)
+        qsort(scan->fmes, scan->fme_count, sizeof *scan->fmes, compare_fmes);
+    return 0;
+}
+
+void fpga_scan_release(struct fpga_scan *scan)
+{
+    free(scan->ports);
+    free(scan->fmes);
+    *scan = (struct fpga_scan){ 0 };
+}
+
+/* A path may be a link to the node, such as those in /dev/char. */
+static bool names_device(const char *given, const char *kernel_name)
+{
+    AUTO_FREE char *resolved = strchr(given, '/') ? realpath(given, NULL) : NULL;
+
+    return text_equal(basename(resolved ? resolved : given), kernel_name);
+}
+
+const struct fpga_port *fpga_scan_find_port(const struct fpga_scan *scan, const char *name)
+{
+    for (size_t i = 0; i < scan->port_count; i++) {
+        if (strcasecmp(scan->ports[i].id, name) == 0 || names_device(name, scan->ports[i].name))
+            return &scan->ports[i];
+    }
+    return NULL;
+}
+
+const struct fpga_fme *fpga_scan_find_fme(const struct fpga_scan *scan, const char *name)
+{
+    for (size_t i = 0; i < scan->fme_count; i++) {
+        const struct fpga_fme *fme = &scan->fmes[i];
+
+        if (strcasecmp(fme->pci_address, name) == 0 || names_device(name, fme->name))
+            return fme;
+    }
+    return NULL;
+}
