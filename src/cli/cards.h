@@ -1,0 +1,32 @@
+/* What the verbs for cards and bitstreams share with fpga_tool. */
+#pragma once
+
+#include <kubefpga/bitstream/store.h>
+#include <kubefpga/fpga/program.h>
+
+/* Rows for a flag table. */
+#define CARDS_ROOT_FLAG(destination)                                                               \
+    {                                                                                              \
+        .name = "root", .value_name = "DIR", .text = (destination),                                \
+        .help = "the folder that holds sys and dev"                                                \
+    }
+#define CARDS_STORE_FLAG(destination)                                                              \
+    {                                                                                              \
+        .name = "store", .value_name = "DIR", .text = (destination),                               \
+        .help = "the folder of bitstreams"                                                         \
+    }
+
+/* As fpga_scan(), but a root that does not exist is a mistake, not a machine without cards. */
+int cards_scan(const char *root, struct fpga_scan *scan, struct error *err);
+
+/* Borrowed from the scan. Returns NULL, and lists the ports that there are, where none matches. */
+const struct fpga_port *cards_find_port(const struct fpga_scan *scan, const char *name,
+                                        struct error *err);
+
+/* Holds the port and loads it, or on a dry run only checks. Warns of user clocks. */
+int cards_program(const struct fpga_port *port, const struct bitstream *bitstream, bool dry_run,
+                  struct error *err);
+
+/* Returns a store_outcome, or -1. */
+int cards_install(const char *store, const struct bitstream *bitstream, bool force, bool dry_run,
+                  struct error *err);

@@ -1,0 +1,57 @@
+#include "cards.h"
+#include "flags.h"
+
+#include <stdio.h>
+
+static int program(const char *root, const char *device, const char *file, bool dry_run,
+                   struct error *err)
+{
+    AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open(file, err);
+    AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
+
+    if (!bitstream || cards_scan(root, &scan, err) < 0)
+        return -1;
+
+    const struct fpga_port *port = cards_find_port(&scan, device, err);
+
+    if (!port || cards_program(port, bitstream, dry_run, err) < 0)
+        return -1;
+    printf("%s%s %s AFU %s\n", port->id, port->driver == FPGA_DRIVER_EMULATED ? " (emulated)" : "",
+           dry_run ? "could load" : "now holds", bitstream->afu_id);
+    return 0;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    const char *root = "/";
+    const char *device = NULL;
+    bool dry_run = false;
+    const struct flag flags[] = {
+        { .name = "device",
+          .letter = 'd',
+          .value_name = "ID",
+          .text = &device,
+          .required = true,
+          .help = "the port's ID, kernel name or device node" },
+        { .name = "dry-run", .enabled = &dry_run, .help = "check, but do not open the port" },
+        CARDS_ROOT_FLAG(&root),
+        { 0 },
+    };
+    struct operands files = { .least = 1, .most = 1 };
+    struct error err = { 0 };
+    int status = flags_parse(verb, argc, argv, flags, &files);
+
+    if (status != FLAGS_PARSED)
+        return status;
+    return program(root, device, files.values[0], dry_run, &err) < 0 ? verb_fail(&err) : EXIT_OK;
+}
+
+static const struct verb program_verb = {
+    .name = "program",
+    .group = VERB_GROUP_CARDS,
+    .summary = "Load a GBS or AOCX file into a port that no process has open",
+    .operands = "FILE",
+    .example = "--device 0000:05:00.0-0 nlb3.gbs",
+    .run = run,
+};
+VERB_REGISTER(program_verb);

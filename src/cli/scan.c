@@ -1,0 +1,169 @@
+#include "cards.h"
+#include "output.h"
+
+#include <kubefpga/base/buffer.h>
+#include <kubefpga/fpga/scan.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct output_column columns[] = {
+    { "ID", false },    { "DRIVER", false }, { "INTERFACE", false }, { "AFU", false },
+    { "STATE", false }, { "NAME", true },    { "CARD", true },       { "NUMA", true },
+    { "TEMP", true },   { "POWER", true },   { "ERRORS", true },     { 0 },
+};
+
+static json_t *reading_to_json(struct fpga_reading reading)
+{
+    return reading.known ? json_real(reading.value) : json_null();
+}
+
+/* As text, since JSON's numbers do not hold 64 bits. */
+static json_t *errors_to_json(const struct fpga_port *port)
+{
+    json_t *errors = json_object();
+
+    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
+        if (port->errors[source].bits)
+            json_object_set_new(errors, fpga_error_source_name(source),
+                                json_sprintf("0x%" PRIx64, port->errors[source].bits));
+    }
+    return errors;
+}
+
+static json_t *port_to_json(const struct fpga_port *port)
+{
+    json_t *object = json_object();
+
+    json_object_set_new(object, "id", json_string_lossy(port->id));
+    json_object_set_new(object, "pciAddress", json_string_lossy(port->pci_address));
+    json_object_set_new(object, "port",
+                        port->number < 0 ? json_null() : json_integer(port->number));
+    json_object_set_new(object, "card", json_string_lossy(port->fme.pci_address));
+    json_object_set_new(object, "driver", json_string(fpga_driver_name(port->driver)));
+    json_object_set_new(object, "name", json_string_lossy(port->name));
+    json_object_set_new(object, "devicePath", json_string_lossy(port->node_path));
+    json_object_set_new(object, "fmeDevicePath", json_string_lossy(port->fme.node_path));
+    json_object_set_new(object, "sysfsPath", json_string_lossy(port->sysfs_path));
+    json_object_set_new(object, "interfaceId", json_string(port->interface_id));
+    json_object_set_new(object, "afuId", json_string(port->afu_id));
+    json_object_set_new(object, "healthy", json_boolean(port->healthy));
+    json_object_set_new(object, "busy", json_boolean(port->busy));
+    json_object_set_new(object, "reason", json_string_lossy(port->reason));
+    json_object_set_new(object, "numaNode", json_integer(port->numa_node));
+    json_object_set_new(object, "temperatureCelsius", reading_to_json(port->celsius));
+    json_object_set_new(object, "powerWatts", reading_to_json(port->watts));
+    json_object_set_new(object, "throttled", json_boolean(port->throttled));
+    json_object_set_new(object, "errors", errors_to_json(port));
+    return object;
+}
+
+static void print_data(const struct fpga_scan *scan, enum output_format format)
+{
+    json_auto_t *list = json_array();
+
+    for (size_t i = 0; i < scan->port_count; i++)
+        json_array_append_new(list, port_to_json(&scan->ports[i]));
+    output_print(list, format);
+}
+
+static void add_state_cell(struct output_table *table, const struct fpga_port *port)
+{
+    if (!port->healthy) {
+        output_table_cell(table, "Unhealthy");
+        output_table_colour(table, OUTPUT_RED);
+    } else if (port->busy || port->throttled) {
+        output_table_cell(table, "%s", port->busy ? "Busy" : "Throttled");
+        output_table_colour(table, OUTPUT_YELLOW);
+    } else {
+        output_table_cell(table, "Healthy");
+    }
+}
+
+static void add_reading_cell(struct output_table *table, struct fpga_reading reading,
+                             const char *unit)
+{
+    if (reading.known)
+        output_table_cell(table, "%g%s", reading.value, unit);
+    else
+        output_table_cell(table, "%s", "");
+}
+
+static void add_errors_cell(struct output_table *table, const struct fpga_port *port)
+{
+    AUTO_BUFFER struct buffer list = { 0 };
+
+    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
+        if (port->errors[source].bits)
+            buffer_printf(&list, "%s%s=0x%" PRIx64, list.length ? "," : "",
+                          fpga_error_source_name(source), port->errors[source].bits);
+    }
+    output_table_cell(table, "%s", buffer_text(&list));
+}
+
+static void print_table(const struct fpga_scan *scan, enum output_format format)
+{
+    AUTO(output_table_free) struct output_table *table = output_table_new(columns, format);
+
+    for (size_t i = 0; i < scan->port_count; i++) {
+        const struct fpga_port *port = &scan->ports[i];
+
+        output_table_cell(table, "%s", port->id);
+        output_table_cell(table, "%s", fpga_driver_name(port->driver));
+        output_table_cell(table, "%s", port->interface_id);
+        output_table_cell(table, "%s", port->afu_id);
+        add_state_cell(table, port);
+        output_table_cell(table, "%s", port->name);
+        output_table_cell(table, "%s", port->fme.pci_address);
+        add_reading_cell(table, (struct fpga_reading){ port->numa_node >= 0, port->numa_node }, "");
+        add_reading_cell(table, port->celsius, "C");
+        add_reading_cell(table, port->watts, "W");
+        add_errors_cell(table, port);
+    }
+    output_table_print(table);
+    fflush(stdout);
+    for (size_t i = 0; i < scan->port_count; i++) {
+        if (scan->ports[i].reason[0])
+            fprintf(stderr, "%s: %s\n", scan->ports[i].id, scan->ports[i].reason);
+    }
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    const char *root = "/";
+    const char *output = NULL;
+    const struct flag flags[] = {
+        CARDS_ROOT_FLAG(&root),
+        OUTPUT_FLAG(&output, "json, yaml or wide"),
+        { 0 },
+    };
+    AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
+    enum output_format format = OUTPUT_TEXT;
+    struct error err = { 0 };
+    int status = flags_parse(verb, argc, argv, flags, NULL);
+
+    if (status == FLAGS_PARSED)
+        status =
+            output_parse_format(verb, output, OUTPUT_TEXT | OUTPUT_WIDE | OUTPUT_DATA, &format);
+    if (status != FLAGS_PARSED)
+        return status;
+    if (cards_scan(root, &scan, &err) < 0)
+        return verb_fail(&err);
+
+    if (format & OUTPUT_DATA)
+        print_data(&scan, format);
+    else if (scan.port_count > 0)
+        print_table(&scan, format);
+    else
+        fputs("No FPGA ports found. If there is a card, load its driver (dfl-pci).\n", stderr);
+    return EXIT_OK;
+}
+
+static const struct verb scan_verb = {
+    .name = "scan",
+    .group = VERB_GROUP_CARDS,
+    .summary = "List this machine's FPGA ports, from sysfs alone",
+    .example = "-o wide",
+    .run = run,
+};
+VERB_REGISTER(scan_verb);

@@ -1,0 +1,147 @@
+"""Emulated cards and their bitstreams, and every way in which a test steers them."""
+
+import contextlib
+import fcntl
+import json
+import os
+from pathlib import Path
+
+from support import binary
+
+INTERFACE = "69528db6eb31577a8c3668f9faa081f6"
+OTHER_INTERFACE = "bfac4d851ee856fe8c95865ce1bbaa2d"
+NLB0 = "d8424dc4a4a3c413f89e433683f9040b"
+NLB3 = "f7df405cbd7acf7222f144b0b93acd18"
+BLANK = "0" * 32
+DEAD = "f" * 32
+
+# The status bits of a failed load.
+OPERATION, CRC, INCOMPATIBLE, PROTOCOL, OVERFLOW, TIMEOUT, SECURE_LOAD = (1 << n for n in range(7))
+
+
+def _flags(options):
+    """load_time="1s" becomes --load-time 1s."""
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+
+def _write(path, text):
+    """Replaces the file whole, since a scan may read it at any moment."""
+    temporary = path.with_name(path.name + ".new")
+    temporary.write_text(f"{text}\n")
+    temporary.replace(path)
+
+
+def scan(root):
+    return json.loads(binary.run("scan", "--root", root, "-o", "json").stdout)
+
+
+def make_bitstream(path, afu_id, interface_id=INTERFACE, **options):
+    """Options: size, build, clock_high, clock_low."""
+    options.update(interface_id=interface_id, afu_id=afu_id, out=path)
+    binary.run("emulate", "bitstream", *_flags(options))
+    return Path(path)
+
+
+def store_bitstream(store, afu_id, interface_id=INTERFACE, **options):
+    """Makes or replaces the function's file in a store, and returns its path."""
+    folder = Path(store) / interface_id
+    folder.mkdir(parents=True, exist_ok=True)
+    return make_bitstream(folder / f"{afu_id}.gbs", afu_id, interface_id, **options)
+
+
+def damage(path):
+    """Leaves a file that passes every check before a load, and then fails the card's CRC."""
+    path.write_bytes(path.read_bytes()[:-1])
+
+
+class Port:
+    def __init__(self, row):
+        self.id = row["id"]
+        self.name = row["name"]
+        self.path = Path(row["sysfsPath"])
+
+    @property
+    def afu_id(self):
+        """As a container reads it: empty while the port is being loaded or disabled."""
+        return (self.path / "afu_id").read_text().strip()
+
+    def reset(self, afu_id=BLANK):
+        """Revives a disabled or dead port; or stands for a load by another program."""
+        _write(self.path / "afu_id", afu_id)
+
+    def die(self):
+        self.reset(DEAD)
+
+    def set_errors(self, bits):
+        _write(self.path / "errors/errors", hex(bits))
+
+    def set_throttled(self, throttled=True):
+        _write(self.path / "power_state", hex(int(throttled)))
+
+    @contextlib.contextmanager
+    def opened(self):
+        """As a process that has the port open. A container does this with `flock -s lock`."""
+        with open(self.path / "lock") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            yield
+
+
+class Card:
+    """A card that is under `root` already, by its PCI address."""
+
+    def __init__(self, root, pci_address):
+        self.pci_address = pci_address
+        self.ports = [Port(row) for row in scan(root) if row["card"] == pci_address]
+        self.port = self.ports[0]
+        self.region = self.port.path.parent
+        self.fme = next(self.region.glob("dfl-fme.*"))
+        self._link = Path(root) / "sys/class/fpga_region" / self.region.name
+        self._link_target = os.readlink(self._link)
+
+    def set_load_time(self, seconds):
+        _write(self.region / "emulated/load_time_ms", round(seconds * 1000))
+
+    def fail_next(self, errno="EIO", status=0):
+        """EIO and ETIMEDOUT leave the port disabled until Port.reset(); others leave it alone."""
+        _write(self.region / "emulated/fail_next", f"{errno} {status:#x}")
+
+    def fail_always(self, errno="EIO", status=0):
+        _write(self.region / "emulated/fail_always", f"{errno} {status:#x}")
+
+    def stop_failing(self):
+        for name in ("fail_next", "fail_always"):
+            _write(self.region / "emulated" / name, "")
+
+    def set_temperature(self, celsius):
+        _write(self.fme / "hwmon/hwmon0/temp1_input", round(celsius * 1e3))
+
+    def set_power(self, watts):
+        _write(self.fme / "hwmon/hwmon1/power1_input", round(watts * 1e6))
+
+    def set_errors(self, source, bits):
+        """The source is fme, pcie0, pcie1, nonfatal or catfatal."""
+        _write(self.fme / f"errors/{source}_errors", hex(bits))
+
+    def vanish(self):
+        self._link.unlink()
+
+    def come_back(self):
+        self._link.symlink_to(self._link_target)
+
+    @property
+    def loads(self):
+        """Every load that has begun, as texts under time, port, afu, build and result."""
+        lines = (self.region / "emulated/loads").read_text().splitlines()
+        return [dict(field.split("=") for field in f"time={line}".split()) for line in lines]
+
+
+def add_card(root, interface_id=INTERFACE, load_time="0", **options):
+    """Options: afu_id, index, ports, pci_path, numa_node."""
+    options.update(root=root, interface_id=interface_id, load_time=load_time)
+    first_id = binary.run("emulate", "card", *_flags(options)).stdout.split()[0]
+    return Card(root, first_id.rpartition("-")[0])
+
+
+def find_cards(root):
+    """The cards that something else has made under `root`, in order of PCI address."""
+    return [Card(root, address) for address in sorted({row["card"] for row in scan(root)})]
