@@ -1,0 +1,48 @@
+/* Keeps a catalog filled with the cluster's mappings. Needs list and watch on both kinds. */
+#pragma once
+
+#include <kubefpga/kube/client.h>
+#include <kubefpga/mapping/catalog.h>
+#include <kubefpga/mapping/demand.h>
+
+/* Indexed by enum mapping_kind. */
+extern const struct kube_resource mapping_resources[2];
+
+/* Called on a thread of the watch once the catalog shows a change in that namespace. */
+typedef void mapping_watch_listener(const char *namespace, void *context);
+
+struct mapping_watch;
+
+/* The client and the catalog must outlive the watch. `changed` may be NULL. Never fails. */
+struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
+                                          mapping_watch_listener *changed, void *context);
+
+/* Answers every open recheck, and frees. Every other function is thread-safe. */
+void mapping_watch_stop(struct mapping_watch *watch);
+DEFINE_CLEANUP(struct mapping_watch *, mapping_watch_stop)
+
+/* 0 once the catalog has both kinds; else -1 and the reason. */
+int mapping_watch_ready(struct mapping_watch *watch, struct error *why_not);
+
+/*
+ * Takes over the reference to `view`, and must not block. `conclusive` is false where the demand
+ * still does not resolve and the API server could not be asked.
+ */
+typedef void mapping_watch_answer(struct catalog_view *view, bool conclusive, void *context);
+
+/*
+ * For a demand that the catalog denies with RESOLVE_UNMAPPED, perhaps because the watch is behind.
+ * Answers exactly once, on any thread (this one included) and within six seconds, with the view
+ * to decide by: the catalog's as soon as the demand resolves in it, or else one read from the API
+ * server after this call. The demand must live until then.
+ *
+ * Rechecks of one namespace share their reads, at most ten a second, and wait their turn. What is
+ * read never enters the catalog, so it cannot undo anything that the watch has seen.
+ */
+void mapping_watch_recheck(struct mapping_watch *watch, const char *namespace,
+                           const struct pod_demand *demand, mapping_watch_answer *answer,
+                           void *context);
+
+/* The same, for a thread that can wait. The caller releases the view. */
+struct catalog_view *mapping_watch_recheck_wait(struct mapping_watch *watch, const char *namespace,
+                                                const struct pod_demand *demand, bool *conclusive);
