@@ -1,0 +1,357 @@
+/* Lists and watches by the rules of client-go's reflector. */
+#include <kubefpga/kube/informer.h>
+
+#include "cache.h"
+#include "collection.h"
+#include "random.h"
+
+#include <kubefpga/base/clock.h>
+#include <kubefpga/base/log.h>
+#include <kubefpga/base/metrics.h>
+#include <kubefpga/base/text.h>
+
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+
+enum {
+    FIRST_BACKOFF_MS = 800,
+    MAX_BACKOFF_MS = 30000,
+    BACKOFF_RESET_MS = 120000,
+    LIST_TIMEOUT_MS = 70000, /* the server gives up after a minute */
+    MIN_WATCH_SECONDS = 300,
+    SHORT_WATCH_MS = 1000,
+    /* The server sends a bookmark every minute, so a watch that is silent for longer is suspect. */
+    DEFAULT_IDLE_SECONDS = 70,
+    REPEAT_WARNING_MS = 600000,
+};
+
+enum next_step {
+    STEP_WATCH,
+    STEP_WATCH_LATER,
+    STEP_LIST_LATER,
+    STEP_LIST,
+};
+
+struct kube_informer {
+    struct kube_client *client;
+    struct kube_informer_options options;
+    struct cache cache;
+    struct stop *stop;
+    struct stop *synced;
+    pthread_t thread;
+    _Atomic int64_t heard_ms;
+
+    pthread_mutex_t failure_lock;
+    struct error failure; /* the latest, until a watch is accepted again */
+
+    /* The thread's own: */
+    char *version;
+    int64_t idle_ms;
+    int64_t backoff_ms;
+    int64_t backoff_ended_ms;
+    int64_t warned_ms;
+    size_t events_in_watch;
+};
+
+static struct metric cache_age = {
+    .name = "kubefpga_cache_age_seconds",
+    .help = "Time since the API server last confirmed a cache. Below 75 while all is well.",
+    .type = METRIC_GAUGE,
+    .labels = { "resource" },
+};
+
+static struct metric cache_objects = {
+    .name = "kubefpga_cache_objects",
+    .help = "Objects in a cache.",
+    .type = METRIC_GAUGE,
+    .labels = { "resource" },
+};
+
+static const char *plural(const struct kube_informer *informer)
+{
+    return informer->options.target.resource->plural;
+}
+
+static void collect_metrics(void *context)
+{
+    struct kube_informer *informer = context;
+    int64_t age_ms = clock_monotonic_ms() - informer->heard_ms;
+
+    series_set(METRIC_SERIES(&cache_age, plural(informer)), (double)age_ms / 1000);
+    series_set(METRIC_SERIES(&cache_objects, plural(informer)),
+               (double)cache_count(&informer->cache));
+}
+
+/* Warns when the kind of trouble changes, and otherwise only now and then. */
+static void note_failure(struct kube_informer *informer, const struct error *err)
+{
+    int64_t now = clock_monotonic_ms();
+
+    if (stop_triggered(informer->stop))
+        return;
+    LOCK_SCOPE(&informer->failure_lock);
+    bool is_news = !informer->failure.text[0] || informer->failure.code != err->code ||
+                   now - informer->warned_ms >= REPEAT_WARNING_MS;
+    informer->failure = *err;
+    if (is_news) {
+        informer->warned_ms = now;
+        log_warning("cannot follow the API server; retrying", LOG_ERROR(err));
+    } else {
+        log_debug("still cannot follow the API server", LOG_ERROR(err));
+    }
+}
+
+static void on_watch_accepted(void *context)
+{
+    struct kube_informer *informer = context;
+
+    informer->heard_ms = clock_monotonic_ms();
+    LOCK_SCOPE(&informer->failure_lock);
+    if (informer->failure.text[0])
+        log_info("following the API server again", LOG_TEXT("resource", plural(informer)));
+    informer->failure = (struct error){ 0 };
+}
+
+static void advance_version(struct kube_informer *informer, const char *version)
+{
+    free(informer->version);
+    informer->version = xstrdup(version);
+    informer->heard_ms = clock_monotonic_ms();
+}
+
+static int on_listed(json_t *object, void *context, struct error *err)
+{
+    struct kube_informer *informer = context;
+
+    (void)err;
+    cache_list_add(&informer->cache, object);
+    return 0;
+}
+
+static int list_once(struct kube_informer *informer, const char *version, bool unpaged,
+                     struct error *err)
+{
+    struct kube_limits limits = { LIST_TIMEOUT_MS, informer->stop };
+    struct list_request request = { &informer->options.target, version, unpaged, on_listed,
+                                    informer };
+    AUTO_FREE char *listed = kube_list_from(informer->client, &request, &limits, err);
+
+    if (!listed) {
+        cache_list_discard(&informer->cache);
+        return -1;
+    }
+    advance_version(informer, listed);
+    cache_list_commit(&informer->cache);
+    return 0;
+}
+
+static enum next_step list(struct kube_informer *informer)
+{
+    struct error err = { 0 };
+    /* Asking for pages of a past version would bypass the server's own cache. */
+    bool is_first = text_equal(informer->version, "0");
+    int result = list_once(informer, informer->version, !is_first, &err);
+
+    /* The version or a page's continuation has expired, or the version is too new for the server.
+     */
+    if (result < 0 && (err.code == KUBE_GONE || err.code == KUBE_TIMEOUT))
+        result = list_once(informer, NULL, true, &err);
+    if (result < 0) {
+        note_failure(informer, &err);
+        return STEP_LIST_LATER;
+    }
+    log_debug("listed", LOG_TEXT("resource", plural(informer)),
+              LOG_NUMBER("objects", cache_count(&informer->cache)));
+    stop_trigger(informer->synced);
+    return STEP_WATCH;
+}
+
+static int on_event(json_t *event, void *context, struct error *err)
+{
+    struct kube_informer *informer = context;
+    const char *type = JSON_TEXT_AT(event, "type");
+    json_t *object = JSON_AT(event, "object");
+    const char *version = JSON_TEXT_AT(object, "metadata", "resourceVersion");
+
+    if (text_equal(type, "ERROR"))
+        return error_set_code(err, (int)json_integer_value(JSON_AT(object, "code")), "%s",
+                              JSON_TEXT_AT(object, "message"));
+    if (!version[0])
+        return error_set(err, "an event has no resourceVersion");
+
+    advance_version(informer, version);
+    informer->events_in_watch++;
+    if (text_equal(type, "ADDED") || text_equal(type, "MODIFIED"))
+        cache_put(&informer->cache, object);
+    else if (text_equal(type, "DELETED"))
+        cache_remove(&informer->cache, object);
+    return 0;
+}
+
+static enum next_step watch(struct kube_informer *informer)
+{
+    struct watch_request request = {
+        .target = &informer->options.target,
+        .version = informer->version,
+        .timeout_seconds = MIN_WATCH_SECONDS + (int)random_up_to(MIN_WATCH_SECONDS),
+        .idle_ms = informer->idle_ms,
+        .stop = informer->stop,
+        .on_accepted = on_watch_accepted,
+        .visit = on_event,
+        .context = informer,
+    };
+    struct error err = { 0 };
+    int64_t started = clock_monotonic_ms();
+
+    informer->events_in_watch = 0;
+    struct transport_result result = kube_watch(informer->client, &request, &err);
+    bool was_futile =
+        informer->events_in_watch == 0 && clock_monotonic_ms() - started < SHORT_WATCH_MS;
+
+    /* It was closed, cut or silent. Only a new one can tell whether anything is wrong. */
+    if (result.accepted && result.outcome != TRANSPORT_ABANDONED)
+        return was_futile ? STEP_LIST_LATER : STEP_WATCH;
+    if (err.code == KUBE_GONE) {
+        log_debug("watch expired", LOG_ERROR(&err));
+        return STEP_LIST_LATER;
+    }
+    note_failure(informer, &err);
+    if (result.outcome == TRANSPORT_UNREACHABLE || result.outcome == TRANSPORT_TIMED_OUT ||
+        err.code == KUBE_TOO_MANY_REQUESTS)
+        return STEP_WATCH_LATER;
+    return STEP_LIST_LATER;
+}
+
+static void back_off(struct kube_informer *informer)
+{
+    if (!informer->backoff_ms ||
+        clock_monotonic_ms() - informer->backoff_ended_ms >= BACKOFF_RESET_MS)
+        informer->backoff_ms = FIRST_BACKOFF_MS;
+    else
+        informer->backoff_ms = MIN(informer->backoff_ms * 2, MAX_BACKOFF_MS);
+    stop_wait(informer->stop, informer->backoff_ms + random_up_to(informer->backoff_ms));
+    informer->backoff_ended_ms = clock_monotonic_ms();
+}
+
+static void *run(void *context)
+{
+    struct kube_informer *informer = context;
+    enum next_step step = STEP_LIST;
+
+    while (!stop_triggered(informer->stop)) {
+        if (step == STEP_LIST) {
+            step = list(informer);
+        } else if (step == STEP_WATCH) {
+            step = watch(informer);
+        } else {
+            back_off(informer);
+            step = step == STEP_WATCH_LATER ? STEP_WATCH : STEP_LIST;
+        }
+    }
+    return NULL;
+}
+
+static int64_t watch_idle_ms(void)
+{
+    const char *setting = getenv("KUBEFPGA_WATCH_IDLE_SECONDS");
+    char *end = NULL;
+
+    if (!setting)
+        return DEFAULT_IDLE_SECONDS * 1000LL;
+    long seconds = strtol(setting, &end, 10);
+    if (*end || seconds < 1 || seconds > MIN_WATCH_SECONDS) {
+        log_warning("ignoring KUBEFPGA_WATCH_IDLE_SECONDS, which is not from 1 to 300",
+                    LOG_TEXT("value", setting));
+        seconds = DEFAULT_IDLE_SECONDS;
+    }
+    return seconds * 1000LL;
+}
+
+static char *copy_optional(const char *text)
+{
+    return text ? xstrdup(text) : NULL;
+}
+
+struct kube_informer *kube_informer_start(struct kube_client *client,
+                                          const struct kube_informer_options *options)
+{
+    struct kube_informer *informer = xcalloc(1, sizeof *informer);
+
+    informer->client = client;
+    informer->options = *options;
+    informer->options.target = (struct kube_target){
+        .resource = options->target.resource,
+        .namespace = copy_optional(options->target.namespace),
+        .label_selector = copy_optional(options->target.label_selector),
+        .field_selector = copy_optional(options->target.field_selector),
+        .metadata_only = options->target.metadata_only,
+    };
+    cache_init(&informer->cache, &informer->options);
+    pthread_mutex_init(&informer->failure_lock, NULL);
+    informer->stop = stop_new();
+    informer->synced = stop_new();
+    informer->idle_ms = watch_idle_ms();
+    advance_version(informer, "0");
+    metrics_add_collector(collect_metrics, informer);
+    informer->thread = xthread_start(plural(informer), run, informer);
+    return informer;
+}
+
+void kube_informer_stop(struct kube_informer *informer)
+{
+    if (!informer)
+        return;
+    stop_trigger(informer->stop);
+    pthread_join(informer->thread, NULL);
+    metrics_remove_collector(collect_metrics, informer);
+    cache_release(&informer->cache);
+    pthread_mutex_destroy(&informer->failure_lock);
+    stop_free(informer->stop);
+    stop_free(informer->synced);
+    free((char *)informer->options.target.namespace);
+    free((char *)informer->options.target.label_selector);
+    free((char *)informer->options.target.field_selector);
+    free(informer->version);
+    free(informer);
+}
+
+int kube_informer_ready(struct kube_informer *informer, struct error *why_not)
+{
+    if (stop_triggered(informer->synced))
+        return 0;
+    LOCK_SCOPE(&informer->failure_lock);
+    if (!informer->failure.text[0])
+        return error_set(why_not, "waiting for the list of %s", plural(informer));
+    *why_not = informer->failure;
+    if (why_not->code == KUBE_NOT_FOUND)
+        return error_wrap(why_not, "the CRD for %s is not installed", plural(informer));
+    return -1;
+}
+
+int kube_informer_wait(struct kube_informer *informer, const struct stop *stop, int64_t timeout_ms,
+                       struct error *why_not)
+{
+    int64_t deadline = timeout_ms < 0 ? INT64_MAX : clock_monotonic_ms() + timeout_ms;
+    struct pollfd events[] = {
+        { .fd = stop_fd(informer->synced), .events = POLLIN },
+        { .fd = stop ? stop_fd(stop) : -1, .events = POLLIN },
+    };
+    int64_t left;
+
+    while ((left = deadline - clock_monotonic_ms()) > 0) {
+        if (poll(events, ARRAY_SIZE(events), (int)MIN(left, INT_MAX)) > 0)
+            break;
+    }
+    return kube_informer_ready(informer, why_not);
+}
+
+struct kube_cached *kube_informer_get(struct kube_informer *informer, const char *key)
+{
+    return cache_get(&informer->cache, key);
+}
+
+void kube_informer_each(struct kube_informer *informer, kube_item_visitor *visit, void *context)
+{
+    cache_each(&informer->cache, visit, context);
+}

@@ -1,0 +1,44 @@
+/* Cuts the API server's answers into objects as their bytes arrive, in bounded memory. Pure. */
+#pragma once
+
+#include <kubefpga/base/buffer.h>
+#include <kubefpga/kube/client.h>
+
+enum {
+    /* etcd stores at most 1.5 MiB, which JSON's escapes can make six times as long. */
+    KUBE_MAX_OBJECT_BYTES = 16 << 20,
+};
+
+/* Parses one JSON object. The caller owns the result, which is NULL on failure. */
+json_t *kube_parse_object(const char *bytes, size_t length, struct error *err);
+
+/* Set `visit` and `context`, and leave the rest zero. */
+struct list_stream {
+    kube_object_visitor *visit;
+    void *context;
+    struct buffer envelope; /* the list without its items */
+    struct buffer item;
+    size_t depth;
+    bool in_items;
+    bool in_string;
+    bool escaped;
+};
+
+/* Visits the items that these bytes complete. One that cannot be parsed is logged and skipped. */
+int list_stream_feed(struct list_stream *stream, const char *bytes, size_t length,
+                     struct error *err);
+
+/* Returns the list with no items, which the caller owns, or NULL if it is not a whole list. */
+json_t *list_stream_finish(const struct list_stream *stream, struct error *err);
+void list_stream_release(struct list_stream *stream);
+
+/* A watch has one object a line. Set `visit` and `context`, and leave the rest zero. */
+struct line_stream {
+    kube_object_visitor *visit;
+    void *context;
+    struct buffer line;
+};
+
+int line_stream_feed(struct line_stream *stream, const char *bytes, size_t length,
+                     struct error *err);
+void line_stream_release(struct line_stream *stream);
