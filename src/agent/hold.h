@@ -1,0 +1,40 @@
+/*
+ * Whether a pod holds a port. Kubelet has no call that gives a device back, so this is inferred.
+ * A port is held from Allocate until its pod has ended and kubelet no longer lists it. Pure.
+ */
+#pragma once
+
+#include <kubefpga/kubelet/assignments.h>
+
+enum pod_state {
+    POD_UNKNOWN, /* the API server has not told us */
+    POD_LIVE,
+    POD_ENDED, /* terminal or gone */
+};
+
+/* What is not known is "". */
+struct owner {
+    char namespace[64];
+    char pod[254];
+    char uid[40];
+};
+
+struct hold {
+    bool held;
+    struct owner owner;
+    int64_t allocated_ms; /* of an Allocate whose pod is not yet known; else 0 */
+};
+
+struct hold_evidence {
+    int64_t now_ms;
+    bool list_answered;
+    const struct kubelet_assignment *listed;       /* or NULL */
+    const struct kubelet_assignment *checkpointed; /* or NULL */
+    enum pod_state checkpointed_state;
+    enum pod_state owner_state;
+    /* No checkpoint could be read, and a pod is waiting on an init container, which no list shows. */
+    bool may_hide_init_container;
+};
+
+struct hold hold_after_allocate(struct hold hold, int64_t now_ms);
+struct hold hold_update(struct hold hold, const struct hold_evidence *evidence);

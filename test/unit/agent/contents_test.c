@@ -1,0 +1,72 @@
+#include "agent/contents.h"
+
+#include <kubefpga/base/memory.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+#define AOCX_HASH "40007c0623210742000ebc58df6f5343e668b03a"
+#define LOADED_FOR_RED { .build = { "aa", "build-1" }, .afu_id = "aa", .tenant = "red" }
+#define LOADED_AOCX { .build = { AOCX_HASH, "build-1" }, .afu_id = "cc" }
+
+static const struct contents_case {
+    const char *name;
+    struct contents contents;
+    struct load_question question;
+    enum load_reason expected;
+} cases[] = {
+    { "a preprogrammed card is believed",
+      { .untrusted = false },
+      { "aa", { "aa", "build-1" }, "red", true },
+      LOAD_NOT_NEEDED },
+    { "another function", LOADED_FOR_RED, { "aa", { "bb", "" }, "red", true }, LOAD_OTHER_FUNCTION },
+    { "the same build", LOADED_FOR_RED, { "aa", { "aa", "build-1" }, "red", true }, LOAD_NOT_NEEDED },
+    { "a file that has gone", LOADED_FOR_RED, { "aa", { "aa", "" }, "red", true }, LOAD_NOT_NEEDED },
+    { "a new build", LOADED_FOR_RED, { "aa", { "aa", "build-2" }, "red", true }, LOAD_REBUILT },
+    { "another namespace",
+      LOADED_FOR_RED,
+      { "aa", { "aa", "build-1" }, "blue", true },
+      LOAD_OTHER_NAMESPACE },
+    { "another namespace, where teams trust each other",
+      LOADED_FOR_RED,
+      { "aa", { "aa", "build-1" }, "blue", false },
+      LOAD_NOT_NEEDED },
+    { "someone else has loaded the card",
+      LOADED_FOR_RED,
+      { "bb", { "aa", "build-1" }, "red", true },
+      LOAD_OTHER_FUNCTION },
+    { "an AFU ID that a pod may have forged",
+      { .untrusted = true },
+      { "aa", { "aa", "build-1" }, "red", false },
+      LOAD_UNTRUSTED },
+    { "an AOCX that we loaded",
+      LOADED_AOCX,
+      { "cc", { AOCX_HASH, "build-1" }, "red", true },
+      LOAD_NOT_NEEDED },
+    { "an AOCX with no record",
+      { .untrusted = false },
+      { "cc", { AOCX_HASH, "build-1" }, "red", true },
+      LOAD_OTHER_FUNCTION },
+    { "a GBS that shares its AFU ID with the loaded AOCX",
+      LOADED_AOCX,
+      { "cc", { "cc", "build-2" }, "red", true },
+      LOAD_OTHER_FUNCTION },
+};
+
+static void check_case(void **state)
+{
+    const struct contents_case *test = *state;
+
+    assert_int_equal(contents_load_reason(&test->contents, &test->question), test->expected);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[ARRAY_SIZE(cases)];
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+        tests[i] = (struct CMUnitTest){ cases[i].name, check_case, NULL, NULL, (void *)&cases[i] };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
