@@ -111,19 +111,22 @@ spec:
                   type: integer
                   format: int64
                 bitstream:
-                  description: The build that the port holds, where the agent knows it.
+                  description: The build that the agent loaded, while the port holds it.
                   type: object
                   properties:
                     storeId:
                       description: The AFU ID of a GBS file, or the hash of an AOCX.
                       type: string
                     payloadSha256: {type: string}
-                rejectedBitstream:
-                  description: The build that made this card fail.
+                failedBitstream:
+                  description: >-
+                    The build whose load failed. No card is given it again if it is the likely
+                    cause, or has failed on two ports, unless some port holds it.
                   type: object
                   properties:
                     storeId: {type: string}
                     payloadSha256: {type: string}
+                    likelyCause: {type: boolean}
                 holder:
                   description: >-
                     Present while kubelet has given the port to a pod, with what is known of it.

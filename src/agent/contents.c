@@ -2,7 +2,7 @@
 
 #include <kubefpga/base/text.h>
 
-const struct build *contents_build(const struct contents *contents, const char *afu_id)
+static const struct build *believed_build(const struct contents *contents, const char *afu_id)
 {
     bool believed =
         !contents->untrusted && contents->build.store_id[0] && text_equal(contents->afu_id, afu_id);
@@ -10,10 +10,15 @@ const struct build *contents_build(const struct contents *contents, const char *
     return believed ? &contents->build : NULL;
 }
 
+const struct build *contents_loaded_build(const struct contents *contents, const char *afu_id)
+{
+    return contents->assumed ? NULL : believed_build(contents, afu_id);
+}
+
 enum load_reason contents_load_reason(const struct contents *contents,
                                       const struct load_question *question)
 {
-    const struct build *held = contents_build(contents, question->afu_id);
+    const struct build *held = believed_build(contents, question->afu_id);
     const struct build *wanted = &question->wanted;
 
     /* With no record, sysfs can vouch for a GBS but not for an AOCX, whose ID is a hash. */

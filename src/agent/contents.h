@@ -14,6 +14,7 @@ struct contents {
     char afu_id[33];        /* as read then; another one now means that someone else has loaded */
     char file_identity[96]; /* of the file that the digest was taken from */
     char tenant[64];        /* the namespace that has used the port since it was loaded */
+    bool assumed;           /* we found the AFU ID there, and took the store's build for it */
     bool untrusted;         /* a load was cut short, or a pod has had the whole card */
 };
 
@@ -26,8 +27,8 @@ enum load_reason {
 };
 
 struct load_question {
-    const char *afu_id;   /* that the port shows now */
-    struct build wanted;  /* without a digest where the store has no usable file */
+    const char *afu_id;  /* that the port shows now */
+    struct build wanted; /* without a digest where the store has no usable file */
     const char *namespace;
     bool reload_between_namespaces;
 };
@@ -35,8 +36,8 @@ struct load_question {
 enum load_reason contents_load_reason(const struct contents *contents,
                                       const struct load_question *question);
 
-/* The build that the port holds, as far as the record can be believed; else NULL. */
-const struct build *contents_build(const struct contents *contents, const char *afu_id);
+/* The build that we loaded, if the port still holds it; else NULL. */
+const struct build *contents_loaded_build(const struct contents *contents, const char *afu_id);
 
 /* Completes "loaded because ...". */
 const char *load_reason_text(enum load_reason reason);

@@ -45,14 +45,22 @@ static const struct field {
     FIELD("afuId", FIELD_TEXT, contents.afu_id),
     FIELD("fileIdentity", FIELD_TEXT, contents.file_identity),
     FIELD("tenant", FIELD_TEXT, contents.tenant),
+    FIELD("assumed", FIELD_FLAG, contents.assumed),
     FIELD("untrusted", FIELD_FLAG, contents.untrusted),
     FIELD("fault", FIELD_TEXT, fault.message),
-    FIELD("rejectedStoreId", FIELD_TEXT, fault.rejected.store_id),
-    FIELD("rejectedPayloadSha256", FIELD_TEXT, fault.rejected.payload_sha256),
+    FIELD("faultStoreId", FIELD_TEXT, fault.build.store_id),
+    FIELD("faultPayloadSha256", FIELD_TEXT, fault.build.payload_sha256),
+    FIELD("faultBlamesFile", FIELD_FLAG, fault.blames_file),
     FIELD("portWentDown", FIELD_FLAG, fault.port_went_down),
     FIELD("objectUid", FIELD_TEXT, object_uid),
     FIELD("programCount", FIELD_NUMBER, program_count),
 };
+
+bool claim_equal(const struct claim *a, const struct claim *b)
+{
+    return text_equal(a->owner.uid, b->owner.uid) && text_equal(a->container, b->container) &&
+           text_equal(a->devices, b->devices);
+}
 
 json_t *record_to_json(const struct port_record *record)
 {

@@ -27,8 +27,9 @@ struct grant {
 /* A failed load. There is none while the message is "". */
 struct fault {
     char message[1024];
-    struct build rejected; /* the likely cause, where that is the file */
-    bool port_went_down;   /* if so, its coming back means that the card was reset */
+    struct build build;
+    bool blames_file;
+    bool port_went_down; /* if so, its coming back means that the card was reset */
 };
 
 struct port_record {
@@ -43,6 +44,9 @@ struct port_record {
     char object_uid[40]; /* of its FpgaDevice */
     int64_t program_count;
 };
+
+/* Whether both are of one container and its devices, whenever they were made. */
+bool claim_equal(const struct claim *a, const struct claim *b);
 
 json_t *record_to_json(const struct port_record *record);
 

@@ -24,9 +24,9 @@ static void print_default(const struct flag *flag)
         printf(" (default %s)", *flag->text);
     if (flag->enabled && *flag->enabled)
         printf(" (default true)");
-    if (flag->number && *flag->number)
+    if (flag->number && *flag->number > 0)
         printf(" (default %" PRId64 ")", *flag->number);
-    if (flag->duration_ms && *flag->duration_ms) {
+    if (flag->duration_ms && *flag->duration_ms > 0) {
         size_t unit = 0;
 
         while (*flag->duration_ms % duration_units[unit].ms != 0)

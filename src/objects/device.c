@@ -9,6 +9,8 @@ enum {
     NAME_HASH_BYTES = 4,
 };
 
+const struct kube_resource kube_fpga_devices = { DEVICE_API_VERSION, "fpgadevices" };
+
 #define FIELD(member, ...)                                                                         \
     {                                                                                              \
         offsetof(struct device, member),                                                           \
@@ -42,8 +44,8 @@ static const struct {
     FIELD(mode, "status", "mode"),
     FIELD(bitstream.store_id, "status", "bitstream", "storeId"),
     FIELD(bitstream.payload_sha256, "status", "bitstream", "payloadSha256"),
-    FIELD(rejected_bitstream.store_id, "status", "rejectedBitstream", "storeId"),
-    FIELD(rejected_bitstream.payload_sha256, "status", "rejectedBitstream", "payloadSha256"),
+    FIELD(failed_bitstream.store_id, "status", "failedBitstream", "storeId"),
+    FIELD(failed_bitstream.payload_sha256, "status", "failedBitstream", "payloadSha256"),
     FIELD(claim.namespace, "status", "claim", "namespace"),
     FIELD(claim.pod, "status", "claim", "pod"),
     FIELD(claim.uid, "status", "claim", "uid"),
@@ -74,6 +76,8 @@ struct device *device_from_json(const json_t *object)
             *field = json_is_string(value) ? xstrdup(json_string_value(value)) : empty;
     }
     device->healthy = json_is_true(JSON_AT(object, "status", "healthy"));
+    device->failure_blames_file =
+        json_is_true(JSON_AT(object, "status", "failedBitstream", "likelyCause"));
     device->program_count = json_integer_value(JSON_AT(object, "status", "programCount"));
     return device;
 }
@@ -122,6 +126,11 @@ bool device_refuses(const struct device *device, const char *uid, const char *co
     return uid[0] && text_equal(device->refusal.uid, uid) &&
            text_equal(device->refusal.container, container) &&
            text_equal(device->refusal.claimed_at, claimed_at);
+}
+
+unsigned device_failure_weight(bool blames_file)
+{
+    return blames_file ? DEVICE_REJECTION_WEIGHT : 1;
 }
 
 char *device_list_from_json(const json_t *array)

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <kubefpga/base/json.h>
+#include <kubefpga/kube/client.h>
 
 #define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
-#define DEVICES_PATH "/apis/" DEVICE_API_VERSION "/fpgadevices"
+
+extern const struct kube_resource kube_fpga_devices;
 
 enum {
     DEVICE_MAX_PER_CLAIM = 64
@@ -49,7 +51,8 @@ struct device {
     bool healthy;
     int64_t program_count;
     struct device_build bitstream;
-    struct device_build rejected_bitstream;
+    struct device_build failed_bitstream;
+    bool failure_blames_file;
     struct {
         const char *namespace;
         const char *pod;
@@ -70,6 +73,15 @@ char *device_object_name(const char *node, const char *id);
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
 bool device_refuses(const struct device *device, const char *uid, const char *container,
                     const char *claimed_at);
+
+/*
+ * A bad file must not take out one card after another, nor a bad card a good file. So a build is
+ * rejected once its failures weigh this much, unless a port holds it.
+ */
+enum {
+    DEVICE_REJECTION_WEIGHT = 2
+};
+unsigned device_failure_weight(bool blames_file);
 
 /* Lists of IDs or digests, which hold no commas, are kept joined by them. */
 char *device_list_from_json(const json_t *array);

@@ -1,0 +1,15 @@
+/* The controller: answers agents' claims, and labels nodes. */
+#pragma once
+
+#include <kubefpga/kube/client.h>
+
+struct controller_options {
+    bool leader_elect;
+    const char *lease_namespace;
+    int64_t lease_duration_ms;
+    const char *health_listen;
+};
+
+/* Runs until stopped. Losing the Lease is a failure: the process must exit. */
+int controller_run(const struct controller_options *options, struct kube_client *client,
+                   struct stop *stop, struct error *err);

@@ -1,0 +1,84 @@
+#include "gauges.h"
+
+#include "state.h"
+
+#include <kubefpga/base/metrics.h>
+
+static struct metric info = {
+    .name = "kubefpga_device_info",
+    .help = "Always 1; the labels describe the port.",
+    .type = METRIC_GAUGE,
+    .labels = { "device", "driver", "interface_id", "afu_id" },
+};
+static struct metric healthy = {
+    .name = "kubefpga_device_healthy",
+    .help = "Whether the port works.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric held = {
+    .name = "kubefpga_device_held",
+    .help = "Whether a pod holds the port.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric temperature = {
+    .name = "kubefpga_device_temperature_celsius",
+    .help = "The temperature of the port's FPGA, where the card reports it.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric power = {
+    .name = "kubefpga_device_power_watts",
+    .help = "The power that the port's FPGA draws, where the card reports it.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric throttled = {
+    .name = "kubefpga_device_throttled",
+    .help = "Whether the port is slowed down for heat or power.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric errors = {
+    .name = "kubefpga_device_errors",
+    .help = "How many bits are set in each of the card's error registers.",
+    .type = METRIC_GAUGE,
+    .labels = { "device", "register" },
+};
+
+static void collect_readings(const struct fpga_port *seen)
+{
+    const char *driver = fpga_driver_name(seen->driver);
+
+    series_set(METRIC_SERIES(&info, seen->id, driver, seen->interface_id, seen->afu_id), 1);
+    series_set(METRIC_SERIES(&throttled, seen->id), seen->throttled);
+    if (seen->celsius.known)
+        series_set(METRIC_SERIES(&temperature, seen->id), seen->celsius.value);
+    if (seen->watts.known)
+        series_set(METRIC_SERIES(&power, seen->id), seen->watts.value);
+    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
+        if (seen->errors[source].known)
+            series_set(METRIC_SERIES(&errors, seen->id, fpga_error_source_name(source)),
+                       __builtin_popcountll(seen->errors[source].bits));
+    }
+}
+
+void gauges_collect(void *context)
+{
+    static struct metric *const all[] = {
+        &info, &healthy, &held, &temperature, &power, &throttled, &errors,
+    };
+    struct agent *agent = context;
+
+    for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+        metric_reset(all[i]);
+
+    LOCK_SCOPE(&agent->lock);
+    for (const struct port *port = agent->ports; port; port = port->next) {
+        series_set(METRIC_SERIES(&healthy, port->seen.id), port_health(port).good);
+        series_set(METRIC_SERIES(&held, port->seen.id), port->record.hold.held);
+        if (port->present)
+            collect_readings(&port->seen);
+    }
+}

@@ -1,0 +1,13 @@
+/* Under which name kubelet is offered each port. Call all of these with the lock held. */
+#pragma once
+
+#include "kubelet_view.h"
+#include "state.h"
+
+/* Moves idle ports to the name that the node's mode and their function call for. */
+void offers_update(struct agent *agent, const struct kubelet_view *view);
+
+/* For a port that a pod held before the agent had any record: it keeps that pod's name for it. */
+void offers_adopt(const struct agent *agent, struct port *port, const char *resource);
+
+void offers_send(struct agent *agent);

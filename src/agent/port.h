@@ -1,0 +1,56 @@
+/* One port as the agent knows it, and what follows from that alone. */
+#pragma once
+
+#include "record.h"
+
+#include <kubefpga/fpga/scan.h>
+
+/* A condition of the FpgaDevice. It says nothing while the reason is NULL. */
+struct verdict {
+    bool good;
+    const char *reason; /* static, in CamelCase */
+    char message[1024];
+};
+
+/* Lives as long as the agent, even if its card goes. The agent's lock guards it. */
+struct port {
+    struct fpga_port seen; /* by the last scan that found it */
+    bool present;
+    char *object_name;
+    struct port_record record;
+
+    /* What was observed before this moment is out of date, and is not applied. */
+    int64_t touched_ns;
+    char refusal[1024]; /* of the current claim */
+    bool withheld;
+    struct verdict offered;
+
+    bool preparing; /* a thread is checking or loading it, without the lock */
+    struct verdict prepared;
+    int64_t status_written_ms;
+
+    struct port *next; /* in order of ID */
+};
+
+struct port *ports_find(struct port *ports, const char *id);
+
+/* Finds it, or else adds it as not present. */
+struct port *ports_ensure(struct port **ports, const char *node, const char *id);
+void ports_free(struct port *ports);
+
+bool port_shares_card(const struct port *port, const struct port *other);
+bool port_is_in_mode(const struct port *port, const char *mode);
+
+/* The port under whose ID kubelet knows this one: in regiondevel mode, its card's first. */
+const struct port *port_representative(const struct port *ports, const struct port *port);
+
+/* The name that the port would have in a mode. False if it lacks an ID for that. */
+bool port_resource_in_mode(const struct fpga_port *port, const char *mode, char *resource,
+                           size_t size);
+
+struct verdict port_health(const struct port *port);
+
+void port_clear_claim(struct port *port);
+
+PRINTF_LIKE(3, 4)
+struct verdict verdict_make(bool good, const char *reason, const char *format, ...);

@@ -1,0 +1,67 @@
+#include "daemon.h"
+
+#include <kubefpga/agent/agent.h>
+#include <kubefpga/bitstream/store.h>
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
+    struct agent_options options = {
+        .node_name = getenv("NODE_NAME"),
+        .mode = "af",
+        .root = "/",
+        .store = STORE_DEFAULT_DIRECTORY,
+        .device_plugin_directory = "/var/lib/kubelet/device-plugins",
+        .pod_resources_directory = "/var/lib/kubelet/pod-resources",
+        .state_directory = "/run/kubefpga-agent",
+        .reload_between_namespaces = true,
+    };
+    /* clang-format off */
+    const struct flag flags[] = {
+        { .name = "mode", .value_name = "MODE", .text = &options.mode,
+          .help = "af, region or regiondevel, unless the node's annotation says" },
+        { .name = "node-name", .value_name = "NAME", .text = &options.node_name, .required = true,
+          .help = "this node; else $NODE_NAME" },
+        { .name = "root", .value_name = "DIR", .text = &options.root,
+          .help = "where sys and dev are" },
+        { .name = "store", .value_name = "DIR", .text = &options.store,
+          .help = "where the bitstreams are" },
+        { .name = "device-plugin-dir", .value_name = "DIR", .text = &options.device_plugin_directory,
+          .help = "kubelet's folder for device plugins" },
+        { .name = "pod-resources-dir", .value_name = "DIR", .text = &options.pod_resources_directory,
+          .help = "kubelet's folder for the pod resources API" },
+        { .name = "state-dir", .value_name = "DIR", .text = &options.state_directory,
+          .help = "a folder that outlasts the agent" },
+        { .name = "reload-between-namespaces", .enabled = &options.reload_between_namespaces,
+          .help = "reload a port that passes to another namespace" },
+        DAEMON_FLAGS(&common),
+        { 0 },
+    };
+    /* clang-format on */
+    struct error err = { 0 };
+    int status = daemon_parse_flags(verb, argc, argv, flags, &common);
+
+    if (status != FLAGS_PARSED)
+        return status;
+    if (!agent_is_mode(options.mode))
+        return verb_usage_error(verb, "unknown mode \"%s\": use af, region or regiondevel",
+                                options.mode);
+    options.health_listen = common.health_listen;
+
+    AUTO(kube_config_free)
+    struct kube_config *config = kube_config_load(common.kubeconfig, NULL, &err);
+    AUTO(kube_client_free)
+    struct kube_client *client = config ? kube_client_new(config, "agent", &err) : NULL;
+    if (!client || agent_run(&options, client, stop_on_signals(), &err) < 0)
+        return daemon_fail(&err);
+    return EXIT_OK;
+}
+
+static const struct verb agent_verb = {
+    .name = "agent",
+    .group = VERB_GROUP_DAEMONS,
+    .summary = "Offer a node's FPGAs to kubelet, and load them for containers",
+    .example = "--node-name node1 --mode region",
+    .run = run,
+};
+VERB_REGISTER(agent_verb);

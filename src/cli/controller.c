@@ -1,0 +1,51 @@
+#include "daemon.h"
+
+#include <kubefpga/controller/controller.h>
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
+    struct controller_options options = { .lease_duration_ms = 15000 };
+    /* clang-format off */
+    const struct flag flags[] = {
+        { .name = "leader-elect", .enabled = &options.leader_elect,
+          .help = "work only while holding the Lease kubefpga-controller" },
+        { .name = "namespace", .value_name = "NS", .text = &options.lease_namespace,
+          .help = "where the Lease is; else the pod's or the context's" },
+        { .name = "lease-duration", .value_name = "DURATION",
+          .duration_ms = &options.lease_duration_ms,
+          .help = "how long a silent leader is waited for" },
+        DAEMON_FLAGS(&common),
+        { 0 },
+    };
+    /* clang-format on */
+    struct error err = { 0 };
+    int status = daemon_parse_flags(verb, argc, argv, flags, &common);
+
+    if (status != FLAGS_PARSED)
+        return status;
+    if (options.lease_duration_ms < 1000)
+        return verb_usage_error(verb, "--lease-duration must be at least 1s");
+    options.health_listen = common.health_listen;
+
+    AUTO(kube_config_free)
+    struct kube_config *config = kube_config_load(common.kubeconfig, NULL, &err);
+    if (!config)
+        return daemon_fail(&err);
+    if (!options.lease_namespace)
+        options.lease_namespace = config->default_namespace;
+
+    AUTO(kube_client_free) struct kube_client *client = kube_client_new(config, "controller", &err);
+    if (!client || controller_run(&options, client, stop_on_signals(), &err) < 0)
+        return daemon_fail(&err);
+    return EXIT_OK;
+}
+
+static const struct verb controller_verb = {
+    .name = "controller",
+    .group = VERB_GROUP_DAEMONS,
+    .summary = "Decide what each FPGA must hold",
+    .example = "--leader-elect --namespace kubefpga",
+    .run = run,
+};
+VERB_REGISTER(controller_verb);

@@ -1,0 +1,127 @@
+/* Every replica keeps its caches current, so that a new leader answers at once. */
+#include <kubefpga/controller/controller.h>
+
+#include "claimants.h"
+#include "fleet.h"
+#include "grants.h"
+#include "node_labels.h"
+
+#include <kubefpga/base/health.h>
+#include <kubefpga/base/log.h>
+#include <kubefpga/kube/lease.h>
+#include <kubefpga/objects/mapping_watch.h>
+
+#define LEASE_NAME "kubefpga-controller"
+
+enum {
+    GRANT_WORKERS = 8,
+    LABEL_WORKERS = 2,
+    REQUEST_TIMEOUT_MS = 10000,
+    SYNC_POLL_MS = 20,
+};
+
+static void on_node_devices_changed(const char *node, void *context)
+{
+    const struct controller *controller = context;
+
+    kube_queue_add(controller->grant_queue, node);
+    kube_queue_add(controller->label_queue, node);
+}
+
+static int check_ready(void *context, struct error *why_not)
+{
+    const struct controller *controller = context;
+
+    if (mapping_watch_ready(controller->mappings, why_not) < 0 ||
+        fleet_ready(controller->fleet, why_not) < 0 ||
+        kube_informer_ready(controller->pods, why_not) < 0)
+        return -1;
+    return kube_informer_ready(controller->nodes, why_not);
+}
+
+/* False if stopped first. A replica that cannot fill its caches must not take the Lease. */
+static bool await_caches(struct controller *controller, const struct stop *stop)
+{
+    struct error why_not = { 0 };
+
+    while (check_ready(controller, &why_not) < 0) {
+        if (stop_wait(stop, SYNC_POLL_MS))
+            return false;
+    }
+    return true;
+}
+
+static void work_until_stopped(struct controller *controller, const struct stop *stop)
+{
+    log_info("answering claims");
+    kube_queue_start(controller->grant_queue, GRANT_WORKERS, grants_reconcile, controller);
+    kube_queue_start(controller->label_queue, LABEL_WORKERS, node_labels_reconcile, controller);
+    stop_wait(stop, -1);
+    kube_queue_stop(controller->grant_queue);
+    kube_queue_stop(controller->label_queue);
+}
+
+static int work_while_leading(struct controller *controller,
+                              const struct controller_options *options, struct stop *stop,
+                              struct error *err)
+{
+    const struct kube_lease_options lease_options = {
+        .namespace = options->lease_namespace,
+        .name = LEASE_NAME,
+        .duration_ms = options->lease_duration_ms,
+        .on_loss = stop,
+    };
+    AUTO(kube_lease_stop)
+    struct kube_lease *lease = kube_lease_start(controller->client, &lease_options);
+
+    if (kube_lease_wait(lease, stop))
+        work_until_stopped(controller, stop);
+    return kube_lease_lost(lease) ? error_set(err, "lost the Lease " LEASE_NAME) : 0;
+}
+
+static int serve(struct controller *controller, const struct controller_options *options,
+                 struct stop *stop, struct error *err)
+{
+    AUTO(health_server_stop)
+    struct health_server *health =
+        health_server_start(options->health_listen, check_ready, controller, err);
+
+    if (!health)
+        return -1;
+    if (!await_caches(controller, stop))
+        return 0;
+    if (options->leader_elect)
+        return work_while_leading(controller, options, stop, err);
+    work_until_stopped(controller, stop);
+    return 0;
+}
+
+int controller_run(const struct controller_options *options, struct kube_client *client,
+                   struct stop *stop, struct error *err)
+{
+    struct controller controller = {
+        .client = client,
+        .limits = { REQUEST_TIMEOUT_MS, stop },
+        .catalog = catalog_new(),
+        .grant_queue = kube_queue_new("grants"),
+        .label_queue = kube_queue_new("node-labels"),
+    };
+
+    log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
+    grants_init();
+    controller.mappings = mapping_watch_start(client, controller.catalog, NULL, NULL);
+    controller.fleet = fleet_start(client, on_node_devices_changed, &controller);
+    controller.pods = claimants_watch(client);
+    controller.nodes = node_labels_watch(&controller);
+
+    int result = serve(&controller, options, stop, err);
+
+    kube_informer_stop(controller.nodes);
+    kube_informer_stop(controller.pods);
+    fleet_stop(controller.fleet);
+    mapping_watch_stop(controller.mappings);
+    kube_queue_free(controller.label_queue);
+    kube_queue_free(controller.grant_queue);
+    catalog_free(controller.catalog);
+    return result;
+}

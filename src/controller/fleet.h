@@ -1,0 +1,27 @@
+/* The cache of every FpgaDevice, by node. Thread-safe. */
+#pragma once
+
+#include <kubefpga/kube/informer.h>
+#include <kubefpga/objects/device.h>
+
+struct fleet;
+
+/* `changed` is told, on another thread, of each node whose devices need a look. */
+struct fleet *fleet_start(struct kube_client *client, void (*changed)(const char *node, void *),
+                          void *context);
+void fleet_stop(struct fleet *fleet);
+int fleet_ready(struct fleet *fleet, struct error *why_not);
+
+/* One node's devices, in order of name. */
+struct node_devices {
+    const struct device **items;
+    size_t count;
+    struct kube_cached **references; /* private */
+};
+
+struct node_devices fleet_node_devices(struct fleet *fleet, const char *node);
+void node_devices_release(struct node_devices *devices);
+#define AUTO_NODE_DEVICES __attribute__((cleanup(node_devices_release)))
+
+/* The digests of a function's rejected builds, joined by commas. The caller frees it. */
+char *fleet_rejected_digests(struct fleet *fleet, const char *interface_id, const char *store_id);

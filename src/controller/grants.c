@@ -1,0 +1,238 @@
+/*
+ * Every write names the version that it was decided on, and a container's devices are written in
+ * one order, up to the first failure. So whoever takes over after a crash or a conflict sees a
+ * prefix of the grants, keeps it, and gives the remaining functions to the remaining devices.
+ */
+#include "grants.h"
+
+#include "claimants.h"
+#include "fleet.h"
+
+#include <kubefpga/base/log.h>
+#include <kubefpga/base/metrics.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/objects/labels.h>
+
+static struct metric answers = {
+    .name = "kubefpga_claims_total",
+    .help = "Devices whose claim was answered, by result.",
+    .type = METRIC_COUNTER,
+    .labels = { "result" },
+};
+
+void grants_init(void)
+{
+    METRIC_SERIES(&answers, "granted");
+    METRIC_SERIES(&answers, "refused");
+}
+
+/* Takes over the three parts of the spec; NULL removes one. */
+static int write_spec(const struct controller *controller, const struct device *device,
+                      json_t *function, json_t *grant, json_t *refusal, struct error *err)
+{
+    const struct kube_target target = { &kube_fpga_devices, .name = device->name };
+    json_auto_t *patch = json_pack("{s:{s:s}, s:{s:o?, s:o?, s:o?}}", "metadata", "resourceVersion",
+                                   device->resource_version, "spec", "function", function, "grant",
+                                   grant, "refusal", refusal);
+    json_auto_t *written =
+        kube_merge_patch(controller->client, &target, patch, &controller->limits, err);
+
+    return written ? 0 : -1;
+}
+
+static json_t *describe_function(const char *interface_id, const struct function *function,
+                                 const char *rejected_digests)
+{
+    return json_pack("{s:s, s:s, s:s, s:o?}", "name", function->name, "interfaceId", interface_id,
+                     "afuId", function->afu_id, "rejectedDigests",
+                     rejected_digests[0] ? device_list_to_json(rejected_digests) : NULL);
+}
+
+static json_t *describe_claimant(const struct device *device)
+{
+    return json_pack("{s:s, s:s}", "uid", device->claim.uid, "container", device->claim.container);
+}
+
+static int grant(const struct controller *controller, const struct device *device,
+                 const struct function *function, struct error *err)
+{
+    json_t *wanted = NULL;
+
+    if (function) {
+        AUTO_FREE char *rejected =
+            fleet_rejected_digests(controller->fleet, device->interface_id, function->afu_id);
+
+        wanted = describe_function(device->interface_id, function, rejected);
+    }
+    if (write_spec(controller, device, wanted, describe_claimant(device), NULL, err) < 0)
+        return -1;
+    series_add(METRIC_SERIES(&answers, "granted"), 1);
+    log_info("granted claim", LOG_TEXT("device", device->name),
+             LOG_TEXT("namespace", device->claim.namespace), LOG_TEXT("pod", device->claim.pod),
+             LOG_TEXT("container", device->claim.container),
+             LOG_TEXT("function", function ? function->name : ""));
+    return 0;
+}
+
+static int refuse(const struct controller *controller, const struct device *device,
+                  const char *reason, struct error *err)
+{
+    json_t *refusal = describe_claimant(device);
+
+    json_object_set_new(refusal, "claimedAt", json_string(device->claim.claimed_at));
+    json_object_set_new(refusal, "reason", json_string_lossy(reason));
+    if (write_spec(controller, device, NULL, NULL, refusal, err) < 0)
+        return -1;
+    series_add(METRIC_SERIES(&answers, "refused"), 1);
+    log_warning("refused claim", LOG_TEXT("device", device->name),
+                LOG_TEXT("namespace", device->claim.namespace), LOG_TEXT("pod", device->claim.pod),
+                LOG_TEXT("container", device->claim.container), LOG_TEXT("reason", reason));
+    return 0;
+}
+
+/* In af mode the claim only shows who runs there; the agent does not wait for an answer. */
+static bool wants_answer(const struct device *device)
+{
+    return device->claim.uid[0] && !text_equal(device->mode, MODE_AF);
+}
+
+static bool is_granted(const struct device *device)
+{
+    return device_is_granted_to(device, device->claim.uid, device->claim.container);
+}
+
+static bool awaits_answer(const struct device *device)
+{
+    return wants_answer(device) && !is_granted(device) &&
+           !device_refuses(device, device->claim.uid, device->claim.container,
+                           device->claim.claimed_at);
+}
+
+static bool shares_claim(const struct device *a, const struct device *b)
+{
+    return text_equal(a->claim.uid, b->claim.uid) &&
+           text_equal(a->claim.container, b->claim.container) &&
+           text_equal(a->claim.devices, b->claim.devices);
+}
+
+/* The devices that one claim lists, and the decision on them. */
+struct decision {
+    const struct device *devices[DEVICE_MAX_PER_CLAIM];
+    const struct function *functions[DEVICE_MAX_PER_CLAIM];
+    size_t count;
+    bool refused;
+    struct error reason;
+};
+
+/* False until every device that the claim lists shows it. */
+static bool gather_listed(const struct node_devices *node, const struct device *claimed,
+                          struct decision *decision)
+{
+    for (size_t i = 0; i < node->count && decision->count < DEVICE_MAX_PER_CLAIM; i++) {
+        const struct device *device = node->items[i];
+
+        if (shares_claim(device, claimed) && device_list_has(claimed->claim.devices, device->id))
+            decision->devices[decision->count++] = device;
+    }
+    return decision->count > 0 && decision->count == device_list_count(claimed->claim.devices);
+}
+
+/* The further ports of a whole card carry the claim without being listed, and are not loaded. */
+static const struct function *function_for(const struct decision *decision,
+                                           const struct device *device)
+{
+    for (size_t i = 0; i < decision->count; i++) {
+        if (decision->devices[i] == device)
+            return decision->functions[i];
+    }
+    return NULL;
+}
+
+static int answer_claim(const struct controller *controller, const struct node_devices *node,
+                        const struct device *claimed, struct error *err)
+{
+    AUTO_CLAIMANT struct claimant claimant = { 0 };
+    struct decision decision = { 0 };
+
+    if (!gather_listed(node, claimed, &decision))
+        return 0;
+
+    enum claimant_outcome outcome =
+        claimant_judge(controller, claimed, &claimant, &decision.reason);
+    if (outcome == CLAIMANT_UNKNOWN) {
+        *err = decision.reason;
+        return -1;
+    }
+    decision.refused = outcome == CLAIMANT_REFUSED ||
+                       assignment_decide(decision.devices, decision.count, &claimant.allowance,
+                                         decision.functions, &decision.reason) < 0;
+
+    for (size_t i = 0; i < node->count; i++) {
+        const struct device *device = node->items[i];
+
+        if (!shares_claim(device, claimed) || !awaits_answer(device))
+            continue;
+        int result = decision.refused
+                         ? refuse(controller, device, decision.reason.text, err)
+                         : grant(controller, device, function_for(&decision, device), err);
+        if (result < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int refresh_rejections(const struct controller *controller, const struct device *device,
+                              struct error *err)
+{
+    const struct function function = { device->function.name, device->function.afu_id };
+    const char *interface_id = device->function.interface_id;
+    AUTO_FREE char *rejected =
+        fleet_rejected_digests(controller->fleet, interface_id, function.afu_id);
+
+    if (text_equal(rejected, device->function.rejected_digests))
+        return 0;
+    return write_spec(controller, device, describe_function(interface_id, &function, rejected),
+                      describe_claimant(device), NULL, err);
+}
+
+/* A claim is answered once, on all of its devices, when the first that waits is reached. */
+static bool is_first_waiting(const struct node_devices *node, size_t index)
+{
+    for (size_t i = 0; i < index; i++) {
+        if (shares_claim(node->items[i], node->items[index]) && awaits_answer(node->items[i]))
+            return false;
+    }
+    return awaits_answer(node->items[index]);
+}
+
+static int reconcile_device(const struct controller *controller, const struct node_devices *node,
+                            size_t index, struct error *err)
+{
+    const struct device *device = node->items[index];
+
+    if (is_first_waiting(node, index))
+        return answer_claim(controller, node, device, err);
+    if (!wants_answer(device) && (device->grant.uid[0] || device->refusal.uid[0]))
+        return write_spec(controller, device, NULL, NULL, NULL, err);
+    if (is_granted(device) && device->function.afu_id[0])
+        return refresh_rejections(controller, device, err);
+    return 0;
+}
+
+int grants_reconcile(const char *node, void *context, struct error *err)
+{
+    const struct controller *controller = context;
+    AUTO_NODE_DEVICES struct node_devices devices = fleet_node_devices(controller->fleet, node);
+    int result = 0;
+
+    /* One claim's trouble does not hold up the others. */
+    for (size_t i = 0; i < devices.count; i++) {
+        struct error failure = { 0 };
+
+        if (reconcile_device(controller, &devices, i, &failure) < 0) {
+            *err = failure;
+            result = -1;
+        }
+    }
+    return result;
+}
