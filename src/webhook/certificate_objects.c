@@ -1,0 +1,82 @@
+#include "certificate_objects.h"
+
+#include <kubefpga/base/text.h>
+
+/* Later releases must go on reading Secrets with these keys. */
+#define CERTIFICATE_KEY "ca.crt"
+#define PRIVATE_KEY "ca.key"
+
+/* Kubernetes holds bytes as base64. The caller frees the result, which is "" for none. */
+static char *decode(const json_t *value)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+
+    if (!text_base64_decode(json_text_or_empty(value), &bytes))
+        return xstrdup("");
+    return buffer_take(&bytes);
+}
+
+static json_t *encode(const char *text)
+{
+    AUTO_BUFFER struct buffer encoded = { 0 };
+
+    text_base64_encode(text, strlen(text), &encoded);
+    return json_string(buffer_text(&encoded));
+}
+
+bool ca_secret_is_filled(const json_t *secret)
+{
+    return JSON_TEXT_AT(secret, "data", CERTIFICATE_KEY)[0] ||
+           JSON_TEXT_AT(secret, "data", PRIVATE_KEY)[0];
+}
+
+struct pki_pair *ca_secret_read(const json_t *secret, struct error *err)
+{
+    AUTO_FREE char *certificate = decode(JSON_AT(secret, "data", CERTIFICATE_KEY));
+    AUTO_FREE char *key = decode(JSON_AT(secret, "data", PRIVATE_KEY));
+
+    return pki_authority_parse(certificate, key, err);
+}
+
+json_t *ca_secret_with(const json_t *secret, const char *name, const struct pki_pair *authority)
+{
+    json_t *result = secret ? json_deep_copy(secret)
+                            : json_pack("{s:{s:s, s:{s:s}}}", "metadata", "name", name, "labels",
+                                        "app.kubernetes.io/managed-by", "kubefpga");
+    json_auto_t *change = json_pack(
+        "{s:s, s:s, s:{s:o, s:o}}", "apiVersion", "v1", "kind", "Secret", "data", CERTIFICATE_KEY,
+        encode(authority->certificate), PRIVATE_KEY, encode(authority->key));
+
+    json_object_update_recursive(result, change);
+    return result;
+}
+
+bool ca_bundles_contain(const json_t *configuration, const struct pki_pair *authority)
+{
+    const json_t *webhooks = JSON_AT(configuration, "webhooks");
+
+    for (size_t i = 0; i < json_array_size(webhooks); i++) {
+        const json_t *client = JSON_AT(json_array_get(webhooks, i), "clientConfig");
+        AUTO_FREE char *bundle = decode(JSON_AT(client, "caBundle"));
+
+        if (!pki_bundle_contains(bundle, authority))
+            return false;
+    }
+    return true;
+}
+
+void ca_bundles_add(json_t *configuration, const struct pki_pair *authority, int64_t now)
+{
+    const json_t *webhooks = JSON_AT(configuration, "webhooks");
+
+    for (size_t i = 0; i < json_array_size(webhooks); i++) {
+        json_t *client = JSON_AT(json_array_get(webhooks, i), "clientConfig");
+        AUTO_FREE char *bundle = decode(JSON_AT(client, "caBundle"));
+
+        if (!pki_bundle_contains(bundle, authority)) {
+            AUTO_FREE char *extended = pki_bundle_add(bundle, authority, now);
+
+            json_object_set_new(client, "caBundle", encode(extended));
+        }
+    }
+}
