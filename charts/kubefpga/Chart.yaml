@@ -1,0 +1,8 @@
+apiVersion: v2
+name: kubefpga
+description: Lets pods ask for FPGA functions by name, and loads them before the pods start
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.32.0-0"
+keywords: [fpga, device-plugin, accelerator]

@@ -1,0 +1,67 @@
+{{/* What each component may do: in the whole cluster, and in the release's namespace. */}}
+
+{{- define "kubefpga.rules.webhook" -}}
+{{- $ownCA := eq .root.Values.webhook.tls.source "self" -}}
+ClusterRole:
+  - apiGroups: [fpga.intel.com]
+    resources: [acceleratorfunctions, fpgaregions]
+    verbs: [get, list, watch]
+{{- if $ownCA }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "kubefpga.componentName" . }}]
+    verbs: [list, watch, update]
+Role:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "kubefpga.tlsSecretName" .root }}]
+    verbs: [list, watch, update]
+  # RBAC cannot limit creation to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+{{- end }}
+{{- end }}
+
+{{- define "kubefpga.rules.controller" -}}
+ClusterRole:
+  - apiGroups: [fpga.intel.com]
+    resources: [acceleratorfunctions, fpgaregions]
+    verbs: [get, list, watch]
+  - apiGroups: [kubefpga.io]
+    resources: [fpgadevices]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+Role:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kubefpga-controller]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+{{- end }}
+
+{{- define "kubefpga.rules.agent" -}}
+ClusterRole:
+  - apiGroups: [kubefpga.io]
+    resources: [fpgadevices]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [kubefpga.io]
+    resources: [fpgadevices/status]
+    verbs: [update, patch]
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+{{- end }}

@@ -1,0 +1,205 @@
+nameOverride: ""
+fullnameOverride: ""
+
+global:
+  imagePullSecrets: []
+  # For each component that has none of its own.
+  priorityClassName: ""
+  # Added to every object.
+  commonLabels: {}
+  # debug, info, warning or error
+  logLevel: info
+  # text or json
+  logFormat: text
+  rbac:
+    create: true
+
+# What `make image` builds. Push it to your registry, or load it into each node.
+image:
+  repository: localhost/kubefpga
+  tag: dev
+  # sha256:...; it overrides the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+crds:
+  # Install and upgrade the CRDs. One that exists outside this release is left as it is.
+  enabled: true
+  # Keep the CRDs on uninstall. Deleting a CRD deletes every mapping of its kind.
+  keep: true
+
+webhook:
+  replicaCount: 2
+  # Private GKE clusters let the API server reach 10250 only. With hostNetwork, kubelet has that.
+  securePort: 9443
+  # Serves /healthz, /readyz and /metrics.
+  healthPort: 8081
+  # For clusters whose API server cannot reach pods. Needs a node for each replica.
+  hostNetwork: false
+  timeoutSeconds: 10
+  # How long a stopping replica goes on serving, while its Service stops sending to it.
+  shutdownDelay: 5s
+  mutatingWebhookConfiguration:
+    namespaceSelector: {}
+    annotations: {}
+  tls:
+    # self: the webhook makes and renews its own CA and certificate.
+    # certManager: cert-manager issues the certificate and injects the CA.
+    # secret: you provide secretName and caBundle.
+    source: self
+    # A kubernetes.io/tls Secret for the name <fullname>-webhook.<namespace>.svc.
+    secretName: ""
+    # The PEM certificate of its CA. Leave it empty if another tool injects it.
+    caBundle: ""
+    certManager:
+      # {name, kind, group}. Without it the chart makes a CA Issuer.
+      issuerRef: {}
+  resources:
+    requests:
+      cpu: 20m
+      memory: 32Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  # Without one, replicas prefer different nodes.
+  affinity: {}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  networkPolicy:
+    # Closes every port of the pods but those that they serve.
+    enabled: false
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  containerSecurityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+
+controller:
+  # One leads and the others stand by.
+  replicaCount: 2
+  healthPort: 8081
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  networkPolicy:
+    enabled: false
+  topologySpreadConstraints: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault
+  containerSecurityContext:
+    allowPrivilegeEscalation: false
+    readOnlyRootFilesystem: true
+    capabilities:
+      drop: [ALL]
+
+agent:
+  # af: offer the functions that the cards already hold.
+  # region: offer ports, and load the function that a pod asks for.
+  # regiondevel: offer whole cards, which pods program themselves.
+  # The node annotation fpga.intel.com/device-plugin-mode overrides it.
+  mode: af
+  # The bitstream store on each node.
+  storeDir: /srv/intel.com/fpga
+  # Where kubelet has its sockets. Some distributions move one of the two and not the other.
+  devicePluginDir: /var/lib/kubelet/device-plugins
+  podResourcesDir: /var/lib/kubelet/pod-resources
+  # What the agent remembers while it restarts. It should be emptied at boot.
+  stateDir: /run/kubefpga-agent
+  # Load a function afresh when its port passes to a pod of another namespace.
+  reloadBetweenNamespaces: true
+  # A ValidatingAdmissionPolicy that lets each agent write only its own node's FpgaDevices.
+  admissionPolicy:
+    enabled: true
+  emulate:
+    # A list of {interfaceId, afuId}, for demos and tests. Each node then offers these emulated
+    # cards, and none of its real ones. afuId is optional.
+    cards: []
+    rootDir: /run/kubefpga-emulated
+  healthPort: 8081
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 10%
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Nodes with cards are often tainted, and the agent idles on a node that has none.
+  tolerations:
+    - operator: Exists
+  affinity: {}
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  networkPolicy:
+    enabled: false
+  securityContext:
+    runAsUser: 0
+    runAsGroup: 0
+  containerSecurityContext:
+    # Less cannot open a card's management device.
+    privileged: true
+    readOnlyRootFilesystem: true
+
+prometheus:
+  # Both need the Prometheus operator's CRDs.
+  servicemonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+
+grafana:
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
