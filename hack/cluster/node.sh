@@ -3,11 +3,12 @@
 #
 #   node.sh up DIR             start it
 #   node.sh exec DIR CMD...    run CMD inside it (kubectl, helm and ctr are set up)
+#   node.sh pid DIR            print the PID of its init; fails if it is not up
 #   node.sh down DIR           stop it; DIR and its logs are kept
 #
 # Everything lives in its own network, mount, PID, UTS, IPC and cgroup namespaces.
 # The network has no link to the outside, host-wide sysctls are read-only, and
-# killing the namespace's init ends every process. Needs root and cgroup v1.
+# killing the namespace's init ends every process. Needs root.
 # There is no cluster DNS. DIR must not be under /run, /var/lib or /var/log.
 # To restart a daemon:  node.sh exec DIR sh -c 'kill $(cat DIR/kubelet.pid)'
 set -euo pipefail
@@ -15,6 +16,8 @@ set -euo pipefail
 self=$(realpath "$0")
 # shellcheck source=hack/lib.sh
 source "${self%/*}/../lib.sh"
+# shellcheck source=hack/cluster/cgroups.sh
+source "${self%/*}/cgroups.sh"
 
 node=node1 node_ip=10.244.0.1 pod_net=10.244.0.0/24 service_net=10.96.0.0/24
 
@@ -22,7 +25,8 @@ node=node1 node_ip=10.244.0.1 pod_net=10.244.0.0/24 service_net=10.96.0.0/24
 
 # Hands the cluster a private /run, /var/lib, /var/log, /sys and cgroup root.
 isolate_mounts() {
-	local controller path setting file
+	local version setting file
+	version=$(cgroup_version)
 	mount -t tmpfs tmpfs /run
 	mkdir -p "$dir/node-var/lib" "$dir/node-var/log" /run/sysctl
 	mount --bind "$dir/node-var/lib" /var/lib
@@ -30,16 +34,7 @@ isolate_mounts() {
 
 	umount --recursive /sys
 	mount -t sysfs -o ro sysfs /sys
-	mount -t tmpfs tmpfs /sys/fs/cgroup
-	while IFS=: read -r _ controller _; do
-		path=/sys/fs/cgroup/$(hierarchy "$controller")
-		mkdir "$path"
-		case $controller in
-		'') mount -t cgroup2 cgroup2 "$path" ;;
-		name=*) mount -t cgroup -o "none,$controller" cgroup "$path" ;;
-		*) mount -t cgroup -o "$controller" cgroup "$path" ;;
-		esac
-	done </proc/self/cgroup
+	"mount_cgroups_v$version"
 
 	# Only /proc/sys/net belongs to our namespaces. Kubelet insists on six
 	# host-wide values, so it is shown plain files that already hold them.
@@ -64,6 +59,8 @@ make_network() {
 	ip link set cni0 up
 	# With no default route, connect() to a Service would fail before DNAT.
 	ip route add $service_net dev cni0
+	# A kernel that has it as a module does not load it for the bridge alone.
+	[ -d /proc/sys/net/bridge ] || modprobe br_netfilter
 	sysctl -q net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
 }
 
@@ -99,6 +96,7 @@ write_configs() {
 		oomScoreAdj: $(</proc/self/oom_score_adj)
 		maxOpenFiles: $(ulimit -Hn)
 		resolvConf: ""
+		clusterDNS: [127.0.0.1] # nothing answers, but without one each pod gets a warning
 		volumePluginDir: /var/lib/kubelet/volume-plugins
 		evictionHard: {memory.available: 0%}
 		imageGCHighThresholdPercent: 100
@@ -132,7 +130,7 @@ import_image() {
 	if [ ! -d $root ]; then
 		mkdir -p $root/bin $root/tmp
 		chmod 1777 $root/tmp
-		cp /bin/busybox $root/bin/
+		cp "$(command -v busybox)" $root/bin/
 		chroot $root /bin/busybox --install -s /bin
 	fi
 	umoci init --layout "$layout"
@@ -149,9 +147,13 @@ node_is_usable() {
 		iptables-save -t nat | grep 'default/kubernetes:https.*DNAT'
 }
 
-# PID 1 of the namespaces.
+# PID 1 of the namespaces begins here. The groups that it enters become its cgroup root.
+enter() {
+	"enter_cgroups_v$(cgroup_version)" "k8s-node-$(md5sum <<<"$dir" | cut -c 1-12)" >"$dir/cgroups"
+	exec unshare --cgroup "$self" init "$dir"
+}
+
 init() {
-	[ $$ = 1 ] || die "init is internal"
 	local pki=$dir/cp/pki
 	isolate_mounts
 	make_network
@@ -165,38 +167,17 @@ init() {
 		--service-account-private-key-file="$pki/sa.key" \
 		--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins
 	supervise kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
-	await 30 ctr version
+	await 90 ctr version
 	import_image pause sleep 2147483647
 	import_image busybox sh
 	supervise kubelet --config="$dir/kubelet.yaml" --kubeconfig="$KUBECONFIG" --node-ip=$node_ip --v=2
 	supervise kube-proxy --config="$dir/kube-proxy.yaml"
-	await 90 node_is_usable
+	await 180 node_is_usable
 	touch "$dir/ready"
 	wait
 }
 
 # ---- Outside ----
-
-# The directory under /sys/fs/cgroup for a controller field of /proc/self/cgroup.
-hierarchy() { if [ -n "$1" ]; then echo "${1#name=}"; else echo unified; fi; }
-
-# Moves the calling shell into a new child of each cgroup it is in, so that the
-# caller's limits still apply. These become the roots of the cgroup namespace.
-enter_cgroups() {
-	local controller parent group lines
-	lines=$(</proc/self/cgroup)
-	while IFS=: read -r _ controller parent; do
-		parent=/sys/fs/cgroup/$(hierarchy "$controller")${parent%/}
-		group=$parent/k8s-node-$$
-		mkdir "$group"
-		echo "$group" >>"$dir/cgroups"
-		if [ "$controller" = cpuset ]; then
-			cat "$parent/cpuset.cpus" >"$group/cpuset.cpus"
-			cat "$parent/cpuset.mems" >"$group/cpuset.mems"
-		fi
-		echo $BASHPID >"$group/cgroup.procs"
-	done <<<"$lines"
-}
 
 # Prints the host PID of the namespaces' init; fails if the cluster is not up.
 init_pid() {
@@ -205,16 +186,25 @@ init_pid() {
 		grep -qsxzF -- "$dir" "/proc/$pid/cmdline" && echo "$pid"
 }
 
+check_machine() {
+	local tool
+	[ "$(id -u)" = 0 ] || die "the one-node cluster needs root"
+	case $dir/ in
+	/run/* | /var/lib/* | /var/log/*) die "the cluster cannot see $dir: it has its own ${dir%/*}" ;;
+	esac
+	for tool in containerd runc busybox umoci iptables ip kubelet kube-proxy /usr/lib/cni/bridge; do
+		have $tool || die "$tool is missing; hack/setup.sh installs it"
+	done
+}
+
 up() {
 	if init_pid >/dev/null; then die "$dir is already up"; fi
+	check_machine
 	mkdir -p "$dir"
 	down
 	rm -rf "$dir/node-var" "$dir"/*.log
-	(
-		enter_cgroups
-		exec setsid unshare --net --mount --pid --uts --ipc --cgroup --fork --kill-child \
-			--mount-proc --propagation private "$self" init "$dir"
-	) </dev/null >"$dir/init.log" 2>&1 &
+	setsid unshare --net --mount --pid --uts --ipc --fork --kill-child --mount-proc \
+		--propagation private "$self" enter "$dir" </dev/null >"$dir/init.log" 2>&1 &
 	echo $! >"$dir/unshare.pid"
 	until [ -e "$dir/ready" ]; do
 		if ! kill -0 $! 2>/dev/null; then
@@ -239,12 +229,17 @@ down() {
 	rm -f "$dir/cgroups" "$dir/ready" "$dir"/*.pid "$dir"/cp/*.pid
 }
 
-[ $# -ge 2 ] || die "usage: ${0##*/} up DIR | exec DIR CMD... | down DIR"
+[ $# -ge 2 ] || die "usage: ${0##*/} up DIR | exec DIR CMD... | pid DIR | down DIR"
 command=$1 dir=$(realpath -m "$2")
 shift 2
 export KUBECONFIG=$dir/cp/kubeconfig KUBECACHEDIR=$dir/cache CONTAINERD_NAMESPACE=k8s.io
 case $command in
-up | down | init) $command ;;
+up | down) $command ;;
+pid) init_pid ;;
+enter | init)
+	[ $$ = 1 ] || die "$command is internal"
+	$command
+	;;
 exec)
 	pid=$(init_pid) || die "$dir is not up"
 	exec nsenter --target "$pid" --net --mount --pid --uts --ipc --wdns="$PWD" -- "$@"

@@ -1,0 +1,128 @@
+"""The one-node cluster of hack/cluster/node.sh, driven from outside its namespaces."""
+
+import ctypes
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from support.api import Api, ApiError
+from support.commands import command
+from support.paths import REPO
+from support.waiting import wait_for
+
+NODE = "node1"
+SYSTEM_NAMESPACE = "kubefpga-system"
+# The only image for test pods. It is already on the node.
+BUSYBOX = "localhost/busybox:test"
+# As in hack/cluster/values.yaml.
+INTERFACE_ID = "69528db6eb31577a8c3668f9faa081f6"
+CARD_COUNT = 4
+
+NODE_SCRIPT = REPO / "hack/cluster/node.sh"
+CLONE_NEWNET = 0x40000000
+
+
+def socket_in(network_namespace):
+    """A socket stays in the namespace of the thread that made it."""
+    def make():
+        libc = ctypes.CDLL(None, use_errno=True)
+        with open(network_namespace) as handle:
+            if libc.setns(handle.fileno(), CLONE_NEWNET) < 0:
+                raise OSError(ctypes.get_errno(), f"cannot enter {network_namespace}")
+        return socket.socket()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()
+
+
+class Cluster:
+    """Files under `dir` have the same path on the node, in the agent and here."""
+
+    def __init__(self, folder):
+        self.dir = Path(folder).resolve()
+        self.store = self.dir / "store"
+        self.cards = self.dir / "cards"  # the agent's --root
+        self.kubeconfig = self.dir / "cp/kubeconfig"
+
+    def up(self):
+        """Starts the cluster, unless it is up."""
+        if command(NODE_SCRIPT, "pid", self.dir, check=False).returncode != 0:
+            command(NODE_SCRIPT, "up", self.dir)
+        self._init_pid = int(command(NODE_SCRIPT, "pid", self.dir).stdout)
+        self.api = Api(self.kubeconfig, connect=self.connect)
+
+    def down(self):
+        command(NODE_SCRIPT, "down", self.dir)
+
+    def deploy(self, *helm_flags):
+        """Installs or upgrades the chart, and waits. With no flags, restores the usual values."""
+        return command(REPO / "hack/cluster/deploy.sh", self.dir, *helm_flags, timeout=400)
+
+    def run(self, *args, **options):
+        """Runs a program on the node. Takes the options of command()."""
+        return command(NODE_SCRIPT, "exec", self.dir, *args, **options)
+
+    def kubectl(self, *args, **options):
+        return self.run("kubectl", *args, **options)
+
+    def helm(self, *args, **options):
+        return self.run("helm", *args, **options)
+
+    def connect(self, address, timeout=None, source_address=None):
+        """As socket.create_connection(), to a pod, a Service or the node."""
+        connection = socket_in(f"/proc/{self._init_pid}/ns/net")
+        connection.settimeout(timeout)
+        try:
+            connection.connect(address)
+        except OSError:
+            connection.close()
+            raise
+        return connection
+
+    def signal_daemon(self, name, number=signal.SIGTERM):
+        """Signals kubelet, containerd or kube-scheduler. One that ends is started again."""
+        pid = (self.dir / f"{name}.pid").read_text().strip()
+        self.run("kill", f"-{int(number)}", pid)
+
+    def pods(self, component):
+        """The pods of the webhook, the controller or the agent, without those being deleted."""
+        selector = f"app.kubernetes.io/component={component}"
+        pods = self.api.list("Pod", SYSTEM_NAMESPACE, labelSelector=selector)
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def logs(self, name, namespace, **query):
+        """A pod's log. The query may have container=, previous= and tailLines=."""
+        return self.api.request("GET", self.api.path("Pod", name, namespace, "log"), **query)
+
+    def scrape(self, pod):
+        """The /metrics page of one of our pods."""
+        name = f"{pod['metadata']['name']}:8081"
+        path = self.api.path("Pod", name, SYSTEM_NAMESPACE, "proxy/metrics")
+        return self.api.request("GET", path)
+
+    def create_namespace(self):
+        """Returns its name once it can take pods."""
+        name = self.api.create_namespace()
+        wait_for(lambda: self.api.find("ServiceAccount", "default", name)
+                 and self.api.find("ConfigMap", "kube-root-ca.crt", name))
+        return name
+
+    def delete_namespace(self, name):
+        """Returns once its pods are gone, so that their cards are free."""
+        self.api.delete("Pod", None, name, gracePeriodSeconds=1)
+        self.api.delete("Namespace", name)
+        wait_for(lambda: not self.api.list("Pod", name), f"the pods of {name} to end", timeout=120)
+
+    def describe(self):
+        """What helps to explain a failed test."""
+        overview = self.kubectl("get", "pods,fpgadevices", "-A", "-o", "wide", check=False)
+        events = self.kubectl("get", "events", "-A", "--sort-by=.lastTimestamp", check=False)
+        parts = [overview.stdout + overview.stderr, *events.stdout.splitlines()[-30:]]
+        for pod in self.api.list("Pod", SYSTEM_NAMESPACE):
+            name = pod["metadata"]["name"]
+            try:
+                parts += [f"---- {name} ----", self.logs(name, SYSTEM_NAMESPACE, tailLines=60)]
+            except ApiError as error:
+                parts += [f"---- {name}: {error}"]
+        return "\n".join(parts)
