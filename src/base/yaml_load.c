@@ -10,6 +10,8 @@
 
 #define AUTO_EVENT __attribute__((cleanup(yaml_event_delete)))
 #define TAG_PREFIX "tag:yaml.org,2002:"
+#define BOM "\ufeff"
+#define JSON_SPACE " \t\r\n"
 
 struct loader {
     yaml_parser_t parser;
@@ -362,7 +364,7 @@ static int load_json(struct loader *loader, const char *text, size_t length)
 
     loader->line = 1;
     for (;;) {
-        size_t used = strspn(text, " \t\r\n");
+        size_t used = strspn(text, JSON_SPACE);
         json_error_t why;
 
         loader->line += line_at(text, used) - 1;
@@ -385,13 +387,32 @@ static int load_json(struct loader *loader, const char *text, size_t length)
     }
 }
 
-/* The text after any byte order mark, if it starts as a JSON object does. Else NULL. */
-static const char *as_json(const char *text)
+/*
+ * As kubectl takes UTF-8: bytes that are not become U+FFFD, the last line is ended, and each of
+ * several files that were joined may start with a byte order mark.
+ */
+static json_t *repair_text(const char *bytes, size_t length)
 {
-    const char *start = text_starts_with(text, "\ufeff") ? text + strlen("\ufeff") : text;
-    const char *brace = start + strspn(start, " \t\r\n");
+    AUTO_BUFFER struct buffer text = { 0 };
+    const char *end = bytes + length;
 
-    return brace[0] == '{' && brace[1 + strspn(brace + 1, " \t\r\n")] == '"' ? start : NULL;
+    while (bytes < end) {
+        const char *newline = memchr(bytes, '\n', (size_t)(end - bytes));
+        size_t size = (size_t)((newline ? newline : end) - bytes);
+        size_t mark = size >= strlen(BOM) && text_starts_with(bytes, BOM) ? strlen(BOM) : 0;
+
+        buffer_append(&text, bytes + mark, size - mark);
+        buffer_append_text(&text, "\n");
+        bytes = newline ? newline + 1 : end;
+    }
+    return json_string_lossy(buffer_text(&text));
+}
+
+static bool starts_as_json(const char *text)
+{
+    const char *brace = text + strspn(text, JSON_SPACE);
+
+    return brace[0] == '{' && brace[1 + strspn(brace + 1, JSON_SPACE)] == '"';
 }
 
 int yaml_source_load(struct yaml_source *source, const char *bytes, size_t length,
@@ -399,31 +420,27 @@ int yaml_source_load(struct yaml_source *source, const char *bytes, size_t lengt
 {
     const struct loader fresh = { .source = source, .err = err };
     struct loader loader = fresh;
-    json_auto_t *repaired = NULL;
-    const char *json = NULL;
+    /* Text with NULs can only be UTF-16, which libyaml decodes. */
+    json_auto_t *repaired = memchr(bytes, '\0', length) ? NULL : repair_text(bytes, length);
 
-    /* libyaml decodes UTF-16, which has NULs. Other text is repaired as kubectl repairs it. */
-    if (!memchr(bytes, '\0', length)) {
-        bool ends_line = length > 0 && bytes[length - 1] == '\n';
-        AUTO_FREE char *lines = xasprintf("%.*s%s", (int)length, bytes, ends_line ? "" : "\n");
-
-        repaired = json_string_lossy(lines);
+    if (repaired) {
         bytes = json_string_value(repaired);
         length = json_string_length(repaired);
-        json = as_json(bytes);
     }
 
+    bool is_json = repaired && starts_as_json(bytes);
+
     /* Most JSON is also YAML, and libyaml knows each value's line. But it folds Unicode breaks. */
-    if (!json || !yaml_scalar_has_unicode_break(json)) {
+    if (!is_json || !yaml_scalar_has_unicode_break(bytes)) {
         loader.bytes = bytes;
         if (load_yaml(&loader, length) == 0)
             return 0;
     }
-    if (json) {
+    if (is_json) {
         places_clear(&source->documents);
         places_clear(&source->values);
         loader = fresh;
-        if (load_json(&loader, json, strlen(json)) == 0)
+        if (load_json(&loader, bytes, length) == 0)
             return 0;
     }
     return error_wrap(err, "%s:%zu", source->name, loader.line);

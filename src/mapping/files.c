@@ -85,13 +85,13 @@ static bool is_valid_but_for_length(enum mapping_kind kind, const json_t *object
 }
 
 /* The field of the spec that a problem speaks of, or NULL. */
-static const json_t *blamed_field(const json_t *object, const char *problem)
+static const json_t *blamed_field(const json_t *spec, const char *problem)
 {
     static const char *const keys[] = { "interfaceId", "afuId", "mode" };
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
         if (strstr(problem, keys[i]))
-            return JSON_AT(object, "spec", keys[i]);
+            return JSON_AT(spec, keys[i]);
     }
     return NULL;
 }
@@ -111,13 +111,17 @@ static int add_object(const struct yaml_object *object, const char *default_name
     }
     if (check_version(object, kind, err) < 0 || check_metadata(object, err) < 0)
         return -1;
+
+    /* Only the values that were read have lines. */
+    json_auto_t *as_read = json_copy(JSON_AT(object->value, "spec"));
+
     mapping_files_restore_ids(object);
 
     AUTO(mapping_release) struct mapping *mapping = mapping_from_json(kind, object->value);
 
     if (mapping->problem && !is_valid_but_for_length(kind, object->value)) {
         error_set(err, "%s \"%s\": %s", mapping_kind_name(kind), mapping->name, mapping->problem);
-        return yaml_locate_error(object, blamed_field(object->value, mapping->problem), err);
+        return yaml_locate_error(object, blamed_field(as_read, mapping->problem), err);
     }
     catalog_put(catalog, namespace[0] ? namespace : default_namespace, STEAL(mapping));
     return 0;
