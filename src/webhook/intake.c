@@ -1,0 +1,100 @@
+#include "intake.h"
+
+#include <kubefpga/base/text.h>
+
+#include <sys/param.h>
+
+enum {
+    MAX_BODY_MIB = 7, /* an update holds two objects, and the API server takes 3 MiB for each */
+    MAX_BODY_SIZE = MAX_BODY_MIB << 20,
+    /* Large bodies may fill only half of the room, so they cannot keep ordinary ones out. */
+    ORDINARY_BODY_SIZE = 256 << 10,
+    ROOM_FOR_BODIES = 32 << 20,
+};
+
+static _Atomic size_t bytes_held;
+
+static const char *header(struct MHD_Connection *connection, const char *name)
+{
+    const char *value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+
+    return value ? value : "";
+}
+
+static bool is_json(const char *content_type)
+{
+    static const char json[] = "application/json";
+
+    return strcspn(content_type, "; \t") == strlen(json) &&
+           strncasecmp(content_type, json, strlen(json)) == 0;
+}
+
+static int refuse_size(struct error *err)
+{
+    return error_set_code(err, MHD_HTTP_CONTENT_TOO_LARGE, "the body is larger than %d MiB",
+                          MAX_BODY_MIB);
+}
+
+int intake_begin(struct intake *intake, struct MHD_Connection *connection, const char *method,
+                 const char *path, struct error *err)
+{
+    if (!text_equal(path, "/pods"))
+        return error_set_code(err, MHD_HTTP_NOT_FOUND, "the only path is /pods");
+    if (!text_equal(method, MHD_HTTP_METHOD_POST))
+        return error_set_code(err, MHD_HTTP_METHOD_NOT_ALLOWED, "the only method is POST");
+    if (!is_json(header(connection, MHD_HTTP_HEADER_CONTENT_TYPE)))
+        return error_set_code(err, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
+                              "the Content-Type must be application/json");
+
+    uint64_t length = strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+    if (length > MAX_BODY_SIZE)
+        return refuse_size(err);
+    intake->expected = (size_t)length;
+    return 0;
+}
+
+static void drop_body(struct intake *intake, unsigned refusal)
+{
+    intake_release(intake);
+    intake->refusal = refusal;
+}
+
+void intake_add(struct intake *intake, const char *bytes, size_t length)
+{
+    size_t size = intake->body.length + length;
+    bool is_large = MAX(size, intake->expected) > ORDINARY_BODY_SIZE;
+
+    if (intake->refusal)
+        return;
+    if (size > MAX_BODY_SIZE) {
+        drop_body(intake, MHD_HTTP_CONTENT_TOO_LARGE);
+        return;
+    }
+    if (bytes_held + length > (is_large ? ROOM_FOR_BODIES / 2 : ROOM_FOR_BODIES)) {
+        drop_body(intake, MHD_HTTP_SERVICE_UNAVAILABLE);
+        return;
+    }
+    /* Pages that are never written take no memory, so a false Content-Length costs nothing. */
+    if (!intake->body.data)
+        buffer_reserve(&intake->body, intake->expected);
+    buffer_append(&intake->body, bytes, length);
+    bytes_held += length;
+}
+
+int intake_end(const struct intake *intake, struct error *err)
+{
+    if (intake->refusal == MHD_HTTP_CONTENT_TOO_LARGE)
+        return refuse_size(err);
+    if (intake->refusal)
+        return error_set_code(err, (int)intake->refusal,
+                              "too many large requests are under way; try again");
+    return 0;
+}
+
+void intake_release(struct intake *intake)
+{
+    if (intake->body.length > 0)
+        bytes_held -= intake->body.length;
+    buffer_release(&intake->body);
+    *intake = (struct intake){ 0 };
+}

@@ -1,0 +1,26 @@
+/* Taking in a request: which ones are served, and how much memory their bodies may have. */
+#pragma once
+
+#include <kubefpga/base/buffer.h>
+#include <kubefpga/base/error.h>
+
+#include <microhttpd.h>
+
+/* Start from `{ 0 }`. In every error here, the code is the HTTP status to refuse with. */
+struct intake {
+    struct buffer body;
+    size_t expected; /* by Content-Length, or 0 */
+    unsigned refusal;
+};
+
+/* Checks all that can be known before the body. */
+int intake_begin(struct intake *intake, struct MHD_Connection *connection, const char *method,
+                 const char *path, struct error *err);
+
+/* Past a limit it drops the body, since no answer can be sent until that has ended. */
+void intake_add(struct intake *intake, const char *bytes, size_t length);
+
+/* Fails if the body was dropped. */
+int intake_end(const struct intake *intake, struct error *err);
+
+void intake_release(struct intake *intake);

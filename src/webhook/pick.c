@@ -1,0 +1,235 @@
+/*
+ * Every pick_ function steps over one value, as the scanner's functions do. Given a NULL `out` it
+ * builds nothing, and only finds out whether the list item around it is selected.
+ */
+#include "pick.h"
+
+#include "scanner.h"
+
+#include <kubefpga/base/text.h>
+
+struct picker {
+    struct scanner scanner;
+    size_t values;
+    bool selected;
+};
+
+/* What a string in the text means. It has no terminator. */
+struct string {
+    const char *bytes; /* NULL if jansson refuses it, as it does half a surrogate pair */
+    size_t length;
+    json_t *decoded; /* holds the bytes where there were escapes */
+};
+
+static void string_release(struct string *string)
+{
+    json_decref(string->decoded);
+}
+#define AUTO_STRING __attribute__((cleanup(string_release)))
+
+static json_t *decode(const char *start, const char *end)
+{
+    return json_loadb(start, (size_t)(end - start), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+}
+
+/* The range includes both quotes. */
+static struct string read_string(const char *start, const char *end)
+{
+    size_t length = (size_t)(end - start) - 2;
+
+    if (!memchr(start + 1, '\\', length))
+        return (struct string){ .bytes = start + 1, .length = length };
+
+    json_t *decoded = decode(start, end);
+    return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
+}
+
+static bool has_prefix(const struct string *string, const char *prefix, size_t length)
+{
+    return string->bytes && string->length >= length && memcmp(string->bytes, prefix, length) == 0;
+}
+
+static const struct pick_field *find_field(const struct pick_field *fields,
+                                           const struct string *key)
+{
+    for (const struct pick_field *field = fields; field->key; field++) {
+        if ((key->length == field->key_length || field->key_is_prefix) &&
+            has_prefix(key, field->key, field->key_length))
+            return field;
+    }
+    return NULL;
+}
+
+static json_t *build_scalar(const char *start, const char *end)
+{
+    json_t *value = NULL;
+
+    if (*start == '"') {
+        struct string string = read_string(start, end);
+
+        value = string.decoded ? string.decoded : json_stringn_nocheck(string.bytes, string.length);
+    } else if (*start != '{' && *start != '[' && *start != 't') {
+        value = decode(start, end);
+    }
+    return value ? value : json_false();
+}
+
+static bool scalar_selects(const struct pick_field *field, const char *start, const char *end)
+{
+    if (!field->value_prefix)
+        return true;
+    if (*start != '"')
+        return *start != 'n';
+
+    AUTO_STRING struct string string = read_string(start, end);
+    return has_prefix(&string, field->value_prefix, strlen(field->value_prefix));
+}
+
+static const char *pick_scalar(struct picker *picker, const char *at, unsigned depth,
+                               const struct pick_field *field, json_t **out)
+{
+    const char *end = scanner_skip_value(&picker->scanner, at, depth);
+
+    if (end && out)
+        *out = build_scalar(at, end);
+    else if (end)
+        picker->selected |= scalar_selects(field, at, end);
+    return end;
+}
+
+/* Null, or a value of the wrong type. */
+static const char *pick_stand_in(struct picker *picker, const char *at, unsigned depth,
+                                 json_t **out)
+{
+    if (out)
+        *out = *at == 'n' ? json_null() : json_false();
+    else
+        picker->selected |= *at != 'n';
+    return scanner_skip_value(&picker->scanner, at, depth);
+}
+
+static bool count_value(struct picker *picker, const char *at)
+{
+    if (++picker->values <= PICK_MAX_VALUES)
+        return true;
+    scanner_fail(&picker->scanner, at, "too many containers, variables or resources");
+    return false;
+}
+
+/* The recursion goes no deeper than the tables. */
+static const char *pick_value(struct picker *picker, const char *at, unsigned depth,
+                              const struct pick_field *field, json_t **out);
+
+/* `seen` has a bit for each of the object's fields. */
+static const char *pick_member(struct picker *picker, const char *at, unsigned depth,
+                               const struct pick_field *fields, uint32_t *seen, json_t *object)
+{
+    const char *key_end;
+    const char *value_at = scanner_skip_key(&picker->scanner, at, &key_end);
+
+    if (!value_at)
+        return NULL;
+
+    AUTO_STRING struct string key = read_string(at, key_end);
+    const struct pick_field *field = find_field(fields, &key);
+    if (!field || (!object && !field->selects))
+        return scanner_skip_value(&picker->scanner, value_at, depth);
+
+    uint32_t bit = 1U << (field - fields);
+    if (field->key_is_prefix ? json_object_getn(object, key.bytes, key.length) != NULL
+                             : (*seen & bit) != 0)
+        return scanner_fail(&picker->scanner, at, "duplicate key");
+    *seen |= bit;
+    if (key.decoded && strlen(key.bytes) != key.length)
+        return scanner_fail(&picker->scanner, at, "NUL in a key");
+    if (!object)
+        return pick_value(picker, value_at, depth, field, NULL);
+    if (!count_value(picker, at))
+        return NULL;
+
+    json_t *value = NULL;
+    const char *end = pick_value(picker, value_at, depth, field, &value);
+    json_object_setn_new_nocheck(object, key.bytes, key.length, value);
+    return end;
+}
+
+static const char *pick_object(struct picker *picker, const char *at, unsigned depth,
+                               const struct pick_field *fields, json_t **out)
+{
+    uint32_t seen = 0;
+    bool more;
+
+    if (*at != '{')
+        return pick_stand_in(picker, at, depth, out);
+    if (out)
+        *out = json_object();
+    at = scanner_enter(at, '}', &more);
+    while (more) {
+        at = pick_member(picker, at, depth + 1, fields, &seen, out ? *out : NULL);
+        if (!at)
+            return NULL;
+        at = scanner_next(&picker->scanner, at, '}', &more);
+    }
+    return at;
+}
+
+/* Reading a selected item twice costs less than building the others. */
+static const char *pick_item(struct picker *picker, const char *at, unsigned depth,
+                             const struct pick_field *fields, json_t *list)
+{
+    json_t *item = json_null();
+
+    if (!count_value(picker, at))
+        return NULL;
+    picker->selected = false;
+
+    const char *end = pick_object(picker, at, depth, fields, NULL);
+    if (end && picker->selected)
+        end = pick_object(picker, at, depth, fields, &item);
+    json_array_append_new(list, item);
+    return end;
+}
+
+static const char *pick_list(struct picker *picker, const char *at, unsigned depth,
+                             const struct pick_field *fields, json_t **out)
+{
+    bool more;
+
+    if (*at != '[' || !out)
+        return pick_stand_in(picker, at, depth, out);
+    *out = json_array();
+    at = scanner_enter(at, ']', &more);
+    while (more) {
+        at = pick_item(picker, at, depth + 1, fields, *out);
+        if (!at)
+            return NULL;
+        at = scanner_next(&picker->scanner, at, ']', &more);
+    }
+    return at;
+}
+
+static const char *pick_value(struct picker *picker, const char *at, unsigned depth,
+                              const struct pick_field *field, json_t **out)
+{
+    if (field->type == PICK_OBJECT)
+        return pick_object(picker, at, depth, field->fields, out);
+    if (field->type == PICK_LIST)
+        return pick_list(picker, at, depth, field->fields, out);
+    return pick_scalar(picker, at, depth, field, out);
+}
+
+json_t *pick_json(const char *text, size_t length, const struct pick_field *fields,
+                  struct error *err)
+{
+    struct picker picker = { .scanner.end = text + length };
+    json_auto_t *picked = NULL;
+    const char *at = pick_object(&picker, scanner_skip_space(text), 0, fields, &picked);
+
+    if (at && scanner_skip_space(at) != picker.scanner.end)
+        scanner_fail(&picker.scanner, scanner_skip_space(at), "more follows the value");
+    if (picker.scanner.fault) {
+        error_set(err, "at byte %td: %s", picker.scanner.fault_at - text, picker.scanner.fault);
+        return NULL;
+    }
+    return STEAL(picked);
+}

@@ -1,0 +1,216 @@
+#include "review.h"
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+
+#define API_VERSION "admission.k8s.io/v1"
+
+enum {
+    MAX_FIELD_LENGTH = 256,
+    ENVELOPE_SIZE = 512,
+};
+
+/* These must cover all that pod_demand_from_json() and patch_pod() look at. */
+static const struct pick_field quantity_fields[] = {
+    { PICK_KEY(RESOURCE_PREFIX), .key_is_prefix = true, .selects = true },
+    { 0 },
+};
+
+static const struct pick_field resources_fields[] = {
+    { PICK_KEY("limits"), .type = PICK_OBJECT, .fields = quantity_fields, .selects = true },
+    { PICK_KEY("requests"), .type = PICK_OBJECT, .fields = quantity_fields, .selects = true },
+    { 0 },
+};
+
+static const struct pick_field variable_fields[] = {
+    { PICK_KEY("name"), .selects = true, .value_prefix = "FPGA_" },
+    { PICK_KEY("value") },
+    { PICK_KEY("valueFrom") },
+    { 0 },
+};
+
+static const struct pick_field container_fields[] = {
+    { PICK_KEY("name") },
+    { PICK_KEY("restartPolicy") },
+    { PICK_KEY("resources"), .type = PICK_OBJECT, .fields = resources_fields, .selects = true },
+    { PICK_KEY("env"), .type = PICK_LIST, .fields = variable_fields },
+    { 0 },
+};
+
+static const struct pick_field spec_fields[] = {
+    { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
+    { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
+    { 0 },
+};
+
+static const struct pick_field label_fields[] = { { PICK_KEY(DEMAND_LABEL) }, { 0 } };
+static const struct pick_field annotation_fields[] = { { PICK_KEY(DEMAND_ANNOTATION) }, { 0 } };
+
+static const struct pick_field metadata_fields[] = {
+    { PICK_KEY("labels"), .type = PICK_OBJECT, .fields = label_fields },
+    { PICK_KEY("annotations"), .type = PICK_OBJECT, .fields = annotation_fields },
+    { 0 },
+};
+
+static const struct pick_field pod_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = metadata_fields },
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = spec_fields },
+    { 0 },
+};
+
+static const struct pick_field kind_fields[] = { { PICK_KEY("group") },
+                                                 { PICK_KEY("kind") },
+                                                 { 0 } };
+static const struct pick_field resource_fields[] = { { PICK_KEY("resource") }, { 0 } };
+
+static const struct pick_field request_fields[] = {
+    { PICK_KEY("uid") },
+    { PICK_KEY("kind"), .type = PICK_OBJECT, .fields = kind_fields },
+    { PICK_KEY("resource"), .type = PICK_OBJECT, .fields = resource_fields },
+    { PICK_KEY("subResource") },
+    { PICK_KEY("name") },
+    { PICK_KEY("namespace") },
+    { PICK_KEY("operation") },
+    { PICK_KEY("object"), .type = PICK_OBJECT, .fields = pod_fields },
+    { 0 },
+};
+
+const struct pick_field review_fields[] = {
+    { PICK_KEY("apiVersion") },
+    { PICK_KEY("kind") },
+    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = request_fields },
+    { 0 },
+};
+
+/* An absent or null field, also of an absent or null parent, reads as "". */
+static int read_text(const json_t *parent, const char *parent_name, const char *key,
+                     const char **text, struct error *err)
+{
+    const json_t *value = json_object_get(parent, key);
+
+    *text = json_text_or_empty(value);
+    if (parent && !json_is_null(parent) && !json_is_object(parent))
+        return error_set(err, "%s must be an object", parent_name);
+    if (!value || json_is_null(value))
+        return 0;
+    if (!json_is_string(value) || json_string_length(value) > MAX_FIELD_LENGTH ||
+        json_string_length(value) != strlen(*text))
+        return error_set(err, "%s.%s must be a string of at most %d bytes, with no NUL",
+                         parent_name, key, MAX_FIELD_LENGTH);
+    return 0;
+}
+
+static int require_text(const json_t *parent, const char *parent_name, const char *key,
+                        const char **text, struct error *err)
+{
+    if (read_text(parent, parent_name, key, text, err) < 0)
+        return -1;
+    return (*text)[0] ? 0 : error_set(err, "%s.%s is missing", parent_name, key);
+}
+
+/* Whatever the request does not say is taken to mean a pod, so that none slips through. */
+static int read_is_pod_creation(const json_t *request, bool *is_pod_creation, struct error *err)
+{
+    const json_t *kind_object = json_object_get(request, "kind");
+    const json_t *resource_object = json_object_get(request, "resource");
+    const char *operation;
+    const char *group;
+    const char *kind;
+    const char *resource;
+    const char *subresource;
+
+    if (require_text(request, "request", "operation", &operation, err) < 0 ||
+        read_text(kind_object, "request.kind", "group", &group, err) < 0 ||
+        read_text(kind_object, "request.kind", "kind", &kind, err) < 0 ||
+        read_text(resource_object, "request.resource", "resource", &resource, err) < 0 ||
+        read_text(request, "request", "subResource", &subresource, err) < 0)
+        return -1;
+    *is_pod_creation = text_equal(operation, "CREATE") && !group[0] && !subresource[0] &&
+                       (!kind[0] || text_equal(kind, "Pod")) &&
+                       (!resource[0] || text_equal(resource, "pods"));
+    return 0;
+}
+
+int review_from_json(json_t *root, struct review *review, struct error *err)
+{
+    const json_t *request = json_object_get(root, "request");
+    const char *version;
+    const char *kind;
+    const char *uid;
+    bool is_pod_creation;
+
+    review->root = root;
+    if (read_text(root, "review", "apiVersion", &version, err) < 0 ||
+        read_text(root, "review", "kind", &kind, err) < 0)
+        return -1;
+    if (!text_equal(version, API_VERSION) || !text_equal(kind, "AdmissionReview"))
+        return error_set(err, "expected kind AdmissionReview and apiVersion " API_VERSION);
+    if (require_text(request, "request", "uid", &uid, err) < 0 ||
+        read_is_pod_creation(request, &is_pod_creation, err) < 0)
+        return -1;
+    review->uid = json_object_get(request, "uid");
+    if (!is_pod_creation)
+        return 0;
+
+    if (require_text(request, "request", "namespace", &review->namespace, err) < 0)
+        return -1;
+    review->pod = json_object_get(request, "object");
+    return json_is_object(review->pod) ? 0 : error_set(err, "request.object must be a pod");
+}
+
+int review_parse(const char *body, size_t length, struct review *review, struct error *err)
+{
+    json_t *root = pick_json(body, length, review_fields, err);
+
+    if (!root)
+        return error_wrap(err, "bad JSON");
+    return review_from_json(root, review, err) < 0 ? error_wrap(err, "bad AdmissionReview") : 0;
+}
+
+void review_release(struct review *review)
+{
+    json_decref(review->root);
+    *review = (struct review){ 0 };
+}
+
+static void append_string(struct buffer *out, const json_t *string)
+{
+    buffer_append_json_string(out, json_string_value(string), json_string_length(string));
+}
+
+static void begin_response(const struct review *review, struct buffer *out)
+{
+    buffer_append_text(out, "{\"apiVersion\":\"" API_VERSION "\",\"kind\":\"AdmissionReview\","
+                            "\"response\":{\"uid\":");
+    append_string(out, review->uid);
+}
+
+void review_write_allowed(const struct review *review, const struct patch *patch,
+                          struct buffer *out)
+{
+    size_t warning_count = json_array_size(patch->warnings);
+
+    buffer_reserve(out, ENVELOPE_SIZE + patch->operations.length / 3 * 4);
+    begin_response(review, out);
+    buffer_append_text(out, ",\"allowed\":true");
+    if (patch->operations.length > 0) {
+        buffer_append_text(out, ",\"patchType\":\"JSONPatch\",\"patch\":\"");
+        text_base64_encode(patch->operations.data, patch->operations.length, out);
+        buffer_append_text(out, "\"");
+    }
+    for (size_t i = 0; i < warning_count; i++) {
+        buffer_append_text(out, i == 0 ? ",\"warnings\":[" : ",");
+        append_string(out, json_array_get(patch->warnings, i));
+    }
+    buffer_append_text(out, warning_count > 0 ? "]}}" : "}}");
+}
+
+void review_write_denied(const struct review *review, const struct error *denial,
+                         struct buffer *out)
+{
+    begin_response(review, out);
+    buffer_append_text(out, ",\"allowed\":false,\"status\":{\"status\":\"Failure\",\"code\":403,"
+                            "\"reason\":\"Forbidden\",\"message\":");
+    buffer_append_json_string(out, denial->text, strlen(denial->text));
+    buffer_append_text(out, "}}}");
+}

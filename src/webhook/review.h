@@ -1,0 +1,32 @@
+/* AdmissionReviews: reading a request, and writing the response. No I/O. */
+#pragma once
+
+#include "pick.h"
+
+#include <kubefpga/mapping/patch.h>
+
+/* All that is read of a request. */
+extern const struct pick_field review_fields[];
+
+/* Start from `{ 0 }`. */
+struct review {
+    json_t *root;
+    /* Borrowed from root: */
+    const json_t *uid;
+    const char *namespace;
+    const json_t *pod; /* NULL unless the request is to create one */
+};
+
+/* body[length] must be NUL. The review keeps no pointer into it. */
+int review_parse(const char *body, size_t length, struct review *review, struct error *err);
+
+/* The second half of review_parse(). Takes over the reference to `root`, also when it fails. */
+int review_from_json(json_t *root, struct review *review, struct error *err);
+
+void review_release(struct review *review);
+#define AUTO_REVIEW __attribute__((cleanup(review_release)))
+
+void review_write_allowed(const struct review *review, const struct patch *patch,
+                          struct buffer *out);
+void review_write_denied(const struct review *review, const struct error *denial,
+                         struct buffer *out);

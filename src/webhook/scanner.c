@@ -1,0 +1,158 @@
+#include "scanner.h"
+
+#include "plain_run.h"
+
+#include <kubefpga/base/text.h>
+
+#include <ctype.h>
+
+/* Calls would cost more than the work: most strings in a pod fit one vector. */
+#define HOT static inline __attribute__((always_inline))
+
+const char *scanner_fail(struct scanner *scanner, const char *at, const char *fault)
+{
+    scanner->fault = at == scanner->end ? "the text ends too soon" : fault;
+    scanner->fault_at = at;
+    return NULL;
+}
+
+static const char *skip_escape(struct scanner *scanner, const char *at)
+{
+    switch (at[1]) {
+    case '"':
+    case '\\':
+    case '/':
+    case 'b':
+    case 'f':
+    case 'n':
+    case 'r':
+    case 't':
+        return at + 2;
+    case 'u':
+        for (int i = 2; i < 6; i++) {
+            if (!isxdigit((unsigned char)at[i]))
+                return scanner_fail(scanner, at + i, "\\u needs four hex digits");
+        }
+        return at + 6;
+    default:
+        return scanner_fail(scanner, at + 1, "unknown escape");
+    }
+}
+
+/* From the first byte of a string that is not plain, to just past its closing quote. */
+static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
+{
+    while (*at != '"') {
+        if (*at == '\\') {
+            at = skip_escape(scanner, at);
+            if (!at)
+                return NULL;
+        } else if ((unsigned char)*at < ' ') {
+            return scanner_fail(scanner, at, "control character in a string");
+        } else {
+            size_t length = text_utf8_char_length(at, (size_t)(scanner->end - at));
+
+            if (length == 0)
+                return scanner_fail(scanner, at, "invalid UTF-8");
+            at += length;
+        }
+        at = plain_run(at, scanner->end);
+    }
+    return at + 1;
+}
+
+HOT const char *skip_string(struct scanner *scanner, const char *at)
+{
+    at = plain_run(at + 1, scanner->end);
+    return *at == '"' ? at + 1 : skip_rest_of_string(scanner, at);
+}
+
+static const char *skip_digits(struct scanner *scanner, const char *at)
+{
+    if (*at < '0' || *at > '9')
+        return scanner_fail(scanner, at, "expected a value");
+    while (*at >= '0' && *at <= '9')
+        at++;
+    return at;
+}
+
+static const char *skip_number(struct scanner *scanner, const char *at)
+{
+    at += *at == '-';
+    at = *at == '0' ? at + 1 : skip_digits(scanner, at);
+    if (at && *at == '.')
+        at = skip_digits(scanner, at + 1);
+    if (at && (*at == 'e' || *at == 'E'))
+        at = skip_digits(scanner, at + 1 + (at[1] == '+' || at[1] == '-'));
+    return at;
+}
+
+static const char *skip_word(struct scanner *scanner, const char *at, const char *word)
+{
+    for (; *word; at++, word++) {
+        if (*at != *word)
+            return scanner_fail(scanner, at, "expected true, false or null");
+    }
+    return at;
+}
+
+HOT const char *skip_key(struct scanner *scanner, const char *at, const char **key_end)
+{
+    if (*at != '"')
+        return scanner_fail(scanner, at, "expected a key");
+    at = skip_string(scanner, at);
+    if (!at)
+        return NULL;
+    *key_end = at;
+    at = scanner_skip_space(at);
+    if (*at != ':')
+        return scanner_fail(scanner, at, "expected a colon");
+    return scanner_skip_space(at + 1);
+}
+
+const char *scanner_skip_key(struct scanner *scanner, const char *at, const char **key_end)
+{
+    return skip_key(scanner, at, key_end);
+}
+
+/* SCANNER_MAX_DEPTH bounds the recursion. */
+HOT const char *skip_brackets(struct scanner *scanner, const char *at, char close, unsigned depth)
+{
+    const char *key_end;
+    bool more;
+
+    if (depth >= SCANNER_MAX_DEPTH)
+        return scanner_fail(scanner, at, "nested too deeply");
+    at = scanner_enter(at, close, &more);
+    while (more) {
+        if (close == '}')
+            at = skip_key(scanner, at, &key_end);
+        if (!at)
+            return NULL;
+        at = *at == '"' ? skip_string(scanner, at) : scanner_skip_value(scanner, at, depth + 1);
+        if (!at)
+            return NULL;
+        at = scanner_next(scanner, at, close, &more);
+    }
+    return at;
+}
+
+const char *scanner_skip_value(struct scanner *scanner, const char *at, unsigned depth)
+{
+    switch (*at) {
+    case '{':
+        return skip_brackets(scanner, at, '}', depth);
+    case '[':
+        return skip_brackets(scanner, at, ']', depth);
+    case '"':
+        return skip_string(scanner, at);
+    case 't':
+        return skip_word(scanner, at, "true");
+    case 'f':
+        return skip_word(scanner, at, "false");
+    case 'n':
+        return skip_word(scanner, at, "null");
+    default:
+        return skip_number(scanner, at);
+    }
+}

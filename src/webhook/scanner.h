@@ -1,0 +1,58 @@
+/*
+ * Steps over JSON, checking it against RFC 8259, and allocates nothing. Each function takes a
+ * position and returns a later one, or NULL after it has recorded a fault.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+enum {
+    SCANNER_MAX_DEPTH = 256
+};
+
+struct scanner {
+    const char *end; /* a NUL must stand here; it ends every loop, as any other bad byte would */
+    const char *fault;
+    const char *fault_at;
+};
+
+const char *scanner_fail(struct scanner *scanner, const char *at, const char *fault);
+
+/* Never fails. */
+static inline const char *scanner_skip_space(const char *at)
+{
+    while (__builtin_expect((unsigned char)*at <= ' ', 0) &&
+           (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    return at;
+}
+
+/* From a value's first byte to just past its last. `depth` counts the brackets around it. */
+const char *scanner_skip_value(struct scanner *scanner, const char *at, unsigned depth);
+
+/* From a key's opening quote to its value's first byte. *key_end is just past the closing quote. */
+const char *scanner_skip_key(struct scanner *scanner, const char *at, const char **key_end);
+
+/*
+ * These two walk an object or an array, which the bracket `close` ends. scanner_enter() starts at
+ * the opening bracket, and scanner_next() just past a value. Both return the first byte of the
+ * next key or item, or else clear *more and return just past the closing bracket.
+ */
+static inline const char *scanner_enter(const char *at, char close, bool *more)
+{
+    at = scanner_skip_space(at + 1);
+    *more = *at != close;
+    return *more ? at : at + 1;
+}
+
+static inline const char *scanner_next(struct scanner *scanner, const char *at, char close,
+                                       bool *more)
+{
+    at = scanner_skip_space(at);
+    if (*at == ',')
+        return scanner_skip_space(at + 1);
+    *more = false;
+    if (*at == close)
+        return at + 1;
+    return scanner_fail(scanner, at, "expected a comma or a closing bracket");
+}
