@@ -1,0 +1,140 @@
+#include "certificate_flags.h"
+#include "daemon.h"
+
+#include <kubefpga/base/health.h>
+#include <kubefpga/base/log.h>
+#include <kubefpga/mapping/files.h>
+#include <kubefpga/webhook/server.h>
+
+struct settings {
+    struct daemon_flags daemon;
+    struct certificate_flags tls;
+    const char *listen;
+    const char *mappings;
+    int64_t read_timeout_ms;
+    int64_t shutdown_delay_ms;
+};
+
+struct readiness {
+    const struct stop *stop;
+    struct certificates *certificates;
+    struct mapping_watch *watch;
+};
+
+static int check_ready(void *context, struct error *why_not)
+{
+    const struct readiness *readiness = context;
+
+    if (stop_triggered(readiness->stop))
+        return error_set(why_not, "shutting down");
+    if (readiness->watch && mapping_watch_ready(readiness->watch, why_not) < 0)
+        return -1;
+    return certificates_ready(readiness->certificates, why_not);
+}
+
+/* `client` is NULL where both the mappings and the certificate come from files. */
+static int serve(const struct settings *settings, struct kube_client *client, struct error *err)
+{
+    const struct stop *stop = stop_on_signals();
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+
+    if (settings->mappings && mapping_files_load(settings->mappings, "default", catalog, err) < 0)
+        return -1;
+
+    AUTO(certificates_stop) struct certificates *certificates = NULL;
+    certificates = certificates_start(&settings->tls.options, client, err);
+    if (!certificates)
+        return -1;
+
+    AUTO(mapping_watch_stop) struct mapping_watch *watch = NULL;
+    if (!settings->mappings)
+        watch = mapping_watch_start(client, catalog, NULL, NULL);
+
+    const struct webhook_options options = {
+        .address = settings->listen,
+        .read_timeout_ms = settings->read_timeout_ms,
+        .retrieve_certificate = certificates_retrieve,
+        .catalog = catalog,
+        .watch = watch,
+    };
+    AUTO(webhook_server_stop) struct webhook_server *server = webhook_server_start(&options, err);
+    if (!server)
+        return -1;
+
+    struct readiness readiness = { stop, certificates, watch };
+    AUTO(health_server_stop) struct health_server *health = NULL;
+    health = health_server_start(settings->daemon.health_listen, check_ready, &readiness, err);
+    if (!health)
+        return -1;
+
+    stop_wait(stop, -1);
+    webhook_server_drain(server);
+    log_info("draining", LOG_NUMBER("delay_ms", settings->shutdown_delay_ms));
+
+    /* The API server goes on calling until it learns that this replica is leaving. */
+    AUTO(stop_free) struct stop *never = stop_new();
+    stop_wait(never, settings->shutdown_delay_ms);
+    webhook_server_stop(STEAL(server));
+    return 0;
+}
+
+static int connect_and_serve(const struct settings *settings, struct error *err)
+{
+    if (settings->mappings && !settings->tls.options.secret)
+        return serve(settings, NULL, err);
+
+    AUTO(kube_config_free) struct kube_config *config = NULL;
+    config = kube_config_load(settings->daemon.kubeconfig, NULL, err);
+    if (!config)
+        return -1;
+
+    AUTO(kube_client_free) struct kube_client *client = kube_client_new(config, "webhook", err);
+    return client ? serve(settings, client, err) : -1;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct settings settings = {
+        .daemon = DAEMON_FLAG_DEFAULTS,
+        .tls = CERTIFICATE_FLAG_DEFAULTS,
+        .listen = ":9443",
+        .read_timeout_ms = 10000,
+        .shutdown_delay_ms = 2000,
+    };
+    /* clang-format off */
+    const struct flag flags[] = {
+        { .name = "listen", .value_name = "ADDR:PORT", .text = &settings.listen,
+          .help = "where to serve /pods, over HTTPS" },
+        { .name = "mappings", .value_name = "FILE", .text = &settings.mappings,
+          .help = "take the mappings from this file or directory, not from a cluster" },
+        { .name = "read-timeout", .value_name = "DURATION",
+          .duration_ms = &settings.read_timeout_ms,
+          .help = "how long a client has for its handshake, and for each request" },
+        { .name = "shutdown-delay", .value_name = "DURATION",
+          .duration_ms = &settings.shutdown_delay_ms,
+          .help = "how long to go on serving, unready, after SIGTERM" },
+        CERTIFICATE_FLAGS(&settings.tls),
+        DAEMON_FLAGS(&settings.daemon),
+        { 0 },
+    };
+    /* clang-format on */
+    struct error err = { 0 };
+    int status = daemon_parse_flags(verb, argc, argv, flags, &settings.daemon);
+
+    if (status != FLAGS_PARSED)
+        return status;
+    if (certificate_options_check(certificate_flags_options(&settings.tls), &err) < 0)
+        return verb_usage_error(verb, "%s", err.text);
+    if (settings.read_timeout_ms == 0)
+        return verb_usage_error(verb, "--read-timeout must be more than 0");
+    return connect_and_serve(&settings, &err) < 0 ? daemon_fail(&err) : EXIT_OK;
+}
+
+static const struct verb webhook_verb = {
+    .name = "webhook",
+    .group = VERB_GROUP_DAEMONS,
+    .summary = "Serve the admission webhook, which turns function names into node resources",
+    .example = "--tls-cert tls.crt --tls-key tls.key --mappings mappings.yaml",
+    .run = run,
+};
+VERB_REGISTER(webhook_verb);
