@@ -11,6 +11,36 @@ pytest.register_assert_rewrite("support")
 from support import binary  # noqa: E402
 from support.control_plane import CRDS, ControlPlane  # noqa: E402
 
+NO_SAMPLES = "KUBEFPGA_SAMPLES is not set"
+
+
+def forbid_skipping_in_ci(report):
+    """CI can run every test, except those whose sample files it was not given."""
+    if os.environ.get("CI") == "true" and report.skipped and NO_SAMPLES not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may be skipped when CI=true: {report.longrepr}"
+
+
+def describe_cluster(report, cluster):
+    try:
+        state = cluster.describe()
+    except (AssertionError, OSError) as error:
+        state = f"cannot be read: {error}"
+    report.sections.append(("the cluster", state))
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    forbid_skipping_in_ci(report)
+    if call.when == "call" and report.failed and "cluster" in item.funcargs:
+        describe_cluster(report, item.funcargs["cluster"])
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    forbid_skipping_in_ci((yield).get_result())
+
 
 @pytest.fixture(scope="session")
 def kubefpga():
@@ -40,7 +70,7 @@ def samples():
     """The folder of outside sample files, which are not part of this repository."""
     folder = os.environ.get("KUBEFPGA_SAMPLES")
     if not folder:
-        pytest.skip("KUBEFPGA_SAMPLES is not set")
+        pytest.skip(NO_SAMPLES)
     assert Path(folder).is_dir(), f"KUBEFPGA_SAMPLES names no folder: {folder}"
     return Path(folder).resolve()
 
