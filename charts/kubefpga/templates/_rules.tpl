@@ -54,7 +54,7 @@ Role:
 ClusterRole:
   - apiGroups: [kubefpga.io]
     resources: [fpgadevices]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create]
   - apiGroups: [kubefpga.io]
     resources: [fpgadevices/status]
     verbs: [update, patch]
