@@ -65,6 +65,8 @@ running() {
 start_etcd() {
 	local client peer
 	read -r client peer _ <"$dir/ports"
+	# etcd 3.4 runs on arm64 only when asked to.
+	[ "$(uname -m)" != aarch64 ] || export ETCD_UNSUPPORTED_ARCH=arm64
 	start etcd --name=test --data-dir="$dir/etcd-data" --logger=zap --unsafe-no-fsync \
 		--listen-client-urls="http://127.0.0.1:$client" \
 		--advertise-client-urls="http://127.0.0.1:$client" \
@@ -74,8 +76,9 @@ start_etcd() {
 }
 
 start_apiserver() {
-	local client port deadline=$((SECONDS + 180))
+	local client port ip flags deadline=$((SECONDS + 180))
 	read -r client _ port <"$dir/ports"
+	read -r ip flags <"$dir/apiserver-settings"
 	if running kube-apiserver; then die "kube-apiserver is already running in $dir"; fi
 	# shellcheck disable=SC2086 # $flags is a list of words
 	start kube-apiserver --etcd-servers="http://127.0.0.1:$client" \
@@ -129,6 +132,7 @@ up() {
 	rm -rf "$dir/etcd-data" "$dir/etcd.log" "$dir/kube-apiserver.log"
 	make_pki
 	free_ports >"$dir/ports"
+	echo "$ip ${flags//$'\n'/ }" >"$dir/apiserver-settings"
 	write_kubeconfig
 	start_etcd
 	start_apiserver

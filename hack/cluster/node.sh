@@ -92,6 +92,7 @@ write_configs() {
 		cgroupsPerQOS: false
 		enforceNodeAllocatable: []
 		protectKernelDefaults: true
+		nodeStatusUpdateFrequency: 1s # so that allocatable follows the device plugin quickly
 		failSwapOn: false
 		oomScoreAdj: $(</proc/self/oom_score_adj)
 		maxOpenFiles: $(ulimit -Hn)

@@ -1,10 +1,15 @@
 """The one-node cluster of hack/cluster/node.sh, driven from outside its namespaces."""
 
+import contextlib
 import ctypes
+import os
+import shutil
 import signal
 import socket
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
 from pathlib import Path
+
+import pytest
 
 from support.api import Api, ApiError
 from support.commands import command
@@ -23,17 +28,25 @@ NODE_SCRIPT = REPO / "hack/cluster/node.sh"
 CLONE_NEWNET = 0x40000000
 
 
-def socket_in(network_namespace):
-    """A socket stays in the namespace of the thread that made it."""
-    def make():
-        libc = ctypes.CDLL(None, use_errno=True)
-        with open(network_namespace) as handle:
-            if libc.setns(handle.fileno(), CLONE_NEWNET) < 0:
-                raise OSError(ctypes.get_errno(), f"cannot enter {network_namespace}")
-        return socket.socket()
+def enter_network(handle):
+    if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), CLONE_NEWNET) < 0:
+        raise OSError(ctypes.get_errno(), f"cannot enter {handle.name}")
 
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(make).result()
+
+@contextlib.contextmanager
+def running_cluster():
+    """A cluster without the chart. With KUBEFPGA_CLUSTER=DIR it is reused, and left up."""
+    if os.geteuid() != 0:
+        pytest.skip("the one-node cluster needs root")
+    kept = os.environ.get("KUBEFPGA_CLUSTER")
+    cluster = Cluster(kept or tempfile.mkdtemp(prefix="kubefpga-cluster-", dir="/tmp"))
+    try:
+        cluster.up()
+        yield cluster
+    finally:
+        if not kept:
+            cluster.down()
+            shutil.rmtree(cluster.dir)
 
 
 class Cluster:
@@ -69,16 +82,28 @@ class Cluster:
     def helm(self, *args, **options):
         return self.run("helm", *args, **options)
 
-    def connect(self, address, timeout=None, source_address=None):
+    @contextlib.contextmanager
+    def network(self):
+        """Moves this thread, and the processes that it starts, to the node's network."""
+        path = f"/proc/{self._init_pid}/ns/net"
+        with open("/proc/thread-self/ns/net") as ours, open(path) as theirs:
+            enter_network(theirs)
+            try:
+                yield
+            finally:
+                enter_network(ours)
+
+    def connect(self, *args):
         """As socket.create_connection(), to a pod, a Service or the node."""
-        connection = socket_in(f"/proc/{self._init_pid}/ns/net")
-        connection.settimeout(timeout)
-        try:
-            connection.connect(address)
-        except OSError:
-            connection.close()
-            raise
-        return connection
+        with self.network():
+            return socket.create_connection(*args)
+
+    def stop_apiserver(self):
+        self.run(REPO / "hack/cluster/control-plane.sh", "stop-apiserver", self.dir / "cp")
+
+    def start_apiserver(self):
+        """On the same port and etcd. Returns once it is ready."""
+        self.run(REPO / "hack/cluster/control-plane.sh", "start-apiserver", self.dir / "cp")
 
     def signal_daemon(self, name, number=signal.SIGTERM):
         """Signals kubelet, containerd or kube-scheduler. One that ends is started again."""
