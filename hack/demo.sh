@@ -1,0 +1,207 @@
+#!/bin/bash
+# Shows a pod's way from a function's name to a card that holds it. Only the card is emulated.
+# Without root it shows admission alone, on a control plane. `make demo` sets up and builds first.
+#
+#   demo.sh [--keep]    run it; --keep leaves the cluster up to explore
+#   demo.sh down DIR    remove a cluster that was kept
+set -euo pipefail
+# shellcheck source=hack/lib.sh
+source "${BASH_SOURCE[0]%/*}/lib.sh"
+
+pod=hack/demo-pod.yaml function=arria10.dcp1.2-nlb3-orchestrated
+bold='' plain=''
+if [ -t 1 ] && [ -z "${NO_COLOR:-}" ]; then bold=$'\e[1m' plain=$'\e[0m'; fi
+
+step() {
+	printf '\n%s%s%s\n' "$bold" "$*" "$plain"
+}
+
+indent() {
+	sed 's/^/    /'
+}
+
+# Shows a command and runs it.
+show() {
+	echo "  \$ $*"
+	"$@" 2>&1 | indent
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+	local output
+	output=$("$@" 2>&1) || die "$* failed:"$'\n'"$output"
+}
+
+kubefpga() {
+	build/kubefpga "$@"
+}
+
+kubectl() {
+	"${enter[@]}" kubectl "$@"
+}
+
+# ---- The two kinds of cluster ----
+
+start_node() {
+	enter=(hack/cluster/node.sh exec "$dir")
+	step "Starting a one-node cluster: etcd, kube-apiserver, scheduler, kubelet, containerd"
+	hack/cluster/node.sh up "$dir"
+	step "Installing charts/kubefpga with Helm, in region mode, on four emulated cards"
+	quietly hack/cluster/deploy.sh "$dir"
+	show kubectl get pods --namespace kubefpga-system
+}
+
+webhook_port() {
+	jq --exit-status 'select(.msg == "serving admission").port' "$dir/webhook.log" | grep .
+}
+
+# The chart's own webhook configuration, pointed at a process on loopback.
+register_webhook() {
+	helm template kubefpga charts/kubefpga --kube-version=1.32.0 \
+		--show-only=templates/webhook-configuration.yaml 2>/dev/null |
+		kubectl create --filename=- --dry-run=client --output=json |
+		jq --arg url "https://127.0.0.1:$(webhook_port)/pods" --rawfile ca "$dir/cp/pki/ca.crt" \
+			'.webhooks[0].clientConfig = {url: $url, caBundle: ($ca | @base64)}' |
+		kubectl create --filename=- >/dev/null
+}
+
+start_control_plane() {
+	enter=(env "KUBECONFIG=$dir/cp/kubeconfig" "KUBECACHEDIR=$dir/cache")
+	echo "Without root no container can run, so this shows admission alone."
+	echo "Run it as root to see the card programmed too."
+	step "Starting etcd, kube-apiserver and the webhook"
+	quietly hack/cluster/control-plane.sh up "$dir/cp"
+	show kubectl apply --filename crds/
+	quietly kubectl wait --for=condition=Established --filename crds/
+	# The API server's certificate is for 127.0.0.1, so it serves the webhook too.
+	build/kubefpga webhook --kubeconfig="$dir/cp/kubeconfig" --log-format=json \
+		--listen=127.0.0.1:0 --health-listen=127.0.0.1:0 \
+		--tls-cert="$dir/cp/pki/apiserver.crt" --tls-key="$dir/cp/pki/apiserver.key" \
+		</dev/null >"$dir/webhook.log" 2>&1 &
+	echo $! >"$dir/webhook.pid"
+	disown
+	await 60 webhook_port
+	register_webhook
+}
+
+remove_cluster() {
+	if [ -f "$dir/webhook.pid" ]; then
+		if grep -qsF -- "$dir/" "/proc/$(<"$dir/webhook.pid")/cmdline"; then
+			kill -KILL "$(<"$dir/webhook.pid")"
+		fi
+	fi
+	if [ -f "$dir/unshare.pid" ]; then
+		hack/cluster/node.sh down "$dir"
+	else
+		hack/cluster/control-plane.sh down "$dir/cp"
+	fi
+	rm -rf "$dir"
+}
+
+finish() {
+	trap '' INT TERM HUP PIPE
+	if [ -z "$keep" ]; then
+		remove_cluster
+		echo "The cluster has been removed. KEEP=1 leaves it up to explore."
+		return
+	fi
+	echo "The cluster is still up."
+	echo "  Explore it: ${enter[*]} $(type -P kubectl) get pods,af"
+	echo "  Remove it:  hack/demo.sh down $dir"
+}
+
+# ---- The story ----
+
+pod_is_denied() {
+	[[ $(kubectl create --filename $pod --dry-run=server 2>&1) == *"denied the request"* ]]
+}
+
+# What admission changes in the pod on standard input.
+summarize() {
+	jq --raw-output '
+		(.spec.containers[0] | (.resources.limits | to_entries[] | "limit       \(.key): \(.value)"),
+			((.env // [])[] | "variable    \(.name)=\(.value)")),
+		(.metadata.labels // {} | to_entries[] | "label       \(.key): \(.value)"),
+		(.metadata.annotations // {} | to_entries[] | "annotation  \(.key): \(.value)")' | indent
+}
+
+show_denial() {
+	step "A namespace with no mapping may not use the function"
+	await 60 pod_is_denied
+	show kubectl create --filename $pod || true
+}
+
+apply_mappings() {
+	step "Mappings give the namespace its functions"
+	echo "  \$ kubectl apply --filename docs/examples/mappings.yaml"
+	kubectl apply --filename docs/examples/mappings.yaml | awk 'END { print NR, "created" }' | indent
+	show kubectl get acceleratorfunction $function
+}
+
+install_bitstream() {
+	local interface_id afu_id
+	read -r interface_id afu_id < <(kubectl get acceleratorfunction $function --output=json |
+		jq --raw-output '"\(.spec.interfaceId) \(.spec.afuId)"')
+	step "The function's bitstream goes into the node's store"
+	quietly kubefpga emulate bitstream --interface-id "$interface_id" --afu-id "$afu_id" \
+		--out "$dir/nlb3.gbs"
+	show kubefpga bitstream install --store "$dir/store" "$dir/nlb3.gbs"
+}
+
+admit_pod() {
+	step "The pod as it was written"
+	kubectl create --filename $pod --dry-run=client --output=json | summarize
+	step "The pod after admission"
+	kubectl create --filename $pod --output=json | summarize
+}
+
+programming_event() {
+	kubectl get events --field-selector=involvedObject.name=loopback,reason=Programmed \
+		--no-headers --output=custom-columns=:.reason,:.message | grep Programmed
+}
+
+run_pod() {
+	step "The agent loads an emulated card before the container starts"
+	quietly kubectl wait pod/loopback --for=jsonpath='{.status.phase}=Succeeded' --timeout=180s
+	await 60 programming_event
+	programming_event | indent
+	show kubectl get fpgadevices
+	step "The container reads its port"
+	show kubectl logs loopback
+}
+
+# ---- Main ----
+
+keep='' enter=()
+case "$#:${1:-}" in
+0:) ;;
+1:--keep) keep=1 ;;
+2:down)
+	dir=$(realpath "$2")
+	[[ $dir == */kubefpga-demo-* && -d $dir/cp ]] || die "$2 is not a demo's folder"
+	cd "$repo"
+	remove_cluster
+	exit
+	;;
+*) die "usage: ${0##*/} [--keep] | down DIR" ;;
+esac
+
+cd "$repo"
+dir=$(mktemp -d --tmpdir kubefpga-demo-XXXXXX)
+trap finish EXIT
+trap 'keep=; echo; exit 130' INT TERM HUP
+
+if [ "$(id -u)" = 0 ]; then
+	start_node
+	show_denial
+	apply_mappings
+	install_bitstream
+	admit_pod
+	run_pod
+else
+	start_control_plane
+	show_denial
+	apply_mappings
+	admit_pod
+fi
+step "Done in $SECONDS s"
