@@ -95,7 +95,7 @@ static int gunzip(struct bytes gzip, uint8_t *out, size_t *size, struct error *e
 {
     z_stream stream = { .next_in = gzip.data, .avail_in = (uInt)gzip.size };
     int status = inflateInit2(&stream, GZIP_WINDOW_BITS);
-    uint8_t chunk[32768];
+    uint8_t chunk[32768] = { 0 };
 
     *size = 0;
     while (status == Z_OK && *size <= BITSTREAM_MAX_SIZE) {

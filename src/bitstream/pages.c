@@ -4,6 +4,7 @@
 
 uint8_t *pages_allocate(size_t size, struct error *err)
 {
+    /* cppcheck-suppress invalidFunctionArg ; an anonymous mapping has no descriptor */
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (pages == MAP_FAILED) {

@@ -51,8 +51,13 @@ static int complete_load(const struct fpga_port *port)
 {
     AUTO_FREE char *next = xasprintf("%s/" NEXT_AFU_ID, port->sysfs_path);
     AUTO_FREE char *current = xasprintf("%s/afu_id", port->sysfs_path);
+    struct attribute value;
 
-    return rename(next, current) < 0 && errno != ENOENT ? -1 : 0;
+    /* What was written to afu_id meanwhile stays, so that a port can die during a load. */
+    bool overtaken = driver_read_afu_id(port, &value) == 0 && value.text[0] != '\0';
+    int result = overtaken ? unlink(next) : rename(next, current);
+
+    return result < 0 && errno != ENOENT ? -1 : 0;
 }
 
 static int open_fme(const struct fpga_fme *fme)

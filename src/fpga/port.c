@@ -21,6 +21,11 @@ const char *fpga_error_source_name(enum fpga_error_source source)
     return names[source];
 }
 
+bool port_is_gone(const struct fpga_port *port)
+{
+    return access(port->class_path, F_OK) < 0 || access(port->sysfs_path, F_OK) < 0;
+}
+
 char *port_reset_advice(const struct fpga_port *port)
 {
     const char *pci_driver = driver_for(port->driver)->pci_driver;
@@ -33,18 +38,24 @@ char *port_reset_advice(const struct fpga_port *port)
                      pci_driver);
 }
 
-static int accept_id(const struct fpga_port *port, const char *what, const char *text, char *id,
-                     struct error *err)
+static int check_alive(const struct fpga_port *port, const char *what, const char *id,
+                       struct error *err)
 {
-    if (bitstream_id_parse(text, id, err) < 0)
-        return error_wrap(err, "the %s is unreadable", what);
-    if (text_equal(id, DEAD_ID)) {
-        AUTO_FREE char *advice = port_reset_advice(port);
+    if (!text_equal(id, DEAD_ID))
+        return 0;
 
-        return error_set_code(err, ENODEV, "the %s reads as all f, so the card does not answer; %s",
-                              what, advice);
-    }
-    return 0;
+    AUTO_FREE char *advice = port_reset_advice(port);
+
+    return error_set_code(err, ENODEV, "the %s reads as all f, so the card does not answer; %s",
+                          what, advice);
+}
+
+static int accept_afu_id(const struct fpga_port *port, const char *text,
+                         char afu_id[BITSTREAM_ID_SIZE], struct error *err)
+{
+    if (bitstream_id_parse(text, afu_id, err) < 0)
+        return error_wrap(err, "the AFU ID is unreadable");
+    return check_alive(port, "AFU ID", afu_id, err);
 }
 
 int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
@@ -53,10 +64,10 @@ int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID
     struct attribute value;
 
     afu_id[0] = '\0';
-    if (access(port->class_path, F_OK) < 0 || access(port->sysfs_path, F_OK) < 0)
+    if (port_is_gone(port))
         return error_set_code(err, ENODEV, "the port is gone from sysfs");
     if (driver_for(port->driver)->read_afu_id(port, &value) == 0)
-        return accept_id(port, "AFU ID", value.text, afu_id, err);
+        return accept_afu_id(port, value.text, afu_id, err);
     if (errno == EBUSY)
         return error_set_code(err, EBUSY,
                               "the port is being loaded, or was disabled by a failed "
@@ -68,31 +79,46 @@ int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID
     return error_set_errno(err, "the AFU ID is unreadable");
 }
 
+int fpga_fme_read_interface_id(const struct fpga_fme *fme, char interface_id[BITSTREAM_ID_SIZE],
+                               struct error *err)
+{
+    const char *pattern = driver_for(fme->driver)->layout->interface_id_pattern;
+    /* DFL has a file for each port, and they all say the same. */
+    AUTO_GLOB glob_t files = sysfs_glob(fme->sysfs_path, pattern);
+    struct attribute value;
+
+    interface_id[0] = '\0';
+    if (files.gl_pathc == 0)
+        return error_set(err,
+                         "%s shows no interface ID: the card's image or its driver lacks "
+                         "partial reconfiguration",
+                         fme->name);
+
+    AUTO_FREE char *directory = sysfs_parent(files.gl_pathv[0]);
+
+    if (sysfs_read(directory, basename(files.gl_pathv[0]), &value) < 0)
+        return error_set_errno(err, "the interface ID is unreadable");
+    if (bitstream_id_parse(value.text, interface_id, err) < 0)
+        return error_wrap(err, "the interface ID is unreadable");
+    return 0;
+}
+
 int port_read_interface_id(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                            struct error *err)
 {
-    interface_id[0] = '\0';
     if (!port->fme.name[0])
         return error_set(err, "the port has no FME (management engine) on this machine, so its "
                               "interface ID is unknown and it cannot be loaded");
+    if (fpga_fme_read_interface_id(&port->fme, interface_id, err) < 0)
+        return -1;
+    return check_alive(port, "interface ID", interface_id, err);
+}
 
-    const char *pattern = driver_for(port->driver)->layout->interface_id_pattern;
-    AUTO_GLOB glob_t files = sysfs_glob(port->fme.sysfs_path, pattern);
+char *fpga_read_attribute(const char *sysfs_path, const char *name)
+{
+    struct attribute value;
 
-    error_set(err,
-              "%s shows no interface ID: the card's image or its driver lacks partial "
-              "reconfiguration",
-              port->fme.name);
-    /* DFL has a file for each port, and they all say the same. */
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        AUTO_FREE char *directory = sysfs_parent(files.gl_pathv[i]);
-        struct attribute value;
-
-        if (sysfs_read(directory, basename(files.gl_pathv[i]), &value) == 0)
-            return accept_id(port, "interface ID", value.text, interface_id, err);
-        error_set_errno(err, "the interface ID is unreadable");
-    }
-    return -1;
+    return xstrdup(sysfs_read(sysfs_path, name, &value) == 0 ? value.text : "");
 }
 
 /* The manager's state stays at "write error" or the like until the card's next load. */

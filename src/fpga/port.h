@@ -13,5 +13,7 @@ void port_read_card_state(struct fpga_port *port, bool card_is_loading);
 int port_read_interface_id(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                            struct error *err);
 
+bool port_is_gone(const struct fpga_port *port);
+
 /* How to revive the port, as a command to a person. The caller frees it. */
 char *port_reset_advice(const struct fpga_port *port);

@@ -40,7 +40,7 @@ static int explain_open_failure(const char *node_path, struct error *err)
 struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err)
 {
     /* Once the port is gone, its node's name may pass to another card's. */
-    if (access(port->class_path, F_OK) < 0 || access(port->sysfs_path, F_OK) < 0) {
+    if (port_is_gone(port)) {
         error_set_code(err, ENODEV, "the port %s is gone from sysfs", port->id);
         return NULL;
     }
@@ -100,6 +100,8 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
 
     if (port->number < 0)
         return error_set_code(err, FPGA_LOAD_REFUSED, "the port's number is unreadable");
+    if (port_is_gone(port))
+        return error_set_code(err, FPGA_LOAD_CARD_FAULT, "the port is gone from sysfs");
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port_read_interface_id(port, interface_id, err) < 0)
         return blame(err->code == ENODEV ? FPGA_LOAD_CARD_FAULT : FPGA_LOAD_REFUSED, err);

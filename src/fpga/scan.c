@@ -146,6 +146,7 @@ static int scan_class(const char *root, enum fpga_driver driver, struct fpga_sca
 
     if (!class)
         return errno == ENOENT ? 0 : error_set_errno(err, "list %s", class_path);
+    /* cppcheck-suppress readdirCalled ; it is safe on a stream that one thread owns */
     for (const struct dirent *entry = readdir(class); entry; entry = readdir(class)) {
         AUTO_FREE char *link = xasprintf("%s/%s", class_path, entry->d_name);
 

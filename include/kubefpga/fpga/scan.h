@@ -100,6 +100,15 @@ const struct fpga_fme *fpga_scan_find_fme(const struct fpga_scan *scan, const ch
 int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
                           struct error *err);
 
+int fpga_fme_read_interface_id(const struct fpga_fme *fme, char interface_id[BITSTREAM_ID_SIZE],
+                               struct error *err);
+
+/* The first line of a file below a port's or an FME's sysfs_path, or "". The caller frees it. */
+char *fpga_read_attribute(const char *sysfs_path, const char *name);
+
+/* Put before an attribute's name, it leads from there to the PCI function's attributes. */
+#define FPGA_PCI_FUNCTION "../../../"
+
 /* "dfl", "intel-fpga" or "emulated". */
 const char *fpga_driver_name(enum fpga_driver driver);
 
