@@ -1,0 +1,228 @@
+"""kubefpga emulate and program, and each way of steering an emulated card."""
+
+import concurrent.futures
+import contextlib
+import json
+import subprocess
+
+import pytest
+
+from support import binary, bitstreams, cards
+from support.cards import BLANK, INTERFACE, NLB0, NLB3, OTHER_INTERFACE, add_card, make_bitstream
+from support.paths import BINARY
+from support.sysfs import Tree
+from support.waiting import wait_for
+
+SWITCHED = "pci0000:80/0000:80:01.0/0000:81:00.0/0000:82:00.0/0000:83:00.0"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def card(root):
+    return add_card(root, afu_id=NLB0)
+
+
+@pytest.fixture
+def nlb3(tmp_path):
+    return make_bitstream(tmp_path / "nlb3.gbs", NLB3)
+
+
+def program(root, port, file, status=0):
+    return binary.run("program", "--root", root, "--device", port.id, file, status=status)
+
+
+def state(root):
+    return [(row["healthy"], row["busy"], row["afuId"]) for row in cards.scan(root)]
+
+
+@contextlib.contextmanager
+def endless_load(root, card, file):
+    """A load that has begun, and whose process is killed at the end."""
+    card.set_load_time(3600)
+    command = [BINARY, "program", "--root", root, "--device", card.port.id, file]
+    with subprocess.Popen(command, env=binary.environment()) as process:
+        try:
+            wait_for(lambda: card.loads)
+            yield
+        finally:
+            process.kill()
+
+
+def test_a_load_changes_its_port_alone(root, nlb3):
+    card = add_card(root, ports=2)
+    result = program(root, card.ports[1], nlb3)
+    assert result.stdout == f"0000:05:00.0-1 (emulated) now holds AFU {NLB3}\n"
+    assert [port.afu_id for port in card.ports] == [BLANK, NLB3]
+    assert [(load["port"], load["afu"], load["result"]) for load in card.loads] == [
+        ("1", NLB3, "ok")]
+    assert {row["driver"] for row in cards.scan(root)} == {"emulated"}
+
+
+def test_a_port_is_named_by_its_id_its_kernel_name_or_its_node(kubefpga, root, card, nlb3):
+    (root / "link").symlink_to(f"dev/{card.port.name}")
+    for name in (card.port.id, card.port.name, root / "dev" / card.port.name, root / "link"):
+        kubefpga("program", "--root", root, "--device", name, nlb3)
+    assert len(card.loads) == 4
+    result = kubefpga("program", "--root", root, "--device", "dfl-port.9", nlb3, status=1)
+    assert f"this machine has {card.port.id} ({card.port.name})" in result.stderr
+
+
+def test_an_aocx_is_confirmed_by_its_inner_afu_id(root, card, nlb3):
+    nlb3.write_bytes(bitstreams.aocx(nlb3.read_bytes()))
+    program(root, card.port, nlb3)
+    assert card.port.afu_id == NLB3
+
+
+def test_the_function_comes_from_the_payload_and_not_from_the_metadata(root, card, nlb3):
+    payload = bitstreams.payload_of(nlb3.read_bytes())
+    nlb3.write_bytes(bitstreams.gbs(bitstreams.metadata(afu_id=NLB0), payload))
+    assert f"shows AFU ID {NLB3}, not the {NLB0}" in program(root, card.port, nlb3, 1).stderr
+
+
+def test_size_clocks_and_rebuilds(kubefpga, root, card, tmp_path):
+    def info(name, **options):
+        path = make_bitstream(tmp_path / name, NLB3.upper(), size=100_000, **options)
+        return json.loads(kubefpga("bitstream", "info", path, "-o", "json").stdout)
+
+    first, again, rebuilt = info("first"), info("again"), info("rebuilt", build=2)
+    assert first == again and (first["fileSize"], first["afuId"]) == (100_000, NLB3)
+    assert [key for key in first if first[key] != rebuilt[key]] == ["payloadSha256"]
+    assert program(root, card.port, tmp_path / "rebuilt").stderr == ""
+    assert card.loads[-1]["build"] == "2"
+
+    info("clocked", clock_high=400, clock_low=200)
+    warning = program(root, card.port, tmp_path / "clocked").stderr
+    assert "asks for user clocks (high 400 MHz, low 200 MHz)" in warning
+
+
+def test_an_open_port_is_not_loaded(root, card, nlb3):
+    with card.port.opened():
+        assert "another process has it open" in program(root, card.port, nlb3, 1).stderr
+    assert card.loads == []
+    program(root, card.port, nlb3)
+
+
+def test_a_loading_port_is_busy_and_other_cards_load_meanwhile(root, card, nlb3):
+    other = add_card(root)
+    with endless_load(root, card, nlb3):
+        program(root, other.port, nlb3)
+        assert state(root) == [(True, True, ""), (True, False, NLB3)]
+        assert card.port.afu_id == ""
+        program(root, card.port, nlb3, status=1)
+    assert len(card.loads) == 1
+
+
+def test_a_load_outlives_its_process(root, card, nlb3):
+    with endless_load(root, card, nlb3):
+        assert state(root) == [(True, True, "")]
+    assert state(root) == [(True, False, NLB3)]
+    assert card.port.afu_id == NLB3
+
+
+def test_a_port_can_die_during_a_load(root, card, nlb3):
+    with endless_load(root, card, nlb3):
+        card.port.die()
+    assert state(root) == [(False, False, cards.DEAD)]
+
+
+@pytest.mark.parametrize("cause, spoil", [
+    ("CRC error", lambda card, file: cards.damage(file)),
+    ("incompatible image", lambda card, file: file.write_bytes(bitstreams.gbs())),
+    ("FIFO overflow", lambda card, file: card.fail_next("EIO", cards.OVERFLOW)),
+    ("did not answer in time", lambda card, file: card.fail_next("ETIMEDOUT")),
+])
+def test_a_failed_load_disables_the_port_until_it_is_reset(root, card, nlb3, cause, spoil):
+    spoil(card, nlb3)
+    assert cause in program(root, card.port, nlb3, 1).stderr
+    make_bitstream(nlb3, NLB3)
+    assert "writing an AFU ID" in program(root, card.port, nlb3, 1).stderr
+    assert state(root) == [(False, True, "")]
+
+    card.port.reset()
+    program(root, card.port, nlb3)
+    assert state(root) == [(True, False, NLB3)]
+
+
+def test_a_refusal_by_the_driver_leaves_the_function(root, card, nlb3):
+    card.fail_always("ENOMEM")
+    program(root, card.port, nlb3, 1)
+    program(root, card.port, nlb3, 1)
+    assert state(root) == [(True, False, NLB0)]
+    card.stop_failing()
+    program(root, card.port, nlb3)
+    assert [load["result"] for load in card.loads] == ["ENOMEM", "ENOMEM", "ok"]
+
+
+def test_sensors_and_errors(root, card, nlb3):
+    card.set_temperature(91.5)
+    card.set_power(66)
+    card.set_errors("nonfatal", 4)
+    card.port.set_errors(0x10)
+    card.port.set_throttled()
+    [row] = cards.scan(root)
+    assert (row["temperatureCelsius"], row["powerWatts"], row["throttled"]) == (91.5, 66, True)
+    assert row["errors"] == {"port": "0x10", "nonfatal": "0x4"}
+    program(root, card.port, nlb3)
+    assert cards.scan(root)[0]["errors"] == {"nonfatal": "0x4"}
+
+
+def test_a_card_vanishes_and_returns(root, card):
+    card.vanish()
+    assert state(root) == []
+    assert add_card(root).pci_address != card.pci_address
+    card.come_back()
+    assert state(root) == [(True, False, NLB0), (True, False, BLANK)]
+
+
+def test_cards_added_at_once_are_all_there(root):
+    with concurrent.futures.ThreadPoolExecutor(5) as pool:
+        added = list(pool.map(lambda _: add_card(root).pci_address, range(5)))
+    assert [card.pci_address for card in cards.find_cards(root)] == sorted(added)
+
+
+def test_with_an_index_a_card_is_kept_unless_it_is_another_card(root, nlb3):
+    card = add_card(root, index=3, afu_id=NLB0)
+    program(root, card.port, nlb3)
+    assert len(add_card(root, index=3, afu_id=NLB0).loads) == 1
+    assert state(root) == [(True, False, NLB3)]
+
+    add_card(root, OTHER_INTERFACE, index=3)
+    assert [(row["interfaceId"], row["afuId"]) for row in cards.scan(root)] == [
+        (OTHER_INTERFACE, BLANK)]
+    add_card(root, OTHER_INTERFACE, index=3, pci_path=SWITCHED)
+    assert [row["id"] for row in cards.scan(root)] == ["0000:83:00.0-0"]
+
+
+def test_a_card_under_a_switch(kubefpga, root):
+    card = add_card(root, pci_path=SWITCHED, numa_node=1)
+    assert card.region.parent.parent == root.resolve() / "sys/devices" / SWITCHED
+    assert cards.scan(root)[0]["numaNode"] == 1
+    assert (root / "sys/bus/pci/devices/0000:81:00.0/class").read_text() == "0x060400\n"
+    result = kubefpga("emulate", "card", "--root", root, "--interface-id", INTERFACE,
+                      "--pci-path", SWITCHED, status=1)
+    assert "0000:83:00.0 is taken" in result.stderr
+
+
+def test_a_card_that_is_not_emulated_is_never_replaced(kubefpga, root):
+    _, port = Tree(root, "dfl").add_card("0000:3b:00.0")
+    result = kubefpga("emulate", "card", "--root", root, "--interface-id", INTERFACE,
+                      "--index", port.parent.name.removeprefix("region"), status=1)
+    assert "not emulated" in result.stderr
+    assert [row["driver"] for row in cards.scan(root)] == ["dfl"]
+
+
+@pytest.mark.parametrize("verb, flag, value", [
+    ("card", "--interface-id", "xyz"), ("card", "--afu-id", "abc"), ("card", "--ports", 0),
+    ("card", "--ports", 5), ("card", "--index", 128), ("card", "--numa-node", 2**32),
+    ("card", "--pci-path", "pci0000:00/../0000:05:00.0"),
+    ("bitstream", "--afu-id", bitstreams.HASH), ("bitstream", "--size", 10),
+    ("bitstream", "--size", 2**30 + 1),
+])
+def test_a_bad_flag_makes_nothing(kubefpga, root, verb, flag, value):
+    result = kubefpga("emulate", verb, "--root" if verb == "card" else "--out", root,
+                      "--interface-id", INTERFACE, "--afu-id", NLB3, flag, value, status=2)
+    assert flag in result.stderr and not root.exists()

@@ -1,0 +1,176 @@
+"""kubefpga scan, on captures of real machines and on trees for what those lack."""
+
+import shutil
+import tarfile
+
+import pytest
+
+from support.cards import DEAD, INTERFACE, NLB0, NLB3, OTHER_INTERFACE, scan
+from support.sysfs import DRIVERS, Tree, write
+
+FIRST, SECOND = "0000:3b:00.0", "0000:af:00.0"
+
+CAPTURES = {
+    "dfl_d5005_nlb0": {
+        "id": "0000:05:00.0-0", "card": "0000:05:00.0", "driver": "dfl", "name": "dfl-port.0",
+        "interfaceId": "9346116da52d5ca8b06aa9a389ef7c8d", "afuId": NLB3, "healthy": True,
+        "temperatureCelsius": 43.5, "powerWatts": None},
+    "tmp-dcp-rc-nlb3": {
+        "id": "0000:05:00.0-0", "driver": "intel-fpga",
+        "interfaceId": "f64e598bea11517fa28e7bc65d885104", "afuId": NLB0, "healthy": True,
+        "temperatureCelsius": 38, "powerWatts": None},
+    "tmp-1socket-nlb0-vf": {
+        "id": "0000:5e:00.1-0", "pciAddress": "0000:5e:00.1", "card": "0000:5e:00.0",
+        "driver": "intel-fpga", "name": "intel-fpga-port.1",
+        "interfaceId": "1a4222186dba448eb302425cbcde1406", "afuId": NLB0, "healthy": True,
+        "temperatureCelsius": 37, "powerWatts": 23},
+    "dfl_n6000_sku0_nlb0": {
+        "id": "0000:01:00.0-0", "driver": "dfl", "numaNode": -1,
+        "interfaceId": "98b4d5bc98ba5f4b98d9a2841ccf11b0", "afuId": "", "healthy": False},
+}
+
+
+@pytest.fixture(params=DRIVERS)
+def tree(request, tmp_path):
+    # Characters that mean something in a pattern.
+    return Tree(tmp_path / "a [b]*", request.param)
+
+
+def columns(root, *keys):
+    return [tuple(row[key] for key in keys) for row in scan(root)]
+
+
+@pytest.mark.parametrize("name", CAPTURES)
+def test_captures(samples, tmp_path, name):
+    with tarfile.open(samples / f"sysfs/mock_sys_{name}.tar.gz") as archive:
+        archive.extractall(tmp_path)
+    [row] = scan(tmp_path / "tmp")
+    assert {key: row[key] for key in CAPTURES[name]} == CAPTURES[name]
+
+
+def test_every_field(tree):
+    fme, port = tree.add_card(FIRST, number=1, numa_node=1)
+    own_files = {
+        "hwmon/hwmon3/power1_input": 61000000, "hwmon/hwmon4/temp1_input": 57000,
+        "errors/fme_errors": "0x2",
+    } if tree.is_dfl else {
+        "power_mgmt/consumed": "0x3d", "thermal_mgmt/temperature": 57,
+        "errors/fme-errors/errors": "0x2",
+    }
+    for name, value in own_files.items():
+        write(fme / name, value)
+    for bit, source in enumerate(["pcie0", "pcie1", "nonfatal", "catfatal"], start=2):
+        write(fme / f"errors/{source}_errors", hex(1 << bit))
+    write(port / "errors/errors", "0x8000000000000001")
+    write(port / "power_state", "0x6")
+
+    assert scan(f"{tree.root}/") == [{
+        "id": f"{FIRST}-1", "pciAddress": FIRST, "port": 1, "card": FIRST, "driver": tree.driver,
+        "name": port.name, "devicePath": f"{tree.root}/dev/{port.name}",
+        "fmeDevicePath": f"{tree.root}/dev/{fme.name}", "sysfsPath": str(port),
+        "interfaceId": INTERFACE, "afuId": NLB0, "healthy": True, "busy": False, "reason": "",
+        "numaNode": 1, "temperatureCelsius": 57, "powerWatts": 61, "throttled": True,
+        "errors": {"port": "0x8000000000000001", "fme": "0x2", "pcie0": "0x4", "pcie1": "0x8",
+                   "nonfatal": "0x10", "catfatal": "0x20"}}]
+
+
+def test_several_cards_and_ports_come_in_order(tree):
+    container = tree.add_function(SECOND)
+    tree.add_fme(container, OTHER_INTERFACE, ports=2)
+    tree.add_port(container, 1, NLB3)
+    tree.add_port(container, 0, NLB0)
+    tree.add_card(FIRST)
+    tree.add_function("0000:af:00.2")
+    assert columns(tree.root, "id", "interfaceId", "afuId") == [
+        (f"{FIRST}-0", INTERFACE, NLB0),
+        (f"{SECOND}-0", OTHER_INTERFACE, NLB0), (f"{SECOND}-1", OTHER_INTERFACE, NLB3)]
+
+
+def test_both_drivers_on_one_machine(tmp_path):
+    Tree(tmp_path, "dfl").add_card(SECOND)
+    Tree(tmp_path, "intel-fpga").add_card(FIRST)
+    assert columns(tmp_path, "card", "driver") == [(FIRST, "intel-fpga"), (SECOND, "dfl")]
+
+
+def test_a_virtual_functions_port_belongs_to_the_physical_functions_card(tree):
+    tree.add_fme(tree.add_function(FIRST))
+    tree.add_port(tree.add_function("0000:3b:00.1", physical=FIRST))
+    assert columns(tree.root, "id", "card", "interfaceId", "healthy") == [
+        ("0000:3b:00.1-0", FIRST, INTERFACE, True)]
+
+
+def interface_file(fme):
+    return next(path for path in fme.rglob("*_id") if path.name in ("compat_id", "interface_id"))
+
+
+FAULTS = {
+    "AFU ID reads as all f": lambda fme, port: write(port / "afu_id", DEAD),
+    "interface ID reads as all f": lambda fme, port: write(interface_file(fme), DEAD),
+    "has no AFU ID": lambda fme, port: (port / "afu_id").unlink(),
+    "is not hex": lambda fme, port: (port / "afu_id").write_bytes(b"\xff\xfe" * 9000),
+    "has 0 hex digits": lambda fme, port: write(port / "afu_id", ""),
+    "has 4 hex digits": lambda fme, port: write(interface_file(fme), "abcd"),
+    "shows no interface ID": lambda fme, port: interface_file(fme).unlink(),
+    "has no FME": lambda fme, port: shutil.rmtree(fme),
+    "number is unreadable": lambda fme, port: write(port / "id", "first"),
+}
+
+
+@pytest.mark.parametrize("reason", FAULTS)
+def test_a_faulty_port_has_its_reason_and_disturbs_no_other(tree, reason):
+    FAULTS[reason](*tree.add_card(FIRST))
+    tree.add_card(SECOND)
+    faulty, sound = scan(tree.root)
+    assert not faulty["healthy"] and reason in faulty["reason"]
+    assert (sound["healthy"], sound["interfaceId"], sound["afuId"]) == (True, INTERFACE, NLB0)
+
+
+def test_padding_and_stray_links_do_no_harm(tree):
+    fme, port = tree.add_card(FIRST)
+    (port / "afu_id").write_bytes(NLB3.upper().encode().ljust(4097, b"\0"))
+    (fme / "up").symlink_to("..")
+    folder = next((tree.root / "sys/class").iterdir())
+    for name, target in {"loop": "loop", "here": ".", "gone": "gone/x", "top": "/"}.items():
+        (folder / name).symlink_to(target)
+    assert columns(tree.root, "afuId", "healthy", "temperatureCelsius") == [(NLB3, True, None)]
+
+
+def test_a_board_controllers_sensor_is_chosen_by_its_label(tmp_path):
+    fme, _ = Tree(tmp_path, "dfl").add_card(FIRST)
+    write(fme / "hwmon/hwmon0/temp1_input", 0)
+    monitor = fme / "dfl_dev.1/spi.0.auto/spi_master/spi0/spi0.0/bmc-hwmon.1.auto/hwmon/hwmon1"
+    for n, label in ((1, "Board Inlet Air Temperature"), (12, "FPGA Core Temperature")):
+        write(monitor / f"temp{n}_label", label)
+        write(monitor / f"temp{n}_input", 40500 + 1000 * n)
+    assert columns(tmp_path, "temperatureCelsius") == [(52.5,)]
+
+
+def test_a_root_too_long_for_a_path_is_a_reason(tmp_path):
+    tree = Tree(tmp_path.joinpath(*["x" * 200] * 3), "dfl")
+    tree.add_card(FIRST)
+    assert columns(tree.root, "healthy", "reason") == [
+        (False, "the port's path is too long; use a shorter root")]
+
+
+def test_a_machine_without_a_driver_has_no_ports(kubefpga, tmp_path):
+    assert scan(tmp_path) == []
+    result = kubefpga("scan", "--root", tmp_path)
+    assert result.stdout == "" and "No FPGA ports" in result.stderr
+
+
+def test_a_root_that_does_not_exist_is_an_error(kubefpga, tmp_path):
+    assert "No such file" in kubefpga("scan", "--root", tmp_path / "typo", status=1).stderr
+
+
+def test_the_table(kubefpga, tree):
+    _, port = tree.add_card(FIRST, numa_node=0)
+    write(port / "errors/errors", "0x10")
+    write(tree.add_card(SECOND)[1] / "afu_id", DEAD)
+    result = kubefpga("scan", "--root", tree.root)
+    assert [line.split() for line in result.stdout.splitlines()] == [
+        ["ID", "DRIVER", "INTERFACE", "AFU", "STATE"],
+        [f"{FIRST}-0", tree.driver, INTERFACE, NLB0, "Healthy"],
+        [f"{SECOND}-0", tree.driver, INTERFACE, DEAD, "Unhealthy"]]
+    assert result.stderr.startswith(f"{SECOND}-0: the AFU ID reads as all f")
+    wide = kubefpga("scan", "--root", tree.root, "-o", "wide").stdout.splitlines()[1].split()
+    assert wide[5:] == [port.name, FIRST, "0", "<none>", "<none>", "port=0x10"]

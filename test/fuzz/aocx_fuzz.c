@@ -1,0 +1,25 @@
+#include "bitstream/formats.h"
+#include "bitstream/pages.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static bool is_sound(const struct bitstream *bitstream)
+{
+    size_t digits = strspn(bitstream->store_id, "0123456789abcdef");
+
+    return digits >= BITSTREAM_ID_SIZE - 1 && bitstream->store_id[digits] == '\0' &&
+           bitstream->payload + bitstream->payload_size ==
+               bitstream->inflated + bitstream->inflated_size;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct bytes file = { data, size };
+    struct bitstream bitstream = { 0 };
+    struct error err = { 0 };
+
+    if (aocx_recognise(file) && aocx_parse(file, &bitstream, &err) == 0 && !is_sound(&bitstream))
+        abort();
+    pages_free(bitstream.inflated, bitstream.inflated_size);
+    return 0;
+}
