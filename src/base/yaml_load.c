@@ -4,6 +4,7 @@
 
 #include <kubefpga/base/text.h>
 
+#include <errno.h>
 #include <float.h>
 #include <stdio.h>
 #include <yaml.h>
@@ -66,24 +67,28 @@ static int next_event(struct loader *loader, yaml_event_t *event)
         return error_set(loader->err, "not text: %s", parser->problem);
     }
     loader->line = parser->problem_mark.line + 1;
+    if (parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer[0] == '\t')
+        return error_set(loader->err, "found a tab, but YAML is indented with spaces");
     if (!parser->context)
         return error_set(loader->err, "%s", parser->problem ? parser->problem : "out of memory");
     return error_set(loader->err, "%s %s from line %zu", parser->problem, parser->context,
                      parser->context_mark.line + 1);
 }
 
-/* Counts one more value against the limits. */
+/* Counts one more value against the limits. Fails with EFBIG. */
 static int charge(struct loader *loader, size_t bytes, int depth)
 {
     loader->expanded_bytes += bytes;
     if (depth > YAML_MAX_DEPTH)
-        return error_set(loader->err, "nested more than %d levels deep", YAML_MAX_DEPTH);
+        return error_set_code(loader->err, EFBIG, "nested more than %d levels deep",
+                              YAML_MAX_DEPTH);
     if (++loader->value_count > YAML_MAX_VALUES)
-        return error_set(loader->err, "more than %d values, counting what aliases stand for",
-                         YAML_MAX_VALUES);
+        return error_set_code(loader->err, EFBIG,
+                              "more than %d values, counting what aliases stand for",
+                              YAML_MAX_VALUES);
     if (loader->expanded_bytes > YAML_MAX_EXPANDED_BYTES)
-        return error_set(loader->err, "aliases expand to more than %d MiB",
-                         YAML_MAX_EXPANDED_BYTES >> 20);
+        return error_set_code(loader->err, EFBIG, "aliases expand to more than %d MiB",
+                              YAML_MAX_EXPANDED_BYTES >> 20);
     return 0;
 }
 
@@ -435,6 +440,7 @@ int yaml_source_load(struct yaml_source *source, const char *bytes, size_t lengt
         loader.bytes = bytes;
         if (load_yaml(&loader, length) == 0)
             return 0;
+        is_json = is_json && err->code != EFBIG;
     }
     if (is_json) {
         places_clear(&source->documents);

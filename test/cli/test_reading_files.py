@@ -57,7 +57,7 @@ ACCEPTED = {
 
 # Each has the line and a part of our message.
 REFUSED = {
-    "tab": (HEAD + "a:\n\tb: 1\n", 5, "cannot start any token"),
+    "tab": (HEAD + "a:\n\tb: 1\n", 5, "found a tab"),
     "indentation": (HEAD + "a:\n    b: 1\n  c: 2\n", 6, "did not find expected key"),
     "open-quote": (HEAD + "a: 'x\n", 5, "quoted scalar from line 4"),
     "unknown-anchor": (HEAD + "a: *b\n", 4, "*b refers to no anchor"),
@@ -160,7 +160,7 @@ def test_any_text_survives_writing(mutate):
     choose = random.Random(1)
     texts = SCALARS + ["".join(choose.choices(pieces, k=choose.randrange(6))) for _ in range(3000)]
     thing = {**yaml.safe_load(HEAD), "values": texts,
-             "keys": {text: 1 for text in texts if "\0" not in text and text != "<<"}}
+             "keys": {text: 1 for text in texts if "\0" not in text}}
     written = mutate("-", stdin=json.dumps(thing)).stdout
     assert objects_in(kubectl_reads("-", stdin=written).stdout) == [thing]
     assert json.loads(mutate("-", "-o", "json", stdin=written).stdout) == thing
@@ -186,7 +186,7 @@ def aliases(first, levels):
 @pytest.mark.parametrize("text, message", [
     (lambda: HEAD + "#" * 2**24, "larger than 16777216 bytes"),
     (lambda: HEAD + "a: " + "[" * 201 + "]" * 201, "more than 200 levels"),
-    (lambda: JSON_HEAD + ', "a": ' + "[" * 201 + "]" * 201 + "}", "more than 200 levels"),
+    (lambda: JSON_HEAD + '}{"a": ' + "[" * 201 + "]" * 201 + "}", "more than 200 levels"),
     (lambda: HEAD + f"a: &a {'[' * 150}{']' * 150}\nb: {'[' * 51}*a{']' * 51}", "200 levels"),
     (lambda: aliases("x", 9), "more than 1000000 values"),
     (lambda: aliases("x" * 100000, 3), "more than 64 MiB"),
