@@ -1,0 +1,162 @@
+"""Pods, mappings and AdmissionReviews, and a webhook to send them to."""
+
+import base64
+import http.client
+import json
+import socket
+import ssl
+from pathlib import Path
+
+import jsonpatch
+
+from support.binary import Daemon
+from support.commands import command
+from support.waiting import DEADLINE_SECONDS
+
+PREFIX = "fpga.intel.com/"
+LABEL = "kubefpga.io/fpga"
+ANNOTATION = "kubefpga.io/bitstreams"
+
+ARRIA = "69528db6eb31577a8c3668f9faa081f6"
+STRATIX = "bfac4d851ee856fe8c95865ce1bbaa2d"
+NLB0 = "d8424dc4a4a3c413f89e433683f9040b"
+NLB3 = "f7df405cbd7acf7222f144b0b93acd18"
+
+MATCH_CONDITION = (
+    "['containers', 'initContainers'].exists(f, f in object.spec && object.spec[f] != null && "
+    "object.spec[f].exists(c, has(c.resources) && ['limits', 'requests'].exists(r, "
+    "r in c.resources && c.resources[r].exists(k, k.startsWith('fpga.intel.com/')))))")
+
+
+def function(name, interface=ARRIA, afu=NLB0, mode="region", namespace="default"):
+    return {"apiVersion": "fpga.intel.com/v2", "kind": "AcceleratorFunction",
+            "metadata": {"name": name, "namespace": namespace},
+            "spec": {"interfaceId": interface, "afuId": afu, "mode": mode}}
+
+
+def region(name, interface=ARRIA, namespace="default"):
+    return {"apiVersion": "fpga.intel.com/v2", "kind": "FpgaRegion",
+            "metadata": {"name": name, "namespace": namespace}, "spec": {"interfaceId": interface}}
+
+
+def af_name(interface, afu):
+    """A node-level name without its prefix, worked out apart from the product."""
+    encoded = base64.urlsafe_b64encode(bytes.fromhex(interface + afu)).decode().rstrip("=")
+    return f"af-{interface[:3]}.{afu[:3]}.{encoded}"
+
+
+def fpgas(counts):
+    """{"name": 1} as the entries of limits or requests."""
+    return {PREFIX + name: str(count) for name, count in counts.items()}
+
+
+def container(counts, name="main", **fields):
+    return {"name": name, "image": "example", **fields,
+            "resources": {"limits": fpgas(counts), "requests": fpgas(counts)}}
+
+
+def pod(*containers, **spec):
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "fpga-"},
+            "spec": {"containers": list(containers), **spec}}
+
+
+def pairs(*functions):
+    """The env entries for (interface, afu) tuples, numbered from 1."""
+    return [{"name": f"FPGA_{kind}_{n}", "value": value}
+            for n, ids in enumerate(functions, 1) for kind, value in zip(("REGION", "AFU"), ids)]
+
+
+def review(obj, namespace="default", **request):
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "0c5e0ba6-4c3c-4d54-9f0e-0d1c5e0ba6aa", "operation": "CREATE",
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "namespace": namespace, "object": obj, **request}}
+
+
+def write_mappings(path, mappings):
+    path.write_text("\n---\n".join(map(json.dumps, mappings)))
+    return path
+
+
+def make_certificate(folder):
+    """A self-signed one for 127.0.0.1. Returns the paths of the certificate and its key."""
+    cert, key = folder / "tls.crt", folder / "tls.key"
+    command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+            "-nodes", "-days", "2", "-subj", "/CN=webhook", "-addext",
+            "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert)
+    return cert, key
+
+
+def registration(name, port, cert, **fields):
+    """A MutatingWebhookConfiguration for a webhook on loopback."""
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [{
+            "name": "pods.kubefpga.io", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+            "failurePolicy": "Fail", "reinvocationPolicy": "IfNeeded", "timeoutSeconds": 30,
+            "clientConfig": {"url": f"https://127.0.0.1:{port}/pods",
+                             "caBundle": base64.b64encode(cert.read_bytes()).decode()},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"],
+                       "resources": ["pods"]}],
+            "matchConditions": [{"name": "fpga", "expression": MATCH_CONDITION}], **fields}]}
+
+
+class Webhook(Daemon):
+    """A webhook on a free port. `certificate` is what make_certificate() returns."""
+
+    def __init__(self, certificate, *flags, **options):
+        self.cert, key = certificate
+        super().__init__("webhook", "--listen", "127.0.0.1:0", "--shutdown-delay", "0s",
+                         "--tls-cert", self.cert, "--tls-key", key, *flags, **options)
+        self.port = self.wait_log("serving admission")["port"]
+        self.tls = ssl.create_default_context(cafile=self.cert)
+
+    def connect(self):
+        return http.client.HTTPSConnection(
+            "127.0.0.1", self.port, timeout=DEADLINE_SECONDS, context=self.tls)
+
+    def socket(self, handshake=True):
+        plain = socket.create_connection(("127.0.0.1", self.port), DEADLINE_SECONDS)
+        return self.tls.wrap_socket(plain, server_hostname="127.0.0.1") if handshake else plain
+
+    def post(self, body, connection=None, method="POST", path="/pods?timeout=10s",
+             content_type="application/json"):
+        """`body` is an object, bytes, or an iterator of chunks. The response has a `text`."""
+        own = connection or self.connect()
+        try:
+            own.request(method, path, json.dumps(body).encode() if isinstance(body, dict) else body,
+                        {"Content-Type": content_type} if content_type else {})
+            response = own.getresponse()
+            response.text = response.read().decode()
+            return response
+        finally:
+            if not connection:
+                own.close()
+
+    def answer(self, body, connection=None):
+        """The `response` of the AdmissionReview that comes back."""
+        response = self.post(body, connection)
+        assert response.status == 200, response.text
+        return json.loads(response.text)["response"]
+
+    def admit(self, obj, namespace="default", connection=None):
+        """The pod after its patch, which an independent library applies."""
+        answer = self.answer(review(obj, namespace), connection)
+        assert answer["allowed"], answer["status"]["message"]
+        return jsonpatch.apply_patch(obj, json.loads(base64.b64decode(answer.get("patch", "W10="))))
+
+    def denial(self, obj, namespace="default"):
+        answer = self.answer(review(obj, namespace))
+        assert not answer["allowed"] and "patch" not in answer
+        return answer["status"]["message"]
+
+    def unread_bytes(self):
+        """What clients have sent that the webhook has not yet taken from the kernel."""
+        port, total = f":{self.port:04X}", 0
+        for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
+            _, local, remote, _, queues = line.split()[:5]
+            to_send, to_read = (int(size, 16) for size in queues.split(":"))
+            total += to_read * local.endswith(port) + to_send * remote.endswith(port)
+        return total

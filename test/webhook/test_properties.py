@@ -1,0 +1,160 @@
+"""Generated pods, judged by a model of the rules and an independent JSON Patch library."""
+
+import base64
+import collections
+import contextlib
+import copy
+import json
+import random
+import re
+
+import jsonpatch
+import pytest
+
+from support.admission import (
+    ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFIX, STRATIX, af_name, fpgas, pairs, review)
+
+PODS_A_SEED = 250
+NAMES = {
+    "region": {"nlb0": (ARRIA, NLB0), "nlb0-alias": (ARRIA, NLB0), "nlb3": (ARRIA, NLB3),
+               "stratix-nlb0": (STRATIX, NLB0)},
+    "af": {"nlb0-ready": (ARRIA, NLB0), "nlb0-ready-alias": (ARRIA, NLB0),
+           "nlb3-ready": (ARRIA, NLB3)},
+    "regiondevel": {"card": (ARRIA, ""), "stratix-card": (STRATIX, "")},
+}
+TEXTS = ["", "plain", 'q"uote', "back\\slash", "new\nline", "nul\0", "$(FPGA_AFU_1)", "~0/~1",
+         "é\U0001f600", PREFIX + "nlb0", '"resources":{']
+OUR_VARIABLE = re.compile(r"FPGA_(REGION|AFU)_[1-9][0-9]*")
+
+# `units` has an (interface, afu) for each device that the container should get.
+Planned = collections.namedtuple("Planned", "container mode units")
+
+
+def resource_of(mode, ids):
+    return af_name(*ids) if mode == "af" else f"region-{ids[0]}"
+
+
+def noise(rng, depth=3):
+    choice = rng.randrange(4 if depth else 2)
+    if choice == 0:
+        return rng.choice(TEXTS)
+    if choice == 1:
+        return rng.choice([None, True, False, 0, -1.5e-7, 2**70])
+    if choice == 2:
+        return [noise(rng, depth - 1) for _ in range(rng.randrange(3))]
+    return {rng.choice(TEXTS): noise(rng, depth - 1) for _ in range(rng.randrange(3))}
+
+
+def shuffled(rng, entries):
+    return dict(rng.sample(list(entries.items()), len(entries)))
+
+
+def plan_container(rng, name):
+    mode = rng.choice(["region", "region", "af", "regiondevel"])
+    chosen = [rng.choice(list(NAMES[mode])) for _ in range(rng.choice([0, 1, 1, 2, 5]))]
+    counts, covering = collections.Counter(), []
+    for mapping in chosen:
+        by_node_level_name = rng.random() < 0.3
+        counts[resource_of(mode, NAMES[mode][mapping]) if by_node_level_name else mapping] += 1
+        if by_node_level_name and mode == "region":
+            covering.append(NAMES[mode][mapping])
+    surplus = [(ARRIA, NLB3)] * rng.randrange(2) if mode != "regiondevel" else []
+    env = pairs(*covering, *surplus) + [
+        {"name": rng.choice(["A", "FPGA_X", "FPGA_AFU_0"]),
+         rng.choice(["value", "valueFrom"]): rng.choice(TEXTS)} for _ in range(rng.randrange(4))]
+    rng.shuffle(env)
+
+    others = dict(rng.sample([("cpu", "1"), (PREFIX + "none", "0"), ("x/y", "2")], 2))
+    resources = {section: shuffled(rng, {**fpgas(counts), **others})
+                 for section in rng.choice([["limits"], ["limits", "requests"]])}
+    container = {"name": name, "resources": resources, "unknown": noise(rng)}
+    if env or rng.random() < 0.5:
+        container["env"] = env or rng.choice([[], None])
+    return Planned(shuffled(rng, container), mode, sorted(NAMES[mode][each] for each in chosen))
+
+
+def plan_pod(rng):
+    apps = [plan_container(rng, f"app{i}") for i in range(rng.randint(1, 3))]
+    inits = [plan_container(rng, f"init{i}") for i in range(rng.choice([0, 0, 1, 2]))]
+    for init in inits:
+        if rng.random() < 0.6:
+            init.container["restartPolicy"] = "Always"
+    metadata = {"unknown": noise(rng)}
+    for section, key in (("labels", LABEL), ("annotations", ANNOTATION)):
+        if rng.random() < 0.7:
+            metadata[section] = rng.choice([None, {}, {"a/b": "c"}, {key: rng.choice(TEXTS)}])
+    spec = {"containers": [each.container for each in apps], "unknown": noise(rng),
+            "initContainers": [each.container for each in inits]}
+    return {"metadata": metadata, "spec": shuffled(rng, spec)}, inits, apps
+
+
+def shares_a_port_between_functions(inits, apps):
+    asked = {ids for planned in inits + apps for ids in planned.units}
+    return any(
+        ids[0] == other[0] and ids != other
+        for init in inits if init.mode != "af" and "restartPolicy" not in init.container
+        for ids in init.units for other in asked)
+
+
+def expected_container(planned):
+    container = copy.deepcopy(planned.container)
+    if not planned.units:
+        return container
+    counts = collections.Counter(resource_of(planned.mode, ids) for ids in planned.units)
+    for section, entries in container["resources"].items():
+        kept = {key: count for key, count in entries.items()
+                if not key.startswith(PREFIX) or count == "0"}
+        container["resources"][section] = {**kept, **fpgas(counts)}
+    ours = pairs(*planned.units) if planned.mode == "region" else []
+    if ours or container.get("env"):
+        container["env"] = ours + [entry for entry in container.get("env") or []
+                                   if not OUR_VARIABLE.fullmatch(entry["name"])]
+    return container
+
+
+def check_annotation(text, with_fpgas):
+    described = json.loads(text)
+    assert list(described) == [planned.container["name"] for planned in with_fpgas]
+    for planned, entries in zip(with_fpgas, described.values()):
+        units = []
+        for entry in entries:
+            ids = (entry["interfaceId"], entry.get("afuId", ""))
+            assert entry["mode"] == planned.mode and NAMES[planned.mode][entry["name"]] == ids
+            units += [ids] * entry["count"]
+        assert units == planned.units
+
+
+def check_patched(asked, patched, inits, apps):
+    expected = copy.deepcopy(asked)
+    expected["spec"]["initContainers"] = list(map(expected_container, inits))
+    expected["spec"]["containers"] = list(map(expected_container, apps))
+    if with_fpgas := [planned for planned in inits + apps if planned.units]:
+        text = patched["metadata"]["annotations"][ANNOTATION]
+        check_annotation(text, with_fpgas)
+        for section, entry in (("labels", {LABEL: "true"}), ("annotations", {ANNOTATION: text})):
+            expected["metadata"][section] = {**(asked["metadata"].get(section) or {}), **entry}
+    assert patched == expected
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_patch_changes_only_what_it_should_and_only_once(webhook, seed):
+    rng = random.Random(seed)
+    outcomes = collections.Counter()
+
+    with contextlib.closing(webhook.connect()) as connection:
+        for _ in range(PODS_A_SEED):
+            asked, inits, apps = plan_pod(rng)
+            body = json.dumps(review(asked), ensure_ascii=rng.random() < 0.5,
+                              indent=rng.choice([None, 1]))
+            answer = webhook.answer(body.encode(), connection)
+            outcomes[answer["allowed"], "patch" in answer] += 1
+
+            assert answer["allowed"] != shares_a_port_between_functions(inits, apps), answer
+            if answer["allowed"]:
+                patch = json.loads(base64.b64decode(answer["patch"])) if "patch" in answer else []
+                patched = jsonpatch.apply_patch(asked, patch)
+                check_patched(asked, patched, inits, apps)
+                assert webhook.answer(review(patched), connection) == {
+                    "uid": answer["uid"], "allowed": True}
+
+    assert len(outcomes) == 3 and outcomes[True, True] > PODS_A_SEED / 2
