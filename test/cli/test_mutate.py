@@ -9,6 +9,7 @@ import yaml
 
 from support.manifests import (
     EXAMPLE_MAPPINGS, INTERFACE, NLB0, NLB0_MAPPING, function, pod, region, workloads)
+from support.paths import REPO
 
 REGION = f"fpga.intel.com/region-{INTERFACE}"
 MAPPING = """\
@@ -173,6 +174,12 @@ def test_a_later_mapping_replaces_an_earlier(mutate):
 ])
 def test_wrong_usage(kubefpga, flags, message):
     assert message in kubefpga("mutate", *flags, status=2).stderr
+
+
+def test_the_manuals_example_is_admitted(mutate):
+    example = (REPO / "docs/mappings.md").read_text().split("```yaml\n")[1].split("```")[0]
+    _, admitted = mutate(*yaml.safe_load_all(example), mappings=example)["items"]
+    assert limits(admitted) == {REGION: "1"}
 
 
 def test_every_example_mapping_resolves(mutate):
