@@ -7,6 +7,7 @@
 #include <kubefpga/base/text.h>
 
 #include <endian.h>
+#include <math.h>
 #include <openssl/sha.h>
 
 #define GBS_MAGIC "XeonFPGA\267GBSv001"
@@ -55,9 +56,12 @@ static int read_id(const json_t *object, const char *key, char *id, struct error
 
 static double read_clock(const json_t *image, const char *key)
 {
-    double mhz = json_number_value(JSON_AT(image, key));
+    const json_t *value = JSON_AT(image, key);
+    /* The field may be text, for the sake of "auto", so a number may be in quotes too. */
+    double mhz =
+        json_is_string(value) ? strtod(json_string_value(value), NULL) : json_number_value(value);
 
-    return mhz > 0 ? mhz : 0;
+    return isfinite(mhz) && mhz > 0 ? mhz : 0;
 }
 
 static int parse_metadata(struct bytes text, struct bitstream *bitstream, struct error *err)

@@ -85,6 +85,11 @@ def test_every_field_of_an_aocx(file):
         "clockHighMhz": 312.5, "clockLowMhz": None}
 
 
+def test_a_clock_in_quotes_is_still_a_clock(file):
+    got = info(file(gbs(metadata(clock_frequency_high="312.5", clock_frequency_low="inf"))))
+    assert (got["clockHighMhz"], got["clockLowMhz"]) == (312.5, None)
+
+
 ACCEPTED = {
     "upper case": gbs(metadata(INTERFACE.upper(), NLB3.upper())),
     "unknown keys": gbs({**metadata(power=1.5, x=10**30), "signature": {"key": None}}),
