@@ -71,12 +71,11 @@ struct certificates *certificates_start(const struct certificate_options *option
 {
     AUTO_FREE struct certificates *certificates = xcalloc(1, sizeof *certificates);
 
-    if (options->secret) {
+    if (options->secret)
         certificates->manager = certificate_manager_start(options, client);
-        return STEAL(certificates);
-    }
-    certificates->files = certificate_files_start(options->cert_file, options->key_file, err);
-    return certificates->files ? STEAL(certificates) : NULL;
+    else
+        certificates->files = certificate_files_start(options->cert_file, options->key_file, err);
+    return certificates->manager || certificates->files ? STEAL(certificates) : NULL;
 }
 
 void certificates_stop(struct certificates *certificates)

@@ -1,0 +1,163 @@
+"""The webhook's cache of mappings, and its second look before a denial."""
+
+import itertools
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.cards import NLB0, NLB3
+from support.fault_proxy import FaultProxy, refusal
+from support.replicas import Installation, afu_of, fpga_pod
+from support.waiting import DEADLINE_SECONDS, wait_for
+from support.workloads import function_mapping
+
+KIND = "AcceleratorFunction"
+
+
+@pytest.fixture
+def site(api, tmp_path):
+    with Installation(api, tmp_path) as installation:
+        api.create(function_mapping("known", NLB0), installation.namespace)
+        yield installation
+
+
+@pytest.fixture
+def webhook(site):
+    replica = site.start().wait_ready()
+    wait_for(lambda: len(site.proxy.watches()) == 2)
+    return replica
+
+
+def is_live_read(request, namespace):
+    return request.path.endswith(f"/namespaces/{namespace}/acceleratorfunctions")
+
+
+def live_reads(site):
+    return [request for request in site.proxy.requests if is_live_read(request, site.namespace)]
+
+
+def test_it_is_not_ready_until_both_kinds_are_cached(site):
+    site.proxy.rule = lambda request: (
+        refusal(503, "not yet") if request.resource == "fpgaregions" else None)
+    webhook = site.start()
+
+    wait_for(lambda: webhook.get("/readyz") == (503, "list fpgaregions: not yet\n"))
+    assert webhook.get("/healthz")[0] == 200
+    site.proxy.heal()
+    webhook.wait_ready()
+
+
+def test_edits_and_deletions_come_by_the_watch(api, site, webhook):
+    assert webhook.resolve(site.namespace, "known") == NLB0
+    requests_before = len(site.proxy.requests)
+
+    api.patch(KIND, "known", {"spec": {"afuId": NLB3}}, site.namespace)
+    wait_for(lambda: webhook.resolve(site.namespace, "known") == NLB3)
+    assert len(site.proxy.requests) == requests_before
+
+    api.delete(KIND, "known", site.namespace)
+    wait_for(lambda: webhook.resolve(site.namespace, "known") is None)
+
+
+def test_a_mapping_and_its_pod_in_one_apply_work_with_the_watch_stalled(
+        api, control_plane, site, webhook):
+    site.register(webhook.port, site.authority.cert)
+    site.wait_admitting("known")
+    site.proxy.drop_events = True
+    objects = [made for n in range(10) for made in (
+        function_mapping(f"new-{n}", NLB3), fpga_pod(f"new-{n}", name=f"pod-{n}"))]
+
+    control_plane.kubectl("apply", "--validate=false", "-n", site.namespace, "-f", "-",
+                          stdin="\n".join(map(json.dumps, objects)))
+
+    assert [afu_of(pod) for pod in api.list("Pod", site.namespace)] == [NLB3] * 10
+
+
+def test_a_flood_of_unknown_names_is_rate_limited_and_denies_no_new_mapping(api, site, webhook):
+    site.proxy.drop_events = True
+    done = threading.Event()
+
+    def flood(namespaces):
+        for namespace in itertools.takewhile(lambda _: not done.is_set(), namespaces):
+            assert webhook.resolve(namespace, "unknown") is None
+
+    started = time.monotonic()
+    with ThreadPoolExecutor(12) as pool:
+        floods = [pool.submit(flood, itertools.repeat(site.namespace)) for _ in range(8)]
+        floods += [pool.submit(flood, (f"other-{n}" for n in itertools.count())) for _ in range(4)]
+        try:
+            for n in range(10):
+                api.create(function_mapping(f"new-{n}", NLB3), site.namespace)
+                assert webhook.resolve(site.namespace, f"new-{n}") == NLB3
+        finally:
+            done.set()
+    for finished in floods:
+        finished.result()
+    assert len(live_reads(site)) <= 1 + 10 * (time.monotonic() - started)
+    connections = {request.connection for request in site.proxy.requests}
+    assert len(connections) <= 6, "two watches and four readers"
+
+
+def test_the_watch_rescues_a_pod_whose_read_hangs(api, site, webhook):
+    site.proxy.rule = lambda request: FaultProxy.SILENCE
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(webhook.resolve, site.namespace, "late")
+        wait_for(lambda: live_reads(site))
+        api.create(function_mapping("late", NLB3), site.namespace)
+        assert answer.result() == NLB3
+
+
+def hold_first_read(site):
+    """Returns events: the server has answered the read; the answer may go on."""
+    answered, release = threading.Event(), threading.Event()
+
+    def hold(request):
+        if is_live_read(request, site.namespace) and not answered.is_set():
+            answered.set()
+            release.wait(DEADLINE_SECONDS)
+
+    site.proxy.before_answer = hold
+    return answered, release
+
+
+def test_a_slow_read_undoes_nothing_that_the_watch_has_seen(api, site, webhook):
+    api.create(function_mapping("edited", NLB0), site.namespace)
+    wait_for(lambda: webhook.metric("kubefpga_cache_objects", resource="acceleratorfunctions")
+             == len(api.list(KIND)))
+    answered, release = hold_first_read(site)
+
+    with ThreadPoolExecutor() as pool:
+        denial = pool.submit(webhook.resolve, site.namespace, "unknown")
+        assert answered.wait(DEADLINE_SECONDS)
+        api.delete(KIND, "known", site.namespace)
+        api.patch(KIND, "edited", {"spec": {"afuId": NLB3}}, site.namespace)
+        wait_for(lambda: webhook.resolve(site.namespace, "edited") == NLB3)
+        release.set()
+        assert denial.result() is None
+
+    assert webhook.resolve(site.namespace, "known") is None
+    assert webhook.resolve(site.namespace, "edited") == NLB3
+
+
+def test_a_read_that_began_before_the_pod_came_does_not_judge_it(api, site, webhook):
+    site.proxy.drop_events = True
+    answered, release = hold_first_read(site)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(webhook.resolve, site.namespace, "unknown")
+        assert answered.wait(DEADLINE_SECONDS)
+        api.create(function_mapping("new", NLB3), site.namespace)
+        threading.Timer(0.5, release.set).start()
+        assert webhook.resolve(site.namespace, "new") == NLB3
+
+
+def test_it_stops_cleanly_while_a_read_hangs(site, webhook):
+    site.proxy.rule = lambda request: FaultProxy.SILENCE
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(webhook.resolve, site.namespace, "unknown")
+        wait_for(lambda: live_reads(site))
+        webhook.stop()
+        assert answer.result() is None

@@ -1,0 +1,189 @@
+"""The CA that the webhook keeps for itself."""
+
+import base64
+import ssl
+import threading
+import time
+
+import pytest
+
+from support.authority import RSA, new_authority
+from support.balancer import Balancer
+from support.cards import NLB0
+from support.fault_proxy import refusal
+from support.replicas import CONFIGURATION, SECRET, Installation, PodStream
+from support.waiting import DEADLINE_SECONDS, wait_for
+from support.workloads import function_mapping
+
+DAY = 86400
+BUNDLE_PATH = "/webhooks/0/clientConfig/caBundle"
+
+
+@pytest.fixture
+def site(api, tmp_path):
+    with Installation(api, tmp_path) as installation:
+        api.create(function_mapping("nlb0", NLB0), installation.namespace)
+        installation.balancer = installation.enter_context(Balancer())
+        installation.register(installation.balancer.port)
+        yield installation
+
+
+def start(site, count, *flags):
+    replicas = [site.start_self_managed(*flags) for _ in range(count)]
+    for replica in replicas:
+        site.balancer.add(replica.wait_ready())
+    wait_for(lambda: len(site.balancer.ready_ports) == count)
+    site.wait_admitting("nlb0")
+    return replicas
+
+
+def bundle(site):
+    client = site.api.get(CONFIGURATION, site.namespace)["webhooks"][0]["clientConfig"]
+    return base64.b64decode(client.get("caBundle", "")).decode()
+
+
+def stored(site):
+    secret = site.api.get("Secret", SECRET, site.namespace)
+    return {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
+
+
+def store(site, data):
+    site.api.create({
+        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "stringData": data,
+    }, site.namespace)
+
+
+def is_signed_by(replica, ca_pem):
+    try:
+        return bool(replica.certificate(ca_pem))
+    except ssl.SSLCertVerificationError:
+        return False
+
+
+def test_it_makes_a_ca_and_a_restart_keeps_it(site):
+    [first] = start(site, 1)
+    secret = stored(site)
+
+    assert sorted(secret) == ["ca.crt", "ca.key"]
+    assert bundle(site) == secret["ca.crt"]
+    assert first.certificate(secret["ca.crt"], name=f"webhook.{site.namespace}.svc")
+    for metric, days in ("certificate", 7), ("ca", 365):
+        expiry = first.metric(f"kubefpga_{metric}_expiry_timestamp_seconds")
+        assert expiry == pytest.approx(time.time() + days * DAY, abs=600)
+
+    first.stop()
+    site.proxy.requests.clear()
+    second = site.start_self_managed().wait_ready()
+    assert is_signed_by(second, secret["ca.crt"])
+    assert {request.method for request in site.proxy.requests} == {"GET"}
+
+
+def test_replicas_that_race_agree_on_one_ca(site):
+    all_creating = threading.Barrier(3, timeout=DEADLINE_SECONDS)
+
+    def race(request):
+        if request.method == "POST" and not all_creating.broken:
+            all_creating.wait()
+            site.proxy.heal()
+
+    site.proxy.rule = race
+    replicas = start(site, 3)
+
+    created = [request.status for request in site.proxy.requests if request.method == "POST"]
+    assert created.count(201) == 1 and created.count(409) >= 2
+    assert bundle(site) == stored(site)["ca.crt"]
+    assert all(is_signed_by(replica, bundle(site)) for replica in replicas)
+
+
+def test_it_is_not_ready_until_the_bundle_trusts_it(api, site):
+    api.delete(CONFIGURATION, site.namespace)
+    site.proxy.rule = lambda request: (
+        refusal(403, "no updates") if request.method == "PUT" else None)
+    webhook = site.start_self_managed()
+    wait_for(lambda: "there is no MutatingWebhookConfiguration" in webhook.get("/readyz")[1])
+    assert not api.find("Secret", SECRET, site.namespace)
+
+    site.register(webhook.port)
+    wait_for(lambda: "no updates" in webhook.get("/readyz")[1])
+    site.proxy.heal()
+    webhook.wait_ready()
+    site.wait_admitting("nlb0")
+
+
+def test_certificates_and_the_ca_renew_with_no_failed_request(site):
+    replicas = start(site, 2, "--tls-ca-lifetime", "15s", "--tls-lifetime", "6s")
+    authorities, leaves = {stored(site)["ca.crt"]}, set()
+    first_ca = bundle(site)
+
+    def renewed_twice():
+        # The API server keeps its connections, so also shake hands anew, trusting what it would.
+        leaves.update(replica.certificate(bundle(site)) for replica in replicas)
+        authorities.add(latest := stored(site)["ca.crt"])
+        return len(authorities) >= 3 and all(is_signed_by(replica, latest) for replica in replicas)
+
+    with PodStream(site, "nlb0", NLB0, threads=1) as stream:
+        wait_for(renewed_twice)
+        stream.wait_for_more()
+    assert len(leaves) >= 8
+    assert first_ca not in bundle(site), "what has expired is dropped"
+
+
+def test_certificates_renew_while_the_api_server_is_away(site):
+    [webhook] = start(site, 1, "--tls-lifetime", "3s")
+    site.proxy.rule = lambda request: refusal(503, "away")
+    site.proxy.cut()
+
+    before = webhook.certificate()
+    wait_for(lambda: webhook.certificate() != before)
+    assert is_signed_by(webhook, bundle(site))
+    assert webhook.ready()
+
+
+@pytest.mark.parametrize("change", [
+    {"op": "remove", "path": BUNDLE_PATH},
+    {"op": "replace", "path": BUNDLE_PATH, "value": base64.b64encode(b"\n").decode()},
+], ids=["removed", "placeholder"])
+def test_a_wiped_bundle_is_mended(api, site, change):
+    start(site, 2)
+    api.patch(CONFIGURATION, site.namespace, [change])
+
+    wait_for(lambda: bundle(site) == stored(site)["ca.crt"])
+    site.wait_admitting("nlb0")
+
+
+def test_a_deleted_secret_gives_a_new_ca_with_no_failed_request(api, site):
+    replicas = start(site, 2, "--tls-ca-lifetime", "36s")
+    old = stored(site)["ca.crt"]
+
+    with PodStream(site, "nlb0", NLB0, threads=1) as stream:
+        api.delete("Secret", SECRET, site.namespace)
+        new = wait_for(lambda: stored(site))["ca.crt"]
+        wait_for(lambda: all(is_signed_by(replica, new) for replica in replicas))
+        stream.wait_for_more()
+    assert new != old
+    assert bundle(site).startswith(old + new)
+
+    api.patch(CONFIGURATION, site.namespace, [{"op": "remove", "path": BUNDLE_PATH}])
+    assert old not in wait_for(lambda: bundle(site)), "that is how a leaked CA is revoked"
+
+
+def test_a_ca_that_is_already_there_is_used_and_others_stay_trusted(site):
+    ours, other = new_authority(site.folder, RSA), new_authority(site.folder)
+    data = {"ca.crt": ours.cert.read_text(), "ca.key": ours.key.read_text()}
+    store(site, data)
+    site.register(site.balancer.port, other.cert)
+
+    start(site, 1)
+    assert stored(site) == data
+    assert bundle(site) == other.cert.read_text() + data["ca.crt"]
+
+
+@pytest.mark.parametrize("data", [{}, {"ca.crt": "rubbish", "ca.key": "rubbish"}],
+                         ids=["empty", "spoilt"])
+def test_a_secret_without_a_usable_ca_gets_one_and_keeps_its_other_keys(site, data):
+    store(site, {"note": "kept", **data})
+    [webhook] = start(site, 1)
+
+    assert stored(site)["note"] == "kept"
+    assert is_signed_by(webhook, stored(site)["ca.crt"])
+    assert bool(webhook.logs("replaced an unusable CA")) == bool(data)
