@@ -52,7 +52,7 @@ start_node() {
 }
 
 webhook_port() {
-	jq --exit-status 'select(.msg == "serving admission").port' "$dir/webhook.log" | grep .
+	jq 'select(.msg == "serving admission").port' "$dir/webhook.log" | grep .
 }
 
 # The chart's own webhook configuration, pointed at a process on loopback.

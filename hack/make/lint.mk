@@ -50,9 +50,9 @@ $(patsubst %,build/lint/%.ok,$(filter %.sh .ci/run,$(FILES))): build/lint/%.ok: 
 	@mkdir -p $(@D) && touch $@
 
 build/lint/charts/%/Chart.yaml.ok: $(shell find $(wildcard charts crds))
+	@mkdir -p $(@D)
 	@PATH="$${K8S_BIN:+$$K8S_BIN:}$(CURDIR)/.tools/bin:$$PATH" \
-		helm lint --strict --quiet --kube-version 1.32.0 charts/$*
-	@mkdir -p $(@D) && touch $@
+		helm lint --strict --quiet --kube-version 1.32.0 charts/$* >$@ 2>&1 || { cat $@; exit 1; }
 
 format: ## Format the C files in place; FILES="..." formats only those
 	clang-format -i $(filter %.c %.h,$(FILES))

@@ -7,14 +7,13 @@ image and chart up to date. `hack/cluster/node.sh down DIR` stops it.
 import pytest
 
 from support.cluster import running_cluster
-from support.commands import command
-from support.paths import REPO
+from support.commands import make
 
 
 @pytest.fixture(scope="session")
 def cluster():
     with running_cluster() as cluster:
-        command("make", "image", cwd=REPO, env={"MAKEFLAGS": None})
+        make("image")
         try:
             cluster.deploy()
         except AssertionError:

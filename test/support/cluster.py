@@ -34,11 +34,11 @@ def enter_network(handle):
 
 
 @contextlib.contextmanager
-def running_cluster():
-    """A cluster without the chart. With KUBEFPGA_CLUSTER=DIR it is reused, and left up."""
+def running_cluster(fresh=False):
+    """A cluster without the chart. Unless `fresh`, one in $KUBEFPGA_CLUSTER is reused and kept."""
     if os.geteuid() != 0:
         pytest.skip("the one-node cluster needs root")
-    kept = os.environ.get("KUBEFPGA_CLUSTER")
+    kept = not fresh and os.environ.get("KUBEFPGA_CLUSTER")
     cluster = Cluster(kept or tempfile.mkdtemp(prefix="kubefpga-cluster-", dir="/tmp"))
     try:
         cluster.up()

@@ -60,8 +60,8 @@ labels:
 {{- $tls := .Values.webhook.tls }}
 {{- if eq $tls.source "secret" }}
 {{- required "webhook.tls.source=secret needs webhook.tls.secretName" $tls.secretName }}
-{{- else if $tls.secretName }}
-{{- fail "webhook.tls.secretName needs webhook.tls.source=secret" }}
+{{- else if or $tls.secretName $tls.caBundle }}
+{{- fail "a secretName or caBundle in webhook.tls needs webhook.tls.source=secret" }}
 {{- else }}
 {{- include "kubefpga.fullname" . }}-webhook-{{ eq $tls.source "self" | ternary "ca" "tls" }}
 {{- end }}

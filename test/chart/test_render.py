@@ -1,0 +1,160 @@
+"""What the chart renders, with no cluster."""
+
+import base64
+
+import pytest
+
+from support.api import load_yaml
+from support.chart import CHART, EVERY_OPTION, pod_spec, render, template
+from support.commands import command
+from support.control_plane import CRDS
+from support.paths import tool
+
+COMPONENTS = ["webhook", "controller", "agent"]
+WEBHOOKS = "MutatingWebhookConfiguration/kubefpga-webhook"
+
+
+@pytest.fixture(scope="module")
+def defaults():
+    return render()
+
+
+def of_kind(objects, kind):
+    return [obj for obj in objects.values() if obj["kind"] == kind]
+
+
+@pytest.mark.parametrize("values", [{}, EVERY_OPTION], ids=["defaults", "every option"])
+def test_two_renders_are_identical_and_hold_no_key(values):
+    text = template(values).stdout
+    assert text == template(values).stdout
+    for secret in ("caBundle", "PRIVATE KEY", "kind: Secret"):
+        assert secret not in text
+
+
+def test_the_crds_are_those_of_the_crds_folder(defaults):
+    sources = [crd for file in CRDS for crd in load_yaml(file)]
+    assert len(of_kind(defaults, "CustomResourceDefinition")) == len(sources) >= 3
+    for source in sources:
+        rendered = defaults[f"CustomResourceDefinition/{source['metadata']['name']}"]
+        assert rendered["spec"] == source["spec"]
+        assert rendered["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+
+
+def test_the_packaged_chart_renders_the_same(defaults, tmp_path):
+    command(tool("helm"), "package", CHART, "--destination", tmp_path)
+    assert render(chart=next(tmp_path.glob("*.tgz"))) == defaults
+
+
+def test_the_chart_is_for_this_version_of_the_binary(kubefpga):
+    assert load_yaml(CHART / "Chart.yaml")[0]["appVersion"] in kubefpga("version").stdout.split()
+
+
+@pytest.mark.parametrize("component", ["webhook", "controller"])
+def test_replicas_probes_requests_and_budgets(defaults, component):
+    deployment = defaults[f"Deployment/kubefpga-{component}"]["spec"]
+    budget = defaults[f"PodDisruptionBudget/kubefpga-{component}"]["spec"]
+    container, = pod_spec(defaults, component)["containers"]
+    assert deployment["replicas"] == 2
+    assert (budget["selector"], budget["maxUnavailable"]) == (deployment["selector"], 1)
+    assert container["resources"]["requests"].keys() == {"cpu", "memory"}
+    assert container["readinessProbe"]["httpGet"]["path"] == "/readyz"
+    assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
+
+
+@pytest.mark.parametrize("values", [{}, EVERY_OPTION], ids=["defaults", "every option"])
+def test_the_binary_knows_every_flag(kubefpga, values):
+    objects = render(values)
+    for spec in (pod_spec(objects, component) for component in COMPONENTS):
+        for container in spec["containers"] + spec.get("initContainers", []):
+            kubefpga(*container["args"], "--help")
+
+
+@pytest.mark.parametrize("values, message", [
+    ({"agent": {"mode": "regoin"}}, "regiondevel"),
+    ({"agent": {"storDir": "/x"}}, "storDir"),
+    ({"agent": {"storeDir": "relative"}}, "storeDir"),
+    ({"agent": {"emulate": {"cards": [{"interfaceId": "69528"}]}}}, "interfaceId"),
+    ({"agent": {"emulate": {"cards": [{"afuId": "1" * 32}]}}}, "interfaceId"),
+    ({"webhook": {"securePort": 70000}}, "securePort"),
+    ({"webhook": {"tls": {"source": "secret"}}}, "needs webhook.tls.secretName"),
+    ({"webhook": {"tls": {"secretName": "mine"}}}, "needs webhook.tls.source=secret"),
+    ({"webhook": {"tls": {"caBundle": "PEM"}}}, "needs webhook.tls.source=secret"),
+])
+def test_a_bad_value_is_refused(values, message):
+    result = template(values, check=False)
+    assert result.returncode != 0 and message in result.stderr
+
+
+@pytest.mark.parametrize("values, kind", [
+    ({"crds": {"enabled": False}}, "CustomResourceDefinition"),
+    ({"global": {"rbac": {"create": False}}}, "ClusterRole"),
+    ({"agent": {"admissionPolicy": {"enabled": False}}}, "ValidatingAdmissionPolicy"),
+    ({name: {"serviceAccount": {"create": False}} for name in COMPONENTS}, "ServiceAccount"),
+])
+def test_a_part_can_be_left_out(defaults, values, kind):
+    assert of_kind(defaults, kind) and not of_kind(render(values), kind)
+
+
+def test_common_values_reach_every_component():
+    own = {
+        "nodeSelector": {"pool": "a"}, "tolerations": [{"key": "fpga", "operator": "Exists"}],
+        "extraArgs": ["--log-level=debug"], "extraEnv": [{"name": "A", "value": "b"}],
+        "podLabels": {"team": "x"}, "serviceAccount": {"create": False, "name": "mine"}}
+    objects = render({
+        "global": {"commonLabels": {"owner": "us"}, "priorityClassName": "high",
+                   "imagePullSecrets": [{"name": "pull"}]},
+        "image": {"repository": "example.com/kubefpga", "digest": "sha256:" + "a" * 64},
+        **dict.fromkeys(COMPONENTS, own)})
+
+    assert all(obj["metadata"]["labels"]["owner"] == "us" for obj in objects.values())
+    for workload in of_kind(objects, "Deployment") + of_kind(objects, "DaemonSet"):
+        pod = workload["spec"]["template"]
+        spec, container = pod["spec"], pod["spec"]["containers"][0]
+        assert pod["metadata"]["labels"]["team"] == "x"
+        assert (spec["priorityClassName"], spec["serviceAccountName"]) == ("high", "mine")
+        assert spec["imagePullSecrets"] == [{"name": "pull"}]
+        assert (spec["nodeSelector"]["pool"], spec["tolerations"]) == ("a", own["tolerations"])
+        assert container["image"] == "example.com/kubefpga@sha256:" + "a" * 64
+        assert container["args"][-1] == "--log-level=debug"
+        assert container["env"][-1] == own["extraEnv"][0]
+
+
+def test_the_longest_release_name_gives_valid_names():
+    objects = render(EVERY_OPTION, release="r" * 53)
+    assert max(len(obj["metadata"]["name"]) for obj in objects.values()) <= 63
+
+
+def test_kubelets_folders_move_separately():
+    volumes = pod_spec(render({"agent": {"podResourcesDir": "/var/lib/k0s/p"}}), "agent")["volumes"]
+    paths = {volume["name"]: volume["hostPath"]["path"] for volume in volumes}
+    assert paths["pod-resources"] == "/var/lib/k0s/p"
+    assert paths["device-plugins"] == "/var/lib/kubelet/device-plugins"
+
+
+def test_cert_manager_issues_the_secret_that_the_webhook_mounts():
+    objects = render({"webhook": {"tls": {"source": "certManager"}}})
+    certificate = objects["Certificate/kubefpga-webhook"]["spec"]
+    volume, = pod_spec(objects, "webhook")["volumes"]
+    assert certificate["secretName"] == volume["secret"]["secretName"]
+    assert certificate["dnsNames"] == ["kubefpga-webhook.kubefpga-system.svc"]
+    assert objects[WEBHOOKS]["metadata"]["annotations"] == {
+        "cert-manager.io/inject-ca-from": "kubefpga-system/kubefpga-webhook"}
+    for issued in of_kind(objects, "Certificate"):
+        assert f"Issuer/{issued['spec']['issuerRef']['name']}" in objects
+
+
+def test_cert_manager_can_use_an_existing_issuer():
+    issuer = {"name": "company", "kind": "ClusterIssuer"}
+    tls = {"source": "certManager", "certManager": {"issuerRef": issuer}}
+    objects = render({"webhook": {"tls": tls}})
+    assert objects["Certificate/kubefpga-webhook"]["spec"]["issuerRef"] == issuer
+    assert not of_kind(objects, "Issuer")
+
+
+def test_with_an_own_secret_the_webhook_may_only_read_mappings():
+    tls = {"source": "secret", "secretName": "mine", "caBundle": "PEM\n"}
+    objects = render({"webhook": {"tls": tls}})
+    rule, = objects["ClusterRole/kubefpga-webhook"]["rules"]
+    assert rule["apiGroups"] == ["fpga.intel.com"] and "Role/kubefpga-webhook" not in objects
+    client = objects[WEBHOOKS]["webhooks"][0]["clientConfig"]
+    assert base64.b64decode(client["caBundle"]) == b"PEM\n"
