@@ -19,7 +19,8 @@ endif
 # Each library's pkg-config name, and the Debian package that has it.
 LIBRARIES := libmicrohttpd:libmicrohttpd-dev gnutls:libgnutls28-dev libcrypto:libssl-dev \
 	jansson:libjansson-dev yaml-0.1:libyaml-dev libcurl:libcurl4-openssl-dev \
-	libnghttp2:libnghttp2-dev libprotobuf-c:libprotobuf-c-dev libelf:libelf-dev zlib:zlib1g-dev
+	libnghttp2:libnghttp2-dev libprotobuf-c:libprotobuf-c-dev libelf:libelf-dev zlib:zlib1g-dev \
+	expat:libexpat1-dev
 PACKAGES := $(foreach pair,$(LIBRARIES),$(firstword $(subst :, ,$(pair))))
 
 # Packagers whose compiler is newer than ours can build with WERROR= .
@@ -37,7 +38,8 @@ PROTOS := $(wildcard src/kubelet/*.proto)
 GENERATED_SOURCES := $(PROTOS:src/kubelet/%.proto=build/generated/%.pb-c.c)
 GENERATED_HEADERS := $(GENERATED_SOURCES:.c=.h)
 CLI_SOURCES := $(wildcard src/cli/*.c)
-LIB_SOURCES := $(filter-out $(CLI_SOURCES),$(wildcard src/*/*.c))
+# src/clblast is a library for users' programs, and the only part that needs OpenCL.
+LIB_SOURCES := $(filter-out $(CLI_SOURCES) src/clblast/%,$(wildcard src/*/*.c))
 UNIT_SOURCES := $(wildcard test/unit/*/*_test.c)
 # Any other C file under test/unit is support code, which every unit test may use.
 UNIT_SUPPORT_SOURCES := $(filter-out $(UNIT_SOURCES),$(wildcard test/unit/*/*.c))

@@ -10,7 +10,7 @@
 enum {
     WORKERS = 4,
     REQUEST_TIMEOUT_MS = 10000,
-    SENSOR_INTERVAL_MS = 30000,
+    SENSOR_INTERVAL_MS = 10000,
 };
 
 struct publisher {

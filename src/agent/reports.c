@@ -32,6 +32,11 @@ static struct metric start_seconds = {
     .type = METRIC_HISTOGRAM,
     .buckets = { 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 30 },
 };
+static struct metric surveys = {
+    .name = "kubefpga_surveys_total",
+    .help = "Looks at the cards and at kubelet's records; at least one a second.",
+    .type = METRIC_COUNTER,
+};
 
 static struct series *by_result(struct metric *counter, bool failed)
 {
@@ -100,6 +105,11 @@ void report_load(const struct agent *agent, const struct load_report *load)
 void report_load_avoided(void)
 {
     series_add(metric_series(&loads_avoided, NULL), 1);
+}
+
+void report_survey(void)
+{
+    series_add(metric_series(&surveys, NULL), 1);
 }
 
 void report_start(const struct claim *claim, int64_t duration_ns, const struct error *failure)

@@ -20,6 +20,7 @@ void reports_init(void);
 
 void report_load(const struct agent *agent, const struct load_report *load);
 void report_load_avoided(void);
+void report_survey(void);
 void report_start(const struct claim *claim, int64_t duration_ns, const struct error *failure);
 
 /* With the lock held. */

@@ -3,6 +3,7 @@
 #include "kubelet_view.h"
 #include "offers.h"
 #include "pods.h"
+#include "reports.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
@@ -146,6 +147,7 @@ int survey_run(struct agent *agent)
     if (scan.port_count > 0 || known_ports > 0)
         view = kubelet_view_read(agent->options);
     int interval_ms = apply(agent, &scan, &view, observed_ns);
+    report_survey();
 
     /* Last, so that a slow API server never delays what kubelet is offered. */
     for (size_t i = 0; i < known_ports; i++)

@@ -97,7 +97,7 @@ static int store(const struct flag *flag, const char *value, struct error *err)
             return error_set(err, "may be given %zu times at most", flag->list->count);
         flag->list->values[flag->list->count++] = value;
     } else if (flag->enabled) {
-        if (value && !text_equal(value, "true") && !text_equal(value, "false"))
+        if (!text_equal(value, "true") && !text_equal(value, "false"))
             return error_set(err, "takes true or false, not \"%s\"", value);
         *flag->enabled = !text_equal(value, "false");
     } else if (flag->number) {
@@ -188,9 +188,11 @@ int flags_parse(const struct verb *verb, int argc, char **argv, const struct fla
             return verb_usage_error(verb, "%s needs a value", argv[optind - 1]);
 
         const struct flag *flag = find_flag(flags, code);
+        const char *value = optarg ? optarg : "true"; /* only a switch comes without one */
         /* kubectl takes -o=json, where getopt leaves the sign in the value. */
-        bool signed_value = code < FIRST_LONG_CODE && optarg && optarg[0] == '=';
-        if (store(flag, signed_value ? optarg + 1 : optarg, &err) < 0)
+        if (code < FIRST_LONG_CODE && value[0] == '=')
+            value++;
+        if (store(flag, value, &err) < 0)
             return verb_usage_error(verb, "--%s %s", flag->name, err.text);
     }
 

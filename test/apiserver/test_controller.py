@@ -45,7 +45,7 @@ class Node:
             "nodeName": self.name, "labels": {"kubefpga.io/fpga": "true"}, **fields})
         return self.api.create(pod, namespace)
 
-    def claim(self, pod, indexes=(0,), written=None, **overrides):
+    def claim(self, pod, /, indexes=(0,), written=None, **overrides):
         """Claims these devices for the first container, on all of them or only on `written`."""
         metadata = pod["metadata"]
         claim = {

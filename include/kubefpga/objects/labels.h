@@ -4,6 +4,9 @@
 #define LABEL_NODE_MODE "kubefpga.io/mode"
 #define ANNOTATION_NODE_MODE "fpga.intel.com/device-plugin-mode"
 
+/* Keeps new pods off a node while a device there moves to another resource name. */
+#define TAINT_REPROGRAMMING "kubefpga.io/reprogramming"
+
 #define MODE_AF "af"
 #define MODE_REGION "region"
 #define MODE_REGIONDEVEL "regiondevel"

@@ -1,0 +1,83 @@
+"""A real node whose agent and controller are plain processes, which tests can kill at will."""
+
+from support import cards, workloads
+from support.binary import Daemon
+from support.cluster import NODE
+from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, Rig
+from support.waiting import wait_for
+
+
+class NodeRig(Rig):
+    """No webhook runs, so pods are written as it would have left them."""
+
+    def __init__(self, cluster, folder):
+        super().__init__(cluster.api, NODE, folder / "cards", folder / "store")
+        self.cluster = cluster
+        self.state = folder / "state"
+        self.kubelet_dir = cluster.dir / "node-var/lib/kubelet"
+        self.agent = None
+        self.controller = None
+        self.agent_flags = []
+
+    def add_cards(self, count=1, **options):
+        added = [cards.add_card(self.root, **options) for _ in range(count)]
+        self.cards += added
+        return added
+
+    def start_agent(self):
+        self.agent = Daemon(
+            "agent", "--kubeconfig", self.cluster.kubeconfig, "--node-name", self.node,
+            "--mode", "region", "--root", self.root, "--store", self.store,
+            "--state-dir", self.state, "--device-plugin-dir", self.kubelet_dir / "device-plugins",
+            "--pod-resources-dir", self.kubelet_dir / "pod-resources", *self.agent_flags)
+        return self.agent
+
+    def start_controller(self, *flags):
+        self.controller = Daemon("controller", "--kubeconfig", self.cluster.kubeconfig, *flags)
+        return self.controller
+
+    def start(self, card_count=1, **options):
+        """Returns the cards, once the scheduler may count on them."""
+        added = self.add_cards(card_count, **options)
+        self.fill_store()
+        self.start_controller()
+        self.start_agent().wait_ready()
+        self.wait_allocatable(sum(len(card.ports) for card in self.cards))
+        return added
+
+    def run_once(self, namespace, *afu_ids, **fields):
+        """A pod that prints its functions and ends."""
+        container = workloads.admitted_container("main", *afu_ids, script=PRINT_FUNCTIONS)
+        return self.run(namespace, container, **fields)
+
+    def run_lasting(self, namespace, *afu_ids, **fields):
+        """A pod that prints its functions and stays."""
+        script = f"{PRINT_FUNCTIONS}; {KEEP_RUNNING}"
+        container = workloads.admitted_container("main", *afu_ids, script=script)
+        return self.run(namespace, container, **fields)
+
+    def held_port(self, pod):
+        def find():
+            holders = {
+                device["status"].get("holder", {}).get("uid"): device["status"]["id"]
+                for device in self.api.list("FpgaDevice")}
+            return [port for card in self.cards for port in card.ports
+                    if port.id == holders.get(pod.uid)]
+
+        return wait_for(find, f"{pod.name} to hold a port")[0]
+
+    def wait_surveys(self):
+        """Returns once the agent has looked at its cards and at kubelet twice more."""
+        for _ in range(2):
+            before = self.agent.metric("kubefpga_surveys_total")
+            wait_for(lambda: self.agent.metric("kubefpga_surveys_total") > before)
+
+    def close(self):
+        try:
+            self.remove_pods()
+        finally:
+            for daemon in filter(None, [self.agent, self.controller]):
+                daemon.stop()
+        self.api.delete("FpgaDevice", None)
+        self.set_mode(None)
+        self.wait_allocatable(0)
