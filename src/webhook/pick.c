@@ -4,6 +4,7 @@
  */
 #include "pick.h"
 
+#include "arena.h"
 #include "scanner.h"
 
 #include <kubefpga/base/text.h>
@@ -18,12 +19,16 @@ struct picker {
 struct string {
     const char *bytes; /* NULL if jansson refuses it, as it does half a surrogate pair */
     size_t length;
-    json_t *decoded; /* holds the bytes where there were escapes */
+    json_t *decoded; /* holds the bytes where there were escapes; not in the arena */
 };
 
 static void string_release(struct string *string)
 {
+    if (!string->decoded)
+        return;
+    arena_switch(false);
     json_decref(string->decoded);
+    arena_switch(true);
 }
 #define AUTO_STRING __attribute__((cleanup(string_release)))
 
@@ -32,21 +37,26 @@ static json_t *decode(const char *start, const char *end)
     return json_loadb(start, (size_t)(end - start), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
-/* The range includes both quotes. */
-static struct string read_string(const char *start, const char *end)
+/* The range includes both quotes, and the scanner has just passed it. */
+static inline struct string read_string(const struct scanner *scanner, const char *start,
+                                        const char *end)
 {
-    size_t length = (size_t)(end - start) - 2;
+    const char *escape = scanner->last_escape;
 
-    if (!memchr(start + 1, '\\', length))
-        return (struct string){ .bytes = start + 1, .length = length };
+    if (!escape || escape < start || escape >= end)
+        return (struct string){ .bytes = start + 1, .length = (size_t)(end - start) - 2 };
 
+    arena_switch(false);
     json_t *decoded = decode(start, end);
+    arena_switch(true);
     return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
 }
 
+/* The prefix is not empty. Its first byte settles most cases without a call. */
 static bool has_prefix(const struct string *string, const char *prefix, size_t length)
 {
-    return string->bytes && string->length >= length && memcmp(string->bytes, prefix, length) == 0;
+    return string->length >= length && string->bytes[0] == prefix[0] &&
+           memcmp(string->bytes, prefix, length) == 0;
 }
 
 static const struct pick_field *find_field(const struct pick_field *fields,
@@ -60,28 +70,29 @@ static const struct pick_field *find_field(const struct pick_field *fields,
     return NULL;
 }
 
-static json_t *build_scalar(const char *start, const char *end)
+static json_t *build_scalar(const struct scanner *scanner, const char *start, const char *end)
 {
     json_t *value = NULL;
 
     if (*start == '"') {
-        struct string string = read_string(start, end);
+        AUTO_STRING struct string string = read_string(scanner, start, end);
 
-        value = string.decoded ? string.decoded : json_stringn_nocheck(string.bytes, string.length);
+        value = json_stringn_nocheck(string.bytes, string.length);
     } else if (*start != '{' && *start != '[' && *start != 't') {
         value = decode(start, end);
     }
     return value ? value : json_false();
 }
 
-static bool scalar_selects(const struct pick_field *field, const char *start, const char *end)
+static bool scalar_selects(const struct scanner *scanner, const struct pick_field *field,
+                           const char *start, const char *end)
 {
     if (!field->value_prefix)
         return true;
     if (*start != '"')
         return *start != 'n';
 
-    AUTO_STRING struct string string = read_string(start, end);
+    AUTO_STRING struct string string = read_string(scanner, start, end);
     return has_prefix(&string, field->value_prefix, strlen(field->value_prefix));
 }
 
@@ -91,9 +102,9 @@ static const char *pick_scalar(struct picker *picker, const char *at, unsigned d
     const char *end = scanner_skip_value(&picker->scanner, at, depth);
 
     if (end && out)
-        *out = build_scalar(at, end);
+        *out = build_scalar(&picker->scanner, at, end);
     else if (end)
-        picker->selected |= scalar_selects(field, at, end);
+        picker->selected |= scalar_selects(&picker->scanner, field, at, end);
     return end;
 }
 
@@ -130,7 +141,7 @@ static const char *pick_member(struct picker *picker, const char *at, unsigned d
     if (!value_at)
         return NULL;
 
-    AUTO_STRING struct string key = read_string(at, key_end);
+    AUTO_STRING struct string key = read_string(&picker->scanner, at, key_end);
     const struct pick_field *field = find_field(fields, &key);
     if (!field || (!object && !field->selects))
         return scanner_skip_value(&picker->scanner, value_at, depth);
@@ -218,18 +229,26 @@ static const char *pick_value(struct picker *picker, const char *at, unsigned de
     return pick_scalar(picker, at, depth, field, out);
 }
 
-json_t *pick_json(const char *text, size_t length, const struct pick_field *fields,
-                  struct error *err)
+int pick_json(const char *text, size_t length, const struct pick_field *fields, struct picked *out,
+              struct error *err)
 {
     struct picker picker = { .scanner.end = text + length };
-    json_auto_t *picked = NULL;
-    const char *at = pick_object(&picker, scanner_skip_space(text), 0, fields, &picked);
+    json_t *root = NULL;
+
+    arena_switch(true);
+    const char *at = pick_object(&picker, scanner_skip_space(text), 0, fields, &root);
+    *out = (struct picked){ root, arena_take() };
 
     if (at && scanner_skip_space(at) != picker.scanner.end)
         scanner_fail(&picker.scanner, scanner_skip_space(at), "more follows the value");
-    if (picker.scanner.fault) {
-        error_set(err, "at byte %td: %s", picker.scanner.fault_at - text, picker.scanner.fault);
-        return NULL;
-    }
-    return STEAL(picked);
+    if (!picker.scanner.fault)
+        return 0;
+    picked_release(out);
+    return error_set(err, "at byte %td: %s", picker.scanner.fault_at - text, picker.scanner.fault);
+}
+
+void picked_release(struct picked *picked)
+{
+    arena_free(picked->arena);
+    *picked = (struct picked){ 0 };
 }

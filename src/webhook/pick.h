@@ -39,9 +39,17 @@ struct pick_field {
 
 #define PICK_KEY(literal) .key = (literal), .key_length = sizeof(literal) - 1
 
+/* Start from `{ 0 }`. */
+struct picked {
+    const json_t *root;
+    struct arena *arena; /* private */
+};
+
 /*
- * text[length] must be NUL. Returns a new value, or NULL for bad syntax, for a picked key that is
- * there twice or holds a NUL, and for more than PICK_MAX_VALUES.
+ * text[length] must be NUL. Fails on bad syntax, on a picked key that is there twice or holds a
+ * NUL, and on more than PICK_MAX_VALUES. `out` keeps no pointer into the text.
  */
-json_t *pick_json(const char *text, size_t length, const struct pick_field *fields,
-                  struct error *err);
+int pick_json(const char *text, size_t length, const struct pick_field *fields, struct picked *out,
+              struct error *err);
+
+void picked_release(struct picked *picked);

@@ -131,7 +131,7 @@ static int read_is_pod_creation(const json_t *request, bool *is_pod_creation, st
     return 0;
 }
 
-int review_from_json(json_t *root, struct review *review, struct error *err)
+int review_from_json(const json_t *root, struct review *review, struct error *err)
 {
     const json_t *request = json_object_get(root, "request");
     const char *version;
@@ -139,7 +139,6 @@ int review_from_json(json_t *root, struct review *review, struct error *err)
     const char *uid;
     bool is_pod_creation;
 
-    review->root = root;
     if (read_text(root, "review", "apiVersion", &version, err) < 0 ||
         read_text(root, "review", "kind", &kind, err) < 0)
         return -1;
@@ -154,22 +153,23 @@ int review_from_json(json_t *root, struct review *review, struct error *err)
 
     if (require_text(request, "request", "namespace", &review->namespace, err) < 0)
         return -1;
+    review->name = JSON_TEXT_AT(request, "name");
     review->pod = json_object_get(request, "object");
     return json_is_object(review->pod) ? 0 : error_set(err, "request.object must be a pod");
 }
 
 int review_parse(const char *body, size_t length, struct review *review, struct error *err)
 {
-    json_t *root = pick_json(body, length, review_fields, err);
-
-    if (!root)
+    if (pick_json(body, length, review_fields, &review->picked, err) < 0)
         return error_wrap(err, "bad JSON");
-    return review_from_json(root, review, err) < 0 ? error_wrap(err, "bad AdmissionReview") : 0;
+    if (review_from_json(review->picked.root, review, err) < 0)
+        return error_wrap(err, "bad AdmissionReview");
+    return 0;
 }
 
 void review_release(struct review *review)
 {
-    json_decref(review->root);
+    picked_release(&review->picked);
     *review = (struct review){ 0 };
 }
 

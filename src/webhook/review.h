@@ -10,9 +10,10 @@ extern const struct pick_field review_fields[];
 
 /* Start from `{ 0 }`. */
 struct review {
-    json_t *root;
-    /* Borrowed from root: */
+    struct picked picked;
+    /* Borrowed from the tree: */
     const json_t *uid;
+    const char *name; /* "" where the API server has yet to generate it */
     const char *namespace;
     const json_t *pod; /* NULL unless the request is to create one */
 };
@@ -20,8 +21,8 @@ struct review {
 /* body[length] must be NUL. The review keeps no pointer into it. */
 int review_parse(const char *body, size_t length, struct review *review, struct error *err);
 
-/* The second half of review_parse(). Takes over the reference to `root`, also when it fails. */
-int review_from_json(json_t *root, struct review *review, struct error *err);
+/* The second half of review_parse(). `root` must outlive the review. */
+int review_from_json(const json_t *root, struct review *review, struct error *err);
 
 void review_release(struct review *review);
 #define AUTO_REVIEW __attribute__((cleanup(review_release)))

@@ -18,6 +18,7 @@ const char *scanner_fail(struct scanner *scanner, const char *at, const char *fa
 
 static const char *skip_escape(struct scanner *scanner, const char *at)
 {
+    scanner->last_escape = at;
     switch (at[1]) {
     case '"':
     case '\\':
@@ -104,7 +105,8 @@ HOT const char *skip_key(struct scanner *scanner, const char *at, const char **k
     if (!at)
         return NULL;
     *key_end = at;
-    at = scanner_skip_space(at);
+    if (*at != ':')
+        at = scanner_skip_space(at);
     if (*at != ':')
         return scanner_fail(scanner, at, "expected a colon");
     return scanner_skip_space(at + 1);
@@ -113,6 +115,16 @@ HOT const char *skip_key(struct scanner *scanner, const char *at, const char **k
 const char *scanner_skip_key(struct scanner *scanner, const char *at, const char **key_end)
 {
     return skip_key(scanner, at, key_end);
+}
+
+/* Spares a call for the commonest values: strings, and the {} that fill managedFields. */
+HOT const char *skip_inner_value(struct scanner *scanner, const char *at, unsigned depth)
+{
+    if (*at == '"')
+        return skip_string(scanner, at);
+    if (at[0] == '{' && at[1] == '}' && depth < SCANNER_MAX_DEPTH)
+        return at + 2;
+    return scanner_skip_value(scanner, at, depth);
 }
 
 /* SCANNER_MAX_DEPTH bounds the recursion. */
@@ -129,7 +141,7 @@ HOT const char *skip_brackets(struct scanner *scanner, const char *at, char clos
             at = skip_key(scanner, at, &key_end);
         if (!at)
             return NULL;
-        at = *at == '"' ? skip_string(scanner, at) : scanner_skip_value(scanner, at, depth + 1);
+        at = skip_inner_value(scanner, at, depth + 1);
         if (!at)
             return NULL;
         at = scanner_next(scanner, at, close, &more);

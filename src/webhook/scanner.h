@@ -12,6 +12,7 @@ enum {
 
 struct scanner {
     const char *end; /* a NUL must stand here; it ends every loop, as any other bad byte would */
+    const char *last_escape; /* tells whether the string just passed had any */
     const char *fault;
     const char *fault_at;
 };

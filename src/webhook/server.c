@@ -5,7 +5,6 @@
 #include "review.h"
 
 #include <kubefpga/base/clock.h>
-#include <kubefpga/base/json.h>
 #include <kubefpga/base/listener.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
@@ -140,8 +139,8 @@ static enum MHD_Result deny(struct client *client, struct error *denial)
                   cached.text);
     }
     log_info("denied a pod", LOG_TEXT("namespace", review->namespace),
-             LOG_TEXT("name", JSON_TEXT_AT(review->root, "request", "name")),
-             LOG_TEXT("uid", json_string_value(review->uid)), LOG_TEXT("reason", denial->text));
+             LOG_TEXT("name", review->name), LOG_TEXT("uid", json_string_value(review->uid)),
+             LOG_TEXT("reason", denial->text));
     review_write_denied(review, denial, &body);
     return respond(client, RESULT_DENIED, MHD_HTTP_OK, &body);
 }
