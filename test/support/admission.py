@@ -28,15 +28,15 @@ MATCH_CONDITION = (
     "r in c.resources && c.resources[r].exists(k, k.startsWith('fpga.intel.com/')))))")
 
 
-def function(name, interface=ARRIA, afu=NLB0, mode="region", namespace="default"):
+def function(name, interface=ARRIA, afu=NLB0, mode="region", **metadata):
     return {"apiVersion": "fpga.intel.com/v2", "kind": "AcceleratorFunction",
-            "metadata": {"name": name, "namespace": namespace},
+            "metadata": {"name": name, **metadata},
             "spec": {"interfaceId": interface, "afuId": afu, "mode": mode}}
 
 
-def region(name, interface=ARRIA, namespace="default"):
+def region(name, interface=ARRIA, **metadata):
     return {"apiVersion": "fpga.intel.com/v2", "kind": "FpgaRegion",
-            "metadata": {"name": name, "namespace": namespace}, "spec": {"interfaceId": interface}}
+            "metadata": {"name": name, **metadata}, "spec": {"interfaceId": interface}}
 
 
 def af_name(interface, afu):

@@ -1,0 +1,210 @@
+/*
+ * Holds the scanner against jansson. Both must accept the same syntax and find the same values,
+ * and a pod must get the same answer from the few picked fields as from the whole tree.
+ */
+#include "webhook/plain_run.h"
+#include "webhook/review.h"
+#include "webhook/scanner.h"
+
+#include <kubefpga/base/text.h>
+
+#include <assert.h>
+#include <ctype.h>
+#include <sys/param.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static json_t *load(const char *text, size_t size, size_t flags)
+{
+    return json_loadb(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | flags, NULL);
+}
+
+/*
+ * Jansson refuses some valid JSON: huge numbers, half a surrogate pair, a NUL in a key. This makes
+ * those harmless and leaves the syntax as valid or invalid as it was.
+ */
+static void tame(const char *text, size_t size, struct buffer *out)
+{
+    bool in_string = false;
+
+    for (size_t i = 0; i < size; i++) {
+        if (in_string && text[i] == '\\') {
+            bool is_code =
+                text[i + 1] == 'u' && strspn(text + i + 2, "0123456789abcdefABCDEF") >= 4;
+
+            buffer_append(out, is_code ? "\\n" : text + i, 2);
+            i += is_code ? 5 : 1;
+        } else if (!in_string && isdigit((unsigned char)text[i])) {
+            size_t digits = strspn(text + i, "0123456789");
+
+            buffer_append(out, text + i, MIN(digits, 2));
+            i += digits - 1;
+        } else {
+            in_string ^= text[i] == '"';
+            buffer_append(out, text + i, 1);
+        }
+    }
+}
+
+static bool is_valid_json(const char *text, size_t size)
+{
+    AUTO_BUFFER struct buffer tamed = { 0 };
+
+    /* Jansson passes over a NUL that follows a number or a word. */
+    if (memchr(text, '\0', size))
+        return false;
+    tame(text, size, &tamed);
+
+    json_auto_t *value = load(buffer_text(&tamed), tamed.length, 0);
+    return value != NULL;
+}
+
+static bool is_set(const json_t *value)
+{
+    return value && !json_is_null(value);
+}
+
+/* What pick.h promises, said again over a whole tree. */
+static const struct pick_field *field_of(const struct pick_field *fields, const char *key)
+{
+    for (; fields->key; fields++) {
+        if (fields->key_is_prefix ? text_starts_with(key, fields->key)
+                                  : text_equal(key, fields->key))
+            return fields;
+    }
+    return NULL;
+}
+
+static bool selects(json_t *value, const struct pick_field *field)
+{
+    const char *key;
+    json_t *member;
+
+    if (field->type == PICK_SCALAR && !field->value_prefix)
+        return true;
+    if (field->type == PICK_SCALAR && json_is_string(value))
+        return text_starts_with(json_string_value(value), field->value_prefix);
+    if (field->type == PICK_SCALAR || !json_is_object(value))
+        return is_set(value);
+    json_object_foreach (value, key, member) {
+        const struct pick_field *inner = field_of(field->fields, key);
+
+        if (inner && inner->selects && selects(member, inner))
+            return true;
+    }
+    return false;
+}
+
+static json_t *prune(json_t *value, const struct pick_field *field)
+{
+    const struct pick_field item_field = { .type = PICK_OBJECT, .fields = field->fields };
+    const char *key;
+    size_t index;
+    json_t *inner;
+
+    if (field->type == PICK_SCALAR && (json_is_string(value) || json_is_number(value)))
+        return json_incref(value);
+    if (field->type == PICK_OBJECT && json_is_object(value)) {
+        json_t *object = json_object();
+
+        json_object_foreach (value, key, inner) {
+            if (field_of(field->fields, key))
+                json_object_set_new(object, key, prune(inner, field_of(field->fields, key)));
+        }
+        return object;
+    }
+    if (field->type == PICK_LIST && json_is_array(value)) {
+        json_t *list = json_array();
+
+        json_array_foreach (value, index, inner)
+            json_array_append_new(list, selects(inner, &item_field) ? prune(inner, &item_field)
+                                                                    : json_null());
+        return list;
+    }
+    return is_set(value) ? json_false() : json_null();
+}
+
+static void put(struct catalog *catalog, enum mapping_kind kind, const char *name, const char *mode)
+{
+    json_auto_t *object = json_pack("{s:{s:s}, s:{s:s, s:s, s:s}}", "metadata", "name", name,
+                                    "spec", "interfaceId", "11111111111111111111111111111111",
+                                    "afuId", "22222222222222222222222222222222", "mode", mode);
+
+    catalog_put(catalog, "default", mapping_from_json(kind, object));
+}
+
+static struct catalog_view *make_view(void)
+{
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+
+    put(catalog, MAPPING_ACCELERATOR_FUNCTION, "a", "af");
+    put(catalog, MAPPING_ACCELERATOR_FUNCTION, "b", "region");
+    put(catalog, MAPPING_ACCELERATOR_FUNCTION, "c", "region");
+    put(catalog, MAPPING_FPGA_REGION, "d", "");
+    return catalog_view(catalog, "default");
+}
+
+static void check_decision(const json_t *picked_pod, json_t *whole_pod)
+{
+    static struct catalog_view *view;
+    AUTO_PATCH struct patch from_picked = { 0 };
+    AUTO_PATCH struct patch from_whole = { 0 };
+    AUTO_PATCH struct patch second = { 0 };
+    struct error picked_denial = { 0 };
+    struct error whole_denial = { 0 };
+
+    if (!view)
+        view = make_view();
+    patch_pod(picked_pod, view, &from_picked, &picked_denial);
+    patch_pod(whole_pod, view, &from_whole, &whole_denial);
+    assert(text_equal(picked_denial.text, whole_denial.text));
+    assert(text_equal(buffer_text(&from_picked.operations), buffer_text(&from_whole.operations)));
+    if (whole_denial.code)
+        return;
+
+    bool settled = patch_apply(&from_picked, whole_pod, &whole_denial) == 0 &&
+                   patch_pod(whole_pod, view, &second, &whole_denial) == 0;
+    assert(settled && second.operations.length == 0);
+}
+
+static void check_picking(const char *text, size_t size, bool is_valid)
+{
+    AUTO_REVIEW struct review review = { 0 };
+    struct error err = { 0 };
+    json_auto_t *whole = is_valid ? load(text, size, 0) : NULL;
+
+    if (pick_json(text, size, review_fields, &review.picked, &err) < 0) {
+        json_auto_t *strict = whole ? load(text, size, JSON_REJECT_DUPLICATES) : NULL;
+
+        assert(!strict || strstr(err.text, "too many"));
+        return;
+    }
+    assert(is_valid);
+    if (!whole)
+        return;
+
+    json_auto_t *expected =
+        prune(whole, &(struct pick_field){ .type = PICK_OBJECT, .fields = review_fields });
+    assert(json_equal(review.picked.root, expected));
+    if (review_from_json(review.picked.root, &review, &err) == 0 && review.pod)
+        check_decision(review.pod, json_object_get(json_object_get(whole, "request"), "object"));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = xcalloc(size + 1, 1); /* exact, so that ASan sees any read past it */
+    struct scanner scanner = { .end = text + size };
+
+    memcpy(text, data, size);
+    for (const char *at = text; at < scanner.end; at = plain_run(at, scanner.end) + 1)
+        assert(plain_run(at, scanner.end) == plain_run_scalar(at, scanner.end));
+
+    const char *end = scanner_skip_value(&scanner, scanner_skip_space(text), 0);
+    if (text_equal(scanner.fault, "nested too deeply"))
+        return 0;
+
+    bool is_valid = is_valid_json(text, size);
+    assert(is_valid == (end && scanner_skip_space(end) == scanner.end));
+    check_picking(text, size, is_valid);
+    return 0;
+}

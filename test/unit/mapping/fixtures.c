@@ -1,0 +1,28 @@
+#include "fixtures.h"
+
+#include <err.h>
+#include <string.h>
+
+json_t *fixture_json(const char *text)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    json_error_t why;
+
+    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
+        *quote = '"';
+
+    json_t *value = json_loads(copy, JSON_DECODE_ANY | JSON_ALLOW_NUL, &why);
+    if (!value)
+        errx(1, "%s: %s", why.text, text);
+    return value;
+}
+
+struct mapping *fixture_mapping(const char *name, const char *mode, const char *interface_id,
+                                const char *afu_id)
+{
+    json_auto_t *object =
+        json_pack("{s:{s:s}, s:{s:s*, s:s*, s:s*}}", "metadata", "name", name, "spec", "mode", mode,
+                  "interfaceId", interface_id, "afuId", afu_id);
+
+    return mapping_from_json(mode ? MAPPING_ACCELERATOR_FUNCTION : MAPPING_FPGA_REGION, object);
+}
