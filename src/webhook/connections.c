@@ -101,6 +101,7 @@ static void drop_stalest(struct connections *connections)
 static bool discard_input(int fd)
 {
     /* With MSG_TRUNC, TCP drops the bytes instead of copying them. */
+    /* cppcheck-suppress nullPointer */
     ssize_t length = recv(fd, NULL, LINGER_READ_SIZE, MSG_DONTWAIT | MSG_TRUNC);
 
     return length > 0 || (length < 0 && errno == EAGAIN);
