@@ -1,0 +1,138 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bitstreams.kubefpga.io
+spec:
+  group: kubefpga.io
+  scope: Cluster
+  names:
+    kind: Bitstream
+    listKind: BitstreamList
+    plural: bitstreams
+    singular: bitstream
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      # The URL is not among them, since it may hold a credential.
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: .status.ready}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: AFU, type: string, jsonPath: .spec.afuId}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Interface, type: string, jsonPath: .spec.interfaceId, priority: 1}
+        - name: Message
+          type: string
+          jsonPath: '.status.conditions[?(@.type=="Ready")].message'
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          description: >-
+            A GBS or AOCX file that every node with a matching card downloads into its store.
+            `kubefpga bitstream manifest` writes one.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [interfaceId, afuId, url, sha256]
+              # Each maxLength beside a rule only bounds its cost.
+              properties:
+                interfaceId:
+                  description: The ID of the static region that the file was built for.
+                  type: string
+                  maxLength: 128
+                  x-kubernetes-validations:
+                    - rule: self.matches('^[0-9a-f]{32}$')
+                      message: must be 32 lower-case hex digits, no dashes
+                      messageExpression: >-
+                        'must be 32 lower-case hex digits, no dashes' +
+                        (self.matches('^(-?[0-9a-fA-F]{2}){16}$')
+                        ? ': write "' + self.replace('-', '').lowerAscii() + '"' : '')
+                afuId:
+                  description: The AFU ID of a GBS or the hash of an AOCX, as in its mappings.
+                  type: string
+                  maxLength: 128
+                  x-kubernetes-validations:
+                    - rule: self.matches('^([0-9a-f]{2}){4,20}$')
+                      message: must be 8 to 40 lower-case hex digits, an even number, no dashes
+                      messageExpression: >-
+                        'must be 8 to 40 lower-case hex digits, an even number, no dashes' +
+                        (self.matches('^(-?[0-9a-fA-F]{2}){4,20}$')
+                        ? ': write "' + self.replace('-', '').lowerAscii() + '"' : '')
+                url:
+                  description: Where the file is, by HTTPS or HTTP.
+                  type: string
+                  maxLength: 8192
+                  x-kubernetes-validations:
+                    - rule: self.matches('^https?://[^/?#[:space:]][^[:space:]]*$')
+                      message: must start with https:// or http:// and a host, and have no spaces
+                sha256:
+                  description: The digest of the whole file, as sha256sum prints it.
+                  type: string
+                  maxLength: 128
+                  x-kubernetes-validations:
+                    - rule: self.matches('^[0-9a-f]{64}$')
+                      message: must be 64 lower-case hex digits, as sha256sum prints them
+                signature:
+                  description: >-
+                    The file's ECDSA P-256 signature in base64, as `cosign sign-blob` prints it.
+                    Agents that have public keys need it.
+                  type: string
+                  maxLength: 256
+                  x-kubernetes-validations:
+                    - rule: self.matches('^[A-Za-z0-9+/=[:space:]]*$')
+                      message: must be base64
+            status:
+              description: Written by the kubefpga controller.
+              type: object
+              properties:
+                ready:
+                  description: readyNodes/wantedNodes, for display.
+                  type: string
+                readyNodes:
+                  description: How many nodes have the file, checked, in their store.
+                  type: integer
+                  minimum: 0
+                wantedNodes:
+                  description: How many nodes have a card with the interface.
+                  type: integer
+                  minimum: 0
+                failedNodes:
+                  description: How many nodes have failed to stage the file. They keep trying.
+                  type: integer
+                  minimum: 0
+                failures:
+                  description: The first five of those nodes by name.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      node: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                observedGeneration:
+                  description: The metadata.generation that this status describes.
+                  type: integer
+                  format: int64
+                conditions:
+                  description: Ready and Conflict.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+                      observedGeneration: {type: integer, format: int64}

@@ -1,0 +1,92 @@
+#include <kubefpga/objects/bitstream_report.h>
+
+#include <kubefpga/base/text.h>
+
+#include <openssl/sha.h>
+
+struct bitstream_reports {
+    size_t count;
+    struct bitstream_report items[]; /* in order of key */
+};
+
+uint64_t bitstream_report_key(const char *name, const char *sha256)
+{
+    AUTO_FREE char *text = xasprintf("%s %s", name, sha256);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    uint64_t key;
+
+    SHA256((const uint8_t *)text, strlen(text), digest);
+    memcpy(&key, digest, sizeof key);
+    return key;
+}
+
+json_t *bitstream_report_to_json(const char *name, const char *sha256, const char *state,
+                                 const char *message)
+{
+    return json_pack("{s:s, s:s, s:s, s:o*}", "name", name, "sha256", sha256, "state", state,
+                     "message", message[0] ? json_string_lossy(message) : NULL);
+}
+
+static struct bitstream_report report_from_json(const json_t *entry)
+{
+    const char *state = JSON_TEXT_AT(entry, "state");
+    struct bitstream_report report = {
+        .key = bitstream_report_key(JSON_TEXT_AT(entry, "name"), JSON_TEXT_AT(entry, "sha256")),
+        .ready = text_equal(state, BITSTREAM_STATE_READY),
+    };
+
+    if (!report.ready && !text_equal(state, BITSTREAM_STATE_DOWNLOADING)) {
+        report.failure = xmalloc(sizeof *report.failure);
+        report.failure->reason = xstrdup(state);
+        report.failure->message = xstrdup(JSON_TEXT_AT(entry, "message"));
+    }
+    return report;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct bitstream_report *a = left;
+    const struct bitstream_report *b = right;
+
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+struct bitstream_reports *bitstream_reports_from_json(const json_t *array)
+{
+    size_t count = json_array_size(array);
+
+    if (count == 0)
+        return NULL;
+
+    struct bitstream_reports *reports = xmalloc(sizeof *reports + count * sizeof *reports->items);
+
+    reports->count = count;
+    for (size_t i = 0; i < count; i++)
+        reports->items[i] = report_from_json(json_array_get(array, i));
+    qsort(reports->items, count, sizeof *reports->items, compare_keys);
+    return reports;
+}
+
+void bitstream_reports_free(struct bitstream_reports *reports)
+{
+    for (size_t i = 0; reports && i < reports->count; i++) {
+        struct bitstream_failure *failure = reports->items[i].failure;
+
+        if (!failure)
+            continue;
+        free(failure->reason);
+        free(failure->message);
+        free(failure);
+    }
+    free(reports);
+}
+
+const struct bitstream_report *bitstream_reports_find(const struct bitstream_reports *reports,
+                                                      uint64_t key)
+{
+    const struct bitstream_report wanted = { .key = key };
+
+    if (!reports)
+        return NULL;
+    return bsearch(&wanted, reports->items, reports->count, sizeof wanted, compare_keys);
+}
