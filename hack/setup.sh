@@ -27,6 +27,8 @@ node_packages=(containernetworking-plugins iproute2 iptables kmod)
 test_packages=(clang clang-format clang-tidy cppcheck flake8 libclang-rt-dev libcmocka-dev mypy
 	python3-cryptography python3-jsonpatch python3-pytest python3-pytest-timeout python3-yaml
 	shellcheck)
+# For running CLBlast's kernels on the CPU.
+test_packages+=(libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd)
 # For running the webhook's NEON code on x86.
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 
