@@ -25,7 +25,7 @@ demo_packages=(gcc libc6-dev make pkg-config protobuf-c-compiler "${libraries[@]
 	ca-certificates curl jq openssl procps python3 umoci)
 node_packages=(containernetworking-plugins iproute2 iptables kmod)
 test_packages=(clang clang-format clang-tidy cppcheck flake8 libclang-rt-dev libcmocka-dev mypy
-	python3-cryptography python3-jsonpatch python3-pytest python3-pytest-timeout python3-yaml
+	python3-jsonpatch python3-pytest python3-pytest-timeout python3-yaml
 	shellcheck)
 # For running CLBlast's kernels on the CPU.
 test_packages+=(libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd)
