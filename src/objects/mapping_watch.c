@@ -9,7 +9,6 @@
 
 #include <semaphore.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/queue.h>
 
 enum {
@@ -171,8 +170,12 @@ static struct catalog *read_live(struct mapping_watch *watch, const char *namesp
     for (size_t i = 0; i < KIND_COUNT; i++) {
         struct live_read read = { catalog, namespace, watch->kinds[i].kind };
         struct kube_target target = { &mapping_resources[i], .namespace = namespace };
-        struct kube_limits limits = { MAX(deadline_ms - clock_monotonic_ms(), 1), watch->stop };
+        struct kube_limits limits = { deadline_ms - clock_monotonic_ms(), watch->stop };
 
+        if (limits.timeout_ms <= 0) {
+            error_set(err, "no time is left for the read");
+            return NULL;
+        }
         if (kube_list(watch->client, &target, add_live_mapping, &read, &limits, err) < 0)
             return NULL;
     }

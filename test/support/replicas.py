@@ -117,6 +117,11 @@ class Installation(contextlib.ExitStack):
                 "subjects": [{"kind": "ServiceAccount", "name": "webhook", "namespace": name}],
             }, name)
 
+    def grant_all_rights(self):
+        """For other daemons than the webhook."""
+        everything = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}
+        self.api.patch("ClusterRole", self.namespace, {"rules": [everything]})
+
     def start(self, *flags, env=None):
         """A replica whose certificate comes from files."""
         return self.enter_context(Replica(
