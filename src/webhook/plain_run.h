@@ -2,13 +2,15 @@
  * The scanner's inner loop, and its only code that depends on the processor. It needs no library,
  * so that its test can be built for another architecture.
  *
- * Both functions return the first byte in [at, end) that does not simply stand for itself in a
- * JSON string (a quote, a backslash, a control character or one above ASCII), or else `end`.
+ * A byte is plain if it simply stands for itself in a JSON string. The others are stops: quotes,
+ * backslashes, control characters, and those above ASCII, which as signed bytes are also less
+ * than a space.
  */
 #pragma once
 
 #include <stdint.h>
 
+/* The first stop in [at, end), or else `end`. */
 static inline const char *plain_run_scalar(const char *at, const char *end)
 {
     while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
@@ -16,14 +18,13 @@ static inline const char *plain_run_scalar(const char *at, const char *end)
     return at;
 }
 
-/* Compared as signed bytes, those above ASCII are less than a space, as control characters are. */
+/* plain_run_stops() has a bit for each of 16 bytes, which is set at a stop. */
 #if defined(__SSE2__)
 #include <emmintrin.h>
 
 #define PLAIN_RUN_VECTOR "SSE2"
-#define PLAIN_RUN_MASK_BITS 1
 
-static inline uint64_t plain_run_mask(const char *at)
+static inline uint64_t plain_run_stops(const char *at)
 {
     __m128i bytes = _mm_loadu_si128((const __m128i *)at);
     __m128i quotes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"'));
@@ -32,34 +33,51 @@ static inline uint64_t plain_run_mask(const char *at)
 
     return (unsigned)_mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), others));
 }
-#elif defined(__ARM_NEON) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#elif defined(__AARCH64EL__) && defined(__ARM_NEON)
 #include <arm_neon.h>
 
 #define PLAIN_RUN_VECTOR "NEON"
-#define PLAIN_RUN_MASK_BITS 4
 
-static inline uint64_t plain_run_mask(const char *at)
+static inline uint64_t plain_run_stops(const char *at)
 {
     int8x16_t bytes = vld1q_s8((const int8_t *)at);
     uint8x16_t quotes = vceqq_s8(bytes, vdupq_n_s8('"'));
     uint8x16_t backslashes = vceqq_s8(bytes, vdupq_n_s8('\\'));
     uint8x16_t others = vcltq_s8(bytes, vdupq_n_s8(' '));
-    uint8x16_t found = vorrq_u8(vorrq_u8(quotes, backslashes), others);
 
-    /* NEON has no move-mask, but a narrowing shift leaves four bits of each byte. */
-    return vget_lane_u64(vreinterpret_u64_u8(vshrn_n_u16(vreinterpretq_u16_u8(found), 4)), 0);
+    /* NEON has no move-mask, so each byte gets its own bit, and each half is added up. */
+    uint8x16_t weights = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
+    uint8x16_t bits = vandq_u8(vorrq_u8(vorrq_u8(quotes, backslashes), others), weights);
+    return vaddv_u8(vget_low_u8(bits)) | (unsigned)vaddv_u8(vget_high_u8(bits)) << 8;
 }
 #endif
 
-static inline const char *plain_run(const char *at, const char *end)
+/* The stops among 64 bytes of one text, which usually hold several strings. Start from `{ 0 }`. */
+struct plain_window {
+    uintptr_t start;
+    uint64_t stops;
+};
+
+/* As plain_run_scalar(). */
+__attribute__((always_inline)) static inline const char *plain_run(struct plain_window *window,
+                                                                   const char *at, const char *end)
 {
 #ifdef PLAIN_RUN_VECTOR
-    for (; end - at >= 16; at += 16) {
-        uint64_t mask = plain_run_mask(at);
+    uintptr_t offset = (uintptr_t)at - window->start;
 
-        if (mask)
-            return at + (unsigned)__builtin_ctzll(mask) / PLAIN_RUN_MASK_BITS;
+    if (offset < 64 && window->stops >> offset)
+        return at + (unsigned)__builtin_ctzll(window->stops >> offset);
+    for (; end - at >= 64; at += 64) {
+        uint64_t stops = plain_run_stops(at) | plain_run_stops(at + 16) << 16 |
+                         plain_run_stops(at + 32) << 32 | plain_run_stops(at + 48) << 48;
+
+        if (stops) {
+            *window = (struct plain_window){ (uintptr_t)at, stops };
+            return at + (unsigned)__builtin_ctzll(stops);
+        }
     }
+#else
+    (void)window;
 #endif
     return plain_run_scalar(at, end);
 }

@@ -1,12 +1,10 @@
 #include "scanner.h"
 
-#include "plain_run.h"
-
 #include <kubefpga/base/text.h>
 
 #include <ctype.h>
 
-/* Calls would cost more than the work: most strings in a pod fit one vector. */
+/* Calls would cost more than the work: most strings in a pod are a few bytes long. */
 #define HOT static inline __attribute__((always_inline))
 
 const char *scanner_fail(struct scanner *scanner, const char *at, const char *fault)
@@ -16,11 +14,11 @@ const char *scanner_fail(struct scanner *scanner, const char *at, const char *fa
     return NULL;
 }
 
+/* Any but an escaped quote. */
 static const char *skip_escape(struct scanner *scanner, const char *at)
 {
     scanner->last_escape = at;
     switch (at[1]) {
-    case '"':
     case '\\':
     case '/':
     case 'b':
@@ -44,7 +42,10 @@ static const char *skip_escape(struct scanner *scanner, const char *at)
 static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
 {
     while (*at != '"') {
-        if (*at == '\\') {
+        if (at[0] == '\\' && at[1] == '"') { /* managedFields is full of these */
+            scanner->last_escape = at;
+            at += 2;
+        } else if (*at == '\\') {
             at = skip_escape(scanner, at);
             if (!at)
                 return NULL;
@@ -57,14 +58,14 @@ static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
                 return scanner_fail(scanner, at, "invalid UTF-8");
             at += length;
         }
-        at = plain_run(at, scanner->end);
+        at = plain_run(&scanner->window, at, scanner->end);
     }
     return at + 1;
 }
 
 HOT const char *skip_string(struct scanner *scanner, const char *at)
 {
-    at = plain_run(at + 1, scanner->end);
+    at = plain_run(&scanner->window, at + 1, scanner->end);
     return *at == '"' ? at + 1 : skip_rest_of_string(scanner, at);
 }
 

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "plain_run.h"
+
 #include <stdbool.h>
 
 enum {
@@ -13,6 +15,7 @@ enum {
 struct scanner {
     const char *end; /* a NUL must stand here; it ends every loop, as any other bad byte would */
     const char *last_escape; /* tells whether the string just passed had any */
+    struct plain_window window;
     const char *fault;
     const char *fault_at;
 };

@@ -213,10 +213,7 @@ static enum MHD_Result on_body_end(struct client *client)
     }
     if (intake_end(&request->intake, &err) < 0)
         return refuse(client, &err);
-
-    int parsed = review_parse(buffer_text(body), body->length, &request->review, &err);
-    intake_release(&request->intake);
-    if (parsed < 0) {
+    if (review_parse(buffer_text(body), body->length, &request->review, &err) < 0) {
         err.code = MHD_HTTP_BAD_REQUEST;
         return refuse(client, &err);
     }

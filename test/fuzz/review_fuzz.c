@@ -2,7 +2,6 @@
  * Holds the scanner against jansson. Both must accept the same syntax and find the same values,
  * and a pod must get the same answer from the few picked fields as from the whole tree.
  */
-#include "webhook/plain_run.h"
 #include "webhook/review.h"
 #include "webhook/scanner.h"
 
@@ -190,14 +189,25 @@ static void check_picking(const char *text, size_t size, bool is_valid)
         check_decision(review.pod, json_object_get(json_object_get(whole, "request"), "object"));
 }
 
+static void check_vectors(const char *at, const char *end)
+{
+    struct plain_window window = { 0 };
+
+    for (; at < end; at++) {
+        const char *expected = plain_run_scalar(at, end);
+
+        at = plain_run(&window, at, end);
+        assert(at == expected);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = xcalloc(size + 1, 1); /* exact, so that ASan sees any read past it */
     struct scanner scanner = { .end = text + size };
 
     memcpy(text, data, size);
-    for (const char *at = text; at < scanner.end; at = plain_run(at, scanner.end) + 1)
-        assert(plain_run(at, scanner.end) == plain_run_scalar(at, scanner.end));
+    check_vectors(text, scanner.end);
 
     const char *end = scanner_skip_value(&scanner, scanner_skip_space(text), 0);
     if (text_equal(scanner.fault, "nested too deeply"))

@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from support.admission import (
@@ -28,7 +30,7 @@ def certificate(tmp_path_factory):
 def start_webhook(certificate, tmp_path_factory):
     """For a test that needs one to itself: `with start_webhook(*flags) as webhook`."""
     mappings = write_mappings(tmp_path_factory.mktemp("mappings") / "mappings.yaml", MAPPINGS)
-    return lambda *flags: Webhook(certificate, "--mappings", mappings, *flags)
+    return functools.partial(Webhook, certificate, "--mappings", mappings)
 
 
 @pytest.fixture(scope="module")

@@ -2,45 +2,69 @@
 #include "webhook/plain_run.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
-    MAX_LENGTH = 50,
-    MAX_OFFSET = 16,
+    MAX_LENGTH = 200,
+    MARGIN = 16,
 };
 
-/* Tries every byte at one position, with a quote after it and quotes all round the text. */
-static int check_position(int offset, int length, int position)
+/* Forwards and then backwards with one window, since the scanner also goes back. */
+static int check_from_every_start(const char *text, int length)
 {
-    char memory[MAX_OFFSET + MAX_LENGTH + 16];
-    char *text = memory + offset;
+    struct plain_window window = { 0 };
+    const char *end = text + length;
 
-    memset(memory, '"', sizeof memory);
-    memset(text, 'a', (size_t)length);
-    text[length] = 'a';
-    text[position + 5] = '"';
-    for (int byte = 0; byte < 256; byte++) {
-        int stops = byte < 0x20 || byte > 0x7f || byte == '"' || byte == '\\';
-        int expected = stops ? position : position + 5 < length ? position + 5 : length;
+    for (int step = -length; step <= length; step++) {
+        const char *at = end - abs(step);
 
-        text[position] = (char)byte;
-        if (plain_run(text, text + length) != text + expected ||
-            plain_run_scalar(text, text + length) != text + expected) {
-            printf("byte %d at %d of %d, offset %d\n", byte, position, length, offset);
+        if (plain_run(&window, at, end) != plain_run_scalar(at, end)) {
+            printf("from %td of %d bytes\n", at - text, length);
             return -1;
         }
     }
     return 0;
 }
 
+static int check_byte_at(int position, int byte)
+{
+    char text[MAX_LENGTH];
+    const char *end = text + sizeof text;
+    int is_stop = byte < 0x20 || byte > 0x7f || byte == '"' || byte == '\\';
+    const char *expected = is_stop ? text + position : end;
+
+    memset(text, 'a', sizeof text);
+    text[position] = (char)byte;
+    if (plain_run(&(struct plain_window){ 0 }, text, end) == expected &&
+        plain_run_scalar(text, end) == expected)
+        return 0;
+    printf("byte %d at %d\n", byte, position);
+    return -1;
+}
+
+/* A stop lies a little past the end, where it must not be found. */
+static int check_spacing(int length, int spacing)
+{
+    char text[MAX_LENGTH + MARGIN];
+
+    memset(text, 'a', sizeof text);
+    for (int i = spacing - 1; i < length; i += spacing)
+        text[i] = '"';
+    text[length + 1] = '"';
+    return check_from_every_start(text, length);
+}
+
 int main(void)
 {
-    for (int offset = 0; offset < MAX_OFFSET; offset++) {
-        for (int length = 1; length <= MAX_LENGTH; length++) {
-            for (int position = 0; position < length; position++) {
-                if (check_position(offset, length, position) < 0)
-                    return 1;
-            }
+    for (int i = 0; i < MAX_LENGTH; i++) {
+        for (int byte = 0; byte < 256; byte++) {
+            if (check_byte_at(i, byte) < 0)
+                return 1;
+        }
+        for (int spacing = 1; spacing < MAX_LENGTH; spacing += 1 + spacing / 8) {
+            if (check_spacing(i, spacing) < 0)
+                return 1;
         }
     }
 #ifdef PLAIN_RUN_VECTOR

@@ -204,7 +204,9 @@ def test_a_length_over_the_limit_is_refused_before_the_body(webhook):
 
 
 def test_an_endless_body_is_not_kept(start_webhook):
-    with start_webhook("--read-timeout", "5m") as own:
+    no_quarantine = {"ASAN_OPTIONS": "quarantine_size_mb=0"}  # or ASan keeps what is freed
+
+    with start_webhook("--read-timeout", "5m", env=no_quarantine) as own:
         assert own.post(iter([b" " * 8 * MIB])).status == 413
         before = peak_memory(own)
 
