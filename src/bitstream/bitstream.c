@@ -113,17 +113,28 @@ static int parse(struct bitstream *bitstream, struct error *err)
     return error_set(err, "it is neither a GBS nor an AOCX file");
 }
 
+static void digest_to_hex(const uint8_t *bytes, size_t size, char hex[BITSTREAM_DIGEST_SIZE])
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256(bytes, size, digest);
+    text_hex_encode(digest, sizeof digest, hex);
+}
+
+void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM_DIGEST_SIZE])
+{
+    digest_to_hex(bitstream->file, bitstream->file_size, hex);
+}
+
 struct bitstream *bitstream_open_fd(int fd, const char *name, struct error *err)
 {
     AUTO(bitstream_close) struct bitstream *bitstream = xcalloc(1, sizeof *bitstream);
-    uint8_t digest[SHA256_DIGEST_LENGTH];
 
     if (copy_file(fd, bitstream, err) < 0 || parse(bitstream, err) < 0) {
         error_wrap(err, "%s", name);
         return NULL;
     }
-    SHA256(bitstream->payload, bitstream->payload_size, digest);
-    text_hex_encode(digest, sizeof digest, bitstream->payload_sha256);
+    digest_to_hex(bitstream->payload, bitstream->payload_size, bitstream->payload_sha256);
     return STEAL(bitstream);
 }
 

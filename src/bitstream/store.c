@@ -13,8 +13,8 @@ enum {
     FILE_MODE = 0644,
 };
 
-static char *path_for(const char *store, const char *interface_id, const char *store_id,
-                      enum bitstream_format format)
+char *store_path_for(const char *store, const char *interface_id, const char *store_id,
+                     enum bitstream_format format)
 {
     return xasprintf("%s%s%s/%s.%s", store, text_ends_with(store, "/") ? "" : "/", interface_id,
                      store_id, bitstream_format_name(format));
@@ -22,13 +22,13 @@ static char *path_for(const char *store, const char *interface_id, const char *s
 
 char *store_path(const char *store, const struct bitstream *bitstream)
 {
-    return path_for(store, bitstream->interface_id, bitstream->store_id, bitstream->format);
+    return store_path_for(store, bitstream->interface_id, bitstream->store_id, bitstream->format);
 }
 
 static int find_format(const char *store, enum bitstream_format format, struct store_entry *entry,
                        struct error *err)
 {
-    AUTO_FREE char *path = path_for(store, entry->interface_id, entry->store_id, format);
+    AUTO_FREE char *path = store_path_for(store, entry->interface_id, entry->store_id, format);
     struct stat status;
 
     if (stat(path, &status) < 0)
@@ -57,8 +57,8 @@ int store_find(const char *store, const char *interface_id, const char *store_id
     }
 
     bool is_hash = strlen(entry->store_id) >= BITSTREAM_ID_SIZE;
-    AUTO_FREE char *path = path_for(store, entry->interface_id, entry->store_id,
-                                    is_hash ? BITSTREAM_AOCX : BITSTREAM_GBS);
+    AUTO_FREE char *path = store_path_for(store, entry->interface_id, entry->store_id,
+                                          is_hash ? BITSTREAM_AOCX : BITSTREAM_GBS);
 
     return error_set_code(err, ENOENT,
                           "the bitstream %s is missing; put it there, for example "

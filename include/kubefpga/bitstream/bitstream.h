@@ -66,6 +66,9 @@ struct bitstream *bitstream_open_fd(int fd, const char *name, struct error *err)
 void bitstream_close(struct bitstream *bitstream);
 DEFINE_CLEANUP(struct bitstream *, bitstream_close)
 
+/* The digest of the whole file, as sha256sum prints it. It is computed at each call. */
+void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM_DIGEST_SIZE]);
+
 /* "gbs" or "aocx", which is also the extension in the store. */
 const char *bitstream_format_name(enum bitstream_format format);
 

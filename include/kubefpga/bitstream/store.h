@@ -32,6 +32,8 @@ struct bitstream *store_open(const struct store_entry *entry, struct error *err)
 
 /* Where a bitstream belongs. The caller frees it. */
 char *store_path(const char *store, const struct bitstream *bitstream);
+char *store_path_for(const char *store, const char *interface_id, const char *store_id,
+                     enum bitstream_format format);
 
 enum store_outcome {
     STORE_WRITTEN,
