@@ -59,11 +59,11 @@ spec:
                   type: string
                   maxLength: 128
                   x-kubernetes-validations:
-                    - rule: self.matches('^([0-9a-f]{2}){4,20}$')
-                      message: must be 8 to 40 lower-case hex digits, an even number, no dashes
+                    - rule: self.matches('^[0-9a-f]{32}([0-9a-f]{8})?$')
+                      message: must be 32 or 40 lower-case hex digits, no dashes
                       messageExpression: >-
-                        'must be 8 to 40 lower-case hex digits, an even number, no dashes' +
-                        (self.matches('^(-?[0-9a-fA-F]{2}){4,20}$')
+                        'must be 32 or 40 lower-case hex digits, no dashes' +
+                        (self.matches('^(-?[0-9a-fA-F]{2}){16}([0-9a-fA-F]{8})?$')
                         ? ': write "' + self.replace('-', '').lowerAscii() + '"' : '')
                 url:
                   description: Where the file is, by HTTPS or HTTP.
