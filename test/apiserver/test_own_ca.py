@@ -167,6 +167,19 @@ def test_a_deleted_secret_gives_a_new_ca_with_no_failed_request(api, site):
     assert old not in wait_for(lambda: bundle(site)), "that is how a leaked CA is revoked"
 
 
+def test_a_new_ca_signs_nothing_until_the_bundle_has_it(api, site):
+    [webhook] = start(site, 1)
+    old = stored(site)["ca.crt"]
+    site.proxy.rule = lambda request: (
+        refusal(403, "no updates") if request.method == "PUT" else None)
+
+    api.delete("Secret", SECRET, site.namespace)
+    wait_for(lambda: webhook.metric("kubefpga_api_requests_total", method="PUT", code=403) >= 3)
+    assert stored(site)["ca.crt"] != old
+    assert is_signed_by(webhook, old)
+    assert webhook.ready()
+
+
 def test_a_ca_that_is_already_there_is_used_and_others_stay_trusted(site):
     ours, other = new_authority(site.folder, RSA), new_authority(site.folder)
     data = {"ca.crt": ours.cert.read_text(), "ca.key": ours.key.read_text()}
