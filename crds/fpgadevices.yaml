@@ -30,6 +30,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Namespace, type: string, jsonPath: .status.holder.namespace, priority: 1}
         - {name: Interface, type: string, jsonPath: .status.interfaceId, priority: 1}
+        - {name: Pool, type: string, jsonPath: .spec.pool.name, priority: 1}
+        - {name: NIC, type: string, jsonPath: .status.nearestNic.path, priority: 1}
+        - {name: GPU, type: string, jsonPath: .status.nearestGpu.path, priority: 1}
         - {name: Celsius, type: integer, jsonPath: .status.temperatureCelsius, priority: 1}
       schema:
         openAPIV3Schema:
@@ -84,6 +87,23 @@ spec:
                     container: {type: string}
                     claimedAt: {type: string}
                     reason: {type: string}
+                pool:
+                  description: The FpgaPool whose function the agent loads while the port is idle.
+                  type: object
+                  required: [name, afuId]
+                  properties:
+                    name: {type: string}
+                    afuId: {type: string, pattern: '^[0-9a-f]{8,40}$'}
+                    rejectedDigests:
+                      type: array
+                      items: {type: string}
+                fence:
+                  description: Confirms that the node is tainted for the move requested at that time.
+                  type: object
+                  required: [request, expiresAt]
+                  properties:
+                    request: {type: string}
+                    expiresAt: {type: string}
             status:
               type: object
               properties:
@@ -127,6 +147,17 @@ spec:
                     storeId: {type: string}
                     payloadSha256: {type: string}
                     likelyCause: {type: boolean}
+                bitstreams:
+                  description: The Bitstreams of the card's interface, and how far this node is with each.
+                  type: array
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      name: {type: string}
+                      sha256: {type: string}
+                      state: {type: string}
+                      message: {type: string}
                 holder:
                   description: >-
                     Present while kubelet has given the port to a pod, with what is known of it.
@@ -152,6 +183,17 @@ spec:
                     claimedAt:
                       description: Renewed at each attempt to start, until one is granted.
                       type: string
+                moveRequestedAt:
+                  description: >-
+                    Present while the port leaves its resource name, for which the node is tainted.
+                  type: string
+                nearestNic: &neighbour
+                  type: object
+                  properties:
+                    pciAddress: {type: string}
+                    name: {type: string}
+                    path: {type: string, enum: [PIX, PXB, PHB, SYS]}
+                nearestGpu: *neighbour
                 temperatureCelsius: {type: integer}
                 powerWatts: {type: integer}
                 throttled: {type: boolean}
@@ -162,7 +204,7 @@ spec:
                 conditions:
                   description: >-
                     Healthy: the port works. Offered: kubelet may hand it out in the node's mode.
-                    Prepared: how the claim's last attempt to start ended.
+                    Prepared: how the last attempt to make it ready for its claim or pool ended.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

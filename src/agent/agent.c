@@ -1,8 +1,11 @@
 /* Starts the agent's parts, runs its surveys, and stops the parts in a safe order. */
 #include "allocate.h"
+#include "delivery.h"
 #include "gauges.h"
+#include "locality.h"
 #include "node.h"
 #include "pods.h"
+#include "preference.h"
 #include "publisher.h"
 #include "reports.h"
 #include "start.h"
@@ -16,7 +19,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 enum {
     /* Offering under the flag's mode and then under the annotation's would fail early pods. */
@@ -25,6 +27,16 @@ enum {
 
 static void wake(void *agent)
 {
+    agent_wake(agent);
+}
+
+/* A file has arrived or failed to: containers may be waiting for that, and status shows it. */
+static void on_delivery(void *context)
+{
+    struct agent *agent = context;
+
+    LOCK_SCOPE(&agent->lock);
+    pthread_cond_broadcast(&agent->changed);
     agent_wake(agent);
 }
 
@@ -73,7 +85,8 @@ static void survey_until_stopped(struct agent *agent)
 
 static int start_plugins(struct agent *agent, struct error *err)
 {
-    const struct kubelet_handlers handlers = { allocate_devices, start_container, agent };
+    const struct kubelet_handlers handlers = { preference_choose, allocate_devices, start_container,
+                                               agent };
 
     LOCK_SCOPE(&agent->lock);
     agent->plugins =
@@ -112,41 +125,59 @@ static int serve(struct agent *agent, struct error *err)
     return 0;
 }
 
+static int run_parts(struct agent *agent, struct error *err)
+{
+    const char *node_name = agent->options->node_name;
+
+    reports_init();
+    agent_restore(agent);
+    agent->events = kube_events_start(agent->client, "kubefpga-agent", node_name);
+    agent->pods = pods_start(agent->client, node_name, wake, agent);
+    agent->publisher = publisher_start(agent);
+    struct kube_informer *node = node_watch(agent);
+
+    int result = start_plugins(agent, err) < 0 ? -1 : serve(agent, err);
+
+    stop_trigger(agent->stop);
+    kubelet_plugins_stop(detach_plugins(agent));
+    await_preparations(agent);
+    kube_informer_stop(node);
+    publisher_stop(agent->publisher);
+    pods_stop(agent->pods);
+    kube_events_stop(agent->events);
+    json_decref(agent->allocatable);
+    ports_free(agent->ports);
+    return result;
+}
+
 int agent_run(const struct agent_options *options, struct kube_client *client, struct stop *stop,
               struct error *err)
 {
+    AUTO_CLOSE int wake_fd = xeventfd();
     struct agent agent = {
         .options = options,
         .client = client,
         .stop = stop,
+        .wake_fd = wake_fd,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
-        .state_file = state_file_open(options->state_directory, stop, err),
     };
+    int result = -1;
 
-    if (!agent.state_file)
-        return -1;
     log_info("starting agent", LOG_TEXT("version", KUBEFPGA_VERSION),
              LOG_TEXT("node", options->node_name));
-    reports_init();
-    agent_restore(&agent);
-    agent.wake_fd = xeventfd();
-    agent.events = kube_events_start(client, "kubefpga-agent", options->node_name);
-    agent.pods = pods_start(client, options->node_name, wake, &agent);
-    agent.publisher = publisher_start(&agent);
-    struct kube_informer *node = node_watch(&agent);
-
-    int result = start_plugins(&agent, err) < 0 ? -1 : serve(&agent, err);
-
-    stop_trigger(stop);
-    kubelet_plugins_stop(detach_plugins(&agent));
-    await_preparations(&agent);
-    kube_informer_stop(node);
-    publisher_stop(agent.publisher);
-    pods_stop(agent.pods);
-    kube_events_stop(agent.events);
-    close(agent.wake_fd);
+    agent.locality = locality_new(options->root, options->topology_file, err);
+    if (agent.locality)
+        agent.state_file = state_file_open(options->state_directory, stop, err);
+    /* Only now, since the last agent may have been writing to the store. */
+    if (agent.state_file)
+        agent.delivery =
+            delivery_start(&options->delivery, options->store, client, on_delivery, &agent, err);
+    if (agent.delivery) {
+        result = run_parts(&agent, err);
+        delivery_stop(agent.delivery);
+    }
     state_file_close(agent.state_file);
-    ports_free(agent.ports);
+    locality_free(agent.locality);
     return result;
 }

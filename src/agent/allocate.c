@@ -32,13 +32,7 @@ int allocate_check_request(const struct agent *agent, const struct kubelet_reque
 bool allocate_covers(const struct agent *agent, const struct kubelet_request *request,
                      const struct port *port)
 {
-    const char *id = port_representative(agent->ports, port)->seen.id;
-
-    for (size_t i = 0; i < request->count; i++) {
-        if (text_equal(request->ids[i], id))
-            return true;
-    }
-    return false;
+    return kubelet_request_has(request, port_representative(agent->ports, port)->seen.id);
 }
 
 /* Returns the node's path in the container. The agent's root is not the host's. */

@@ -7,6 +7,7 @@
 struct node {
     char uid[40];
     char annotated_mode[64];
+    json_t *allocatable;
 };
 
 bool agent_is_mode(const char *text)
@@ -23,7 +24,16 @@ static void *compact_node(json_t *object, void *context)
     TEXT_COPY(node->uid, JSON_TEXT_AT(object, "metadata", "uid"));
     TEXT_COPY(node->annotated_mode,
               JSON_TEXT_AT(object, "metadata", "annotations", ANNOTATION_NODE_MODE));
+    node->allocatable = json_incref(JSON_AT(object, "status", "allocatable"));
     return node;
+}
+
+static void free_node(void *item)
+{
+    struct node *node = item;
+
+    json_decref(node->allocatable);
+    free(node);
 }
 
 /* A typing mistake must not move every idle card to another name, so the mode stays. */
@@ -38,17 +48,10 @@ static void report_bad_mode(const struct agent *agent, const struct node *node)
                        node->annotated_mode);
 }
 
-static void on_change(const char *key, const void *before, const void *after, void *context)
+static void apply_mode(struct agent *agent, const struct node *node)
 {
-    struct agent *agent = context;
-    const struct node *node = after;
-
-    (void)key;
-    if (!node || (before && memcmp(before, node, sizeof *node) == 0))
-        return;
-
-    LOCK_SCOPE(&agent->lock);
     const char *mode = node->annotated_mode[0] ? node->annotated_mode : agent->options->mode;
+
     if (!agent_is_mode(mode)) {
         report_bad_mode(agent, node);
         mode = agent->mode[0] ? agent->mode : agent->options->mode;
@@ -56,7 +59,24 @@ static void on_change(const char *key, const void *before, const void *after, vo
     if (!text_equal(mode, agent->mode))
         log_info("mode set", LOG_TEXT("mode", mode));
     TEXT_COPY(agent->mode, mode);
+}
+
+static void on_change(const char *key, const void *old_item, const void *new_item, void *context)
+{
+    const struct node *before = old_item;
+    const struct node *node = new_item;
+    struct agent *agent = context;
+
+    (void)key;
+    if (!node)
+        return;
+
+    LOCK_SCOPE(&agent->lock);
+    if (!before || !text_equal(before->annotated_mode, node->annotated_mode))
+        apply_mode(agent, node);
     TEXT_COPY(agent->node_uid, node->uid);
+    json_decref(agent->allocatable);
+    agent->allocatable = json_incref(node->allocatable);
     agent_wake(agent);
 }
 
@@ -64,9 +84,9 @@ struct kube_informer *node_watch(struct agent *agent)
 {
     AUTO_FREE char *selector = xasprintf("metadata.name=%s", agent->options->node_name);
     const struct kube_informer_options options = {
-        .target = { &kube_nodes, .field_selector = selector, .metadata_only = true },
+        .target = { &kube_nodes, .field_selector = selector },
         .compact = compact_node,
-        .free_item = free,
+        .free_item = free_node,
         .changed = on_change,
         .context = agent,
     };

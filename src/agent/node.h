@@ -1,4 +1,4 @@
-/* Follows the agent's own Node: its UID, and the annotation that overrides the mode. */
+/* Follows the agent's own Node: its UID, what it offers, and the annotation that sets the mode. */
 #pragma once
 
 #include "state.h"

@@ -1,15 +1,13 @@
 #include "offers.h"
 
+#include "move.h"
 #include "pods.h"
 #include "reports.h"
 
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/fpga/program.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/labels.h>
-
-#include <errno.h>
 
 static bool is_for_interface(const char *resource, const char *interface_id)
 {
@@ -56,26 +54,12 @@ static bool withhold(struct agent *agent, struct port *port, const struct kubele
     return true;
 }
 
-/* Says why the port cannot take another name now, or returns NULL. */
-static const char *obstacle(const struct port *port)
-{
-    struct error err = { 0 };
-
-    if (port->record.hold.held || port->preparing)
-        return "a pod holds";
-    if (!port->record.resource[0] || !port->present)
-        return NULL;
-
-    AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(&port->seen, &err);
-    return !hold && err.code == EBUSY ? "a process has open" : NULL;
-}
-
 static void rename_port(struct port *port, const char *mode)
 {
     struct port_record *record = &port->record;
 
-    if (!port_resource_in_mode(&port->seen, mode, record->resource, sizeof record->resource))
-        record->resource[0] = '\0';
+    move_withdraw(port);
+    port_resource_in_mode(&port->seen, mode, record->resource, sizeof record->resource);
     TEXT_COPY(record->mode, mode);
     log_info("offering port", LOG_TEXT("device", port->seen.id), LOG_TEXT("mode", mode),
              LOG_TEXT("resource", record->resource));
@@ -87,6 +71,8 @@ static bool needs_new_name(const struct port *port, const char *mode)
 
     if (!port_is_in_mode(port, mode))
         return true;
+    if (port->preparing)
+        return false;
     /* A faulty port's IDs mean nothing, so it stays where it was, as unhealthy. */
     if (port->record.resource[0] && !port_health(port).good)
         return false;
@@ -107,7 +93,7 @@ static bool moves_with(const struct agent *agent, const struct port *port, const
 static bool try_rename(struct agent *agent, struct port *port)
 {
     for (const struct port *other = agent->ports; other; other = other->next) {
-        const char *why_not = moves_with(agent, port, other) ? obstacle(other) : NULL;
+        const char *why_not = moves_with(agent, port, other) ? port_obstacle(other) : NULL;
 
         if (why_not) {
             port->offered =
@@ -116,6 +102,19 @@ static bool try_rename(struct agent *agent, struct port *port)
             return false;
         }
     }
+
+    bool permitted = true;
+    for (struct port *other = agent->ports; other; other = other->next) {
+        if (moves_with(agent, port, other))
+            permitted &= move_permitted(agent, other, true);
+    }
+    if (!permitted) {
+        port->offered = verdict_make(
+            false, "Moving", "it takes its name for mode %s once no pod is on its way to it",
+            agent->mode);
+        return false;
+    }
+
     for (struct port *other = agent->ports; other; other = other->next) {
         if (other != port && moves_with(agent, port, other))
             rename_port(other, agent->mode);
@@ -133,6 +132,8 @@ void offers_update(struct agent *agent, const struct kubelet_view *view)
             continue;
         if (port->record.resource[0])
             port->offered = (struct verdict){ .good = true, .reason = "Offered" };
+        else if (port->preparing)
+            port->offered = verdict_make(false, "Moving", "it is being loaded for a pool");
         else
             port->offered = verdict_make(false, "NoIdentity",
                                          "the port does not show the IDs that would name it");
@@ -179,6 +180,11 @@ static bool is_listed(const struct agent *agent, const struct port *port)
 
     return port->record.resource[0] && (available || port->record.hold.held) &&
            port_representative(agent->ports, port) == port;
+}
+
+bool offers_counts(const struct agent *agent, const struct port *port)
+{
+    return is_listed(agent, port) && is_usable(agent, port);
 }
 
 void offers_send(struct agent *agent)

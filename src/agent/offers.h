@@ -10,4 +10,7 @@ void offers_update(struct agent *agent, const struct kubelet_view *view);
 /* For a port that a pod held before the agent had any record: it keeps that pod's name for it. */
 void offers_adopt(const struct agent *agent, struct port *port, const char *resource);
 
+/* Whether kubelet has the port as a healthy device, which the scheduler counts on. */
+bool offers_counts(const struct agent *agent, const struct port *port);
+
 void offers_send(struct agent *agent);

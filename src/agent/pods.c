@@ -17,6 +17,8 @@ struct pod {
     bool terminal;
     bool awaits_init_container;
     bool asks_for_fpga;
+    /* Only until kubelet has admitted a pod that asks for an FPGA; else NULL. */
+    json_t *unadmitted;
 };
 
 struct pods {
@@ -34,9 +36,20 @@ struct pods {
 
 struct search {
     const char *uid;
-    struct pod found;
+    struct owner identity;
+    bool terminal;
     bool exists;
 };
+
+struct owner pods_identity(const json_t *pod)
+{
+    struct owner identity;
+
+    TEXT_COPY(identity.namespace, JSON_TEXT_AT(pod, "metadata", "namespace"));
+    TEXT_COPY(identity.pod, JSON_TEXT_AT(pod, "metadata", "name"));
+    TEXT_COPY(identity.uid, JSON_TEXT_AT(pod, "metadata", "uid"));
+    return identity;
+}
 
 static void *compact_pod(json_t *object, void *context)
 {
@@ -45,15 +58,23 @@ static void *compact_pod(json_t *object, void *context)
     struct pod *pod = xcalloc(1, sizeof *pod);
 
     (void)context;
-    TEXT_COPY(pod->identity.namespace, JSON_TEXT_AT(object, "metadata", "namespace"));
-    TEXT_COPY(pod->identity.pod, JSON_TEXT_AT(object, "metadata", "name"));
-    TEXT_COPY(pod->identity.uid, JSON_TEXT_AT(object, "metadata", "uid"));
+    pod->identity = pods_identity(object);
     pod->terminal = text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
     pod->asks_for_fpga = demand->container_count > 0 || demand->problem;
     for (size_t i = 0; i < demand->container_count; i++)
         pod->awaits_init_container |=
             demand->containers[i].kind == CONTAINER_INIT && text_equal(phase, "Pending");
+    if (pod->asks_for_fpga && !pod->terminal && !JSON_AT(object, "status", "startTime"))
+        pod->unadmitted = json_incref(object);
     return pod;
+}
+
+static void free_pod(void *item)
+{
+    struct pod *pod = item;
+
+    json_decref(pod->unadmitted);
+    free(pod);
 }
 
 static void remember_departure(struct pods *pods, const char *uid)
@@ -104,7 +125,7 @@ struct pods *pods_start(struct kube_client *client, const char *node, void (*cha
     const struct kube_informer_options options = {
         .target = { &kube_pods, .field_selector = pods->node_selector },
         .compact = compact_pod,
-        .free_item = free,
+        .free_item = free_pod,
         .changed = on_change,
         .context = pods,
     };
@@ -128,7 +149,8 @@ static void match_uid(const char *key, const void *item, void *context)
 
     (void)key;
     if (text_equal(pod->identity.uid, search->uid)) {
-        search->found = *pod;
+        search->identity = pod->identity;
+        search->terminal = pod->terminal;
         search->exists = true;
     }
 }
@@ -147,7 +169,7 @@ enum pod_state pods_state(struct pods *pods, const char *uid)
     struct search search = search_cache(pods, uid);
 
     if (search.exists)
-        return search.found.terminal ? POD_ENDED : POD_LIVE;
+        return search.terminal ? POD_ENDED : POD_LIVE;
     return uid[0] && has_departed(pods, uid) ? POD_ENDED : POD_UNKNOWN;
 }
 
@@ -189,7 +211,7 @@ bool pods_name_owner(struct pods *pods, struct owner *owner)
     struct search search = search_cache(pods, owner->uid);
 
     if (search.exists)
-        *owner = search.found.identity;
+        *owner = search.identity;
     return search.exists;
 }
 
@@ -223,4 +245,21 @@ bool pods_await_init_container(struct pods *pods)
 
     kube_informer_each(pods->informer, note_waiting, &waiting);
     return waiting;
+}
+
+static void collect_unadmitted(const char *key, const void *item, void *list)
+{
+    const struct pod *pod = item;
+
+    (void)key;
+    if (pod->unadmitted)
+        json_array_append(list, pod->unadmitted);
+}
+
+json_t *pods_unadmitted(struct pods *pods)
+{
+    json_t *list = json_array();
+
+    kube_informer_each(pods->informer, collect_unadmitted, list);
+    return list;
 }

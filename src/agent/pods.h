@@ -12,6 +12,7 @@ struct pods *pods_start(struct kube_client *client, const char *node, void (*cha
                         void *context);
 void pods_stop(struct pods *pods);
 
+struct owner pods_identity(const json_t *pod);
 enum pod_state pods_state(struct pods *pods, const char *uid);
 
 /*
@@ -28,3 +29,7 @@ int pods_fetch_uid(struct pods *pods, struct owner *owner, struct error *err);
 
 /* Whether any pod may still have to run a plain init container that asks for an FPGA. */
 bool pods_await_init_container(struct pods *pods);
+
+/* The pods that ask for an FPGA and that kubelet has yet to take or turn away. The caller owns it.
+ */
+json_t *pods_unadmitted(struct pods *pods);

@@ -1,9 +1,11 @@
 #include "port.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/fpga/program.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/labels.h>
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -87,6 +89,21 @@ struct verdict port_health(const struct port *port)
     if (!port->seen.healthy && !(port->seen.busy && port->preparing))
         return verdict_make(false, "Faulty", "%s", port->seen.reason);
     return (struct verdict){ .good = true, .reason = "Working" };
+}
+
+const char *port_obstacle(const struct port *port)
+{
+    struct error err = { 0 };
+
+    if (port->record.hold.held)
+        return "a pod holds";
+    if (port->preparing)
+        return "the agent is loading";
+    if (!port->record.resource[0] || !port->present)
+        return NULL;
+
+    AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(&port->seen, &err);
+    return !hold && err.code == EBUSY ? "a process has open" : NULL;
 }
 
 void port_clear_claim(struct port *port)

@@ -12,6 +12,22 @@ struct verdict {
     char message[1024];
 };
 
+/* A request for the node to be tainted; see move.h. There is none while `request` is "". */
+struct move {
+    char request[40];
+    int64_t requested_ms;
+    int64_t fenced_ms; /* when the controller confirmed the taint, or 0 */
+    bool wanted;       /* in this survey */
+    char left_resource[128];
+    int64_t retry_ms;
+};
+
+struct pool_membership {
+    struct grant wanted; /* under the pool's name; not given where the port is in no pool */
+    bool needs_move;
+    int64_t next_try_ms;
+};
+
 /* Lives as long as the agent, even if its card goes. The agent's lock guards it. */
 struct port {
     struct fpga_port seen; /* by the last scan that found it */
@@ -28,6 +44,9 @@ struct port {
     bool preparing; /* a thread is checking or loading it, without the lock */
     struct verdict prepared;
     int64_t status_written_ms;
+    int64_t last_held_ms; /* 0: not since the agent started */
+    struct move move;
+    struct pool_membership pool;
 
     struct port *next; /* in order of ID */
 };
@@ -49,6 +68,9 @@ bool port_resource_in_mode(const struct fpga_port *port, const char *mode, char 
                            size_t size);
 
 struct verdict port_health(const struct port *port);
+
+/* NULL if the port is idle, else who has it, as in "a pod holds". It opens the port to see. */
+const char *port_obstacle(const struct port *port);
 
 void port_clear_claim(struct port *port);
 

@@ -1,5 +1,7 @@
 #include "publisher.h"
 
+#include "delivery.h"
+#include "locality.h"
 #include "status.h"
 
 #include <kubefpga/base/clock.h>
@@ -105,6 +107,31 @@ static bool absorb_answer(struct port *port, const struct device *device)
     return is_new;
 }
 
+static void absorb_pool(struct agent *agent, struct port *port, const struct device *device)
+{
+    struct grant wanted = { .given = device->pool.name[0] != '\0' };
+
+    TEXT_COPY(wanted.function_name, device->pool.name);
+    TEXT_COPY(wanted.interface_id, device->interface_id);
+    TEXT_COPY(wanted.afu_id, device->pool.afu_id);
+    TEXT_COPY(wanted.rejected_digests, device->pool.rejected_digests);
+    if (!text_equal(wanted.afu_id, port->pool.wanted.afu_id)) {
+        port->pool = (struct pool_membership){ 0 };
+        if (!port->record.hold.held)
+            port->prepared = (struct verdict){ 0 };
+        agent_wake(agent);
+    }
+    port->pool.wanted = wanted;
+}
+
+static void absorb_fence(struct port *port, const struct device *device)
+{
+    struct move *move = &port->move;
+
+    if (move->request[0] && !move->fenced_ms && text_equal(device->fence.request, move->request))
+        move->fenced_ms = clock_monotonic_ms();
+}
+
 static struct port *find_port(struct agent *agent, const char *name, const struct device *device)
 {
     for (struct port *port = agent->ports; port; port = port->next) {
@@ -141,11 +168,19 @@ static json_t *plan_update(struct agent *agent, struct port *port, const struct 
 
     absorb_identity(port, stored->device);
     absorb_claim(port, stored->device);
+    absorb_pool(agent, port, stored->device);
+    absorb_fence(port, stored->device);
     if (absorb_answer(port, stored->device))
         agent_commit(agent);
 
     bool refresh_sensors = now_ms - port->status_written_ms >= SENSOR_INTERVAL_MS;
     json_auto_t *status = status_describe(port, before, refresh_sensors, clock_wall_us());
+    if (port->present) {
+        locality_add_status(agent->locality, port->seen.pci_address, status);
+        json_object_set_new(status, "bitstreams",
+                            delivery_describe(agent->delivery, port->seen.interface_id,
+                                              JSON_AT(before, "bitstreams")));
+    }
     if (json_equal(status, before))
         return NULL;
 

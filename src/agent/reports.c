@@ -54,48 +54,55 @@ void reports_init(void)
     metric_series(&start_seconds, NULL);
 }
 
-static struct kube_subject device_subject(const char *name, const struct port_record *record)
+struct kube_subject reports_pod(const struct owner *owner)
 {
-    return (struct kube_subject){ DEVICE_API_VERSION, "FpgaDevice", NULL, name,
-                                  record->object_uid };
+    return (struct kube_subject){ "v1", "Pod", owner->namespace, owner->pod, owner->uid };
 }
 
-static void report_loaded(const struct agent *agent, const struct load_report *load)
+static void report_loaded(const struct agent *agent, const struct load_report *load,
+                          const struct kube_subject *device)
 {
     const struct owner *owner = &load->record->claim.owner;
-    const struct kube_subject pod = { "v1", "Pod", owner->namespace, owner->pod, owner->uid };
+    const struct kube_subject pod = reports_pod(owner);
+    bool for_pool = !owner->uid[0];
+    const struct kube_subject *subject = for_pool ? device : &pod;
     struct error clocks = { 0 };
 
     series_observe(metric_series(&load_seconds, NULL), (double)load->duration_ns / 1e9);
     log_info("loaded bitstream", LOG_TEXT("device", load->device_id),
              LOG_TEXT("afu", load->bitstream->store_id), LOG_TEXT("namespace", owner->namespace),
-             LOG_TEXT("pod", owner->pod), LOG_TEXT("because", load_reason_text(load->reason)),
+             for_pool ? LOG_TEXT("pool", load->function_name) : LOG_TEXT("pod", owner->pod),
+             LOG_TEXT("because", load_reason_text(load->reason)),
              LOG_NUMBER("microseconds", load->duration_ns / 1000));
-    kube_events_record(agent->events, &pod, KUBE_EVENT_NORMAL, "Programmed",
-                       "Loaded %s (%s) on %sdevice %s in %.1f s, because %s",
-                       load->record->grant.function_name, load->bitstream->store_id,
-                       load->emulated ? "emulated " : "", load->device_id,
-                       (double)load->duration_ns / 1e9, load_reason_text(load->reason));
+    kube_events_record(agent->events, subject, KUBE_EVENT_NORMAL, "Programmed",
+                       "Loaded %s%s (%s) on %sdevice %s in %.1f s, because %s",
+                       for_pool ? "the function of pool " : "", load->function_name,
+                       load->bitstream->store_id, load->emulated ? "emulated " : "",
+                       load->device_id, (double)load->duration_ns / 1e9,
+                       load_reason_text(load->reason));
 
     if (bitstream_clock_warning(load->bitstream, &clocks)) {
         log_warning("user clocks are not set", LOG_TEXT("device", load->device_id),
                     LOG_TEXT("detail", clocks.text));
-        kube_events_record(agent->events, &pod, KUBE_EVENT_WARNING, "UserClocksNotSet",
+        kube_events_record(agent->events, subject, KUBE_EVENT_WARNING, "UserClocksNotSet",
                            "Device %s: %s", load->device_id, clocks.text);
     }
 }
 
 void report_load(const struct agent *agent, const struct load_report *load)
 {
+    AUTO_FREE char *name = device_object_name(agent->options->node_name, load->device_id);
+    const struct kube_subject device = {
+        DEVICE_API_VERSION, "FpgaDevice", NULL, name, load->record->object_uid,
+    };
+
     series_add(by_result(&loads, load->failure), 1);
     if (!load->failure) {
-        report_loaded(agent, load);
+        report_loaded(agent, load, &device);
         return;
     }
 
-    /* The pod hears of it from kubelet. */
-    AUTO_FREE char *name = device_object_name(agent->options->node_name, load->device_id);
-    const struct kube_subject device = device_subject(name, load->record);
+    /* A pod hears of it from kubelet. */
     log_error("load failed", LOG_TEXT("device", load->device_id),
               LOG_TEXT("afu", load->bitstream->store_id), LOG_ERROR(load->failure));
     kube_events_record(agent->events, &device, KUBE_EVENT_WARNING, "LoadFailed", "%s",
@@ -105,6 +112,14 @@ void report_load(const struct agent *agent, const struct load_report *load)
 void report_load_avoided(void)
 {
     series_add(metric_series(&loads_avoided, NULL), 1);
+}
+
+void report_waiting(const struct agent *agent, const struct claim *claim, const char *for_what)
+{
+    const struct kube_subject pod = reports_pod(&claim->owner);
+
+    kube_events_record(agent->events, &pod, KUBE_EVENT_NORMAL, "WaitingForBitstream", "%s",
+                       for_what);
 }
 
 void report_survey(void)

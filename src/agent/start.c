@@ -2,12 +2,15 @@
 
 #include "allocate.h"
 #include "claimant.h"
+#include "delivery.h"
 #include "prepare.h"
 #include "reports.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/labels.h>
+
+#include <errno.h>
 
 enum {
     /* Kubelet gives up at 30 s with a text of its own; just before that, ours says more. */
@@ -26,6 +29,7 @@ struct start {
     struct start_port *ports;
     size_t count;
     int64_t deadline_ms;
+    bool wait_reported;
 };
 
 /* What one pass over the ports has found. */
@@ -84,6 +88,25 @@ static enum progress await_grant(struct start *start, struct start_port *entry, 
               "the kubefpga controller has not answered the claim on FpgaDevice %s; check that it "
               "is running, and that it and this node's agent reach the API server",
               port->object_name);
+    return PROGRESS_WAITING;
+}
+
+static enum progress await_file(struct start *start, struct start_port *entry, struct error *err)
+{
+    struct port *port = entry->port;
+    const struct grant *grant = &port->record.grant;
+    /* A restart keeps the build that it had, and must not depend on the API server. */
+    bool is_restart = text_equal(port->record.exclusive_for, start->claim.owner.uid);
+
+    if (!grant->afu_id[0] || is_restart ||
+        delivery_check_staged(start->agent->delivery, grant->interface_id, grant->afu_id, err) == 0)
+        return PROGRESS_DONE;
+    port->prepared = verdict_make(false, "BitstreamAwaited", "%s", err->text);
+    if (err->code != EINPROGRESS)
+        return PROGRESS_FAILED;
+    if (!start->wait_reported)
+        report_waiting(start->agent, &start->claim, err->text);
+    start->wait_reported = true;
     return PROGRESS_WAITING;
 }
 
@@ -156,7 +179,7 @@ static int claim_and_prepare(struct start *start, const struct kubelet_request *
     if (allocate_check_request(start->agent, request, err) < 0)
         return -1;
     claim_ports(start, request);
-    if (complete(start, await_grant, err) < 0)
+    if (complete(start, await_grant, err) < 0 || complete(start, await_file, err) < 0)
         return -1;
     return complete(start, await_preparation, err);
 }

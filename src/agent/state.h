@@ -13,6 +13,8 @@ struct agent {
     struct kube_client *client;
     struct stop *stop;
     struct kube_events *events;
+    struct locality *locality;
+    struct delivery *delivery;
     struct pods *pods;
     struct publisher *publisher;
     struct kubelet_plugins *plugins;
@@ -22,8 +24,9 @@ struct agent {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct port *ports;
-    char mode[16];     /* "" until it is known */
-    char node_uid[40]; /* likewise */
+    char mode[16];       /* "" until it is known */
+    char node_uid[40];   /* likewise */
+    json_t *allocatable; /* as the Node shows it to the scheduler */
     bool surveyed;
     struct state_file *state_file;
     bool state_file_failing;

@@ -136,6 +136,7 @@ json_t *status_describe(const struct port *port, const json_t *before, bool refr
     set_build(status, "failedBitstream", &record->fault.build);
     if (record->fault.blames_file)
         json_object_set_new(JSON_AT(status, "failedBitstream"), "likelyCause", json_true());
+    set_text(status, "moveRequestedAt", port->move.request);
     if (record->hold.held)
         json_object_set_new(status, "holder", describe_owner(&record->hold.owner));
     if (record->claim.owner.uid[0])

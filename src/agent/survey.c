@@ -1,8 +1,12 @@
 #include "survey.h"
 
+#include "delivery.h"
 #include "kubelet_view.h"
+#include "locality.h"
+#include "move.h"
 #include "offers.h"
 #include "pods.h"
+#include "pool_loads.h"
 #include "reports.h"
 
 #include <kubefpga/base/clock.h>
@@ -88,6 +92,8 @@ static void apply_hold(struct agent *agent, struct port *port, const struct kube
         log_info("released port", LOG_TEXT("device", port->seen.id),
                  LOG_TEXT("namespace", record->hold.owner.namespace),
                  LOG_TEXT("pod", record->hold.owner.pod));
+    if (record->hold.held || hold.held)
+        port->last_held_ms = evidence.now_ms;
     record->hold = hold;
     if (record->claim.owner.uid[0] && !text_equal(record->claim.owner.uid, hold.owner.uid))
         port_clear_claim(port);
@@ -116,6 +122,8 @@ static int apply(struct agent *agent, const struct fpga_scan *scan, const struct
         settling |= view->list_answered && is_settling(agent, &port->record.hold);
     }
     offers_update(agent, view);
+    pool_loads_advance(agent);
+    settling |= moves_conclude(agent);
     agent->surveyed = true;
     agent_commit(agent);
     return settling ? SETTLING_INTERVAL_MS : INTERVAL_MS;
@@ -144,6 +152,13 @@ int survey_run(struct agent *agent)
 
     if (fpga_scan(agent->options->root, &scan, &err) < 0)
         log_error("cannot look for cards", LOG_ERROR(&err));
+    locality_refresh(agent->locality, &scan);
+    for (size_t i = 0; i < scan.port_count; i++) {
+        struct fpga_port *port = &scan.ports[i];
+
+        port->numa_node = locality_numa_node(agent->locality, port->pci_address);
+        delivery_add_interface(agent->delivery, port->interface_id);
+    }
     if (scan.port_count > 0 || known_ports > 0)
         view = kubelet_view_read(agent->options);
     int interval_ms = apply(agent, &scan, &view, observed_ns);

@@ -1,4 +1,5 @@
 #include "daemon.h"
+#include "delivery_flags.h"
 
 #include <kubefpga/agent/agent.h>
 #include <kubefpga/bitstream/store.h>
@@ -15,6 +16,9 @@ static int run(const struct verb *verb, int argc, char **argv)
         .pod_resources_directory = "/var/lib/kubelet/pod-resources",
         .state_directory = "/run/kubefpga-agent",
         .reload_between_namespaces = true,
+        .warm_placement = true,
+        .pool_rest_ms = 10000,
+        .delivery = DELIVERY_FLAG_DEFAULTS,
     };
     /* clang-format off */
     const struct flag flags[] = {
@@ -34,6 +38,13 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "a folder that outlasts the agent" },
         { .name = "reload-between-namespaces", .enabled = &options.reload_between_namespaces,
           .help = "reload a port that passes to another namespace" },
+        { .name = "warm-placement", .enabled = &options.warm_placement,
+          .help = "prefer ports that hold a container's functions already" },
+        { .name = "pool-idle-time", .value_name = "DURATION", .duration_ms = &options.pool_rest_ms,
+          .help = "how long after a pod a pool may load its port" },
+        { .name = "topology-file", .value_name = "FILE", .text = &options.topology_file,
+          .help = "an NCCL or RCCL topology file, for what a virtual machine hides" },
+        DELIVERY_FLAGS(&options.delivery),
         DAEMON_FLAGS(&common),
         { 0 },
     };

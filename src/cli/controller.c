@@ -5,7 +5,7 @@
 static int run(const struct verb *verb, int argc, char **argv)
 {
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
-    struct controller_options options = { .lease_duration_ms = 15000 };
+    struct controller_options options = { .lease_duration_ms = 15000, .warm_placement = true };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "leader-elect", .enabled = &options.leader_elect,
@@ -15,6 +15,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "lease-duration", .value_name = "DURATION",
           .duration_ms = &options.lease_duration_ms,
           .help = "how long a silent leader is waited for" },
+        { .name = "warm-placement", .enabled = &options.warm_placement,
+          .help = "label nodes with the functions that their idle ports hold" },
         DAEMON_FLAGS(&common),
         { 0 },
     };

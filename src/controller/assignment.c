@@ -13,11 +13,6 @@ static const char *prefer_granted(const struct device *device)
     return granted ? device->function.afu_id : "";
 }
 
-static const char *prefer_loaded(const struct device *device)
-{
-    return device->bitstream.store_id[0] ? device->bitstream.store_id : device->afu_id;
-}
-
 static const char *prefer_any(const struct device *device)
 {
     (void)device;
@@ -60,7 +55,7 @@ int assignment_decide(const struct device *const *devices, size_t count,
                       const struct allowance *allowance, const struct function **assigned,
                       struct error *refusal)
 {
-    static preference *const preferences[] = { prefer_granted, prefer_loaded, prefer_any };
+    static preference *const preferences[] = { prefer_granted, device_function, prefer_any };
     bool taken[DEVICE_MAX_PER_CLAIM] = { false };
 
     if (allowance->units != count)

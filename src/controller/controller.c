@@ -2,9 +2,12 @@
 #include <kubefpga/controller/controller.h>
 
 #include "claimants.h"
+#include "fences.h"
 #include "fleet.h"
 #include "grants.h"
 #include "node_labels.h"
+#include "nodes.h"
+#include "pools.h"
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
@@ -14,26 +17,27 @@
 #define LEASE_NAME "kubefpga-controller"
 
 enum {
-    GRANT_WORKERS = 8,
-    LABEL_WORKERS = 2,
     REQUEST_TIMEOUT_MS = 10000,
     SYNC_POLL_MS = 20,
 };
 
-static void on_node_devices_changed(const char *node, void *context)
-{
-    const struct controller *controller = context;
-
-    kube_queue_add(controller->grant_queue, node);
-    kube_queue_add(controller->label_queue, node);
-}
+static const struct {
+    const char *name;
+    size_t workers;
+    kube_reconciler *reconcile;
+} jobs[QUEUE_COUNT] = {
+    [QUEUE_GRANTS] = { "grants", 8, grants_reconcile },
+    [QUEUE_LABELS] = { "node-labels", 2, node_labels_reconcile },
+    [QUEUE_FENCES] = { "node-taints", 2, fences_reconcile },
+    [QUEUE_POOLS] = { "pools", 1, pools_reconcile },
+};
 
 static int check_ready(void *context, struct error *why_not)
 {
     const struct controller *controller = context;
 
     if (mapping_watch_ready(controller->mappings, why_not) < 0 ||
-        fleet_ready(controller->fleet, why_not) < 0 ||
+        kube_informer_ready(fleet_informer(controller->fleet), why_not) < 0 ||
         kube_informer_ready(controller->pods, why_not) < 0)
         return -1;
     return kube_informer_ready(controller->nodes, why_not);
@@ -54,11 +58,11 @@ static bool await_caches(struct controller *controller, const struct stop *stop)
 static void work_until_stopped(struct controller *controller, const struct stop *stop)
 {
     log_info("answering claims");
-    kube_queue_start(controller->grant_queue, GRANT_WORKERS, grants_reconcile, controller);
-    kube_queue_start(controller->label_queue, LABEL_WORKERS, node_labels_reconcile, controller);
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        kube_queue_start(controller->queues[i], jobs[i].workers, jobs[i].reconcile, controller);
     stop_wait(stop, -1);
-    kube_queue_stop(controller->grant_queue);
-    kube_queue_stop(controller->label_queue);
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        kube_queue_stop(controller->queues[i]);
 }
 
 static int work_while_leading(struct controller *controller,
@@ -100,28 +104,31 @@ int controller_run(const struct controller_options *options, struct kube_client 
                    struct stop *stop, struct error *err)
 {
     struct controller controller = {
+        .options = options,
         .client = client,
         .limits = { REQUEST_TIMEOUT_MS, stop },
         .catalog = catalog_new(),
-        .grant_queue = kube_queue_new("grants"),
-        .label_queue = kube_queue_new("node-labels"),
     };
 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
     grants_init();
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        controller.queues[i] = kube_queue_new(jobs[i].name);
     controller.mappings = mapping_watch_start(client, controller.catalog, NULL, NULL);
-    controller.fleet = fleet_start(client, on_node_devices_changed, &controller);
+    controller.fleet = fleet_start(client, controller_node_changed, &controller);
     controller.pods = claimants_watch(client);
-    controller.nodes = node_labels_watch(&controller);
+    controller.nodes = nodes_watch(&controller);
+    controller.pools = pools_watch(&controller);
 
     int result = serve(&controller, options, stop, err);
 
+    kube_informer_stop(controller.pools);
     kube_informer_stop(controller.nodes);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
     mapping_watch_stop(controller.mappings);
-    kube_queue_free(controller.label_queue);
-    kube_queue_free(controller.grant_queue);
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        kube_queue_free(controller.queues[i]);
     catalog_free(controller.catalog);
     return result;
 }

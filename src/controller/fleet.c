@@ -137,9 +137,9 @@ void fleet_stop(struct fleet *fleet)
     free(fleet);
 }
 
-int fleet_ready(struct fleet *fleet, struct error *why_not)
+struct kube_informer *fleet_informer(const struct fleet *fleet)
 {
-    return kube_informer_ready(fleet->informer, why_not);
+    return fleet->informer;
 }
 
 struct gathering {
@@ -180,6 +180,33 @@ void node_devices_release(struct node_devices *devices)
         kube_cached_release(devices->references[i]);
     free(devices->references);
     free(devices->items);
+}
+
+static void copy_name(const char *node, void *names, void *list)
+{
+    (void)names;
+    json_array_append_new(list, json_string(node));
+}
+
+static json_t *node_names(struct fleet *fleet)
+{
+    json_t *list = json_array();
+
+    LOCK_SCOPE(&fleet->lock);
+    map_each(&fleet->nodes, copy_name, list);
+    return list;
+}
+
+void fleet_each_node(struct fleet *fleet, fleet_node_visitor *visit, void *context)
+{
+    json_auto_t *names = node_names(fleet);
+
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        AUTO_NODE_DEVICES struct node_devices devices =
+            fleet_node_devices(fleet, json_string_value(json_array_get(names, i)));
+
+        visit(&devices, context);
+    }
 }
 
 struct build_census {

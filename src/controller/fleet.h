@@ -10,7 +10,9 @@ struct fleet;
 struct fleet *fleet_start(struct kube_client *client, void (*changed)(const char *node, void *),
                           void *context);
 void fleet_stop(struct fleet *fleet);
-int fleet_ready(struct fleet *fleet, struct error *why_not);
+
+/* Its items are struct device. */
+struct kube_informer *fleet_informer(const struct fleet *fleet);
 
 /* One node's devices, in order of name. */
 struct node_devices {
@@ -22,6 +24,10 @@ struct node_devices {
 struct node_devices fleet_node_devices(struct fleet *fleet, const char *node);
 void node_devices_release(struct node_devices *devices);
 #define AUTO_NODE_DEVICES __attribute__((cleanup(node_devices_release)))
+
+/* Visits in order of node name, with no lock held. */
+typedef void fleet_node_visitor(const struct node_devices *devices, void *context);
+void fleet_each_node(struct fleet *fleet, fleet_node_visitor *visit, void *context);
 
 /* The digests of a function's rejected builds, joined by commas. The caller frees it. */
 char *fleet_rejected_digests(struct fleet *fleet, const char *interface_id, const char *store_id);

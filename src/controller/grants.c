@@ -30,14 +30,10 @@ void grants_init(void)
 static int write_spec(const struct controller *controller, const struct device *device,
                       json_t *function, json_t *grant, json_t *refusal, struct error *err)
 {
-    const struct kube_target target = { &kube_fpga_devices, .name = device->name };
-    json_auto_t *patch = json_pack("{s:{s:s}, s:{s:o?, s:o?, s:o?}}", "metadata", "resourceVersion",
-                                   device->resource_version, "spec", "function", function, "grant",
-                                   grant, "refusal", refusal);
-    json_auto_t *written =
-        kube_merge_patch(controller->client, &target, patch, &controller->limits, err);
+    json_t *spec =
+        json_pack("{s:o?, s:o?, s:o?}", "function", function, "grant", grant, "refusal", refusal);
 
-    return written ? 0 : -1;
+    return controller_patch_spec(controller, device, spec, err);
 }
 
 static json_t *describe_function(const char *interface_id, const struct function *function,

@@ -1,37 +1,11 @@
 #include "node_labels.h"
 
 #include "fleet.h"
+#include "nodes.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/warm.h>
 #include <kubefpga/objects/labels.h>
-
-/* A cached node is just the value of its label. */
-static void *compact_node(json_t *object, void *context)
-{
-    (void)context;
-    return xstrdup(JSON_TEXT_AT(object, "metadata", "labels", LABEL_NODE_MODE));
-}
-
-static void on_change(const char *node, const void *before, const void *after, void *context)
-{
-    const struct controller *controller = context;
-
-    if (after && !text_equal(before, after))
-        kube_queue_add(controller->label_queue, node);
-}
-
-struct kube_informer *node_labels_watch(struct controller *controller)
-{
-    const struct kube_informer_options options = {
-        .target = { &kube_nodes, .metadata_only = true },
-        .compact = compact_node,
-        .free_item = free,
-        .changed = on_change,
-        .context = controller,
-    };
-
-    return kube_informer_start(controller->client, &options);
-}
 
 /* "" while a change of mode is under way, since a pod could then get a device of either. */
 static const char *common_mode(const struct node_devices *devices)
@@ -49,20 +23,61 @@ static const char *common_mode(const struct node_devices *devices)
     return mode;
 }
 
-int node_labels_reconcile(const char *node, void *context, struct error *err)
+static bool is_warm(const struct device *device)
+{
+    const char *function = device_function(device);
+    bool is_blank = function[strspn(function, "0")] == '\0';
+
+    return text_equal(device->mode, MODE_REGION) && device->healthy && !device->withheld &&
+           !device->held && !is_blank;
+}
+
+static json_t *wanted_labels(const struct node_devices *devices, bool warm_placement)
+{
+    const char *mode = common_mode(devices);
+    json_t *labels = json_object();
+
+    if (mode[0])
+        json_object_set_new(labels, LABEL_NODE_MODE, json_string(mode));
+    for (size_t i = 0; warm_placement && i < devices->count; i++) {
+        const struct device *device = devices->items[i];
+
+        if (is_warm(device))
+            json_object_set_new(labels,
+                                warm_label(device->interface_id, device_function(device)).text,
+                                json_string("true"));
+    }
+    return labels;
+}
+
+/* Turns the wanted labels into a merge patch of the node's. */
+static void keep_differences(const struct node *node, json_t *labels)
+{
+    for (const char *key = node_next_label(node, NULL); key; key = node_next_label(node, key)) {
+        const json_t *wanted = json_object_get(labels, key);
+
+        if (!wanted && (text_equal(key, LABEL_NODE_MODE) || warm_is_label(key)))
+            json_object_set_new(labels, key, json_null());
+        else if (wanted && text_equal(json_string_value(wanted), node_label(node, key)))
+            json_object_del(labels, key);
+    }
+}
+
+int node_labels_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
-    const struct kube_target target = { &kube_nodes, .name = node, .metadata_only = true };
-    AUTO(kube_cached_release)
-    struct kube_cached *label = kube_informer_get(controller->nodes, node);
-    AUTO_NODE_DEVICES struct node_devices devices = fleet_node_devices(controller->fleet, node);
-    const char *mode = common_mode(&devices);
+    const struct kube_target target = { &kube_nodes, .name = name, .metadata_only = true };
+    AUTO(kube_cached_release) struct kube_cached *node = kube_informer_get(controller->nodes, name);
+    AUTO_NODE_DEVICES struct node_devices devices = fleet_node_devices(controller->fleet, name);
+    json_auto_t *labels = wanted_labels(&devices, controller->options->warm_placement);
 
-    if (!label || text_equal(label->item, mode))
+    if (!node)
+        return 0;
+    keep_differences(node->item, labels);
+    if (json_object_size(labels) == 0)
         return 0;
 
-    json_auto_t *patch =
-        json_pack("{s:{s:{s:s?}}}", "metadata", "labels", LABEL_NODE_MODE, mode[0] ? mode : NULL);
+    json_auto_t *patch = json_pack("{s:{s:O}}", "metadata", "labels", labels);
     json_auto_t *written =
         kube_merge_patch(controller->client, &target, patch, &controller->limits, err);
     return written || err->code == KUBE_NOT_FOUND ? 0 : -1;

@@ -1,9 +1,7 @@
-/* Keeps the label that says in which mode a node offers its devices. */
+/* Keeps the labels that say in which mode a node is, and which functions its idle ports hold. */
 #pragma once
 
-#include "state.h"
-
-struct kube_informer *node_labels_watch(struct controller *controller);
+#include <kubefpga/base/error.h>
 
 /* A kube_reconciler whose key is a node's name and whose context is the controller. */
-int node_labels_reconcile(const char *node, void *context, struct error *err);
+int node_labels_reconcile(const char *name, void *context, struct error *err);

@@ -88,11 +88,21 @@ int kubelet_assignments_list(const char *pod_resources_directory, const char *re
         return error_wrap(err, "list kubelet's pod resources");
     for (size_t i = 0; i < list->n_pods; i++) {
         const Resources__Pod *pod = list->pods[i];
+        AUTO_FREE char *key = xasprintf("%s/%s", pod->namespace_name, pod->name);
 
+        map_put(&out->pods, key, out);
         for (size_t container = 0; container < pod->n_containers; container++)
             add_listed_container(pod, pod->containers[container], resource_prefix, out);
     }
     return 0;
+}
+
+bool kubelet_assignments_has_pod(const struct kubelet_assignments *listed, const char *namespace,
+                                 const char *name)
+{
+    AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
+
+    return map_get(&listed->pods, key) != NULL;
 }
 
 static void add_checkpoint_entry(const json_t *entry, const char *resource_prefix,
@@ -149,5 +159,6 @@ void kubelet_assignments_release(struct kubelet_assignments *assignments)
         free(item->container);
     }
     free(assignments->items);
+    map_clear(&assignments->pods, NULL);
     *assignments = (struct kubelet_assignments){ 0 };
 }

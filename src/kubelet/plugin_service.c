@@ -23,6 +23,15 @@ struct listed_device {
     Plugin__NumaNode *numa_nodes[1];
 };
 
+bool kubelet_request_has(const struct kubelet_request *request, const char *id)
+{
+    for (size_t i = 0; i < request->count; i++) {
+        if (text_equal(request->ids[i], id))
+            return true;
+    }
+    return false;
+}
+
 static void *message_new(const ProtobufCMessageDescriptor *type)
 {
     void *message = xmalloc(type->sizeof_message);
@@ -72,17 +81,14 @@ static Plugin__Options describe_options(void)
     Plugin__Options options = PLUGIN__OPTIONS__INIT;
 
     options.pre_start_required = true;
+    options.has_preferred_allocation = true;
     return options;
 }
 
 static struct kubelet_request describe_request(const struct plugin_service *service,
-                                               const Plugin__DeviceIds *devices)
+                                               char *const *ids, size_t count)
 {
-    return (struct kubelet_request){
-        .resource = service->resource,
-        .ids = (const char *const *)devices->ids,
-        .count = devices->n_ids,
-    };
+    return (struct kubelet_request){ service->resource, (const char *const *)ids, count };
 }
 
 static int handle_options(void *context, const ProtobufCMessage *message, struct buffer *response,
@@ -95,6 +101,39 @@ static int handle_options(void *context, const ProtobufCMessage *message, struct
     return 0;
 }
 
+static void add_preferred(const struct plugin_service *service, const Plugin__Choice *wanted,
+                          Plugin__DeviceIds *preferred)
+{
+    const struct kubelet_choice choice = {
+        .available = describe_request(service, wanted->available, wanted->n_available),
+        .required = describe_request(service, wanted->required, wanted->n_required),
+        .size = (size_t)wanted->size,
+    };
+    AUTO_FREE bool *chosen = xcalloc(wanted->n_available, sizeof *chosen);
+
+    service->handlers->prefer(service->handlers->context, &choice, chosen);
+    preferred->ids = xcalloc(wanted->n_available, sizeof *preferred->ids);
+    for (size_t i = 0; i < wanted->n_available; i++) {
+        if (chosen[i])
+            preferred->ids[preferred->n_ids++] = xstrdup(wanted->available[i]);
+    }
+}
+
+static int handle_preference(void *context, const ProtobufCMessage *message,
+                             struct buffer *response, struct error *err)
+{
+    const Plugin__PreferenceRequest *wanted = (const Plugin__PreferenceRequest *)message;
+    Plugin__PreferenceResponse *answer = message_new(&plugin__preference_response__descriptor);
+    AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
+
+    (void)err;
+    for (size_t i = 0; i < wanted->n_containers; i++)
+        add_preferred(context, wanted->containers[i],
+                      ADD_MESSAGE(answer, containers, &plugin__device_ids__descriptor));
+    grpc_frame(owned, response);
+    return 0;
+}
+
 static int handle_allocate(void *context, const ProtobufCMessage *message, struct buffer *response,
                            struct error *err)
 {
@@ -104,7 +143,8 @@ static int handle_allocate(void *context, const ProtobufCMessage *message, struc
     AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
 
     for (size_t i = 0; i < wanted->n_containers; i++) {
-        struct kubelet_request request = describe_request(service, wanted->containers[i]);
+        const Plugin__DeviceIds *devices = wanted->containers[i];
+        struct kubelet_request request = describe_request(service, devices->ids, devices->n_ids);
         struct kubelet_allocation allocation = {
             .message = ADD_MESSAGE(answer, containers, &plugin__allocation__descriptor),
         };
@@ -120,7 +160,8 @@ static int handle_pre_start(void *context, const ProtobufCMessage *message, stru
                             struct error *err)
 {
     const struct plugin_service *service = context;
-    struct kubelet_request request = describe_request(service, (const Plugin__DeviceIds *)message);
+    const Plugin__DeviceIds *devices = (const Plugin__DeviceIds *)message;
+    struct kubelet_request request = describe_request(service, devices->ids, devices->n_ids);
     Plugin__Empty answer = PLUGIN__EMPTY__INIT;
 
     if (service->handlers->pre_start(service->handlers->context, &request, err) < 0)
@@ -132,6 +173,8 @@ static int handle_pre_start(void *context, const ProtobufCMessage *message, stru
 static const struct grpc_method methods[] = {
     { "/v1beta1.DevicePlugin/GetDevicePluginOptions", &plugin__empty__descriptor, handle_options },
     { "/v1beta1.DevicePlugin/ListAndWatch", &plugin__empty__descriptor, NULL },
+    { "/v1beta1.DevicePlugin/GetPreferredAllocation", &plugin__preference_request__descriptor,
+      handle_preference },
     { "/v1beta1.DevicePlugin/Allocate", &plugin__allocate_request__descriptor, handle_allocate },
     { "/v1beta1.DevicePlugin/PreStartContainer", &plugin__device_ids__descriptor,
       handle_pre_start },

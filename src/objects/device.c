@@ -1,6 +1,8 @@
 #include <kubefpga/objects/device.h>
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/objects/bitstream_report.h>
+#include <kubefpga/objects/condition.h>
 
 #include <openssl/sha.h>
 
@@ -38,6 +40,12 @@ static const struct {
     FIELD(refusal.container, "spec", "refusal", "container"),
     FIELD(refusal.claimed_at, "spec", "refusal", "claimedAt"),
     FIELD(refusal.reason, "spec", "refusal", "reason"),
+    FIELD(pool.name, "spec", "pool", "name"),
+    FIELD(pool.afu_id, "spec", "pool", "afuId"),
+    FIELD(pool.rejected_digests, "spec", "pool", "rejectedDigests"),
+    FIELD(fence.request, "spec", "fence", "request"),
+    FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
+    FIELD(move_requested_at, "status", "moveRequestedAt"),
     FIELD(id, "status", "id"),
     FIELD(interface_id, "status", "interfaceId"),
     FIELD(afu_id, "status", "afuId"),
@@ -75,6 +83,14 @@ struct device *device_from_json(const json_t *object)
         else
             *field = json_is_string(value) ? xstrdup(json_string_value(value)) : empty;
     }
+
+    const json_t *conditions = JSON_AT(object, "status", "conditions");
+    device->unprepared_because =
+        xstrdup(JSON_TEXT_AT(condition_find(conditions, "Prepared"), "message"));
+    device->withheld =
+        text_equal(JSON_TEXT_AT(condition_find(conditions, "Offered"), "reason"), "ForeignDevices");
+    device->held = json_is_object(JSON_AT(object, "status", "holder"));
+    device->bitstreams = bitstream_reports_from_json(JSON_AT(object, "status", "bitstreams"));
     device->healthy = json_is_true(JSON_AT(object, "status", "healthy"));
     device->failure_blames_file =
         json_is_true(JSON_AT(object, "status", "failedBitstream", "likelyCause"));
@@ -92,6 +108,8 @@ void device_free(struct device *device)
         if (text != empty)
             free((char *)text);
     }
+    bitstream_reports_free(device->bitstreams);
+    free(device->unprepared_because);
     free(device);
 }
 
@@ -112,6 +130,11 @@ char *device_object_name(const char *node, const char *id)
     for (char *colon = strchr(name, ':'); colon; colon = strchr(colon, ':'))
         *colon = '-';
     return name;
+}
+
+const char *device_function(const struct device *device)
+{
+    return device->bitstream.store_id[0] ? device->bitstream.store_id : device->afu_id;
 }
 
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container)

@@ -1,4 +1,4 @@
-/* The controller: answers agents' claims, and labels nodes. */
+/* The controller: answers agents' claims, fills pools, and labels and taints nodes. */
 #pragma once
 
 #include <kubefpga/kube/client.h>
@@ -8,6 +8,7 @@ struct controller_options {
     const char *lease_namespace;
     int64_t lease_duration_ms;
     const char *health_listen;
+    bool warm_placement;
 };
 
 /* Runs until stopped. Losing the Lease is a failure: the process must exit. */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <kubefpga/base/error.h>
+#include <kubefpga/base/map.h>
 
 /* What a record does not say is "". */
 struct kubelet_assignment {
@@ -23,6 +24,7 @@ struct kubelet_assignment {
 struct kubelet_assignments {
     struct kubelet_assignment *items;
     size_t count;
+    struct map pods; /* of the list: "namespace/name" of every pod, with devices or without */
 };
 
 /* These add to `out` the devices of resources whose name starts with the prefix. */
@@ -31,5 +33,8 @@ int kubelet_assignments_list(const char *pod_resources_directory, const char *re
 int kubelet_assignments_read_checkpoint(const char *device_plugin_directory,
                                         const char *resource_prefix,
                                         struct kubelet_assignments *out, struct error *err);
+
+bool kubelet_assignments_has_pod(const struct kubelet_assignments *listed, const char *namespace,
+                                 const char *name);
 
 void kubelet_assignments_release(struct kubelet_assignments *assignments);

@@ -20,6 +20,15 @@ struct kubelet_request {
     size_t count;
 };
 
+/* The devices that kubelet could give a container, some of which it has settled on already. */
+struct kubelet_choice {
+    struct kubelet_request available;
+    struct kubelet_request required; /* among the available */
+    size_t size;
+};
+
+bool kubelet_request_has(const struct kubelet_request *request, const char *id);
+
 /* What a container is given. Each of these copies its arguments. */
 struct kubelet_allocation;
 void kubelet_allocation_add_variable(struct kubelet_allocation *allocation, const char *name,
@@ -31,6 +40,8 @@ void kubelet_allocation_add_read_only_mount(struct kubelet_allocation *allocatio
 
 /* Each call has a thread of its own. Kubelet shows an error's text to the pod's author. */
 struct kubelet_handlers {
+    /* Sets chosen[i] for the available devices that it prefers; with none, kubelet chooses. */
+    void (*prefer)(void *context, const struct kubelet_choice *choice, bool *chosen);
     int (*allocate)(void *context, const struct kubelet_request *request,
                     struct kubelet_allocation *allocation, struct error *err);
     int (*pre_start)(void *context, const struct kubelet_request *request, struct error *err);

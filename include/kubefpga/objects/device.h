@@ -10,7 +10,9 @@
 extern const struct kube_resource kube_fpga_devices;
 
 enum {
-    DEVICE_MAX_PER_CLAIM = 64
+    DEVICE_MAX_PER_CLAIM = 64,
+    /* A node whose agent dies in the middle of a move loses its taint after this long. */
+    DEVICE_FENCE_LIFETIME_MS = 120000,
 };
 
 /* What the object does not say is "". */
@@ -42,6 +44,15 @@ struct device {
         const char *claimed_at;
         const char *reason;
     } refusal;
+    struct {
+        const char *name;
+        const char *afu_id;
+        const char *rejected_digests;
+    } pool;
+    struct {
+        const char *request;
+        const char *expires_at;
+    } fence;
 
     /* The status. */
     const char *id;
@@ -49,10 +60,15 @@ struct device {
     const char *afu_id;
     const char *mode;
     bool healthy;
+    bool withheld; /* for the sake of another plugin's pods */
+    bool held;
+    char *unprepared_because; /* the message of a false Prepared condition */
+    const char *move_requested_at;
     int64_t program_count;
     struct device_build bitstream;
     struct device_build failed_bitstream;
     bool failure_blames_file;
+    struct bitstream_reports *bitstreams;
     struct {
         const char *namespace;
         const char *pod;
@@ -69,6 +85,9 @@ DEFINE_CLEANUP(struct device *, device_free)
 
 /* "<node>-<ID with - for :>", shortened with a hash where it would be too long. Caller frees. */
 char *device_object_name(const char *node, const char *id);
+
+/* The AFU ID or AOCX hash by which a mapping or a pool names what the port holds. */
+const char *device_function(const struct device *device);
 
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
 bool device_refuses(const struct device *device, const char *uid, const char *container,
