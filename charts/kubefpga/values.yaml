@@ -28,6 +28,20 @@ crds:
   # Keep the CRDs on uninstall. Deleting a CRD deletes every mapping of its kind.
   keep: true
 
+# Prefer nodes and ports that already hold a pod's function.
+warmPlacement: true
+
+# How agents fetch and check the files that Bitstreams name. Proxies go in agent.extraEnv.
+delivery:
+  # P-256 keys in PEM. With any, only files that one of them has signed are loaded.
+  publicKeys: []
+  # PEM certificates to trust for downloads.
+  caBundle: ""
+  # An existing Secret in this namespace, with credentials by host.
+  credentialsSecret: ""
+  maxMiB: 256
+  stallTimeout: 30s
+
 webhook:
   replicaCount: 2
   # Private GKE clusters let the API server reach 10250 only. With hostNetwork, kubelet has that.
@@ -39,6 +53,8 @@ webhook:
   timeoutSeconds: 10
   # How long a stopping replica goes on serving, while its Service stops sending to it.
   shutdownDelay: 5s
+  # Give containers their KernelTunings in KUBEFPGA_TUNING.
+  tuning: true
   mutatingWebhookConfiguration:
     namespaceSelector: {}
     annotations: {}
@@ -145,12 +161,20 @@ agent:
   stateDir: /run/kubefpga-agent
   # Load a function afresh when its port passes to a pod of another namespace.
   reloadBetweenNamespaces: true
+  # How long after a pod an FpgaPool may load its port.
+  poolIdleTime: 10s
+  # An NCCL or RCCL topology file, for what a virtual machine hides. Set at most one.
+  topology:
+    # The file's text, as from --set-file.
+    xml: ""
+    # The file's path on each node.
+    hostPath: ""
   # A ValidatingAdmissionPolicy that lets each agent write only its own node's FpgaDevices.
   admissionPolicy:
     enabled: true
   emulate:
-    # A list of {interfaceId, afuId}, for demos and tests. Each node then offers these emulated
-    # cards, and none of its real ones. afuId is optional.
+    # A list of {interfaceId, afuId, pciPath, numaNode}, for demos and tests. Each node then
+    # offers these emulated cards, and none of its real ones. Only interfaceId is required.
     cards: []
     rootDir: /run/kubefpga-emulated
   healthPort: 8081

@@ -1,6 +1,23 @@
 {{- $this := dict "root" . "component" "agent" }}
 {{- $values := .Values.agent }}
-{{- $emulate := $values.emulate -}}
+{{- $emulate := $values.emulate }}
+{{- $delivery := .Values.delivery }}
+{{- $files := dict }}
+{{- with $delivery.publicKeys }}{{ $_ := set $files "public-keys.pem" (join "\n" .) }}{{ end }}
+{{- with $delivery.caBundle }}{{ $_ := set $files "ca.pem" . }}{{ end }}
+{{- with $values.topology.xml }}{{ $_ := set $files "topology.xml" . }}{{ end }}
+{{- if and $values.topology.xml $values.topology.hostPath }}
+{{- fail "set agent.topology.xml or agent.topology.hostPath, not both" }}
+{{- end }}
+{{- if $files }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "kubefpga.metadata" $this | nindent 2 }}
+data:
+  {{- toYaml $files | nindent 2 }}
+---
+{{- end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -30,6 +47,12 @@ spec:
             {{- with $card.afuId }}
             - --afu-id={{ . }}
             {{- end }}
+            {{- with $card.pciPath }}
+            - {{ print "--pci-path=" . | quote }}
+            {{- end }}
+            {{- if hasKey $card "numaNode" }}
+            - --numa-node={{ $card.numaNode }}
+            {{- end }}
           volumeMounts:
             - {name: emulated-cards, mountPath: {{ quote $emulate.rootDir }}}
         {{- end }}
@@ -48,6 +71,24 @@ spec:
             - --pod-resources-dir=/var/lib/kubelet/pod-resources
             - --state-dir=/run/kubefpga-agent
             - --reload-between-namespaces={{ $values.reloadBetweenNamespaces }}
+            - --warm-placement={{ .Values.warmPlacement }}
+            - --pool-idle-time={{ $values.poolIdleTime }}
+            - --download-max-mib={{ $delivery.maxMiB }}
+            - --download-stall-timeout={{ $delivery.stallTimeout }}
+            {{- if $delivery.publicKeys }}
+            - --public-keys=/etc/kubefpga/files/public-keys.pem
+            {{- end }}
+            {{- if $delivery.caBundle }}
+            - --download-ca=/etc/kubefpga/files/ca.pem
+            {{- end }}
+            {{- if $delivery.credentialsSecret }}
+            - --download-credentials=/etc/kubefpga/credentials
+            {{- end }}
+            {{- if $values.topology.xml }}
+            - --topology-file=/etc/kubefpga/files/topology.xml
+            {{- else if $values.topology.hostPath }}
+            - --topology-file=/etc/kubefpga/topology.xml
+            {{- end }}
             {{- if $emulate.cards }}
             - {{ print "--root=" $emulate.rootDir | quote }}
             {{- end }}
@@ -56,6 +97,10 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            {{- with $values.topology.xml }}
+            # The file is read once, so a new one has to roll the pods.
+            - {name: TOPOLOGY_SHA256, value: {{ sha256sum . | quote }}}
+            {{- end }}
             {{- with $values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -68,8 +113,17 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: state, mountPath: /run/kubefpga-agent}
+            {{- if $files }}
+            - {name: files, mountPath: /etc/kubefpga/files, readOnly: true}
+            {{- end }}
+            {{- if $delivery.credentialsSecret }}
+            - {name: credentials, mountPath: /etc/kubefpga/credentials, readOnly: true}
+            {{- end }}
+            {{- if $values.topology.hostPath }}
+            - {name: topology, mountPath: /etc/kubefpga/topology.xml, readOnly: true}
+            {{- end }}
             # These keep the host's paths, which the agent tells to users and to kubelet.
-            - {name: store, mountPath: {{ quote $values.storeDir }}, readOnly: true}
+            - {name: store, mountPath: {{ quote $values.storeDir }}}
             {{- if $emulate.cards }}
             - {name: emulated-cards, mountPath: {{ quote $emulate.rootDir }}}
             {{- end }}
@@ -84,6 +138,18 @@ spec:
           hostPath: {path: {{ quote $values.podResourcesDir }}, type: Directory}
         - name: state
           hostPath: {path: {{ quote $values.stateDir }}, type: DirectoryOrCreate}
+        {{- if $files }}
+        - name: files
+          configMap: {name: {{ include "kubefpga.componentName" $this }}}
+        {{- end }}
+        {{- with $delivery.credentialsSecret }}
+        - name: credentials
+          secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- with $values.topology.hostPath }}
+        - name: topology
+          hostPath: {path: {{ quote . }}, type: File}
+        {{- end }}
         - name: store
           hostPath: {path: {{ quote $values.storeDir }}, type: DirectoryOrCreate}
         {{- if $emulate.cards }}

@@ -21,6 +21,7 @@ spec:
             - controller
             - --leader-elect
             - --namespace={{ .Release.Namespace }}
+            - --warm-placement={{ .Values.warmPlacement }}
             {{- include "kubefpga.daemonArgs" $this | nindent 12 }}
           {{- with $values.extraEnv }}
           env:
