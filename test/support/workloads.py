@@ -1,11 +1,29 @@
 """Mappings and pods for tests of the controller and the agent."""
 
+import base64
+import hashlib
+
 from support.cards import INTERFACE, NLB0, NLB3
 
 PREFIX = "fpga.intel.com/"
 REGION = f"{PREFIX}region-{INTERFACE}"
 MATRIX = "5eed" * 8
 FUNCTIONS = {"nlb0": NLB0, "nlb3": NLB3, "matrix": MATRIX}
+
+
+def af_resource(afu_id):
+    both = base64.urlsafe_b64encode(bytes.fromhex(INTERFACE + afu_id)).decode().rstrip("=")
+    return f"{PREFIX}af-{INTERFACE[:3]}.{afu_id[:3]}.{both}"
+
+
+def warm_label(afu_id):
+    return "warm.kubefpga.io/" + hashlib.sha256((INTERFACE + afu_id).encode()).hexdigest()[:32]
+
+
+def pool(name, afu_id, replicas, **spec):
+    return {
+        "apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaPool", "metadata": {"name": name},
+        "spec": {"interfaceId": INTERFACE, "afuId": afu_id, "replicas": replicas, **spec}}
 
 
 def function_mapping(name, afu_id, mode="region", interface_id=INTERFACE):

@@ -1,0 +1,118 @@
+"""A port that a pod or a process has is not loaded, renamed or handed on."""
+
+from support import workloads
+from support.cards import NLB0, NLB3
+from support.rig import PRINT_FUNCTIONS, condition
+from support.waiting import wait_for
+from support.workloads import PREFIX, REGION, admitted_container, af_resource
+
+
+def test_a_force_deleted_pods_process_keeps_its_function(rig, team):
+    (card,) = rig.start()
+    # The image has no flock, so the node's locks the shell's descriptor. As PID 1 the process
+    # ignores SIGTERM, and so outlives its pod.
+    script = ("exec 9</run/kubefpga/ports/$(ls /run/kubefpga/ports)/lock; "
+              "chroot /node /usr/bin/flock -s 9 && echo open; "
+              "while :; do cat /run/kubefpga/ports/*/afu_id; sleep 0.05; done >/node$SEEN")
+    seen = rig.root / "seen"
+    lingering = admitted_container(
+        "main", NLB0, script=script, volumeMounts=[{"name": "node", "mountPath": "/node"}])
+    lingering["env"].append({"name": "SEEN", "value": str(seen)})
+    old = rig.run(team, lingering, terminationGracePeriodSeconds=30,
+                  volumes=[{"name": "node", "hostPath": {"path": "/"}}])
+    wait_for(lambda: old.output() == ["open"])
+
+    old.delete(gracePeriodSeconds=0)
+    assert rig.run_once(team, NLB3).result() == [NLB3]
+    assert set(seen.read_text().splitlines()) == {NLB0}
+
+
+def test_no_container_starts_while_a_process_has_the_port_open(rig, team):
+    (card,) = rig.start(afu_id=NLB0)
+    with card.port.opened():
+        pod = rig.run_once(team, NLB0)
+        pod.wait_blocked("another process still has the port open")
+    assert pod.result() == [NLB0]
+    assert not card.loads
+
+
+def test_a_new_mode_applies_only_to_idle_ports(rig, team):
+    rig.start(4, afu_id=NLB0)
+    running = rig.run_lasting(team, NLB0).wait_phase("Running")
+    absent_image = admitted_container("main", NLB3, image="localhost/absent:test")
+    waiting = rig.run(team, workloads.container("app", {}), initContainers=[absent_image])
+    waiting.wait_blocked("absent")
+    held = [rig.held_port(running), rig.held_port(waiting)]
+    opened, idle = (card.port for card in rig.cards if card.port not in held)
+
+    with opened.opened():
+        rig.set_mode("af")
+        rig.wait_status(idle, mode="af", resource=af_resource(NLB0))
+        rig.wait_surveys()
+        for port in (*held, opened):
+            offered = condition(rig.wait_status(port, mode="region", resource=REGION), "Offered")
+            assert (offered["status"], offered["reason"]) == ("False", "InUse")
+
+    running.delete()
+    waiting.delete()
+    rig.wait_allocatable(4, af_resource(NLB0))
+    rig.wait_allocatable(0)
+    assert rig.load_count() == 0
+
+
+def test_af_mode_needs_no_controller_and_follows_the_function(rig, team):
+    (card,) = rig.start(afu_id=NLB0)
+    rig.controller.stop()
+    rig.set_mode("af")
+    for afu_id in (NLB0, NLB3):
+        card.port.reset(afu_id)
+        limits = {af_resource(afu_id).removeprefix(PREFIX): 1}
+        assert rig.run(team, workloads.container("main", limits, PRINT_FUNCTIONS)).result() == [
+            afu_id]
+    rig.wait_allocatable(0, af_resource(NLB0))
+
+    rig.set_mode("afx")
+    rig.agent.wait_log("ignoring the node's mode annotation")
+    rig.wait_surveys()
+    assert rig.device(card.port)["status"]["mode"] == "af"
+
+
+def test_a_whole_card_is_one_device_and_is_reloaded_afterwards(rig, team):
+    (card,) = rig.start(ports=2, afu_id=NLB0)
+    rig.api.create(workloads.region_mapping("card"), team)
+    rig.set_mode("regiondevel")
+    rig.wait_allocatable(1)
+
+    developer = rig.run_lasting(team).wait_phase("Running")
+    assert wait_for(developer.output) == [NLB0, NLB0]
+    rig.set_mode("region")
+    rig.wait_surveys()
+    for port in card.ports:
+        assert rig.wait_status(port, mode="regiondevel")["status"]["holder"]["uid"] == developer.uid
+
+    # The developer could have loaded anything under this AFU ID.
+    developer.delete()
+    assert rig.run_once(team, NLB0, NLB0).result() == [NLB0, NLB0]
+    assert len(card.loads) == 2
+
+
+def test_ports_are_withheld_while_another_plugins_pods_run(rig, team):
+    # An agent whose card the next one does not know stands for Intel's plugin.
+    (foreign,) = rig.start(index=9)
+    old_pod = rig.run_lasting(team, NLB0).wait_phase("Running")
+    rig.agent.stop()
+    rig.api.delete("FpgaDevice", None)
+    (rig.state / "state.json").unlink()
+    rig.root = rig.root.with_name("other-cards")
+    (card,) = rig.add_cards(index=0)
+
+    rig.start_agent().wait_log("withholding port")
+    offered = wait_for(lambda: condition(rig.wait_status(card.port, healthy=True), "Offered"))
+    assert (offered["status"], offered["reason"]) == ("False", "ForeignDevices")
+    assert old_pod.name in offered["message"] and foreign.port.id in offered["message"]
+    rig.wait_allocatable(0)
+    assert not rig.agent.logs("registered with kubelet")
+
+    old_pod.remove()
+    assert rig.run_once(team, NLB3).result() == [NLB3]
+    assert card.port.afu_id == NLB3

@@ -1,0 +1,139 @@
+"""When the agent loads, and what it does when a card or a file is bad."""
+
+import pytest
+
+from support import cards
+from support.cards import NLB0, NLB3
+from support.commands import command
+from support.paths import tool
+from support.rig import condition
+from support.waiting import wait_for
+
+
+def test_a_load_longer_than_kubelets_deadline_is_joined(rig, team):
+    (card,) = rig.start(load_time="31s")
+    pod = rig.run_once(team, NLB0)
+    wait_for(lambda: card.loads)
+    rig.wait_surveys()
+    assert rig.device(card.port)["status"]["healthy"] and rig.allocatable() == 1
+
+    assert "still being loaded" in rig.agent.wait_log("container cannot start")["error"]
+    assert pod.result() == [NLB0]
+    assert len(card.loads) == 1
+
+
+def test_cards_load_in_parallel(rig, team):
+    both = rig.start(2, load_time="3s")
+    pod = rig.run_once(team, NLB0, NLB3)
+    wait_for(lambda: all(card.loads and card.port.afu_id == "" for card in both))
+    assert sorted(pod.result()) == [NLB0, NLB3]
+
+
+@pytest.mark.parametrize("reload, loads", [("true", 2), ("false", 1)])
+def test_a_port_that_passes_to_another_namespace(rig, team, reload, loads):
+    rig.agent_flags = [f"--reload-between-namespaces={reload}"]
+    rig.start()
+    assert rig.run_once(team, NLB0).result() == [NLB0]
+    assert rig.run_once(rig.make_team(), NLB0).result() == [NLB0]
+    assert rig.load_count() == loads
+    assert rig.agent.metric("kubefpga_loads_avoided_total") == 2 - loads
+
+
+def test_a_rebuilt_file_is_loaded_again_and_its_clocks_are_warned_of(rig, team):
+    (card,) = rig.start(afu_id=NLB0)
+    assert rig.run_once(team, NLB0).result() == [NLB0]
+    assert not card.loads
+
+    cards.store_bitstream(rig.store, NLB0, build=2, clock_high=312, clock_low=156)
+    pod = rig.run_once(team, NLB0)
+    assert pod.result() == [NLB0]
+    assert [load["build"] for load in card.loads] == ["2"]
+    assert "312" in wait_for(lambda: pod.events("UserClocksNotSet"))[0]
+
+
+def test_a_file_under_the_wrong_name_touches_no_card(rig, team):
+    (card,) = rig.start()
+    cards.make_bitstream(rig.store / cards.INTERFACE / f"{NLB0}.gbs", NLB3)
+    rig.run_once(team, NLB0).wait_blocked(f"{NLB0}.gbs")
+    wait_for(lambda: condition(rig.device(card.port), "Prepared").get("reason") == "BitstreamInvalid")
+    assert not card.loads and rig.device(card.port)["status"]["healthy"]
+
+
+def test_a_bad_file_takes_out_one_card_only(rig, team):
+    both = rig.start(2)
+    cards.damage(rig.store / cards.INTERFACE / f"{NLB0}.gbs")
+    first = rig.run_once(team, NLB0)
+    first.wait_blocked("CRC")
+    (failed,) = (card for card in both if card.loads)
+    healthy = condition(rig.wait_status(failed.port, healthy=False), "Healthy")
+    assert healthy["reason"] == "LoadFailed" and "CRC" in healthy["message"]
+    first.remove()
+    rig.wait_allocatable(1)
+
+    second = rig.run_once(team, NLB0)
+    second.wait_blocked("not tried on another")
+    assert rig.load_count() == 1
+
+    cards.store_bitstream(rig.store, NLB0)
+    second.nudge()
+    assert second.result() == [NLB0]
+    failed.port.reset()
+    rig.wait_status(failed.port, healthy=True, failedBitstream=None)
+    rig.wait_allocatable(2)
+
+
+def test_a_bad_card_does_not_take_out_the_file(rig, team):
+    both = rig.start(2)
+    for card in both:
+        card.fail_next("ETIMEDOUT")
+    first = rig.run_once(team, NLB0)
+    first.wait_blocked("FPGA device")
+    (failed,) = (card for card in both if card.loads)
+    rig.wait_status(failed.port, healthy=False)
+    first.remove()
+    rig.wait_allocatable(1)
+
+    for card in both:
+        card.stop_failing()
+    assert rig.run_once(team, NLB0).result() == [NLB0]
+
+
+def test_what_kubelet_is_offered_follows_the_cards(rig):
+    vanishing, dying, steady = rig.start(3)
+    vanishing.vanish()
+    dying.port.die()
+    rig.wait_allocatable(1)
+    assert condition(rig.wait_status(vanishing.port, healthy=False), "Healthy")["reason"] == "Missing"
+    assert condition(rig.wait_status(dying.port, healthy=False), "Healthy")["reason"] == "Faulty"
+    assert rig.device(steady.port)["status"]["healthy"]
+
+    vanishing.come_back()
+    dying.port.reset()
+    rig.add_cards()
+    rig.wait_allocatable(4)
+
+    rig.api.delete("FpgaDevice", rig.device_name(steady.port))
+    recreated = rig.wait_status(steady.port, healthy=True)
+    assert recreated["metadata"]["ownerReferences"][0]["name"] == rig.node
+
+
+def test_sensors_reach_status_and_metrics_without_a_write_at_every_scan(rig):
+    (card,) = rig.add_cards()
+    card.set_temperature(50)
+    card.set_power(30)
+    rig.start(0)
+    version = rig.wait_status(
+        card.port, temperatureCelsius=50, powerWatts=30)["metadata"]["resourceVersion"]
+
+    card.set_temperature(51)
+    wait_for(lambda: rig.agent.metric("kubefpga_device_temperature_celsius") == 51)
+    rig.wait_surveys()
+    assert rig.device(card.port)["metadata"]["resourceVersion"] == version
+
+    card.set_errors("nonfatal", 0x50)
+    card.set_temperature(80)
+    rig.wait_status(card.port, errors={"nonfatal": "0x50"}, temperatureCelsius=80)
+    assert rig.agent.metric("kubefpga_device_errors", register="nonfatal") == 2
+    for daemon in (rig.agent, rig.controller):
+        command(tool("promtool"), "check", "metrics", stdin=daemon.get("/metrics")[1])
+        assert daemon.get("/healthz")[0] == 200
