@@ -265,7 +265,8 @@ static int reconcile(const char *key, void *context, struct error *err)
     struct job job = {
         .delivery = delivery,
         .key = key,
-        .staging = { delivery->options, { delivery->store, ids.interface_id, ids.store_id } },
+        .staging.options = delivery->options,
+        .staging.slot = { delivery->store, ids.interface_id, ids.store_id },
     };
 
     /* In this order, a change that the declarations do not show yet cancels the job. */

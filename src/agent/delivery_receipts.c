@@ -19,8 +19,6 @@ enum {
     FILE_MODE = 0644,
 };
 
-DEFINE_CLEANUP(DIR *, closedir)
-
 /* Keeps one function from removing the empty folder that another has just made. */
 static pthread_mutex_t folder_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -194,10 +192,11 @@ static void recover_interface(struct slot slot, void (*visit)(const struct slot 
                               void *context)
 {
     AUTO_FREE char *folder = folder_path(&slot);
-    AUTO(closedir) DIR *directory = opendir(folder);
-    const struct dirent *entry;
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, NULL);
 
-    while (directory && (entry = readdir(directory))) {
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
         AUTO_FREE char *stem = xstrndup(entry->d_name, strcspn(entry->d_name, "."));
         const char *suffix = entry->d_name + strlen(stem);
 
@@ -212,10 +211,12 @@ static void recover_interface(struct slot slot, void (*visit)(const struct slot 
 
 void receipts_recover(const char *store, void (*visit)(const struct slot *, void *), void *context)
 {
-    AUTO(closedir) DIR *directory = opendir(store);
-    const struct dirent *entry;
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(store, &entries, NULL, NULL);
 
-    while (directory && (entry = readdir(directory))) {
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+
         if (entry->d_name[0] != '.')
             recover_interface((struct slot){ store, entry->d_name, NULL }, visit, context);
     }
