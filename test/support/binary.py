@@ -158,8 +158,9 @@ class Daemon:
     def stop(self):
         """Sends SIGTERM and expects status 0. Does nothing after stop, kill or wait_exit."""
         if not self._stopped:
-            self.process.send_signal(signal.SIGTERM)
+            # In this order: SIGCONT during LeakSanitizer's check at exit would hang the process.
             self.process.send_signal(signal.SIGCONT)
+            self.process.send_signal(signal.SIGTERM)
             self.wait_exit()
 
     def kill(self):
