@@ -18,7 +18,8 @@ kubernetes_releases=${KUBERNETES_RELEASES:-https://dl.k8s.io/release}
 helm_releases=${HELM_RELEASES:-https://get.helm.sh}
 etcd_releases=${ETCD_RELEASES:-https://github.com/etcd-io/etcd/releases/download}
 
-kubernetes_programs=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet kubectl)
+kubernetes_programs=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet
+	kubectl)
 # The libraries that the binary links are listed in the Makefile alone.
 mapfile -t libraries < <(sed -n '/^LIBRARIES :=/,/[^\]$/p' "$repo/Makefile" | grep -o '[^: ]*-dev')
 demo_packages=(gcc libc6-dev make pkg-config protobuf-c-compiler "${libraries[@]}"

@@ -59,15 +59,14 @@ def agent(control_plane, api):
 
 
 def test_an_agent_writes_its_own_nodes_devices(agent):
-    name = agent.create(device("here"))["metadata"]["name"]
-    patched = agent.patch("FpgaDevice", name, {"status": {"healthy": True}}, subresource="status")
-    assert patched["status"]["healthy"]
+    created = agent.create(device("here"))
+    assert agent.update({**created, "status": {"healthy": True}}, "status")["status"]["healthy"]
 
 
 def test_an_agent_cannot_write_another_nodes_status(api, agent):
-    name = api.create(device("there"))["metadata"]["name"]
+    created = api.create(device("there"))
     with pytest.raises(ApiError, match="only the FpgaDevices of the node"):
-        agent.patch("FpgaDevice", name, {"status": {"healthy": False}}, subresource="status")
+        agent.update({**created, "status": {"healthy": False}}, "status")
 
 
 @pytest.mark.parametrize("obj, message", [
