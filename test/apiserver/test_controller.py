@@ -3,87 +3,23 @@
 import itertools
 import signal
 import time
-import uuid
 
 import pytest
 
 from support import workloads
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
+from support.scheduling import count_warm_placements
+from support.simulated_node import MODE_LABEL, SimulatedNode
 from support.waiting import wait_for
-from support.workloads import MATRIX, admitted_container
+from support.workloads import MATRIX, admitted_container, pool, warm_label
 
-MODE_LABEL = "kubefpga.io/mode"
-
-
-class Node:
-    """A Node with FpgaDevices, whose status is written as an agent would."""
-
-    def __init__(self, api, afu_ids, mode):
-        self.api = api
-        self.name = f"node-{uuid.uuid4().hex[:8]}"
-        self.ids = [f"0000:{number:02x}:00.0-0" for number in range(len(afu_ids))]
-        api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": self.name}})
-        for index, afu_id in enumerate(afu_ids):
-            api.create({
-                "apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
-                "metadata": {"name": self.device_name(index)}, "spec": {"nodeName": self.name}})
-            self.set_status(index, id=self.ids[index], interfaceId=INTERFACE, afuId=afu_id,
-                            mode=mode, healthy=True)
-
-    def device_name(self, index):
-        return f"{self.name}-{self.ids[index].replace(':', '-')}"
-
-    def set_status(self, index, **status):
-        self.api.patch("FpgaDevice", self.device_name(index), {"status": status},
-                       subresource="status")
-
-    def spec(self, index=0):
-        return self.api.get("FpgaDevice", self.device_name(index))["spec"]
-
-    def run(self, namespace, *containers, **fields):
-        pod = workloads.pod(*containers, **{
-            "nodeName": self.name, "labels": {"kubefpga.io/fpga": "true"}, **fields})
-        return self.api.create(pod, namespace)
-
-    def claim(self, pod, /, indexes=(0,), written=None, **overrides):
-        """Claims these devices for the first container, on all of them or only on `written`."""
-        metadata = pod["metadata"]
-        claim = {
-            "namespace": metadata["namespace"], "pod": metadata["name"], "uid": metadata["uid"],
-            "container": pod["spec"]["containers"][0]["name"],
-            "devices": [self.ids[index] for index in indexes],
-            "claimedAt": str(time.time_ns()), **overrides}
-        for index in indexes if written is None else written:
-            self.set_status(index, claim=claim)
-
-    def answer(self, index=0):
-        """Waits for the answer to the current claim, and returns the spec."""
-        def answered():
-            device = self.api.get("FpgaDevice", self.device_name(index))
-            spec, claim = device["spec"], device["status"]["claim"]
-            granted = spec.get("grant", {}).get("uid") == claim["uid"]
-            refused = spec.get("refusal", {}).get("claimedAt") == claim["claimedAt"]
-            return (granted or refused) and spec
-
-        return wait_for(answered)
-
-    def granted(self, index=0):
-        spec = self.answer(index)
-        assert "refusal" not in spec
-        return spec.get("function", {}).get("afuId")
-
-    def refused(self, index=0):
-        spec = self.answer(index)
-        assert spec.keys() == {"nodeName", "refusal"}
-        return spec["refusal"]["reason"]
-
-    def mode_label(self):
-        return self.api.get("Node", self.name)["metadata"].get("labels", {}).get(MODE_LABEL)
+TAINT = "kubefpga.io/reprogramming"
 
 
 @pytest.fixture
 def make_node(api):
-    yield lambda *afu_ids, mode="region": Node(api, afu_ids or [BLANK], mode)
+    yield lambda *afu_ids, mode="region": SimulatedNode(api, afu_ids or [BLANK], mode)
+    api.delete("FpgaPool", None)
     api.delete("FpgaDevice", None)
 
 
@@ -220,6 +156,101 @@ def test_a_build_that_failed_elsewhere_is_rejected_unless_a_card_holds_it(
     wait_for(lambda: not rejected())
     elsewhere.set_status(0, failedBitstream={"likelyCause": True})
     wait_for(rejected)
+
+
+def test_a_node_is_labelled_with_the_functions_of_its_idle_ports(api, controller, make_node):
+    node = make_node(NLB0, NLB3, BLANK)
+    api.patch("Node", node.name, {"metadata": {"labels": {"warm.kubefpga.io/theirs": "kept"}}})
+
+    def labelled(*afu_ids):
+        return node.labels() == {
+            MODE_LABEL: "region", "warm.kubefpga.io/theirs": "kept",
+            **{warm_label(afu_id): "true" for afu_id in afu_ids}}
+
+    wait_for(lambda: labelled(NLB0, NLB3))
+    node.set_status(0, holder={})
+    wait_for(lambda: labelled(NLB3))
+    node.set_status(1, healthy=False)
+    node.set_status(2, afuId=MATRIX)
+    wait_for(lambda: labelled(MATRIX))
+
+
+def test_the_scheduler_sends_a_pod_to_the_node_that_is_warm_for_it(
+        control_plane, controller, make_node, team, tmp_path):
+    assert count_warm_placements(control_plane, team, 9, tmp_path) == 9
+
+
+def test_a_node_is_tainted_for_as_long_as_a_device_moves(api, controller, make_node):
+    node = make_node(NLB0, NLB0, mode="af")
+    theirs = node.taints()
+    for index in (0, 1):
+        node.set_status(index, moveRequestedAt=f"request-{index}")
+        wait_for(lambda: node.spec(index).get("fence", {}).get("request") == f"request-{index}")
+        assert node.taints() == [*theirs, TAINT]
+
+    node.set_status(0, moveRequestedAt=None)
+    wait_for(lambda: "fence" not in node.spec(0))
+    assert TAINT in node.taints()
+
+    # As when the other's agent has died, and its time is up.
+    api.patch("FpgaDevice", node.device_name(1),
+              {"spec": {"fence": {"expiresAt": "2001-01-01T00:00:00Z"}}})
+    wait_for(lambda: node.taints() == theirs)
+
+
+def members(api):
+    """The pool of every device that has one, by the device's name."""
+    return {device["metadata"]["name"]: device["spec"]["pool"]["name"]
+            for device in api.list("FpgaDevice") if "pool" in device["spec"]}
+
+
+def wait_pool(api, name, reason):
+    def state():
+        (ready,) = api.get("FpgaPool", name).get("status", {}).get("conditions", [{}])
+        assert ready.get("reason") == reason, ready
+        return ready
+
+    return wait_for(state).get("message")
+
+
+def test_a_pool_adopts_what_is_loaded_and_spreads_the_rest(api, controller, make_node):
+    loaded, blank, other = make_node(BLANK, NLB0), make_node(BLANK, BLANK), make_node(NLB0)
+    for node in (loaded, blank):
+        api.patch("Node", node.name, {"metadata": {"labels": {"rack": "a"}}})
+    wait_for(lambda: blank.mode_label())
+    api.create(pool("nlb0", NLB0, 2, nodeSelector={"rack": "a"}))
+    wait_pool(api, "nlb0", "Loading")
+    assert members(api) == {loaded.device_name(1): "nlb0", blank.device_name(0): "nlb0"}
+    assert "pool" not in other.spec()
+
+    blank.set_status(0, afuId=NLB0)
+    wait_pool(api, "nlb0", "Filled")
+    api.patch("FpgaPool", "nlb0", {"spec": {"replicas": 1}}, subresource="scale")
+    wait_for(lambda: len(members(api)) == 1)
+    api.delete("FpgaPool", "nlb0")
+    wait_for(lambda: not members(api))
+
+
+def test_pools_do_not_fight_and_say_what_they_lack(api, controller, make_node):
+    node = make_node(BLANK, BLANK, BLANK, BLANK)
+    node.set_status(2, holder={})
+    node.set_status(3, healthy=False)
+    wait_for(lambda: node.mode_label())
+    api.create(pool("first", NLB0, 2))
+    wait_pool(api, "first", "Loading")
+    api.create(pool("second", NLB3, 2))
+    api.create(pool("nowhere", NLB3, 1, nodeSelector={"rack": "none"}))
+
+    assert "no selected node" in wait_pool(api, "nowhere", "NoDevices")
+    assert "1 held by pods, 2 in other pools, and 1 unhealthy" in wait_pool(
+        api, "second", "TooFewDevices")
+
+    # The older pool does not take back the device that the younger got, though it loses one.
+    node.set_status(2, holder=None)
+    wait_for(lambda: members(api).get(node.device_name(2)) == "second")
+    node.set_status(0, healthy=False)
+    wait_pool(api, "first", "TooFewDevices")
+    assert members(api) == {node.device_name(1): "first", node.device_name(2): "second"}
 
 
 @pytest.fixture
