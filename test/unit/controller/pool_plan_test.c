@@ -1,0 +1,127 @@
+/* Properties of the plan, on seeded random fleets. */
+#include "controller/pool_plan.h"
+
+#include <kubefpga/base/text.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+enum {
+    FLEETS = 2000,
+    DEVICES = 12,
+    POOLS = 3,
+};
+
+static const char *const functions[] = { "aa", "bb", "cc" };
+static const char *const pool_names[] = { "first", "second", "third", "deleted", "" };
+static const char *const modes[] = { "af", "region", "region", "regiondevel" };
+static const char *const node_names[] = { "one", "two", "three" };
+static const struct node unlabelled = { 0 };
+
+struct fleet_case {
+    struct pool pools[POOLS];
+    const struct pool *order[POOLS];
+    struct device devices[DEVICES];
+    struct pool_slot slots[DEVICES];
+};
+
+#define PICK(array, seed) (array)[(size_t)rand_r(seed) % ARRAY_SIZE(array)]
+
+static void generate(struct fleet_case *fleet, unsigned seed)
+{
+    for (size_t i = 0; i < POOLS; i++) {
+        fleet->pools[i] = (struct pool){
+            .name = pool_names[i],
+            .interface_id = "ii",
+            .afu_id = PICK(functions, &seed),
+            .replicas = (size_t)rand_r(&seed) % 6,
+        };
+        fleet->order[i] = &fleet->pools[i];
+    }
+    for (size_t i = 0; i < DEVICES; i++) {
+        fleet->devices[i] = (struct device){
+            .node = PICK(node_names, &seed),
+            .interface_id = rand_r(&seed) % 8 ? "ii" : "other",
+            .afu_id = PICK(functions, &seed),
+            .mode = PICK(modes, &seed),
+            .healthy = rand_r(&seed) % 8 != 0,
+            .held = rand_r(&seed) % 3 == 0,
+            .function = { .afu_id = "" },
+            .bitstream = { .store_id = "" },
+            .pool = { .name = PICK(pool_names, &seed), .afu_id = PICK(functions, &seed) },
+            .unprepared_because = "",
+        };
+    }
+}
+
+static void plan(struct fleet_case *fleet)
+{
+    for (size_t i = 0; i < DEVICES; i++)
+        fleet->slots[i] = (struct pool_slot){ &fleet->devices[i], &unlabelled, NULL };
+    pool_plan(fleet->order, POOLS, fleet->slots, DEVICES);
+}
+
+static bool can_serve(const struct device *device, const struct pool *pool)
+{
+    return device->healthy && text_equal(device->interface_id, pool->interface_id) &&
+           !text_equal(device->mode, "regiondevel") &&
+           (!device->held || text_equal(device->afu_id, pool->afu_id));
+}
+
+static void test_a_pool_is_short_only_if_no_free_device_can_serve_it(void **state)
+{
+    struct fleet_case fleet;
+
+    (void)state;
+    for (unsigned seed = 0; seed < FLEETS; seed++) {
+        generate(&fleet, seed);
+        plan(&fleet);
+        for (const struct pool *pool = fleet.pools; pool < fleet.pools + POOLS; pool++) {
+            size_t members = pool_census(pool, fleet.slots, DEVICES).members;
+
+            assert_in_range(members, 0, pool->replicas);
+            for (const struct pool_slot *slot = fleet.slots; slot < fleet.slots + DEVICES; slot++) {
+                if (slot->pool == pool)
+                    assert_true(can_serve(slot->device, pool));
+                if (!slot->pool && members < pool->replicas)
+                    assert_false(can_serve(slot->device, pool));
+            }
+        }
+    }
+}
+
+static void test_a_plan_stands_while_its_loads_finish(void **state)
+{
+    struct fleet_case fleet;
+    const struct pool *planned[DEVICES];
+
+    (void)state;
+    for (unsigned seed = 0; seed < FLEETS; seed++) {
+        generate(&fleet, seed);
+        plan(&fleet);
+        for (size_t i = 0; i < DEVICES; i++) {
+            planned[i] = fleet.slots[i].pool;
+            fleet.devices[i].pool.name = planned[i] ? planned[i]->name : "";
+            fleet.devices[i].pool.afu_id = planned[i] ? planned[i]->afu_id : "";
+        }
+        for (size_t loaded = 0; loaded < DEVICES; loaded++) {
+            plan(&fleet);
+            for (size_t i = 0; i < DEVICES; i++)
+                assert_ptr_equal(fleet.slots[i].pool, planned[i]);
+            if (planned[loaded])
+                fleet.devices[loaded].afu_id = planned[loaded]->afu_id;
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_pool_is_short_only_if_no_free_device_can_serve_it),
+        cmocka_unit_test(test_a_plan_stands_while_its_loads_finish),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
