@@ -1,0 +1,149 @@
+#include <kubefpga/tuning/tuning.h>
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+
+#include <stdatomic.h>
+
+enum {
+    MAX_NAME_LENGTH = 253 /* of any Kubernetes object */
+};
+
+#define NAME_RULE "lower-case letters, digits, - and ."
+
+static bool is_object_name(const json_t *value)
+{
+    size_t length = json_string_length(value);
+
+    return length > 0 && length <= MAX_NAME_LENGTH &&
+           strspn(json_string_value(value), "abcdefghijklmnopqrstuvwxyz0123456789-.") == length;
+}
+
+static int check_list(const json_t *list, const char *field, size_t most, struct error *err)
+{
+    if (json_array_size(list) == 0 || json_array_size(list) > most)
+        return error_set(err, "spec.%s must be a list of 1 to %zu items", field, most);
+    return 0;
+}
+
+static int read_functions(struct tuning *tuning, const json_t *list, const json_t **blamed,
+                          struct error *err)
+{
+    *blamed = list;
+    if (check_list(list, "functions", TUNING_MAX_FUNCTIONS, err) < 0)
+        return -1;
+    tuning->functions = xcalloc(json_array_size(list), sizeof *tuning->functions);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        *blamed = json_array_get(list, i);
+        if (!is_object_name(*blamed))
+            return error_set(err,
+                             "spec.functions[%zu] must be the name of a mapping, without "
+                             "fpga.intel.com/: text of " NAME_RULE,
+                             i);
+        tuning->functions[tuning->function_count++] = xstrdup(json_string_value(*blamed));
+    }
+    return 0;
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return tuning_entry_compare(a, b);
+}
+
+static int read_entries(struct tuning *tuning, const json_t *list, const json_t **blamed,
+                        struct error *err)
+{
+    size_t count = json_array_size(list);
+
+    *blamed = list;
+    if (check_list(list, "entries", TUNING_MAX_ENTRIES, err) < 0)
+        return -1;
+
+    AUTO_FREE struct tuning_entry *entries = xcalloc(count, sizeof *entries);
+    for (size_t i = 0; i < count; i++) {
+        *blamed = json_array_get(list, i);
+        if (tuning_entry_read(*blamed, &entries[i], err) < 0)
+            return error_wrap(err, "spec.entries[%zu]", i);
+        for (size_t j = 0; j < i; j++) {
+            if (tuning_entry_compare(&entries[j], &entries[i]) == 0)
+                return error_set(err, "spec.entries[%zu] has the same keys as [%zu]", i, j);
+        }
+    }
+    qsort(entries, count, sizeof *entries, compare_entries);
+    tuning->entries = STEAL(entries);
+    tuning->entry_count = count;
+    return 0;
+}
+
+/* Kubelet would expand $(NAME) and shorten $$. JSON has a `$` only in strings, which can escape. */
+static int append_without_dollars(const char *json, size_t length, void *out)
+{
+    for (size_t i = 0; i < length; i++) {
+        if (json[i] == '$')
+            buffer_append_text(out, "\\u0024");
+        else
+            buffer_append(out, &json[i], 1);
+    }
+    return 0;
+}
+
+static void write_text(struct tuning *tuning)
+{
+    tuning->starts = xcalloc(tuning->entry_count + 1, sizeof *tuning->starts);
+    for (size_t i = 0; i < tuning->entry_count; i++) {
+        json_auto_t *entry = tuning_entry_to_json(&tuning->entries[i]);
+
+        buffer_append_text(&tuning->text, i == 0 ? "[" : ",");
+        tuning->starts[i] = tuning->text.length;
+        json_dump_callback(entry, append_without_dollars, &tuning->text, JSON_COMPACT);
+    }
+    buffer_append_text(&tuning->text, "]");
+    tuning->starts[tuning->entry_count] = tuning->text.length;
+}
+
+static int read_object(struct tuning *tuning, const json_t *object, const json_t **blamed,
+                       struct error *err)
+{
+    *blamed = JSON_AT(object, "metadata", "name");
+    if (!is_object_name(*blamed))
+        return error_set(err, "metadata.name must be text of " NAME_RULE);
+    if (read_functions(tuning, JSON_AT(object, "spec", "functions"), blamed, err) < 0)
+        return -1;
+    return read_entries(tuning, JSON_AT(object, "spec", "entries"), blamed, err);
+}
+
+struct tuning *tuning_from_json(const json_t *object, const json_t **blamed)
+{
+    struct tuning *tuning = xcalloc(1, sizeof *tuning);
+    struct error problem = { 0 };
+    const json_t *unwanted;
+
+    atomic_init(&tuning->references, 1);
+    tuning->name = xstrdup(JSON_TEXT_AT(object, "metadata", "name"));
+    if (read_object(tuning, object, blamed ? blamed : &unwanted, &problem) < 0)
+        tuning->problem = xstrdup(problem.text);
+    else
+        write_text(tuning);
+    return tuning;
+}
+
+struct tuning *tuning_retain(struct tuning *tuning)
+{
+    atomic_fetch_add(&tuning->references, 1);
+    return tuning;
+}
+
+void tuning_release(struct tuning *tuning)
+{
+    if (!tuning || atomic_fetch_sub(&tuning->references, 1) > 1)
+        return;
+    for (size_t i = 0; i < tuning->function_count; i++)
+        free(tuning->functions[i]);
+    free(tuning->functions);
+    free(tuning->name);
+    free(tuning->problem);
+    free(tuning->entries);
+    free(tuning->starts);
+    buffer_release(&tuning->text);
+    free(tuning);
+}
