@@ -161,8 +161,9 @@ class Benchmark:
         many = write_mappings(self.folder / "many.yaml",
                               workload.few_mappings() + workload.more_mappings())
         with self.server(KUBEFPGA) as with_few, self.server(KUBEFPGA, many) as with_many:
+            # More and shorter rounds, since the difference is smaller than the noise in one.
             runs = interleave({"few": with_few, "many": with_many}, self.bodies["small"],
-                              2 * self.options.rounds, self.options.seconds)
+                              5 * self.options.rounds, self.options.seconds / 4)
         ready, at_rest, peak = zip(*starts)
         each = (at_rest[1] - at_rest[0]) * 1024 / (workload.MANY - workload.FEW)
         print_table(
