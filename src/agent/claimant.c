@@ -116,11 +116,12 @@ int claimant_identify(struct agent *agent, const struct kubelet_request *request
     if (!view.list_answered)
         return error_set(err, "the kubefpga agent cannot tell which container is starting: %s",
                          view.list_failure.text);
-    if (!listed && !checkpointed)
+    const struct kubelet_assignment *container = listed ? listed : checkpointed;
+    if (!container)
         return error_set(err, "kubelet does not say which container has FPGA device %s",
                          claim->devices);
 
-    TEXT_COPY(claim->container, listed ? listed->container : checkpointed->container);
+    TEXT_COPY(claim->container, container->container);
     if (checkpointed)
         TEXT_COPY(claim->owner.uid, checkpointed->pod_uid);
     if (!listed)

@@ -32,7 +32,7 @@ struct hold_evidence {
     const struct kubelet_assignment *checkpointed; /* or NULL */
     enum pod_state checkpointed_state;
     enum pod_state owner_state;
-    /* No checkpoint could be read, and a pod is waiting on an init container, which no list shows. */
+    /* There is no checkpoint, and a pod waits on an init container, which no list shows. */
     bool may_hide_init_container;
 };
 

@@ -49,8 +49,7 @@ static void conclude(const struct preparation *work, const struct error *failure
     port->pool.next_try_ms = clock_monotonic_ms() +
                              (work->file_was_read && !work->loaded ? SLOW_RECHECK_MS : RECHECK_MS);
     if (!port->record.hold.held)
-        port->prepared =
-            work->needs_move ? (struct verdict){ 0 } : preparation_verdict(work, failure);
+        port->prepared = preparation_verdict(work, failure);
     agent_wake(work->agent);
 }
 

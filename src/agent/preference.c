@@ -85,8 +85,10 @@ static void add_functions(struct applicant *applicant, const struct container_de
             index++;
         if (index == DEVICE_MAX_PER_CLAIM)
             return;
-        if (index == applicant->function_count)
-            TEXT_COPY(applicant->afu_ids[applicant->function_count++], variable->value);
+        if (index == applicant->function_count) {
+            TEXT_COPY(applicant->afu_ids[index], variable->value);
+            applicant->function_count++;
+        }
         applicant->units[index]++;
     }
 }

@@ -32,7 +32,7 @@ static bool is_continuation(char byte)
 bool text_copy(char *to, size_t size, const char *from)
 {
     const char *text = from ? from : "";
-    size_t length = strnlen(text, size);
+    size_t length = strlen(text);
     bool fits = length < size;
 
     if (!fits) {

@@ -16,7 +16,7 @@ struct kube_informer *nodes_watch(struct controller *controller);
 const char *node_next_label(const struct node *node, const char *key);
 
 /* The value, or NULL. */
-const char *node_label(const struct node *node, const char *key);
+const char *node_label(const struct node *node, const char *wanted);
 
 /* The index of our taint among a Node's spec.taints, or their count where it has none. */
 size_t node_find_taint(const json_t *taints);

@@ -10,6 +10,7 @@ import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -98,7 +99,8 @@ def cpu_seconds(daemon):
 
 
 def peak_mib(daemon):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{daemon.pid}/status").read_text())[1]) / 1024
+    status = Path(f"/proc/{daemon.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
 
 
 def wait_for_rest(api):
@@ -143,7 +145,7 @@ def measure(node_count):
         api.create(workloads.pool("warm", NLB3, node_count // 10))
         connection = Connection(plane)
         with ThreadPoolExecutor(4) as threads:
-            pods = list(threads.map(lambda n: add_node(connection, namespace, n), range(node_count)))
+            pods = list(threads.map(partial(add_node, connection, namespace), range(node_count)))
 
         with Daemon("controller", "--kubeconfig", plane.kubeconfig) as controller:
             controller.wait_ready()

@@ -8,9 +8,11 @@ from support import cards, workloads
 from support.api import ApiError
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.cluster import NODE, SYSTEM_NAMESPACE
-from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, Rig
+from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, Rig, until_changed
 from support.waiting import wait_for
 from support.workloads import MATRIX, admitted_container
+
+WEBHOOK = "kubefpga-webhook"
 
 
 def container(name="main", script=PRINT_FUNCTIONS, fields=None, **limits):
@@ -95,7 +97,8 @@ def test_init_containers_and_sidecars_get_their_functions(rig, team):
     sidecar = container("sidecar", f"{PRINT_FUNCTIONS}; {KEEP_RUNNING}",
                         {"restartPolicy": "Always"}, nlb3=1)
     with_sidecar = rig.run(team, container(nlb0=1), initContainers=[sidecar])
-    init_only = rig.run(team, container(script="true"), initContainers=[container("init", matrix=1)])
+    init_only = rig.run(team, container(script="true"),
+                        initContainers=[container("init", matrix=1)])
     handed_on = rig.run(team, container(nlb3=2), initContainers=[container("init", nlb3=1)])
 
     assert with_sidecar.result() == [NLB0]
@@ -106,9 +109,7 @@ def test_init_containers_and_sidecars_get_their_functions(rig, team):
 
 
 def test_a_restarted_container_gets_its_function_back(rig, team):
-    wait_for_change = f"while grep -q {NLB0} /run/kubefpga/ports/*/afu_id; do sleep 0.1; done"
-    script = f"trap exit TERM; {PRINT_FUNCTIONS}; {wait_for_change}"
-    pod = rig.run(team, container(script=script, nlb0=1), restartPolicy="Always")
+    pod = rig.run(team, container(script=until_changed(NLB0), nlb0=1), restartPolicy="Always")
     wait_for(lambda: pod.output() == [NLB0])
     (card,) = (card for card in rig.cards if card.port.afu_id == NLB0)
 
@@ -136,8 +137,8 @@ def test_a_missing_bitstream_is_named_and_waited_for(cluster, rig, team):
 
 @contextlib.contextmanager
 def without_webhook_configuration(api):
-    (configuration,) = api.list("MutatingWebhookConfiguration")
-    api.delete("MutatingWebhookConfiguration", configuration["metadata"]["name"])
+    configuration = api.get("MutatingWebhookConfiguration", WEBHOOK)
+    api.delete("MutatingWebhookConfiguration", WEBHOOK)
     try:
         yield
     finally:
@@ -167,13 +168,9 @@ def test_a_namespace_cannot_have_a_function_that_it_does_not_map(rig, team):
     wait_for_admission(rig, team)
 
 
-def test_with_the_webhook_down_only_fpga_pods_are_refused(cluster, rig, team):
-    (webhook,) = rig.api.list("Deployment", SYSTEM_NAMESPACE,
-                              labelSelector="app.kubernetes.io/component=webhook")
-
+def test_with_the_webhook_down_only_fpga_pods_are_refused(rig, team):
     def scale(replicas):
-        rig.api.patch("Deployment", webhook["metadata"]["name"], {"spec": {"replicas": replicas}},
-                      SYSTEM_NAMESPACE)
+        rig.api.patch("Deployment", WEBHOOK, {"spec": {"replicas": replicas}}, SYSTEM_NAMESPACE)
 
     def fpga_pod_is_refused():
         try:
@@ -186,7 +183,7 @@ def test_with_the_webhook_down_only_fpga_pods_are_refused(cluster, rig, team):
         wait_for(fpga_pod_is_refused)
         assert rig.run(team, container(script="echo started")).result() == ["started"]
     finally:
-        scale(webhook["spec"]["replicas"])
+        scale(2)
     wait_for_admission(rig, team)
 
 

@@ -2,7 +2,7 @@
 
 from support import workloads
 from support.cards import NLB0, NLB3
-from support.rig import PRINT_FUNCTIONS, condition
+from support.rig import PRINT_FUNCTIONS
 from support.waiting import wait_for
 from support.workloads import PREFIX, REGION, admitted_container, af_resource
 
@@ -50,8 +50,8 @@ def test_a_new_mode_applies_only_to_idle_ports(rig, team):
         rig.wait_status(idle, mode="af", resource=af_resource(NLB0))
         rig.wait_surveys()
         for port in (*held, opened):
-            offered = condition(rig.wait_status(port, mode="region", resource=REGION), "Offered")
-            assert (offered["status"], offered["reason"]) == ("False", "InUse")
+            rig.wait_condition(port, "Offered", "InUse")
+            rig.wait_status(port, mode="region", resource=REGION)
 
     running.delete()
     waiting.delete()
@@ -62,8 +62,10 @@ def test_a_new_mode_applies_only_to_idle_ports(rig, team):
 
 def test_af_mode_needs_no_controller_and_follows_the_function(rig, team):
     (card,) = rig.start(afu_id=NLB0)
-    rig.controller.stop()
     rig.set_mode("af")
+    rig.wait_status(card.port, mode="af", moveRequestedAt=None)
+    wait_for(lambda: not rig.api.get("Node", rig.node)["spec"].get("taints"))
+    rig.controller.stop()
     for afu_id in (NLB0, NLB3):
         card.port.reset(afu_id)
         limits = {af_resource(afu_id).removeprefix(PREFIX): 1}
@@ -107,8 +109,7 @@ def test_ports_are_withheld_while_another_plugins_pods_run(rig, team):
     (card,) = rig.add_cards(index=0)
 
     rig.start_agent().wait_log("withholding port")
-    offered = wait_for(lambda: condition(rig.wait_status(card.port, healthy=True), "Offered"))
-    assert (offered["status"], offered["reason"]) == ("False", "ForeignDevices")
+    offered = rig.wait_condition(card.port, "Offered", "ForeignDevices")
     assert old_pod.name in offered["message"] and foreign.port.id in offered["message"]
     rig.wait_allocatable(0)
     assert not rig.agent.logs("registered with kubelet")

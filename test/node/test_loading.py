@@ -6,7 +6,6 @@ from support import cards
 from support.cards import NLB0, NLB3
 from support.commands import command
 from support.paths import tool
-from support.rig import condition
 from support.waiting import wait_for
 
 
@@ -55,7 +54,7 @@ def test_a_file_under_the_wrong_name_touches_no_card(rig, team):
     (card,) = rig.start()
     cards.make_bitstream(rig.store / cards.INTERFACE / f"{NLB0}.gbs", NLB3)
     rig.run_once(team, NLB0).wait_blocked(f"{NLB0}.gbs")
-    wait_for(lambda: condition(rig.device(card.port), "Prepared").get("reason") == "BitstreamInvalid")
+    rig.wait_condition(card.port, "Prepared", "BitstreamInvalid")
     assert not card.loads and rig.device(card.port)["status"]["healthy"]
 
 
@@ -65,8 +64,7 @@ def test_a_bad_file_takes_out_one_card_only(rig, team):
     first = rig.run_once(team, NLB0)
     first.wait_blocked("CRC")
     (failed,) = (card for card in both if card.loads)
-    healthy = condition(rig.wait_status(failed.port, healthy=False), "Healthy")
-    assert healthy["reason"] == "LoadFailed" and "CRC" in healthy["message"]
+    assert "CRC" in rig.wait_condition(failed.port, "Healthy", "LoadFailed")["message"]
     first.remove()
     rig.wait_allocatable(1)
 
@@ -103,8 +101,8 @@ def test_what_kubelet_is_offered_follows_the_cards(rig):
     vanishing.vanish()
     dying.port.die()
     rig.wait_allocatable(1)
-    assert condition(rig.wait_status(vanishing.port, healthy=False), "Healthy")["reason"] == "Missing"
-    assert condition(rig.wait_status(dying.port, healthy=False), "Healthy")["reason"] == "Faulty"
+    rig.wait_condition(vanishing.port, "Healthy", "Missing")
+    rig.wait_condition(dying.port, "Healthy", "Faulty")
     assert rig.device(steady.port)["status"]["healthy"]
 
     vanishing.come_back()

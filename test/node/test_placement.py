@@ -19,7 +19,7 @@ def rig(rig):
 
 
 def pool_state(rig, name):
-    return condition({"status": {"conditions": []}, **rig.api.get("FpgaPool", name)}, "Ready")
+    return condition(rig.api.get("FpgaPool", name), "Ready")
 
 
 def is_tainted(rig):
@@ -49,7 +49,7 @@ def test_a_pool_warms_a_card_and_yields_it_to_a_claim(rig, team):
     assert f"{NLB0}.gbs" in pool_state(rig, "warm")["message"]
 
     cards.store_bitstream(rig.store, NLB0)
-    wait_for(lambda: pool_state(rig, "warm")["status"] == "True")
+    wait_for(lambda: pool_state(rig, "warm").get("status") == "True")
     assert rig.run_once(team, NLB0).result() == [NLB0]
     assert len(card.loads) == 1
 
@@ -58,7 +58,7 @@ def test_a_pool_warms_a_card_and_yields_it_to_a_claim(rig, team):
     rig.wait_surveys()
     assert card.port.afu_id == NLB3
     other.delete()
-    wait_for(lambda: pool_state(rig, "warm")["status"] == "True")
+    wait_for(lambda: pool_state(rig, "warm").get("status") == "True")
     assert [load["afu"] for load in card.loads] == [NLB0, NLB3, NLB0]
 
 

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from support.cards import NLB0, NLB3
-from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS
+from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, until_changed
 from support.waiting import wait_for
 from support.workloads import admitted_container, container
 
@@ -50,7 +50,7 @@ def test_pods_survive_twenty_kubelet_restarts(rig, team):
 
 def test_a_granted_container_restarts_with_no_controller_and_no_api_server(rig, team):
     (card,) = rig.start()
-    script = f"trap exit TERM; while grep -q {NLB0} /run/kubefpga/ports/*/afu_id; do sleep 0.1; done"
+    script = until_changed(NLB0)
     pod = rig.run(team, admitted_container("main", NLB0, script=script), restartPolicy="Always")
     pod.wait_phase("Running")
 

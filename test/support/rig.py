@@ -9,8 +9,15 @@ PRINT_FUNCTIONS = "cat /run/kubefpga/ports/*/afu_id"
 KEEP_RUNNING = "trap exit TERM; sleep 3600 & wait"
 
 
-def condition(device, kind):
-    return next((c for c in device["status"]["conditions"] if c["type"] == kind), {})
+def until_changed(afu_id):
+    """A script that prints its port's function, and ends when that is no longer this one."""
+    return (f"trap exit TERM; {PRINT_FUNCTIONS}; "
+            f"while grep -q {afu_id} /run/kubefpga/ports/*/afu_id; do sleep 0.1; done")
+
+
+def condition(obj, kind):
+    conditions = obj.get("status", {}).get("conditions", [])
+    return next((each for each in conditions if each["type"] == kind), {})
 
 
 class Pod:
@@ -58,7 +65,8 @@ class Pod:
 
     def events(self, reason):
         selector = f"involvedObject.uid={self.uid},reason={reason}"
-        return [e["message"] for e in self.api.list("Event", self.namespace, fieldSelector=selector)]
+        events = self.api.list("Event", self.namespace, fieldSelector=selector)
+        return [event["message"] for event in events]
 
     def nudge(self):
         """Has kubelet try again now, rather than in ten seconds."""
@@ -116,6 +124,14 @@ class Rig:
             return device
 
         return wait_for(matches, f"the status of {port.id}")
+
+    def wait_condition(self, port, kind, reason):
+        def reached():
+            found = condition(self.device(port), kind)
+            assert found.get("reason") == reason, found
+            return found
+
+        return wait_for(reached, f"the {kind} condition of {port.id}")
 
     def allocatable(self, resource=REGION):
         return int(self.api.get("Node", self.node)["status"]["allocatable"].get(resource, 0))

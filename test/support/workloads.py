@@ -28,7 +28,8 @@ def pool(name, afu_id, replicas, **spec):
 
 def function_mapping(name, afu_id, mode="region", interface_id=INTERFACE):
     return {
-        "apiVersion": "fpga.intel.com/v2", "kind": "AcceleratorFunction", "metadata": {"name": name},
+        "apiVersion": "fpga.intel.com/v2", "kind": "AcceleratorFunction",
+        "metadata": {"name": name},
         "spec": {"mode": mode, "interfaceId": interface_id, "afuId": afu_id}}
 
 

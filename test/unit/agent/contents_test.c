@@ -8,8 +8,14 @@
 #include <cmocka.h>
 
 #define AOCX_HASH "40007c0623210742000ebc58df6f5343e668b03a"
-#define LOADED_FOR_RED { .build = { "aa", "build-1" }, .afu_id = "aa", .tenant = "red" }
-#define LOADED_AOCX { .build = { AOCX_HASH, "build-1" }, .afu_id = "cc" }
+#define LOADED_FOR_RED                                                                             \
+    {                                                                                              \
+        .build = { "aa", "build-1" }, .afu_id = "aa", .tenant = "red"                              \
+    }
+#define LOADED_AOCX                                                                                \
+    {                                                                                              \
+        .build = { AOCX_HASH, "build-1" }, .afu_id = "cc"                                          \
+    }
 
 static const struct contents_case {
     const char *name;
@@ -21,9 +27,18 @@ static const struct contents_case {
       { .untrusted = false },
       { "aa", { "aa", "build-1" }, "red", true },
       LOAD_NOT_NEEDED },
-    { "another function", LOADED_FOR_RED, { "aa", { "bb", "" }, "red", true }, LOAD_OTHER_FUNCTION },
-    { "the same build", LOADED_FOR_RED, { "aa", { "aa", "build-1" }, "red", true }, LOAD_NOT_NEEDED },
-    { "a file that has gone", LOADED_FOR_RED, { "aa", { "aa", "" }, "red", true }, LOAD_NOT_NEEDED },
+    { "another function",
+      LOADED_FOR_RED,
+      { "aa", { "bb", "" }, "red", true },
+      LOAD_OTHER_FUNCTION },
+    { "the same build",
+      LOADED_FOR_RED,
+      { "aa", { "aa", "build-1" }, "red", true },
+      LOAD_NOT_NEEDED },
+    { "a file that has gone",
+      LOADED_FOR_RED,
+      { "aa", { "aa", "" }, "red", true },
+      LOAD_NOT_NEEDED },
     { "a new build", LOADED_FOR_RED, { "aa", { "aa", "build-2" }, "red", true }, LOAD_REBUILT },
     { "another namespace",
       LOADED_FOR_RED,

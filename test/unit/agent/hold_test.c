@@ -5,8 +5,14 @@
 
 #include <cmocka.h>
 
-#define OWNER_A { "team", "a", "uid-a" }
-#define HELD_BY_A { .held = true, .owner = OWNER_A }
+#define OWNER_A                                                                                    \
+    {                                                                                              \
+        "team", "a", "uid-a"                                                                       \
+    }
+#define HELD_BY_A                                                                                  \
+    {                                                                                              \
+        .held = true, .owner = OWNER_A                                                             \
+    }
 
 static const struct kubelet_assignment listed_a = { .namespace = "team", .pod = "a" };
 static const struct kubelet_assignment listed_b = { .namespace = "team", .pod = "b" };
