@@ -1,6 +1,6 @@
 /*
  * Stages the files that Bitstreams declare, and judges which files may be loaded. Thread-safe.
- * Only delivery_stop() and delivery_verify() block; the rest may be called with the agent's lock.
+ * delivery_stop() and delivery_verify() block; the rest may be called with the agent's lock.
  */
 #pragma once
 

@@ -193,7 +193,7 @@ static void recover_interface(struct slot slot, void (*visit)(const struct slot 
 {
     AUTO_FREE char *folder = folder_path(&slot);
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, NULL, NULL);
+    int count = scandir(folder, &entries, NULL, alphasort);
 
     for (int i = 0; i < count; i++) {
         AUTO_FREE struct dirent *entry = entries[i];
@@ -212,7 +212,7 @@ static void recover_interface(struct slot slot, void (*visit)(const struct slot 
 void receipts_recover(const char *store, void (*visit)(const struct slot *, void *), void *context)
 {
     AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(store, &entries, NULL, NULL);
+    int count = scandir(store, &entries, NULL, alphasort);
 
     for (int i = 0; i < count; i++) {
         AUTO_FREE struct dirent *entry = entries[i];

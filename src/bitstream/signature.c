@@ -1,6 +1,7 @@
 #include <kubefpga/bitstream/signature.h>
 
 #include <kubefpga/base/file.h>
+#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 
 #include <fcntl.h>
@@ -42,12 +43,14 @@ int signature_parse(const char *bytes, size_t length, struct signature *signatur
                     struct error *err)
 {
     AUTO_FREE char *text = xstrndup(bytes, length);
+    json_auto_t *bundle = json_loadb(bytes, length, 0, NULL);
+    const char *base64 = bundle ? JSON_TEXT_AT(bundle, "messageSignature", "signature") : text;
     AUTO_BUFFER struct buffer decoded = { 0 };
 
     if (take_der(bytes, length, signature) ||
-        (text_base64_decode(text, &decoded) && take_der(decoded.data, decoded.length, signature)))
+        (text_base64_decode(base64, &decoded) && take_der(decoded.data, decoded.length, signature)))
         return 0;
-    return error_set(err, "it is not an ECDSA P-256 signature in DER or base64");
+    return error_set(err, "it is not an ECDSA P-256 signature in DER, base64 or a cosign bundle");
 }
 
 int signature_read(const char *path, struct signature *signature, struct error *err)

@@ -11,7 +11,7 @@ struct signature {
     size_t length;
 };
 
-/* Takes DER, as openssl writes it, or its base64, as cosign does. */
+/* Takes DER, as openssl writes it, or its base64 or a Sigstore bundle, as cosign does. */
 int signature_parse(const char *bytes, size_t length, struct signature *signature,
                     struct error *err);
 
