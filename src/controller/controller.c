@@ -1,6 +1,7 @@
 /* Every replica keeps its caches current, so that a new leader answers at once. */
 #include <kubefpga/controller/controller.h>
 
+#include "bitstreams.h"
 #include "claimants.h"
 #include "fences.h"
 #include "fleet.h"
@@ -60,7 +61,9 @@ static void work_until_stopped(struct controller *controller, const struct stop 
     log_info("answering claims");
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         kube_queue_start(controller->queues[i], jobs[i].workers, jobs[i].reconcile, controller);
+    bitstreams_start_writing(controller->bitstreams, controller->fleet);
     stop_wait(stop, -1);
+    bitstreams_stop_writing(controller->bitstreams);
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         kube_queue_stop(controller->queues[i]);
 }
@@ -115,6 +118,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         controller.queues[i] = kube_queue_new(jobs[i].name);
     controller.mappings = mapping_watch_start(client, controller.catalog, NULL, NULL);
+    controller.bitstreams = bitstreams_watch(client, &controller.limits);
     controller.fleet = fleet_start(client, controller_node_changed, &controller);
     controller.pods = claimants_watch(client);
     controller.nodes = nodes_watch(&controller);
@@ -126,6 +130,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
     kube_informer_stop(controller.nodes);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
+    bitstreams_free(controller.bitstreams);
     mapping_watch_stop(controller.mappings);
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         kube_queue_free(controller.queues[i]);

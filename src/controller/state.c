@@ -1,5 +1,7 @@
 #include "state.h"
 
+#include "bitstreams.h"
+
 enum {
     /* Pools are planned over the whole fleet at once, so changes are gathered for a moment. */
     POOL_BATCH_MS = 200
@@ -13,6 +15,7 @@ void controller_node_changed(const char *node, void *context)
     kube_queue_add(controller->queues[QUEUE_LABELS], node);
     kube_queue_add(controller->queues[QUEUE_FENCES], node);
     controller_pools_changed(controller);
+    bitstreams_notify(controller->bitstreams);
 }
 
 void controller_pools_changed(const struct controller *controller)

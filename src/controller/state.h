@@ -27,6 +27,7 @@ struct controller {
     struct kube_informer *pods;
     struct kube_informer *nodes;
     struct kube_informer *pools;
+    struct bitstreams *bitstreams;
     struct kube_queue *queues[QUEUE_COUNT];
 };
 
