@@ -83,8 +83,9 @@ def test_a_manifest_reaches_every_node_with_a_matching_card(
 
     api = control_plane.api
     wait_for(lambda: api.get("Bitstream", "fft").get("status", {}).get("ready") == "2/2")
-    table = [line.split()[:4] for line in control_plane.kubectl("get", "bitstreams").stdout.split("\n")]
-    assert table[:2] == [["NAME", "READY", "STATUS", "AFU"], ["fft", "2/2", "Staged", build.afu_id]]
+    printed = control_plane.kubectl("get", "bitstreams").stdout
+    table = [line.split()[:4] for line in printed.splitlines()]
+    assert table == [["NAME", "READY", "STATUS", "AFU"], ["fft", "2/2", "Staged", build.afu_id]]
     assert api.get("AcceleratorFunction", "fft", namespace)["spec"]["afuId"] == build.afu_id
     for staged in (first, second):
         assert build.path_in(staged.store).read_bytes() == build.data
@@ -225,6 +226,23 @@ def test_changing_or_deleting_the_object_ends_its_download(node, server, declare
     declarations[0].wait()
     wait_for(lambda: files_in(node.store) == {
         f"{interface}/{changed.file_name}", receipt_of(changed)})
+
+
+def test_slow_downloads_hold_up_only_other_downloads(node, server, declare, interface):
+    routes = {build: Paused(build.data) for build in (Build(interface) for _ in range(6))}
+    slow = [declare(build, route) for build, route in routes.items()]
+    node.start("--download-stall-timeout", "1h")
+    wait_for(lambda: len(server.requests) == 4)
+    present = Build(interface)
+    present.place_in(node.store)
+
+    declare(present).wait()
+
+    assert len(server.requests) == 4
+    for route in routes.values():
+        route.resume()
+    for declaration in slow:
+        declaration.wait()
 
 
 def test_deleting_removes_only_what_we_downloaded(node, server, declare, interface):
@@ -385,7 +403,8 @@ def test_with_public_keys_only_signed_files_are_staged(node, server, declare, in
 def test_each_server_gets_its_own_credentials_and_nobody_sees_them(
         api, controller, stack, node, interface, tmp_path):
     authority = new_authority(tmp_path)
-    private, tokens, other_port = (stack.enter_context(FileServer(authority.issue())) for _ in "123")
+    private, tokens, other_port = (
+        stack.enter_context(FileServer(authority.issue())) for _ in range(3))
     other_host = stack.enter_context(FileServer(authority.issue(), "api.localhost"))
     plain = stack.enter_context(FileServer())
     secret = tmp_path / "secret"
@@ -470,7 +489,7 @@ def test_the_proxy_variables_are_followed(
         api, stack, node, server, declare, interface, tmp_path, spelling):
     authority = new_authority(tmp_path)
     secure, barred = (
-        stack.enter_context(FileServer(authority.issue(), "api.localhost")) for _ in "12")
+        stack.enter_context(FileServer(authority.issue(), "api.localhost")) for _ in range(2))
     plain = stack.enter_context(FileServer(host="api.localhost"))
     proxy = stack.enter_context(FileServer())
     proxy.tunnels[secure.address] = secure.server_port

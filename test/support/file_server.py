@@ -1,9 +1,10 @@
-"""Loopback servers to download from, which misbehave on request, and a proxy."""
+"""Servers to download from, which misbehave on request, and a proxy."""
 
 import contextlib
 import http.server
 import select
 import socket
+import socketserver
 import ssl
 import threading
 import time
@@ -129,8 +130,9 @@ class FileServer(http.server.ThreadingHTTPServer):
     As a proxy, it answers GET from its own routes, and CONNECT for the targets in `tunnels`.
     """
 
-    def __init__(self, pair=None, host="127.0.0.1"):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, pair=None, host=None, listen="127.0.0.1"):
+        super().__init__((listen, 0), Handler)
+        host = host or listen
         self.routes = {}
         self.tunnels = {}  # "host:port" to a loopback port
         self.requests = []
@@ -144,6 +146,11 @@ class FileServer(http.server.ThreadingHTTPServer):
             context.load_cert_chain(pair.cert, pair.key)
             self.socket = context.wrap_socket(
                 self.socket, server_side=True, do_handshake_on_connect=False)
+
+    def server_bind(self):
+        """Without HTTPServer's look-up of our name, which can take long."""
+        socketserver.TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()

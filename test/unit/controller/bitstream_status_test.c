@@ -1,0 +1,90 @@
+#include "controller/bitstream_status.h"
+
+#include <kubefpga/objects/bitstream_report.h>
+#include <kubefpga/objects/condition.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+/*
+ * A letter stands for a device: R ready, D downloading, F failed, S silent so far, O ready for an
+ * older digest, U unhealthy but ready, G gone for good, X of another interface.
+ */
+static struct device *make_device(size_t node, char kind)
+{
+    json_t *reports = json_array();
+
+    if (!strchr("SGX", kind))
+        json_array_append_new(reports, bitstream_report_to_json("fft", kind == 'O' ? "old" : "new",
+                                                                kind == 'F'   ? "DiskFull"
+                                                                : kind == 'D' ? "Downloading"
+                                                                              : "Ready",
+                                                                ""));
+
+    json_auto_t *object =
+        json_pack("{s:{s:o}, s:{s:s, s:b, s:o}}", "spec", "nodeName", json_sprintf("n%zu", node),
+                  "status", "interfaceId", kind == 'X' ? "other" : "ours", "healthy",
+                  !strchr("UG", kind), "bitstreams", reports);
+    return device_from_json(object);
+}
+
+static void add_node(struct bitstream_tally *tally, size_t node, const char *kinds)
+{
+    const struct device *items[4];
+    const struct node_devices devices = { .items = items, .count = strlen(kinds) };
+
+    for (size_t i = 0; i < devices.count; i++)
+        items[i] = make_device(node, kinds[i]);
+    bitstream_tally_add_node(tally, &devices);
+    for (size_t i = 0; i < devices.count; i++)
+        device_free((struct device *)items[i]);
+}
+
+static void nodes_are_counted_once_each(void **state)
+{
+    static const struct {
+        const char *nodes[8];
+        const char *ready;
+        const char *reason;
+        int failed;
+        size_t listed;
+    } cases[] = {
+        { { "RRRR", "XR", "XX" }, "2/2", "Staged", 0, 0 },
+        { { "U", "G", "GR" }, "2/2", "Staged", 0, 0 },
+        { { "R", "D", "SS", "SR" }, "2/4", "Downloading", 0, 0 },
+        { { "O" }, "0/1", "Downloading", 0, 0 },
+        { { "X", "G" }, "0/0", "NoMatchingCard", 0, 0 },
+        { { "D", "FF" }, "0/2", "DiskFull", 1, 1 },
+        { { "F", "F", "F", "F", "F", "F", "R" }, "1/7", "DiskFull", 6, 5 },
+    };
+    json_auto_t *object = json_pack("{s:{s:s}, s:{s:s, s:s}}", "metadata", "name", "fft", "spec",
+                                    "interfaceId", "ours", "sha256", "new");
+    struct declaration declaration = declaration_from_json(object);
+    const struct declarations declared = { &declaration, 1 };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct bitstream_tally tally = bitstream_tally_begin(&declared, 0);
+
+        for (size_t node = 0; cases[i].nodes[node]; node++)
+            add_node(&tally, node, cases[i].nodes[node]);
+
+        json_auto_t *status = bitstream_tally_finish(&tally, 0);
+        const json_t *ready = condition_find(JSON_AT(status, "conditions"), "Ready");
+
+        assert_string_equal(JSON_TEXT_AT(status, "ready"), cases[i].ready);
+        assert_string_equal(JSON_TEXT_AT(ready, "reason"), cases[i].reason);
+        assert_int_equal(json_integer_value(JSON_AT(status, "failedNodes")), cases[i].failed);
+        assert_int_equal(json_array_size(JSON_AT(status, "failures")), cases[i].listed);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = { cmocka_unit_test(nodes_are_counted_once_each) };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
