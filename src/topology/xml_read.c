@@ -32,10 +32,10 @@ struct reader {
 DEFINE_CLEANUP(XML_Parser, XML_ParserFree)
 
 /*
- * The libraries allow "--" inside a comment, and files that RCCL has shipped start with a row of
- * dashes. XML forbids that, so the dashes are blanked before expat sees them.
+ * The libraries allow any bytes inside a comment, and files that RCCL has shipped start with a row
+ * of dashes, which XML forbids. So expat sees only a comment's line breaks.
  */
-static void blank_dashes_in_comments(char *text, size_t length)
+static void blank_comments(char *text, size_t length)
 {
     const char *end = text + length;
 
@@ -47,7 +47,7 @@ static void blank_dashes_in_comments(char *text, size_t length)
         if (!close)
             return;
         for (; at < close; at++) {
-            if (*at == '-')
+            if (*at != '\n')
                 *at = ' ';
         }
     }
@@ -238,7 +238,7 @@ struct topology *topology_parse(const char *name, const char *bytes, size_t leng
         return NULL;
     }
     buffer_append(&text, bytes, length);
-    blank_dashes_in_comments(text.data, length);
+    blank_comments(text.data, length);
 
     struct element *system = parse_tree(name, &text, err);
     struct topology *topology = system ? topology_from_tree(system, err) : NULL;

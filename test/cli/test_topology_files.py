@@ -66,6 +66,7 @@ def test_a_real_graph_file_is_refused(samples):
 
 SAME = {
     "a comment with a row of dashes": "<!---------\n - notes -- more\n --------->\n" + SERVER,
+    "a comment in Latin-1": ("<!-- \xa9 -->" + SERVER).encode("latin-1"),
     "a tag in a comment": SERVER.replace("</cpu>", '<!-- <pci busid="x"> --></cpu>'),
     "a prolog": '<?xml version="1.0" encoding="UTF-8"?>\n' + SERVER,
     "Windows text": "\ufeff" + SERVER.replace("\n", "\r\n\t"),
