@@ -2,8 +2,6 @@
 
 #include "output.h"
 
-#include <kubefpga/base/text.h>
-
 #include <stdio.h>
 
 static const char legend[] = "\nLegend:\n\n"
@@ -40,60 +38,60 @@ static struct label *make_labels(const struct topology_devices *devices)
     return labels;
 }
 
-/* How a GPU is linked to another device, apart from PCI. */
-struct reach {
+/* The links between two devices. A device's links to NVSwitches stand in its pair with itself. */
+struct link_counts {
     int xgmi;
     int nvlink;
-    int nvswitch; /* the other device's links to switches */
 };
 
-/* Fills one `reach` for each device. */
-static void find_reach(const struct topology *topology, const struct topology_device *device,
-                       struct reach *reach)
+/* A row for each device and a column for each, which the caller frees. */
+static struct link_counts *count_links(const struct topology *topology)
 {
+    const struct topology_devices *devices = &topology->devices;
+    struct link_counts *counts = xcalloc(devices->count * devices->count, sizeof *counts);
+
     for (size_t i = 0; i < topology->link_count; i++) {
         const struct topology_link *link = &topology->links[i];
-        const char *other = link->from;
+        const struct topology_device *from = topology_find(topology, link->from);
+        const struct topology_device *to =
+            link->type == TOPOLOGY_NVSWITCH ? from : topology_find(topology, link->to);
 
-        if (link->type != TOPOLOGY_NVSWITCH && text_equal(link->from, device->bus_id))
-            other = link->to;
-        else if (link->type != TOPOLOGY_NVSWITCH && !text_equal(link->to, device->bus_id))
+        if (!from || !to)
             continue;
 
-        const struct topology_device *peer = topology_find(topology, other);
-        struct reach *to_peer = peer ? &reach[peer - topology->devices.items] : NULL;
+        size_t a = (size_t)(from - devices->items);
+        size_t b = (size_t)(to - devices->items);
+        struct link_counts *pair = &counts[a * devices->count + b];
 
-        if (to_peer && link->type == TOPOLOGY_XGMI)
-            to_peer->xgmi += link->count;
-        else if (to_peer && link->type == TOPOLOGY_NVLINK)
-            to_peer->nvlink += link->count;
-        else if (to_peer)
-            to_peer->nvswitch += link->count;
+        if (link->type == TOPOLOGY_XGMI)
+            pair->xgmi += link->count;
+        else
+            pair->nvlink += link->count;
+        counts[b * devices->count + a] = *pair;
     }
+    return counts;
 }
 
-static void add_path_cells(struct output_table *table, const struct topology *topology, size_t row)
+static void add_path_cell(struct output_table *table, const struct topology_devices *devices,
+                          const struct link_counts *counts, size_t a, size_t b)
 {
-    const struct topology_device *devices = topology->devices.items;
-    AUTO_FREE struct reach *reach = xcalloc(topology->devices.count, sizeof *reach);
+    enum topology_path path =
+        topology_path_between(&devices->items[a].place, &devices->items[b].place);
+    struct link_counts direct = counts[a * devices->count + b];
+    int a_to_switches = counts[a * devices->count + a].nvlink;
+    int b_to_switches = counts[b * devices->count + b].nvlink;
+    int nvlinks = direct.nvlink + (a_to_switches < b_to_switches ? a_to_switches : b_to_switches);
 
-    find_reach(topology, &devices[row], reach);
-    for (size_t i = 0; i < topology->devices.count; i++) {
-        enum topology_path path = topology_path_between(&devices[row].place, &devices[i].place);
-        int switched =
-            reach[i].nvswitch < reach[row].nvswitch ? reach[i].nvswitch : reach[row].nvswitch;
-
-        if (i == row)
-            output_table_cell(table, "X");
-        else if (reach[i].xgmi > 0)
-            output_table_cell(table, "XGMI%d", reach[i].xgmi);
-        else if (reach[i].nvlink + switched > 0)
-            output_table_cell(table, "NV%d", reach[i].nvlink + switched);
-        else
-            output_table_cell(table, "%s", topology_path_name(path));
-        if (path == TOPOLOGY_PIX)
-            output_table_colour(table, OUTPUT_GREEN);
-    }
+    if (a == b)
+        output_table_cell(table, "X");
+    else if (direct.xgmi > 0)
+        output_table_cell(table, "XGMI%d", direct.xgmi);
+    else if (nvlinks > 0)
+        output_table_cell(table, "NV%d", nvlinks);
+    else
+        output_table_cell(table, "%s", topology_path_name(path));
+    if (path == TOPOLOGY_PIX)
+        output_table_colour(table, OUTPUT_GREEN);
 }
 
 /* `digits` is a mask in hex, highest first. */
@@ -132,6 +130,7 @@ static void print_table(const struct topology *topology, const struct label *lab
 {
     size_t count = topology->devices.count;
     AUTO_FREE struct output_column *columns = xcalloc(count + 4, sizeof *columns);
+    AUTO_FREE struct link_counts *counts = count_links(topology);
 
     columns[0].heading = " ";
     for (size_t i = 0; i < count; i++)
@@ -145,7 +144,8 @@ static void print_table(const struct topology *topology, const struct label *lab
         const struct topology_device *device = &topology->devices.items[row];
 
         output_table_cell(table, "%s", labels[row].text);
-        add_path_cells(table, topology, row);
+        for (size_t column = 0; column < count; column++)
+            add_path_cell(table, &topology->devices, counts, row, column);
         add_affinity_cell(table, device->affinity);
         if (device->numa_node >= 0)
             output_table_cell(table, "%d", device->numa_node);
