@@ -83,7 +83,7 @@ def test_a_manifest_reaches_every_node_with_a_matching_card(
 
     api = control_plane.api
     wait_for(lambda: api.get("Bitstream", "fft").get("status", {}).get("ready") == "2/2")
-    printed = control_plane.kubectl("get", "bitstreams").stdout
+    printed = control_plane.kubectl("get", "bitstreams", "fft").stdout
     table = [line.split()[:4] for line in printed.splitlines()]
     assert table == [["NAME", "READY", "STATUS", "AFU"], ["fft", "2/2", "Staged", build.afu_id]]
     assert api.get("AcceleratorFunction", "fft", namespace)["spec"]["afuId"] == build.afu_id
