@@ -177,6 +177,8 @@ json_t *kube_get(struct kube_client *client, const struct kube_target *target,
 {
     struct object_call call = { .method = "GET", .action = "get" };
 
+    /* Without a plural it is the group's discovery document, which has no name. */
+    call.on_collection = !target->resource->plural[0];
     return call_object(client, target, call, limits, err);
 }
 

@@ -32,6 +32,7 @@ void kube_path_append(struct buffer *path, const struct kube_target *target)
     append_segment(path, "/", target->subresource);
     kube_path_add_parameter(path, "labelSelector", target->label_selector);
     kube_path_add_parameter(path, "fieldSelector", target->field_selector);
+    kube_path_add_parameter(path, "dryRun", target->dry_run ? "All" : NULL);
 }
 
 void kube_path_add_parameter(struct buffer *path, const char *name, const char *value)

@@ -42,6 +42,7 @@ struct kube_target {
     const char *label_selector;
     const char *field_selector;
     bool metadata_only; /* objects come as PartialObjectMetadata */
+    bool dry_run;       /* for writes */
 };
 
 /* Optional in every call. */

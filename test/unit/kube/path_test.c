@@ -18,6 +18,7 @@ static const struct {
     { { &kube_nodes, .name = "../secrets?x#" }, "/api/v1/nodes/..%2Fsecrets%3Fx%23" },
     { { &kube_pods, .label_selector = "a/b=c", .field_selector = "x!=y&z" },
       "/api/v1/pods?labelSelector=a%2Fb%3Dc&fieldSelector=x%21%3Dy%26z" },
+    { { &kube_pods, .dry_run = true }, "/api/v1/pods?dryRun=All" },
 };
 
 static void targets_become_escaped_paths(void **state)
