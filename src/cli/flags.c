@@ -48,8 +48,8 @@ static void print_flag(const struct flag *flag)
 
 static void print_help(const struct verb *verb, const struct flag *flags)
 {
-    printf("%s.\n\nUsage:\n  %s %s [flags]%s%s\n\nFlags:\n", verb->summary, verb_program_name(),
-           verb->name, verb->operands ? " " : "", verb->operands ? verb->operands : "");
+    printf("%s.\n\nUsage:\n  %s [flags]%s%s\n\nFlags:\n", verb->summary, verb_command(verb).text,
+           verb->operands ? " " : "", verb->operands ? verb->operands : "");
     for (const struct flag *flag = flags; flag->name; flag++)
         print_flag(flag);
     print_flag(&(struct flag){ .name = "help", .letter = 'h', .help = "print this help" });
@@ -58,7 +58,7 @@ static void print_help(const struct verb *verb, const struct flag *flags)
     for (const char *line = verb->example; *line;) {
         int length = (int)strcspn(line, "\n");
 
-        printf("  %s %s %.*s\n", verb_program_name(), verb->name, length, line);
+        printf("  %s%s%.*s\n", verb_command(verb).text, length > 0 ? " " : "", length, line);
         line += length + (line[length] == '\n');
     }
 }

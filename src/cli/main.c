@@ -51,8 +51,10 @@ static void print_overview(FILE *out)
 static const struct verb *find_verb(const char *name)
 {
     for (size_t i = 0; i < verb_count(); i++) {
-        if (text_equal(registered_verbs[i]->name, name))
-            return registered_verbs[i];
+        const struct verb *verb = registered_verbs[i];
+
+        if (verb && text_equal(verb->name, name))
+            return verb;
     }
     return NULL;
 }
@@ -61,6 +63,29 @@ static bool asks_for_help(const char *word)
 {
     return text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-help") ||
            text_equal(word, "-h");
+}
+
+/* kubectl's flags may stand before the verb, so that an alias can hold them. */
+static void move_verb_first(int argc, char **argv)
+{
+    static const char *const take_values[] = {
+        "-n", "--namespace", "-o", "--output", "--context", "--kubeconfig",
+    };
+    int at = 1;
+
+    while (at < argc && argv[at][0] == '-' && !text_equal(argv[at], "--version")) {
+        const char *flag = argv[at++];
+
+        for (size_t i = 0; i < ARRAY_SIZE(take_values); i++)
+            at += text_equal(flag, take_values[i]);
+    }
+    if (at >= argc || !find_verb(argv[at]))
+        return;
+
+    char *verb = argv[at];
+    for (; at > 1; at--)
+        argv[at] = argv[at - 1];
+    argv[1] = verb;
 }
 
 static int dispatch(int argc, char **argv)
@@ -75,6 +100,7 @@ static int dispatch(int argc, char **argv)
         return EXIT_USAGE;
     }
 
+    move_verb_first(argc, argv);
     verb = find_verb(text_equal(argv[1], "--version") ? "version" : argv[1]);
     if (verb)
         return verb->run(verb, argc - 1, argv + 1);

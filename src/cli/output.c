@@ -89,6 +89,14 @@ const char *output_colour(enum output_colour colour)
     return sequences[colour];
 }
 
+void output_disarm(char *text)
+{
+    for (; *text; text++) {
+        if ((unsigned char)*text < ' ' || *text == '\x7f')
+            *text = ' ';
+    }
+}
+
 struct output_table *output_table_new(const struct output_column *columns,
                                       enum output_format format)
 {
@@ -120,11 +128,7 @@ void output_table_cell(struct output_table *table, const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    /* Text from a cluster must neither break a row nor steer the terminal. */
-    for (char *next = text; *next; next++) {
-        if ((unsigned char)*next < ' ' || *next == '\x7f')
-            *next = ' ';
-    }
+    output_disarm(text);
     table->cells = xreallocarray(table->cells, table->cell_count + 1, sizeof *table->cells);
     table->cells[table->cell_count++] = (struct cell){ .text = xstrdup(text[0] ? text : "<none>") };
 }

@@ -42,6 +42,9 @@ enum output_colour {
 /* The escape sequence that switches to a colour; "" off a terminal, or with $NO_COLOR set. */
 const char *output_colour(enum output_colour colour);
 
+/* Blanks control characters, so that a cluster's text breaks no line and steers no terminal. */
+void output_disarm(char *text);
+
 struct output_column {
     const char *heading; /* in capitals */
     bool wide;           /* shown only with -o wide */

@@ -32,8 +32,16 @@ struct verb {
                    section("kubefpga_verbs"))) static const struct verb *const variable##_entry =  \
         &(variable)
 
-/* The name that the user typed, such as "kubefpga". */
+/* The name that the user typed, such as "kubefpga" or "kubectl fpga". */
 const char *verb_program_name(void);
+
+struct verb_command {
+    char text[320];
+};
+
+/* What the user types to run the verb, such as "kubefpga scan" or, through its link, "fpga_tool".
+ */
+struct verb_command verb_command(const struct verb *verb);
 
 /* These print on standard error, and return EXIT_FAILED and EXIT_USAGE. */
 int verb_fail(const struct error *err);
