@@ -6,7 +6,7 @@ import pytest
 
 from support import workloads
 from support.api import Api, ApiError
-from support.chart import CHART, EVERY_OPTION, pod_spec, render
+from support.chart import CHART, EVERY_OPTION, NO_SERVICE_NETWORK, pod_spec, render
 from support.cluster import SYSTEM_NAMESPACE
 from support.control_plane import ControlPlane
 from support.waiting import wait_for
@@ -18,7 +18,7 @@ DEVICES_CRD = "fpgadevices.kubefpga.io"
 @pytest.fixture(scope="module")
 def control_plane():
     """Here the chart brings the CRDs."""
-    with ControlPlane() as plane:
+    with ControlPlane(NO_SERVICE_NETWORK) as plane:
         plane.helm("install", *RELEASE, CHART, "--create-namespace")
         wait_for(lambda: plane.api.list("FpgaDevice") == plane.api.list("FpgaRegion") == [])
         yield plane
@@ -157,7 +157,7 @@ def test_an_upgrade_updates_the_crds(control_plane, api, tmp_path):
 
 def test_mappings_outlive_the_release(control_plane, api, namespace):
     mapping = api.create(workloads.region_mapping("kept"), namespace)
-    control_plane.helm("uninstall", *RELEASE)
+    control_plane.helm("uninstall", *RELEASE, "--no-hooks")
     assert not api.list("MutatingWebhookConfiguration")
     assert not api.list("admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
 
