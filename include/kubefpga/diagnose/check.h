@@ -1,0 +1,33 @@
+/* Whether an install works. */
+#pragma once
+
+#include <kubefpga/diagnose/install.h>
+#include <kubefpga/diagnose/report.h>
+
+/* Start from `{ 0 }`. */
+struct check_snapshot {
+    struct seen mapping_api; /* these three are discovery documents */
+    struct seen own_api;
+    struct seen intel_api;
+    struct seen configurations;
+    const char *probe_namespace; /* borrowed */
+    struct seen probe;           /* a dry run of a pod that the webhook must deny */
+    struct install install;
+    struct seen lease;
+    struct seen agent_namespace;
+    struct seen agent_events;
+    struct seen devices;
+    struct seen intel_deployments;
+    struct seen intel_daemon_sets;
+};
+
+/* Changes nothing in the cluster. Fails only if the API server does not answer or know the user. */
+int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
+                const char *probe_namespace, struct error *err);
+
+/* Pure. The steps are crds, webhook, certificate, controller, agents, devices and intel. */
+void check_decide(const struct check_snapshot *snapshot, int64_t now_seconds,
+                  struct report *report);
+
+void check_snapshot_release(struct check_snapshot *snapshot);
+#define AUTO_CHECK_SNAPSHOT __attribute__((cleanup(check_snapshot_release)))

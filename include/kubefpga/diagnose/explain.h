@@ -1,0 +1,30 @@
+/* Why a pod has no FPGA yet. */
+#pragma once
+
+#include <kubefpga/diagnose/install.h>
+#include <kubefpga/diagnose/report.h>
+
+/* Start from `{ 0 }`. */
+struct explain_snapshot {
+    json_t *workload; /* NULL where a pod was named */
+    struct seen workload_events;
+    json_t *pod; /* NULL for a workload that has none */
+    struct seen pod_events;
+    struct seen mappings;
+    struct seen nodes;
+    struct seen devices;
+    struct install install;
+};
+
+/* A pod's or a workload's resource by any name that kubectl has for it, or NULL. */
+const struct kube_resource *explain_find_kind(const char *name);
+
+/* Fails only if the target itself cannot be read. */
+int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
+                  const struct kube_target *target, struct error *err);
+
+/* Pure. The steps are admission, mapping, nodes, devices, grant, bitstream and load. */
+void explain_decide(const struct explain_snapshot *snapshot, struct report *report);
+
+void explain_snapshot_release(struct explain_snapshot *snapshot);
+#define AUTO_EXPLAIN_SNAPSHOT __attribute__((cleanup(explain_snapshot_release)))

@@ -1,0 +1,35 @@
+/* kubefpga's own daemons, as the chart installs them. */
+#pragma once
+
+#include <kubefpga/diagnose/snapshot.h>
+
+#define INSTALL_WEBHOOK_NAME "pods.kubefpga.io"
+
+extern const struct kube_resource kube_deployments;
+extern const struct kube_resource kube_daemon_sets;
+extern const struct kube_resource kube_webhook_configurations;
+
+/* Each is of the whole cluster. Start from `{ 0 }`. */
+struct install {
+    struct seen deployments; /* the webhook and the controller */
+    struct seen daemon_sets; /* the agent */
+    struct seen pods;        /* of all three, and of `helm test` */
+};
+
+void install_fetch(struct install *install, struct kube_client *client);
+void install_release(struct install *install);
+#define AUTO_INSTALL __attribute__((cleanup(install_release)))
+
+/* The Lease of the controller in this namespace. */
+struct kube_target install_lease(const char *namespace);
+
+/* The rest is pure. */
+
+/* "webhook", "controller", "agent" or "check"; "" for an object that is not our chart's. */
+const char *install_component_of(const json_t *object);
+
+/* The first of the objects that belongs to the component. Borrowed, or NULL. */
+json_t *install_find(const struct seen *objects, const char *component);
+
+/* The entry of this name in a webhook configuration. Borrowed, or NULL. */
+json_t *install_find_webhook(const json_t *configuration, const char *name);

@@ -1,0 +1,38 @@
+/* What one user could read of a cluster. Only the functions that take a client do any I/O. */
+#pragma once
+
+#include <kubefpga/kube/client.h>
+
+/* An object or an array of them; or, where `value` is NULL, why it could not be read. */
+struct seen {
+    json_t *value;
+    struct error failure;
+};
+
+/* Each of these fills a `seen` that starts from `{ 0 }`. */
+void seen_get(struct seen *seen, struct kube_client *client, const struct kube_target *target);
+void seen_list(struct seen *seen, struct kube_client *client, const struct kube_target *target);
+
+/* The same, without the objects that `keep` is false for. */
+void seen_list_some(struct seen *seen, struct kube_client *client, const struct kube_target *target,
+                    bool (*keep)(const json_t *object));
+
+/* The mappings of both kinds, each with its `kind`. A NULL namespace stands for all. */
+void seen_list_mappings(struct seen *seen, struct kube_client *client, const char *namespace);
+
+/* The Events about one object. */
+void seen_list_events(struct seen *seen, struct kube_client *client, const json_t *object);
+
+/* Why it was not read, in a few words where permission is lacking. Borrowed. */
+const char *seen_why_not(const struct seen *seen);
+
+void seen_release(struct seen *seen);
+#define AUTO_SEEN __attribute__((cleanup(seen_release)))
+
+/* Loops over an array, which may be NULL. */
+#define JSON_EACH(item, array)                                                                     \
+    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                   \
+        for (json_t * (item); ((item) = json_array_get((array), item##_index)); item##_index++)
+
+#define OBJECT_NAME(object) JSON_TEXT_AT(object, "metadata", "name")
+#define OBJECT_NAMESPACE(object) JSON_TEXT_AT(object, "metadata", "namespace")

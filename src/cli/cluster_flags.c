@@ -1,0 +1,61 @@
+#include "cluster_flags.h"
+
+#include <kubefpga/base/text.h>
+
+#include <stdio.h>
+
+enum {
+    STATUS_WIDTH = 9,
+    STEP_WIDTH = 13,
+};
+
+int cluster_connect(struct cluster *cluster, struct error *err)
+{
+    cluster->config = kube_config_load(cluster->kubeconfig, cluster->context, err);
+    if (!cluster->config)
+        return -1;
+    if (!cluster->namespace || !cluster->namespace[0])
+        cluster->namespace = cluster->config->default_namespace;
+    cluster->client = kube_client_new(cluster->config, "cli", err);
+    return cluster->client ? 0 : -1;
+}
+
+void cluster_release(struct cluster *cluster)
+{
+    kube_client_free(cluster->client);
+    if (cluster->config)
+        kube_config_free(cluster->config);
+}
+
+static void print_finding(const struct finding *finding)
+{
+    static const enum output_colour colours[] = {
+        [FINDING_OK] = OUTPUT_GREEN,       [FINDING_SKIPPED] = OUTPUT_PLAIN,
+        [FINDING_WAITING] = OUTPUT_PLAIN,  [FINDING_UNKNOWN] = OUTPUT_YELLOW,
+        [FINDING_WARNING] = OUTPUT_YELLOW, [FINDING_FAILED] = OUTPUT_RED,
+    };
+    const char *status =
+        finding->status == FINDING_FAILED ? "FAILED" : finding_status_name(finding->status);
+
+    output_disarm(finding->message);
+    printf("%s%-*s%s%-*s%s\n", output_colour(colours[finding->status]), STATUS_WIDTH, status,
+           output_colour(OUTPUT_PLAIN), STEP_WIDTH, finding->step, finding->message);
+    if (!finding->fix)
+        return;
+    output_disarm(finding->fix);
+    printf("%*s%sFix:%s %s\n", STATUS_WIDTH + STEP_WIDTH, "", output_colour(OUTPUT_BOLD),
+           output_colour(OUTPUT_PLAIN), finding->fix);
+}
+
+int cluster_print_report(const struct report *report, bool ok, enum output_format format)
+{
+    if (format & OUTPUT_DATA) {
+        json_auto_t *result = json_pack("{s:b, s:o}", "ok", ok, "findings", report_to_json(report));
+
+        output_print(result, format);
+    } else {
+        for (size_t i = 0; i < report->count; i++)
+            print_finding(&report->findings[i]);
+    }
+    return ok ? EXIT_OK : EXIT_FAILED;
+}

@@ -1,0 +1,161 @@
+#include "cluster_flags.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/diagnose/inventory.h>
+#include <kubefpga/diagnose/snapshot.h>
+#include <kubefpga/objects/device.h>
+
+#include <stdio.h>
+
+static const struct output_column columns[] = {
+    { "NODE", false },     { "DEVICE", false },
+    { "MODE", false },     { "FUNCTION", false },
+    { "HOLDER", false },   { "HEALTH", false },
+    { "TEMP", false },     { "LOADS", false },
+    { "POWER", true },     { "DRIVER", true },
+    { "INTERFACE", true }, { "AFU", true },
+    { "REASON", true },    { 0 },
+};
+
+static void add_function(struct output_table *table, const json_t *row)
+{
+    const char *name = JSON_TEXT_AT(row, "function");
+    const char *afu_id = JSON_TEXT_AT(row, "afuId");
+    bool blank = afu_id[strspn(afu_id, "0")] == '\0';
+
+    output_table_cell(table, "%s", name[0] || blank ? name : afu_id);
+}
+
+static void add_holder(struct output_table *table, const json_t *holder)
+{
+    if (JSON_TEXT_AT(holder, "pod")[0])
+        output_table_cell(table, "%s/%s", JSON_TEXT_AT(holder, "namespace"),
+                          JSON_TEXT_AT(holder, "pod"));
+    else
+        output_table_cell(table, "%s", holder ? "<unknown>" : "");
+}
+
+static void add_health(struct output_table *table, const json_t *row)
+{
+    if (!json_is_true(JSON_AT(row, "healthy"))) {
+        output_table_cell(table, "Unhealthy");
+        output_table_colour(table, OUTPUT_RED);
+    } else if (!json_is_true(JSON_AT(row, "offered"))) {
+        output_table_cell(table, "Withheld");
+        output_table_colour(table, OUTPUT_YELLOW);
+    } else if (json_is_true(JSON_AT(row, "throttled"))) {
+        output_table_cell(table, "Throttled");
+        output_table_colour(table, OUTPUT_YELLOW);
+    } else {
+        output_table_cell(table, "Healthy");
+    }
+}
+
+static void add_number(struct output_table *table, const json_t *number, const char *unit)
+{
+    if (number)
+        output_table_cell(table, "%lld%s", json_integer_value(number), unit);
+    else
+        output_table_cell(table, "%s", "");
+}
+
+static void print_table(const json_t *rows, enum output_format format)
+{
+    static const char *const last_fields[] = { "driver", "interfaceId", "afuId", "reason" };
+    AUTO(output_table_free) struct output_table *table = output_table_new(columns, format);
+
+    JSON_EACH (row, rows) {
+        output_table_cell(table, "%s", JSON_TEXT_AT(row, "node"));
+        output_table_cell(table, "%s%s", JSON_TEXT_AT(row, "id"),
+                          json_is_true(JSON_AT(row, "emulated")) ? " (emulated)" : "");
+        output_table_cell(table, "%s", JSON_TEXT_AT(row, "mode"));
+        add_function(table, row);
+        add_holder(table, JSON_AT(row, "holder"));
+        add_health(table, row);
+        add_number(table, JSON_AT(row, "temperatureCelsius"), "C");
+        add_number(table, JSON_AT(row, "programCount"), "");
+        add_number(table, JSON_AT(row, "powerWatts"), "W");
+        for (size_t i = 0; i < ARRAY_SIZE(last_fields); i++)
+            output_table_cell(table, "%s", JSON_TEXT_AT(row, last_fields[i]));
+    }
+    output_table_print(table);
+}
+
+/* Whoever may not read every namespace's mappings gets the names of their own. */
+static json_t *fetch_mappings(const struct cluster *cluster, bool of_all_namespaces)
+{
+    struct seen mappings = { 0 };
+
+    if (of_all_namespaces)
+        seen_list_mappings(&mappings, cluster->client, NULL);
+    if (!mappings.value)
+        seen_list_mappings(&mappings, cluster->client, cluster->namespace);
+    if (!mappings.value)
+        fprintf(stderr, "%s: warning: cannot read mappings (%s), so functions may lack names\n",
+                verb_program_name(), seen_why_not(&mappings));
+    return mappings.value;
+}
+
+static int list_devices(const struct cluster *cluster, const char *node, bool all_namespaces,
+                        enum output_format format)
+{
+    AUTO_FREE char *selector = node ? xasprintf("spec.nodeName=%s", node) : NULL;
+    const struct kube_target target = { &kube_fpga_devices, .field_selector = selector };
+    AUTO_SEEN struct seen devices = { 0 };
+
+    seen_list(&devices, cluster->client, &target);
+    if (!devices.value) {
+        if (devices.failure.code == KUBE_NOT_FOUND)
+            error_set(&devices.failure, "the cluster has no FpgaDevice CRD: install the chart");
+        return verb_fail(&devices.failure);
+    }
+
+    json_auto_t *mappings = fetch_mappings(cluster, all_namespaces);
+    json_auto_t *rows = inventory_describe(devices.value, mappings);
+    if (format & OUTPUT_DATA)
+        output_print(rows, format);
+    else if (json_array_size(rows) == 0)
+        fprintf(stderr, "No FPGA devices found. '%s check' may say why.\n", verb_program_name());
+    else
+        print_table(rows, format);
+    return EXIT_OK;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    AUTO_CLUSTER struct cluster cluster = { 0 };
+    bool all_namespaces = false;
+    const char *node = NULL;
+    const char *output = NULL;
+    /* clang-format off */
+    const struct flag flags[] = {
+        { .name = "node", .value_name = "NAME", .text = &node, .help = "only this node's devices" },
+        { .name = "all-namespaces", .letter = 'A', .enabled = &all_namespaces,
+          .help = "name functions by every namespace's mappings, as without -n" },
+        CLUSTER_FLAGS(&cluster, "name functions by this namespace's mappings"),
+        OUTPUT_FLAG(&output, "json, yaml or wide"),
+        { 0 },
+    };
+    /* clang-format on */
+    enum output_format format = OUTPUT_TEXT;
+    struct error err = { 0 };
+    int status = flags_parse(verb, argc, argv, flags, NULL);
+
+    if (status == FLAGS_PARSED)
+        status = output_parse_format(verb, output, OUTPUT_DATA | OUTPUT_WIDE, &format);
+    if (status != FLAGS_PARSED)
+        return status;
+    all_namespaces = all_namespaces || !cluster.namespace;
+    if (cluster_connect(&cluster, &err) < 0)
+        return verb_fail(&err);
+    return list_devices(&cluster, node, all_namespaces, format);
+}
+
+static const struct verb devices_verb = {
+    .name = "devices",
+    .group = VERB_GROUP_CLUSTER,
+    .summary = "List the cluster's FPGAs, what they hold and who has them",
+    .example = "-o wide\n--node worker-3 -o json",
+    .run = run,
+};
+VERB_REGISTER(devices_verb);

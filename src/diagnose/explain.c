@@ -1,0 +1,159 @@
+#include "explain_steps.h"
+
+#include <kubefpga/mapping/demand.h>
+
+static const char *const status_lists[] = { "initContainerStatuses", "containerStatuses" };
+
+bool explain_pod_holds(const struct explanation *work, const json_t *device)
+{
+    const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
+
+    return uid[0] && (text_equal(JSON_TEXT_AT(device, "status", "holder", "uid"), uid) ||
+                      text_equal(JSON_TEXT_AT(device, "status", "claim", "uid"), uid));
+}
+
+bool explain_needs_mode_other_than_af(const struct explanation *work)
+{
+    for (size_t i = 0; i < work->need_count; i++) {
+        if (work->needs[i].mapping->mode != MAPPING_MODE_AF)
+            return true;
+    }
+    return false;
+}
+
+/* Kubelet's own words around the agent's answer, or for an agent that it does not know. */
+static bool is_about_agent(const char *message)
+{
+    return strstr(message, "PreStartContainer") || strstr(message, "endpoint not found in cache");
+}
+
+static const char *hook_error_in_status(const json_t *pod)
+{
+    for (size_t list = 0; list < ARRAY_SIZE(status_lists); list++) {
+        JSON_EACH (status, JSON_AT(pod, "status", status_lists[list])) {
+            const json_t *waiting = JSON_AT(status, "state", "waiting");
+
+            if (is_about_agent(JSON_TEXT_AT(waiting, "message")))
+                return JSON_TEXT_AT(waiting, "message");
+        }
+    }
+    return NULL;
+}
+
+/* The status shows the error only between kubelet's attempts; the Event stays. */
+const char *explain_start_error(const struct explanation *work)
+{
+    const json_t *event = reading_newest_event(work->snapshot->pod_events.value, "Failed");
+    const char *text = hook_error_in_status(work->pod);
+
+    if (!text && is_about_agent(JSON_TEXT_AT(event, "message")))
+        text = JSON_TEXT_AT(event, "message");
+    if (!text || work->started)
+        return "";
+
+    const char *description = strstr(text, "desc = ");
+    return description ? description + strlen("desc = ") : text;
+}
+
+/* One that waits to be restarted has run, unless it is the agent that holds it back. */
+static bool container_has_run(const json_t *pod, const char *name)
+{
+    for (size_t list = 0; list < ARRAY_SIZE(status_lists); list++) {
+        JSON_EACH (status, JSON_AT(pod, "status", status_lists[list])) {
+            const char *waits_for = JSON_TEXT_AT(status, "state", "waiting", "reason");
+
+            if (text_equal(JSON_TEXT_AT(status, "name"), name))
+                return JSON_AT(status, "state", "running") ||
+                       JSON_TEXT_AT(status, "state", "terminated", "startedAt")[0] ||
+                       text_equal(waits_for, "CrashLoopBackOff");
+        }
+    }
+    return false;
+}
+
+static bool has_started(const json_t *pod, const struct pod_demand *demand)
+{
+    for (size_t i = 0; i < demand->container_count; i++) {
+        if (!container_has_run(pod, demand->containers[i].name))
+            return false;
+    }
+    return demand->container_count > 0;
+}
+
+static void explain_denial(struct explanation *work, const char *denial)
+{
+    report_add(work->report, FINDING_FAILED, "its pods are not being created: %s", denial);
+    if (strstr(denial, "\"" INSTALL_WEBHOOK_NAME "\" denied"))
+        report_fix(work->report,
+                   "correct the pod template, or add the mapping to namespace %s; Kubernetes "
+                   "tries again by itself, after a pause that grows to several minutes",
+                   work->namespace);
+    else if (strstr(denial, "\"" INSTALL_WEBHOOK_NAME "\""))
+        report_fix(work->report, "the webhook does not answer; have an administrator run: "
+                                 "kubectl fpga check");
+    else
+        report_fix(work->report, "it is not kubefpga that refuses them; follow that message");
+}
+
+static void explain_admission(struct explanation *work)
+{
+    const struct explain_snapshot *snapshot = work->snapshot;
+    const char *denial =
+        reading_creation_failure(snapshot->workload, snapshot->workload_events.value);
+
+    if (denial[0])
+        explain_denial(work, denial);
+    else if (snapshot->pod)
+        report_add(work->report, FINDING_OK, "the steps below are for its pod %s",
+                   OBJECT_NAME(snapshot->pod));
+    else if (!snapshot->workload_events.value)
+        report_add(work->report, FINDING_UNKNOWN,
+                   "cannot read its Events (%s); the steps below are for its pod template",
+                   seen_why_not(&snapshot->workload_events));
+    else
+        report_add(work->report, FINDING_WAITING,
+                   "no pod of it was found; the steps below are for its pod template");
+}
+
+static void run_steps(struct explanation *work)
+{
+    static const struct {
+        const char *name;
+        void (*run)(struct explanation *work);
+    } steps[] = {
+        { "mapping", explain_mapping },     { "nodes", explain_nodes },
+        { "devices", explain_devices },     { "grant", explain_grant },
+        { "bitstream", explain_bitstream }, { "load", explain_load },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+        work->report->step = steps[i].name;
+        if (report_has(work->report, FINDING_FAILED) || (i > 0 && work->need_count == 0))
+            report_add(work->report, FINDING_SKIPPED, "not reached");
+        else
+            steps[i].run(work);
+    }
+}
+
+void explain_decide(const struct explain_snapshot *snapshot, struct report *report)
+{
+    const json_t *pod = snapshot->pod ?: JSON_AT(snapshot->workload, "spec", "template");
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
+    struct explanation work = {
+        .snapshot = snapshot,
+        .report = report,
+        .pod = pod,
+        .namespace = OBJECT_NAMESPACE(snapshot->pod ?: snapshot->workload),
+        .node = JSON_TEXT_AT(snapshot->pod, "spec", "nodeName"),
+        .started = has_started(pod, demand),
+    };
+
+    if (snapshot->workload) {
+        report->step = "admission";
+        explain_admission(&work);
+    }
+    run_steps(&work);
+    for (size_t i = 0; i < work.need_count; i++)
+        mapping_release(work.needs[i].mapping);
+    free(work.needs);
+}

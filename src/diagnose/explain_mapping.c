@@ -1,0 +1,248 @@
+/* What the pod asks for, and whether its namespace still allows that. */
+#include "explain_steps.h"
+
+#include <kubefpga/mapping/patch.h>
+
+static struct catalog_view *view_of(const struct explanation *work)
+{
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+
+    JSON_EACH (object, work->snapshot->mappings.value) {
+        bool is_region =
+            text_equal(JSON_TEXT_AT(object, "kind"), mapping_kind_name(MAPPING_FPGA_REGION));
+        enum mapping_kind kind = is_region ? MAPPING_FPGA_REGION : MAPPING_ACCELERATOR_FUNCTION;
+
+        catalog_put(catalog, work->namespace, mapping_from_json(kind, object));
+    }
+    return catalog_view(catalog, work->namespace);
+}
+
+/* By container, the functions that the annotation records. The caller owns it; may be NULL. */
+static json_t *read_annotation(const json_t *pod)
+{
+    return json_loads(JSON_TEXT_AT(pod, "metadata", "annotations", DEMAND_ANNOTATION), 0, NULL);
+}
+
+/* The annotation that the webhook would write now, or NULL and its denial. */
+static json_t *admit_again(const json_t *pod, const struct catalog_view *view, struct error *denial)
+{
+    json_auto_t *copy = json_deep_copy(pod);
+    AUTO_PATCH struct patch patch = { 0 };
+
+    if (patch_pod(copy, view, &patch, denial) < 0 || patch_apply(&patch, copy, denial) < 0)
+        return NULL;
+    return read_annotation(copy);
+}
+
+/* An entry of the annotation has the fields of a mapping's spec. */
+static struct mapping *mapping_of_entry(json_t *entry)
+{
+    bool is_region =
+        text_equal(JSON_TEXT_AT(entry, "mode"), mapping_mode_name(MAPPING_MODE_REGIONDEVEL));
+    json_auto_t *object =
+        json_pack("{s:{s:s}, s:O}", "metadata", "name", JSON_TEXT_AT(entry, "name"), "spec", entry);
+
+    return mapping_from_json(is_region ? MAPPING_FPGA_REGION : MAPPING_ACCELERATOR_FUNCTION,
+                             object);
+}
+
+static unsigned count_in(const json_t *entries, const char *resource)
+{
+    unsigned count = 0;
+
+    JSON_EACH (entry, entries) {
+        AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
+
+        if (!mapping->problem && text_equal(mapping->resource.text, resource))
+            count += (unsigned)json_integer_value(JSON_AT(entry, "count"));
+    }
+    return count;
+}
+
+/* As the scheduler counts: a plain init container has ended before the next one starts. */
+static unsigned peak_count(const struct pod_demand *demand, const json_t *functions,
+                           const char *resource)
+{
+    unsigned lasting = 0;
+    unsigned peak = 0;
+
+    for (size_t i = 0; i < demand->container_count; i++) {
+        const struct container_demand *container = &demand->containers[i];
+        unsigned now = lasting + count_in(json_object_get(functions, container->name), resource);
+
+        if (now > peak)
+            peak = now;
+        if (container->kind != CONTAINER_INIT)
+            lasting = now;
+    }
+    return peak;
+}
+
+static bool has_need(const struct explanation *work, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < work->need_count; i++) {
+        if (text_equal(work->needs[i].mapping->resource.text, mapping->resource.text))
+            return true;
+    }
+    return false;
+}
+
+/* Fills the needs, and returns every entry of the annotation that makes sense. */
+static json_t *gather_needs(struct explanation *work, const struct pod_demand *demand,
+                            const json_t *functions, const struct catalog_view *view)
+{
+    json_t *entries = json_array();
+
+    for (size_t i = 0; i < demand->container_count; i++) {
+        JSON_EACH (entry, json_object_get(functions, demand->containers[i].name)) {
+            AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
+
+            if (mapping->problem)
+                continue;
+            json_array_append(entries, entry);
+            if (has_need(work, mapping))
+                continue;
+            work->needs = xreallocarray(work->needs, work->need_count + 1, sizeof *work->needs);
+            work->needs[work->need_count++] = (struct need){
+                .mapping = mapping_retain(mapping),
+                .count = peak_count(demand, functions, mapping->resource.text),
+                .whole_cards = catalog_view_has_region(view, mapping->interface_id),
+            };
+        }
+    }
+    return entries;
+}
+
+static void list_function(struct listing *listing, const struct mapping *mapping)
+{
+    listing_add(listing, "%s (mode %s, interface %s%s%s)", mapping->name,
+                mapping_mode_name(mapping->mode), mapping->interface_id,
+                mapping->afu_id[0] ? ", AFU " : "", mapping->afu_id);
+}
+
+static void list_functions(struct listing *listing, const json_t *entries)
+{
+    JSON_EACH (entry, entries) {
+        AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
+
+        list_function(listing, mapping);
+    }
+}
+
+static bool is_granted(const struct explanation *work)
+{
+    bool granted = false;
+
+    JSON_EACH (device, work->snapshot->devices.value) {
+        if (!explain_pod_holds(work, device))
+            continue;
+        granted = text_equal(JSON_TEXT_AT(device, "spec", "grant", "uid"),
+                             JSON_TEXT_AT(work->pod, "metadata", "uid"));
+        if (!granted)
+            break;
+    }
+    return granted;
+}
+
+/* False if the mapping is as it was. */
+static bool report_change(struct explanation *work, enum finding_status status, json_t *entry,
+                          const struct catalog_view *view)
+{
+    AUTO(mapping_release) struct mapping *then = mapping_of_entry(entry);
+    const struct mapping *now = catalog_view_find(view, then->kind, then->name);
+    AUTO_LISTING struct listing before = { 0 };
+    AUTO_LISTING struct listing after = { 0 };
+
+    if (catalog_view_match(view, then->mode, then->interface_id, then->afu_id) ||
+        (now && !catalog_view_is_usable(view, now)))
+        return false;
+    list_function(&before, then);
+    if (now) {
+        list_function(&after, now);
+        report_add(work->report, status,
+                   "the mapping was edited since the pod was admitted: it was %s, and is now %s",
+                   listing_text(&before), listing_text(&after));
+    } else {
+        report_add(work->report, status, "%s %s was deleted since the pod was admitted",
+                   mapping_kind_name(then->kind), listing_text(&before));
+    }
+    return true;
+}
+
+/* Only a claim that has yet to be granted is judged by today's mappings. */
+static void report_denial(struct explanation *work, const json_t *entries,
+                          const struct catalog_view *view, const struct error *denial)
+{
+    bool unaffected = work->started || is_granted(work) ||
+                      (work->need_count > 0 && !explain_needs_mode_other_than_af(work));
+    enum finding_status status = unaffected ? FINDING_WARNING : FINDING_FAILED;
+    bool changed = false;
+
+    JSON_EACH (entry, entries)
+        changed = changed || report_change(work, status, entry, view);
+    if (!changed)
+        report_add(work->report, status, "%s", denial->text);
+
+    if (unaffected)
+        report_fix(work->report, "nothing for this pod, which keeps what it was admitted for");
+    else if (changed)
+        report_fix(work->report, "restore the mapping, and the pod starts by itself; or create "
+                                 "the pod again for the mappings as they are now");
+    else
+        report_fix(work->report, "correct the pod, or the mappings of namespace %s",
+                   work->namespace);
+}
+
+static const char *find_untranslated(const struct pod_demand *demand)
+{
+    struct resource_ids ids;
+
+    for (size_t i = 0; i < demand->container_count; i++) {
+        for (unsigned n = 0; n < demand->containers[i].request_count; n++) {
+            if (!resource_parse(demand->containers[i].requests[n].name, &ids))
+                return demand->containers[i].requests[n].name;
+        }
+    }
+    return NULL;
+}
+
+static void judge(struct explanation *work, const struct pod_demand *demand)
+{
+    const struct seen *mappings = &work->snapshot->mappings;
+    AUTO(catalog_view_release) struct catalog_view *view = view_of(work);
+    struct error denial = { 0 };
+    json_auto_t *current = mappings->value ? admit_again(work->pod, view, &denial) : NULL;
+    json_auto_t *recorded = read_annotation(work->snapshot->pod);
+    json_auto_t *entries = gather_needs(work, demand, current ?: recorded, view);
+    AUTO_LISTING struct listing functions = { 0 };
+
+    list_functions(&functions, entries);
+    if (current)
+        report_add(work->report, FINDING_OK, "%s", listing_text(&functions));
+    else if (mappings->value)
+        report_denial(work, entries, view, &denial);
+    else
+        report_add(work->report, FINDING_UNKNOWN, "cannot read the namespace's mappings (%s)%s%s",
+                   seen_why_not(mappings), work->need_count > 0 ? "; it was admitted for " : "",
+                   listing_text(&functions));
+}
+
+void explain_mapping(struct explanation *work)
+{
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(work->pod);
+    const char *untranslated = work->snapshot->pod ? find_untranslated(demand) : NULL;
+
+    if (untranslated) {
+        report_add(work->report, FINDING_FAILED,
+                   "the pod did not pass the kubefpga webhook, so it still asks for %s, which no "
+                   "node offers",
+                   untranslated);
+        report_fix(work->report, "create the pod again once this passes: kubectl fpga check -n %s",
+                   work->namespace);
+    } else if (demand->container_count == 0 && !demand->problem) {
+        report_add(work->report, FINDING_SKIPPED, "no container asks for a resource named %sNAME",
+                   RESOURCE_PREFIX);
+    } else {
+        judge(work, demand);
+    }
+}

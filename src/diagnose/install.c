@@ -1,0 +1,81 @@
+#include <kubefpga/diagnose/install.h>
+
+#include <kubefpga/base/text.h>
+
+#include <ctype.h>
+
+#define COMPONENT_LABEL "app.kubernetes.io/component"
+#define CHART_PREFIX "kubefpga-"
+
+const struct kube_resource kube_deployments = { "apps/v1", "deployments" };
+const struct kube_resource kube_daemon_sets = { "apps/v1", "daemonsets" };
+const struct kube_resource kube_webhook_configurations = { "admissionregistration.k8s.io/v1",
+                                                           "mutatingwebhookconfigurations" };
+
+/* The chart's label survives a nameOverride; the name survives tools that strip Helm's labels. */
+const char *install_component_of(const json_t *object)
+{
+    const json_t *labels = JSON_AT(object, "metadata", "labels");
+    const char *chart = JSON_TEXT_AT(labels, "helm.sh/chart");
+    bool from_our_chart = text_starts_with(chart, CHART_PREFIX) &&
+                          isdigit((unsigned char)chart[strlen(CHART_PREFIX)]);
+
+    if (from_our_chart || text_equal(JSON_TEXT_AT(labels, "app.kubernetes.io/name"), "kubefpga"))
+        return JSON_TEXT_AT(labels, COMPONENT_LABEL);
+    return "";
+}
+
+static bool is_ours(const json_t *object)
+{
+    return install_component_of(object)[0];
+}
+
+static void list_ours(struct seen *seen, struct kube_client *client,
+                      const struct kube_resource *resource)
+{
+    const struct kube_target target = {
+        resource,
+        .label_selector = COMPONENT_LABEL " in (webhook,controller,agent,check)",
+    };
+
+    seen_list_some(seen, client, &target, is_ours);
+}
+
+void install_fetch(struct install *install, struct kube_client *client)
+{
+    list_ours(&install->deployments, client, &kube_deployments);
+    list_ours(&install->daemon_sets, client, &kube_daemon_sets);
+    list_ours(&install->pods, client, &kube_pods);
+}
+
+void install_release(struct install *install)
+{
+    seen_release(&install->deployments);
+    seen_release(&install->daemon_sets);
+    seen_release(&install->pods);
+}
+
+struct kube_target install_lease(const char *namespace)
+{
+    static const struct kube_resource leases = { "coordination.k8s.io/v1", "leases" };
+
+    return (struct kube_target){ &leases, .namespace = namespace, .name = "kubefpga-controller" };
+}
+
+json_t *install_find(const struct seen *objects, const char *component)
+{
+    JSON_EACH (object, objects->value) {
+        if (text_equal(install_component_of(object), component))
+            return object;
+    }
+    return NULL;
+}
+
+json_t *install_find_webhook(const json_t *configuration, const char *name)
+{
+    JSON_EACH (webhook, JSON_AT(configuration, "webhooks")) {
+        if (text_equal(JSON_TEXT_AT(webhook, "name"), name))
+            return webhook;
+    }
+    return NULL;
+}

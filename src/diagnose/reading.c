@@ -1,0 +1,121 @@
+#include "reading.h"
+
+#include <kubefpga/objects/condition.h>
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    LISTING_SHOWN = 5
+};
+
+json_t *reading_condition(const json_t *object, const char *type, const char *status)
+{
+    json_t *condition = condition_find(JSON_AT(object, "status", "conditions"), type);
+
+    return text_equal(JSON_TEXT_AT(condition, "status"), status) ? condition : NULL;
+}
+
+bool reading_pod_is_ready(const json_t *pod)
+{
+    return reading_condition(pod, "Ready", "True") &&
+           !JSON_AT(pod, "metadata", "deletionTimestamp");
+}
+
+/* In UTC, so that text order is time order. */
+static const char *event_time(const json_t *event)
+{
+    const char *last = JSON_TEXT_AT(event, "lastTimestamp");
+
+    return last[0] ? last : JSON_TEXT_AT(event, "metadata", "creationTimestamp");
+}
+
+json_t *reading_newest_event(const json_t *events, const char *reason)
+{
+    json_t *newest = NULL;
+
+    JSON_EACH (event, events) {
+        if (text_equal(JSON_TEXT_AT(event, "reason"), reason) &&
+            strcmp(event_time(event), event_time(newest)) >= 0)
+            newest = event;
+    }
+    return newest;
+}
+
+/* Deployments and ReplicaSets have a condition for it, and other kinds only Events. */
+const char *reading_creation_failure(const json_t *workload, const json_t *events)
+{
+    const json_t *condition = reading_condition(workload, "ReplicaFailure", "True");
+    const json_t *failed = reading_newest_event(events, "FailedCreate");
+    const json_t *created = reading_newest_event(events, "SuccessfulCreate");
+
+    if (condition)
+        return JSON_TEXT_AT(condition, "message");
+    if (strcmp(event_time(failed), event_time(created)) > 0)
+        return JSON_TEXT_AT(failed, "message");
+    return "";
+}
+
+const char *reading_device_trouble(const json_t *device)
+{
+    const json_t *condition = reading_condition(device, "Healthy", "False")
+                                  ?: reading_condition(device, "Offered", "False");
+
+    if (condition)
+        return JSON_TEXT_AT(condition, "message");
+    return json_is_true(JSON_AT(device, "status", "healthy")) ? NULL : "not reported as healthy";
+}
+
+bool reading_device_is_emulated(const json_t *device)
+{
+    return text_equal(JSON_TEXT_AT(device, "status", "driver"), "emulated");
+}
+
+void listing_add(struct listing *listing, const char *format, ...)
+{
+    char entry[1024];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(entry, sizeof entry, format, arguments);
+    va_end(arguments);
+    if (!listing->entries)
+        listing->entries = json_object();
+    json_object_set_new_nocheck(listing->entries, entry, json_true());
+}
+
+size_t listing_count(const struct listing *listing)
+{
+    return json_object_size(listing->entries);
+}
+
+const char *listing_text(struct listing *listing)
+{
+    void *next = json_object_iter(listing->entries);
+    size_t shown = 0;
+
+    buffer_release(&listing->text);
+    listing->text = (struct buffer){ 0 };
+    for (; next && shown < LISTING_SHOWN; next = json_object_iter_next(listing->entries, next))
+        buffer_printf(&listing->text, "%s%s", shown++ > 0 ? ", " : "", json_object_iter_key(next));
+    if (next)
+        buffer_printf(&listing->text, " and %zu more", listing_count(listing) - shown);
+    return buffer_text(&listing->text);
+}
+
+void listing_release(struct listing *listing)
+{
+    buffer_release(&listing->text);
+    json_decref(listing->entries);
+}
+
+void reading_advise_on_daemon(struct report *report, const json_t *workload, const char *component)
+{
+    if (workload)
+        report_fix(report,
+                   "see why with: kubectl describe -n %s deployments,daemonsets,pods -l "
+                   "app.kubernetes.io/component=%s",
+                   OBJECT_NAMESPACE(workload), component);
+    else
+        report_fix(report, "install the kubefpga chart");
+}

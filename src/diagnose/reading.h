@@ -1,0 +1,39 @@
+/* Small questions about objects, which `explain` and `check` share. Pure; results are borrowed. */
+#pragma once
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/diagnose/install.h>
+#include <kubefpga/diagnose/report.h>
+
+/* The status condition of this type if its status is this one, or NULL. */
+json_t *reading_condition(const json_t *object, const char *type, const char *status);
+
+bool reading_pod_is_ready(const json_t *pod);
+
+/* The newest Event with this reason, or NULL. */
+json_t *reading_newest_event(const json_t *events, const char *reason);
+
+/* Why a workload's controller cannot create pods, or "" if its last attempt worked. */
+const char *reading_creation_failure(const json_t *workload, const json_t *events);
+
+/* Why a device cannot be handed out, or NULL if it can. Being held does not count. */
+const char *reading_device_trouble(const json_t *device);
+
+bool reading_device_is_emulated(const json_t *device);
+
+/* A list for a sentence: its first few distinct entries, and how many more there are. */
+struct listing {
+    struct buffer text;
+    json_t *entries;
+};
+
+PRINTF_LIKE(2, 3) void listing_add(struct listing *listing, const char *format, ...);
+size_t listing_count(const struct listing *listing);
+
+/* Valid until the listing changes. */
+const char *listing_text(struct listing *listing);
+void listing_release(struct listing *listing);
+#define AUTO_LISTING __attribute__((cleanup(listing_release)))
+
+/* Gives the last finding the command that shows why a daemon's pods are not ready. */
+void reading_advise_on_daemon(struct report *report, const json_t *workload, const char *component);

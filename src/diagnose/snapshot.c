@@ -1,0 +1,85 @@
+#include <kubefpga/diagnose/snapshot.h>
+
+#include <kubefpga/objects/mapping_watch.h>
+
+struct gathering {
+    json_t *items;
+    bool (*keep)(const json_t *object);
+};
+
+void seen_get(struct seen *seen, struct kube_client *client, const struct kube_target *target)
+{
+    seen->value = kube_get(client, target, NULL, &seen->failure);
+}
+
+/* These parts are most of an object's memory, and of no use here. */
+static int gather(json_t *object, void *context, struct error *err)
+{
+    const struct gathering *gathering = context;
+
+    (void)err;
+    json_object_del(JSON_AT(object, "metadata"), "managedFields");
+    json_object_del(JSON_AT(object, "status"), "images");
+    if (!gathering->keep || gathering->keep(object))
+        json_array_append(gathering->items, object);
+    return 0;
+}
+
+void seen_list_some(struct seen *seen, struct kube_client *client, const struct kube_target *target,
+                    bool (*keep)(const json_t *object))
+{
+    json_auto_t *items = json_array();
+    struct gathering gathering = { items, keep };
+
+    if (kube_list(client, target, gather, &gathering, NULL, &seen->failure) == 0)
+        seen->value = STEAL(items);
+}
+
+void seen_list(struct seen *seen, struct kube_client *client, const struct kube_target *target)
+{
+    seen_list_some(seen, client, target, NULL);
+}
+
+void seen_list_mappings(struct seen *seen, struct kube_client *client, const char *namespace)
+{
+    json_auto_t *all = json_array();
+
+    for (size_t kind = 0; kind < ARRAY_SIZE(mapping_resources); kind++) {
+        const struct kube_target target = { &mapping_resources[kind], .namespace = namespace };
+        AUTO_SEEN struct seen some = { 0 };
+
+        seen_list(&some, client, &target);
+        if (!some.value) {
+            seen->failure = some.failure;
+            return;
+        }
+        JSON_EACH (mapping, some.value)
+            json_object_set_new(mapping, "kind", json_string(mapping_kind_name(kind)));
+        json_array_extend(all, some.value);
+    }
+    seen->value = STEAL(all);
+}
+
+void seen_list_events(struct seen *seen, struct kube_client *client, const json_t *object)
+{
+    static const struct kube_resource events = { "v1", "events" };
+    AUTO_FREE char *selector =
+        xasprintf("involvedObject.uid=%s", JSON_TEXT_AT(object, "metadata", "uid"));
+    const struct kube_target target = {
+        &events,
+        .namespace = OBJECT_NAMESPACE(object),
+        .field_selector = selector,
+    };
+
+    seen_list(seen, client, &target);
+}
+
+const char *seen_why_not(const struct seen *seen)
+{
+    return seen->failure.code == KUBE_FORBIDDEN ? "forbidden" : seen->failure.text;
+}
+
+void seen_release(struct seen *seen)
+{
+    json_decref(STEAL(seen->value));
+}

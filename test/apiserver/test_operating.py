@@ -1,0 +1,334 @@
+"""`devices`, `explain`, `check` and `cleanup` on a control plane. The tests play the rest."""
+
+import base64
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import yaml
+
+from support import binary, operating, workloads
+from support.cards import INTERFACE, NLB0, NLB3
+from support.chart import CHART, NO_SERVICE_NETWORK
+from support.commands import command
+from support.control_plane import CRDS, ControlPlane
+from support.operating import add_device, condition, labels_of, webhook_configuration, workload
+from support.paths import BINARY
+from support.waiting import wait_for
+from support.workloads import admitted_container, container, function_mapping
+
+OUR_WEBHOOK = "pods.kubefpga.io"
+INTEL_WEBHOOK = "fpga.mutator.webhooks.intel.com"
+
+
+@pytest.fixture(scope="module")
+def control_plane():
+    """Its own, since these verbs read, and `cleanup` changes, the whole cluster."""
+    with ControlPlane() as plane:
+        plane.api.apply_crds(*CRDS)
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def api(control_plane):
+    return control_plane.api
+
+
+@pytest.fixture
+def namespace(api):
+    name = api.create_namespace()
+    yield name
+    for kind in ("Deployment", "DaemonSet", "Pod", "AcceleratorFunction"):
+        api.delete(kind, None, name, gracePeriodSeconds=0)
+    for kind in ("FpgaDevice", "Node", "MutatingWebhookConfiguration"):
+        api.delete(kind, None)
+
+
+@pytest.fixture
+def run(control_plane):
+    return lambda *args, **options: binary.run(
+        *args, env={"KUBECONFIG": control_plane.kubeconfig}, **options)
+
+
+@pytest.fixture
+def report(control_plane, namespace):
+    return lambda *args, kubeconfig=control_plane.kubeconfig: operating.Report(
+        kubeconfig, *args, "-n", namespace)
+
+
+def add_node(api, name, labels=None, **spec):
+    api.create({"apiVersion": "v1", "kind": "Node", "spec": spec,
+                "metadata": {"name": name, "labels": labels or {}}})
+    # The API server taints a new node as not ready.
+    api.patch("Node", name, {"spec": {"taints": spec.get("taints")}})
+    api.patch("Node", name, {"status": {"allocatable": {workloads.REGION: "4"}}},
+              subresource="status")
+
+
+def test_devices(api, namespace, run):
+    api.create(function_mapping("a-preloaded", NLB3, "af"), namespace)
+    api.create(function_mapping("nlb3", NLB3), namespace)
+    add_device(api, "b", 1, afuId=NLB0, healthy=False,
+               conditions=[condition("Healthy", False, message="too\x1b[31m hot")])
+    add_device(api, "a", 2, driver="emulated")
+    add_device(api, "a", 1, afuId=NLB3, programCount=7, temperatureCelsius=61, powerWatts=30,
+               holder={"namespace": namespace, "pod": "trainer", "uid": "u"})
+
+    assert [line.split() for line in run("devices").stdout.splitlines()] == [
+        "NODE DEVICE MODE FUNCTION HOLDER HEALTH TEMP LOADS".split(),
+        f"a 0000:01:00.0-0 region nlb3 {namespace}/trainer Healthy 61C 7".split(),
+        "a 0000:02:00.0-0 (emulated) region <none> <none> Healthy <none> 0".split(),
+        f"b 0000:01:00.0-0 region {NLB0} <none> Unhealthy <none> 0".split()]
+    wide = run("devices", "-A", "-owide").stdout
+    assert INTERFACE in wide and "30W" in wide and "too [31m hot" in wide and "\x1b" not in wide
+
+    rows = json.loads(run("devices", "-o", "json").stdout)
+    assert rows == yaml.safe_load(run("devices", "-o=yaml").stdout)
+    assert [(row.get("function"), row["emulated"], row["healthy"]) for row in rows] == [
+        ("nlb3", False, True), (None, True, True), (None, False, False)]
+    assert json.loads(run("devices", "--node", "b", "-o", "json").stdout) == rows[2:]
+    assert "nlb3" not in run("devices", "-n", "default").stdout
+
+
+def test_no_devices(namespace, run):
+    result = run("devices", "-n", namespace)
+    assert result.stdout == "" and "No FPGA devices found" in result.stderr
+    assert json.loads(run("devices", "-o", "json").stdout) == []
+
+
+def test_kubectl_runs_it_as_a_plugin(control_plane, api, namespace, tmp_path):
+    (tmp_path / "kubectl-fpga").symlink_to(BINARY)
+    api.create(workloads.pod(container("main", {}), name="plain"), namespace)
+    context = yaml.safe_load(control_plane.kubeconfig.read_text())["current-context"]
+
+    def fpga(*args):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+            return control_plane.kubectl("fpga", *args, check=False)
+
+    for args in (["explain", "plain", "-n", namespace], ["explain", "-A", "pod/plain"],
+                 ["--context", context, "-n", namespace, "explain", "po", "plain", "-o", "wide"]):
+        assert "no container asks for" in fpga(*args).stdout
+    assert "  kubectl fpga explain [flags]" in fpga("explain", "--help").stdout
+    assert fpga("explain").stderr.startswith("kubectl fpga explain: ")
+    assert fpga("devices", "--context=none").stderr.startswith("kubectl fpga: ")
+
+
+def test_explain_names_what_it_cannot_find(api, namespace, run):
+    assert "deployment/NAME" in run("explain", "absent", status=1).stderr
+    assert "not found" in run("explain", "job/absent", status=1).stderr
+    assert "no namespace has" in run("explain", "-A", "absent", status=1).stderr
+    assert 'cannot explain a "service"' in run("explain", "service/x", status=2).stderr
+
+
+def test_explain_prints_a_line_a_step(api, namespace, run):
+    api.create(workloads.pod(container("main", {"nlb3": 1}), name="bypassed"), namespace)
+    lines = run("explain", "bypassed", "-n", namespace, status=1).stdout.splitlines()
+    assert lines[0].startswith("FAILED   mapping      the pod did not pass the kubefpga webhook")
+    assert lines[1].lstrip().startswith("Fix: create the pod again")
+    assert [line.split()[:2] for line in lines[2:]] == [
+        ["skipped", step] for step in ("nodes", "devices", "grant", "bitstream", "load")]
+
+
+def test_explain_weighs_every_node(api, namespace, report):
+    def explain(*containers, **spec):
+        pod = api.create(workloads.pod(*containers, **spec), namespace)
+        return report("explain", pod["metadata"]["name"])
+
+    workloads.map_functions(api, namespace, ["nlb3"])
+    one, two = admitted_container("one", NLB3), admitted_container("two", NLB3)
+    add_node(api, "tainted", taints=[{"key": "team", "value": "x", "effect": "NoSchedule"}])
+    add_device(api, "tainted", 1)
+    explain(one).fails_at("nodes", "tainted has the taint team")
+    tolerant = explain(one, tolerations=[{"key": "team", "value": "x"}])
+    assert tolerant.ok and tolerant.says("devices", "ok", "1 free")
+
+    for name in ("left", "right"):
+        add_node(api, name)
+        add_device(api, name, 1)
+        add_device(api, name, 2, holder={"namespace": "other", "pod": f"on-{name}", "uid": name})
+    explain(one, two).fails_at("devices", "needs 2", "other/on-left, other/on-right")
+    assert explain(one, initContainers=[two]).ok
+    explain(one, initContainers=[{**two, "restartPolicy": "Always"}]).fails_at("devices", "needs 2")
+
+    for name in ("left", "right"):
+        api.patch("Node", name, {"status": {"allocatable": {workloads.REGION: "0"}}},
+                  subresource="status")
+    explain(one).fails_at("nodes", "the agent is not running on left, right")
+
+
+def test_explain_a_template_whose_function_no_port_holds(api, namespace, report):
+    api.create(function_mapping("fixed", NLB3, "af"), namespace)
+    add_device(api, "n", 1, mode="af", afuId=NLB0, resource="fpga.intel.com/af-other")
+    api.create(workload("Deployment", "app", container("main", {"fixed": 1})), namespace)
+    found = report("explain", "deployment.apps/app")
+    found.says("admission", "waiting", "pod template")
+    found.fails_at("nodes", f"holds AFU {NLB3}; they hold {NLB0}")
+
+
+@pytest.mark.parametrize("message, step, status, phrase", [
+    ("FPGA device d is refused: no whole cards here", "grant", "failed", "it: no whole cards here"),
+    ("the kubefpga controller has not answered the claim on x", "grant", "failed", "fpga check"),
+    ("connection error: no such file", "nodes", "failed", "did not answer kubelet"),
+    ("Bitstream b is not on this node: 404", "bitstream", "failed", "describe bitstreams"),
+    ("waiting for Bitstream b to be downloaded to this node", "bitstream", "waiting", "download"),
+    ("FPGA device d is still being loaded", "load", "waiting", "still being loaded"),
+])
+def test_explain_for_someone_who_may_read_only_pods(
+        control_plane, api, namespace, report, tmp_path, message, step, status, phrase):
+    functions = {"main": [
+        {"name": "nlb3", "mode": "region", "count": 1, "interfaceId": INTERFACE, "afuId": NLB3}]}
+    pod = workloads.pod(admitted_container("main", NLB3), name="p", nodeName="n")
+    pod["metadata"]["annotations"] = {"kubefpga.io/bitstreams": json.dumps(functions)}
+    api.create(pod, namespace)
+    waiting = {"reason": "CreateContainerConfigError", "message": (
+        f"device plugin PreStartContainer rpc failed with err: rpc error: desc = {message}")}
+    api.patch("Pod", "p", {"status": {"containerStatuses": [
+        {"name": "main", "state": {"waiting": waiting}}]}}, namespace, "status")
+    member = operating.member_kubeconfig(api, control_plane.kubeconfig, namespace,
+                                         tmp_path / "member", mappings=False)
+
+    found = report("explain", "p", kubeconfig=member)
+    found.says("mapping", "unknown", "mappings (forbidden)", "admitted for nlb3")
+    found.says(step, status, phrase)
+
+
+def test_check_with_nothing_installed(report):
+    found = report("check")
+    assert found.steps("failed") == ["webhook", "controller", "agents"]
+    assert found.steps("ok") == ["crds", "intel"]
+
+
+def test_check_says_what_it_may_not_read(control_plane, api, namespace, report, tmp_path):
+    member = operating.member_kubeconfig(api, control_plane.kubeconfig, namespace, tmp_path / "m")
+    found = report("check", kubeconfig=member)
+    assert not found.ok and not found.steps("failed")
+    found.says("agents", "unknown", "DaemonSets (forbidden)")
+
+
+def test_check_finds_intels_stack(api, namespace, report):
+    api.create(webhook_configuration("operator", INTEL_WEBHOOK, "sgx.mutator.webhooks.intel.com"))
+    api.create(webhook_configuration("alone", INTEL_WEBHOOK))
+    for kind, name in (("DaemonSet", "fpga-plugin"), ("DaemonSet", "gpu-plugin"),
+                       ("Deployment", "fpga-admissionwebhook")):
+        intels = container("main", {}, image=f"intel/intel-{name}:0.32.1")
+        api.create(workload(kind, name, intels), namespace)
+
+    found = report("check")
+    found.says("intel", "warning", "Configuration operator", "that entry alone")
+    found.says("intel", "warning", "delete mutatingwebhookconfiguration alone")
+    found.says("intel", "warning", f"DaemonSet {namespace}/fpga-plugin")
+    found.says("intel", "warning", f"Deployment {namespace}/fpga-admissionwebhook")
+    assert found.steps("warning").count("intel") == 4
+
+
+def test_check_reads_the_ca_and_notices_a_webhook_that_is_passed_by(
+        api, namespace, report, tmp_path):
+    api.create(webhook_configuration("ours", OUR_WEBHOOK))
+    found = report("check")
+    found.says("webhook", "failed", "admitted without passing it")
+    found.says("certificate", "failed", "holds no certificate")
+    assert not api.list("Pod", namespace)
+
+    pem = command("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=ca",
+                  "-days", "2", "-keyout", tmp_path / "key").stdout
+    api.patch("MutatingWebhookConfiguration", "ours", [
+        {"op": "add", "path": "/webhooks/0/clientConfig/caBundle",
+         "value": base64.b64encode(pem.encode()).decode()}])
+    report("check").says("certificate", "warning", "its CA expires at")
+
+
+def test_check_on_a_release_whose_pods_do_not_run(samples):
+    with ControlPlane(NO_SERVICE_NETWORK) as plane:
+        def check():
+            return operating.Report(plane.kubeconfig, "check")
+
+        check().says("crds", "failed", "fpgaregions.fpga.intel.com", "fpgadevices.kubefpga.io",
+                     f"and {len(CRDS) - 5} more")
+        plane.api.apply_crds(*samples.glob("legacy/crd-*.yaml"))
+        plane.helm("install", "other", CHART, "--set=nameOverride=cards")
+        wait_for(lambda: check().says("webhook", "failed", "no endpoints available", "describe"))
+        found = check()
+        found.says("controller", "failed", "0 of 2 replicas")
+        found.says("intel", "warning", "acceleratorfunctions, fpgaregions are Intel's")
+
+
+@pytest.mark.parametrize("renewed, status", [("2001", "failed"), ("2201", "ok")])
+def test_check_reads_the_lease(api, namespace, report, renewed, status):
+    api.create(workload("Deployment", "c", labels=labels_of("controller")), namespace)
+    api.patch("Deployment", "c", {"status": {"replicas": 1, "readyReplicas": 1}}, namespace,
+              "status")
+    api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+                "metadata": {"name": "kubefpga-controller"},
+                "spec": {"holderIdentity": "c-1", "leaseDurationSeconds": 15,
+                         "renewTime": f"{renewed}-01-01T00:00:00.000000Z"}}, namespace)
+    report("check").says("controller", status)
+
+
+def secret(name, **labels):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}}
+
+
+def test_cleanup_removes_exactly_ours(api, namespace, run):
+    others = {"fpga.intel.com/arria10": "true", "kubefpga.io/modes": "x",
+              "warm.kubefpga.io/by-hand": "x", f"warm.kubefpga.io/{'a' * 33}": "x"}
+    other_taint = {"key": "kubefpga.io/other", "effect": "NoSchedule"}
+    add_node(api, "n", {**others, "kubefpga.io/mode": "af", f"warm.kubefpga.io/{'a' * 32}": "true"},
+             taints=[{"key": "kubefpga.io/reprogramming", "effect": "NoSchedule"}, other_taint])
+    add_node(api, "untouched", others)
+    add_device(api, "n", 1)
+    api.create(webhook_configuration("ours", OUR_WEBHOOK))
+    api.create(webhook_configuration("kubefpga-webhook", INTEL_WEBHOOK))
+    api.create(secret("kubefpga-webhook-ca", **{"app.kubernetes.io/managed-by": "kubefpga"}),
+               namespace)
+    api.create(secret("users"), namespace)
+    api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+                "metadata": {"name": "kubefpga-controller"}}, namespace)
+    api.create(function_mapping("kept", NLB3), namespace)
+    api.create(workloads.pool("kept", NLB3, 1))
+
+    planned = run("cleanup", "-n", namespace, "--dry-run").stdout
+    done = run("cleanup", "-n", namespace).stdout
+    assert done == planned.replace("would remove", "removed") and len(done.splitlines()) == 5
+    assert run("cleanup", "-n", namespace, "--tls-secret=users").stdout == ""
+
+    def names(kind):
+        return [obj["metadata"]["name"] for obj in api.list(kind, namespace)]
+
+    node = api.get("Node", "n")
+    assert (node["metadata"]["labels"], node["spec"]["taints"]) == (others, [other_taint])
+    assert names("FpgaDevice") == names("Lease") == []
+    assert names("MutatingWebhookConfiguration") == ["kubefpga-webhook"]
+    assert names("Secret") == ["users"]
+    assert names("AcceleratorFunction") == names("FpgaPool") == ["kept"]
+
+
+def test_cleanup_refuses_while_kubefpga_is_installed(api, namespace, run):
+    add_device(api, "n", 1)
+    api.create(workload("DaemonSet", "agent", labels=labels_of("agent")), namespace)
+    assert f"still installed ({namespace}/agent)" in run("cleanup", status=1).stderr
+    assert api.list("FpgaDevice")
+
+
+def test_cleanup_waits_for_daemons_that_are_ending(api, namespace, run):
+    def pod_lists():
+        samples = binary.parse_metrics(api.request("GET", "/metrics"))
+        return sum(count for series, count in samples.items()
+                   if series.startswith("apiserver_request_total{")
+                   and 'resource="pods"' in series and 'verb="LIST"' in series)
+
+    api.create(workloads.pod(container("main", {}), name="agent", labels=labels_of("agent"),
+                             nodeName="n"), namespace)
+    assert "still installed" in run("cleanup", "--wait=0", status=1).stderr
+    api.delete("Pod", "agent", namespace)
+    # No kubelet ends it, as on a dead node.
+    run("cleanup", "--wait=100ms")
+
+    with ThreadPoolExecutor() as threads:
+        before = pod_lists()
+        cleaning = threads.submit(run, "cleanup")
+        wait_for(lambda: pod_lists() >= before + 3)
+        last_words = add_device(api, "n", 1)
+        api.delete("Pod", "agent", namespace, gracePeriodSeconds=0)
+        assert last_words in cleaning.result().stdout

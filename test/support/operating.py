@@ -1,0 +1,116 @@
+"""Running the verbs that work against a cluster, and playing the agents' part for them."""
+
+import json
+import uuid
+
+from support import binary, workloads
+from support.api import Api, load_yaml
+from support.cards import BLANK, INTERFACE
+from support.waiting import wait_for
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+class Report:
+    """What `explain` or `check` prints with -o json."""
+
+    def __init__(self, kubeconfig, *args):
+        result = binary.run(*args, "--kubeconfig", kubeconfig, "-o", "json", status=None)
+        assert result.stdout, result.stderr
+        printed = json.loads(result.stdout)
+        self.ok, self.findings = printed["ok"], printed["findings"]
+        assert result.returncode == (0 if self.ok else 1)
+
+    def __repr__(self):
+        return json.dumps(self.findings, indent=1)
+
+    def steps(self, status):
+        return [finding["step"] for finding in self.findings if finding["status"] == status]
+
+    def says(self, step, status, *phrases):
+        """Asserts that such a finding has every phrase in its message or its fix."""
+        __tracebackhide__ = True
+        texts = [f"{finding['message']}\n{finding.get('fix', '')}" for finding in self.findings
+                 if (finding["step"], finding["status"]) == (step, status)]
+        assert any(all(phrase in text for phrase in phrases) for text in texts), str(self)
+        return True
+
+    def fails_at(self, step, *phrases):
+        """Asserts that this step alone fails, and that it comes with a fix."""
+        __tracebackhide__ = True
+        assert set(self.steps("failed")) == {step} and not self.ok, str(self)
+        assert all("fix" in found for found in self.findings if found["status"] == "failed")
+        return self.says(step, "failed", *phrases)
+
+
+def member_kubeconfig(api, admin_kubeconfig, namespace, path, mappings=True, connect=None):
+    """Writes the kubeconfig of someone who may read one namespace, and nothing else."""
+    name = f"member-{uuid.uuid4().hex[:8]}"
+    rules = [{"apiGroups": ["", "apps", "batch", *["fpga.intel.com"] * mappings],
+              "resources": ["*"], "verbs": ["get", "list"]}]
+    for obj in (
+            {"apiVersion": "v1", "kind": "ServiceAccount"},
+            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "rules": rules},
+            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding",
+             "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]}):
+        api.create({**obj, "metadata": {"name": name}}, namespace)
+    token = api.token(name, namespace)
+    member = Api(admin_kubeconfig, token, connect)
+    wait_for(lambda: member.list("Pod", namespace) is not None)
+
+    config = load_yaml(admin_kubeconfig)[0]
+    config["users"][0]["user"] = {"token": token}
+    config["contexts"][0]["context"]["namespace"] = namespace
+    path.write_text(json.dumps(config))
+    return path
+
+
+def condition(kind, holds, reason="Test", message=""):
+    return {"type": kind, "status": str(holds), "reason": reason, "message": message,
+            "lastTransitionTime": "2020-01-01T00:00:00Z"}
+
+
+def set_device(api, name, **status):
+    return api.patch("FpgaDevice", name, {"status": status}, subresource="status")
+
+
+def add_device(api, node, bus, port=0, **status):
+    """Makes a healthy, blank FpgaDevice in region mode, and returns its name."""
+    address = f"0000:{bus:02x}:00.0"
+    name = f"{node}-{address.replace(':', '-')}-{port}"
+    api.create({"apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
+                "metadata": {"name": name}, "spec": {"nodeName": node}})
+    set_device(api, name, **{
+        "id": f"{address}-{port}", "pciAddress": address, "driver": "dfl", "healthy": True,
+        "interfaceId": INTERFACE, "afuId": BLANK, "mode": "region", "resource": workloads.REGION,
+        "programCount": 0, **status})
+    return name
+
+
+def labels_of(component):
+    """As the chart labels a daemon's objects."""
+    return {"app.kubernetes.io/name": "kubefpga", "app.kubernetes.io/component": component}
+
+
+def workload(kind, name, *containers, labels=None):
+    """A Deployment, a DaemonSet or a Job."""
+    labels = labels or {"app": name}
+    spec = workloads.pod(*containers or [workloads.container("main", {})])["spec"]
+    metadata = {"name": name, "labels": labels}
+    if kind == "Job":
+        return {"apiVersion": "batch/v1", "kind": kind, "metadata": metadata,
+                "spec": {"template": {"spec": spec}}}
+    template = {"metadata": {"labels": labels}, "spec": {**spec, "restartPolicy": "Always"}}
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": metadata,
+            "spec": {"selector": {"matchLabels": labels}, "template": template}}
+
+
+def webhook_configuration(name, *webhook_names):
+    """Its webhooks have no rules, so they are never called."""
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": name},
+        "webhooks": [{"name": webhook, "admissionReviewVersions": ["v1"], "sideEffects": "None",
+                      "clientConfig": {"service": {"name": "none", "namespace": "default"}}}
+                     for webhook in webhook_names]}
