@@ -6,6 +6,7 @@
 #include "fences.h"
 #include "fleet.h"
 #include "grants.h"
+#include "mapping_status.h"
 #include "node_labels.h"
 #include "nodes.h"
 #include "pools.h"
@@ -58,11 +59,14 @@ static bool await_caches(struct controller *controller, const struct stop *stop)
 
 static void work_until_stopped(struct controller *controller, const struct stop *stop)
 {
+    struct mapping_status *statuses = mapping_status_start(controller->client);
+
     log_info("answering claims");
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         kube_queue_start(controller->queues[i], jobs[i].workers, jobs[i].reconcile, controller);
     bitstreams_start_writing(controller->bitstreams, controller->fleet);
     stop_wait(stop, -1);
+    mapping_status_stop(statuses);
     bitstreams_stop_writing(controller->bitstreams);
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         kube_queue_stop(controller->queues[i]);

@@ -1,0 +1,157 @@
+"""The status that the controller gives to mappings. The tests play the agents."""
+
+import uuid
+
+import pytest
+
+from support.binary import parse_metrics
+from support.cards import NLB0, NLB3
+from support.control_plane import CRDS, ControlPlane
+from support.operating import add_device, condition, set_device
+from support.waiting import wait_for
+from support.workloads import function_mapping, region_mapping
+
+
+@pytest.fixture
+def interface(api):
+    """An interface ID that no other test's device has."""
+    yield uuid.uuid4().hex
+    api.delete("FpgaDevice", None)
+
+
+@pytest.fixture
+def controller(daemon, control_plane):
+    return daemon("controller", "--kubeconfig", control_plane.kubeconfig).wait_ready()
+
+
+@pytest.fixture
+def expect(api, namespace, controller):
+    """Waits for a mapping's count and reason, and returns the mapping."""
+    def wait(name, devices, reason, kind="AcceleratorFunction"):
+        def current():
+            mapping = api.get(kind, name, namespace)
+            status = mapping.get("status", {})
+            assert status.get("observedGeneration") == mapping["metadata"]["generation"]
+            available, = status["conditions"]
+            assert (status["devices"], available["reason"]) == (devices, reason)
+            assert (available["type"], available["status"]) == ("Available", str(devices > 0))
+            return mapping
+
+        return wait_for(current, name)
+
+    return wait
+
+
+def status_writes(api):
+    samples = parse_metrics(api.request("GET", "/metrics"))
+    return sum(count for series, count in samples.items()
+               if series.startswith("apiserver_request_total{") and 'verb="PATCH"' in series
+               and ('group="fpga.intel.com"' in series))
+
+
+def test_it_follows_the_devices(api, namespace, interface, expect):
+    api.create(function_mapping("loaded", NLB3, "region", interface), namespace)
+    api.create(function_mapping("fixed", NLB3, "af", interface), namespace)
+    expect("loaded", 0, "NoSuchInterface")
+
+    first, second = (add_device(api, "n", bus, interfaceId=interface) for bus in (1, 2))
+    expect("loaded", 2, "DevicesFound")
+    expect("fixed", 0, "WrongMode")
+
+    set_device(api, first, mode="af", afuId=NLB0)
+    expect("loaded", 1, "DevicesFound")
+    expect("fixed", 0, "NotLoaded")
+
+    set_device(api, first, afuId=NLB3)
+    set_device(api, second, healthy=False)
+    expect("fixed", 1, "DevicesFound")
+    expect("loaded", 0, "Unhealthy")
+
+    set_device(api, first, conditions=[condition("Offered", False, "ForeignDevices")])
+    api.delete("FpgaDevice", second)
+    expect("fixed", 0, "Unhealthy")
+    expect("loaded", 0, "WrongMode")
+
+
+def test_it_follows_the_namespace(api, namespace, interface, expect):
+    for bus, port in ((1, 0), (1, 1), (2, 0), (2, 1)):
+        add_device(api, "n", bus, port, interfaceId=interface, mode="regiondevel",
+                   healthy=(bus, port) != (2, 1))
+    api.create(function_mapping("f", NLB3, "region", interface), namespace)
+    api.create(function_mapping("short", "12345678", "af", interface), namespace)
+    expect("f", 0, "WrongMode")
+    assert "mode: region" in expect("short", 0, "Invalid")["status"]["conditions"][0]["message"]
+
+    api.create(region_mapping("card", interface), namespace)
+    expect("card", 1, "DevicesFound", "FpgaRegion")
+    expect("f", 1, "DevicesFound")
+
+    api.create(region_mapping("f", interface), namespace)
+    expect("f", 0, "Ambiguous")
+    api.patch("FpgaRegion", "card", {"spec": {"interfaceId": "0" * 32}}, namespace)
+    expect("card", 0, "NoSuchInterface", "FpgaRegion")
+
+
+def test_it_is_written_only_on_change(api, namespace, interface, expect, daemon, control_plane,
+                                      controller):
+    device = add_device(api, "n", 1, interfaceId=interface)
+    api.create(function_mapping("f", NLB3, "region", interface), namespace)
+    expect("f", 1, "DevicesFound")
+    since = "2001-01-01T00:00:00Z"
+    api.patch("AcceleratorFunction", "f", [
+        {"op": "replace", "path": "/status/conditions/0/lastTransitionTime", "value": since}],
+        namespace, "status")
+    wait_for(lambda: all("status" in mapping for kind in ("AcceleratorFunction", "FpgaRegion")
+                         for mapping in api.list(kind)))
+    controller.stop()
+    daemon("controller", "--kubeconfig", control_plane.kubeconfig).wait_ready()
+
+    def fence(name):
+        """Its status shows that the controller has seen all that came before."""
+        api.create(region_mapping(name, "0" * 32), namespace)
+        expect(name, 0, "NoSuchInterface", "FpgaRegion")
+
+    fence("before")
+    writes = status_writes(api)
+    set_device(api, device, afuId=NLB0, temperatureCelsius=70, holder={"pod": "p"},
+               conditions=[condition("Offered", False, "Moving")])
+    fence("after")
+    wait_for(lambda: status_writes(api) == writes + 1)
+
+    add_device(api, "n", 2, interfaceId=interface)
+    status = expect("f", 2, "DevicesFound")["status"]
+    assert status["conditions"][0]["lastTransitionTime"] == since
+
+
+def test_more_mappings_than_one_round_writes(api, namespace, interface, expect):
+    names = [f"f{number}" for number in range(60)]
+    for name in names:
+        api.create(function_mapping(name, NLB3, "region", interface), namespace)
+    add_device(api, "n", 1, interfaceId=interface)
+    for name in names:
+        expect(name, 1, "DevicesFound")
+    api.delete("AcceleratorFunction", None, namespace)
+
+
+def test_nothing_is_written_under_crds_without_a_status_until_ours_replace_them(daemon):
+    with ControlPlane() as plane:
+        api = plane.api
+        api.apply_crds(*CRDS)
+        functions = "acceleratorfunctions.fpga.intel.com"
+        # As Intel's is.
+        api.patch("CustomResourceDefinition", functions,
+                  [{"op": "remove", "path": "/spec/versions/0/subresources"}])
+        wait_for(lambda: "acceleratorfunctions/status" not in str(
+            api.request("GET", "/apis/fpga.intel.com/v2")))
+        api.create(function_mapping("f", NLB3), "default")
+        api.create(region_mapping("r"), "default")
+
+        controller = daemon("controller", "--kubeconfig", plane.kubeconfig).wait_ready()
+        wait_for(lambda: "status" in api.get("FpgaRegion", "r", "default"))
+        assert "status" not in api.get("AcceleratorFunction", "f", "default")
+        assert controller.metric("kubefpga_api_requests_total", code="404") == 0
+        assert not controller.logs(level="warning") and not controller.logs(level="error")
+
+        api.apply_crds(*CRDS)
+        wait_for(lambda: "status" in api.get("AcceleratorFunction", "f", "default"))
+        controller.stop()
