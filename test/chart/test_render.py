@@ -92,7 +92,13 @@ def test_a_bad_value_is_refused(values, message):
     ({name: {"serviceAccount": {"create": False}} for name in COMPONENTS}, "ServiceAccount"),
 ])
 def test_a_part_can_be_left_out(defaults, values, kind):
-    assert of_kind(defaults, kind) and not of_kind(render(values), kind)
+    lasting = [obj for obj in of_kind(render(values), kind)
+               if "helm.sh/hook" not in obj["metadata"].get("annotations", {})]
+    assert of_kind(defaults, kind) and not lasting
+
+
+def test_there_are_no_hooks_without_roles_for_them():
+    assert "helm.sh/hook" not in template({"global": {"rbac": {"create": False}}}).stdout
 
 
 def test_common_values_reach_every_component():
@@ -153,7 +159,7 @@ def test_cert_manager_can_use_an_existing_issuer():
 
 def test_with_an_own_secret_the_webhook_may_only_read_mappings():
     tls = {"source": "secret", "secretName": "mine", "caBundle": "PEM\n"}
-    objects = render({"webhook": {"tls": tls}})
+    objects = render({"webhook": {"tls": tls, "tuning": False}})
     rule, = objects["ClusterRole/kubefpga-webhook"]["rules"]
     assert rule["apiGroups"] == ["fpga.intel.com"] and "Role/kubefpga-webhook" not in objects
     client = objects[WEBHOOKS]["webhooks"][0]["clientConfig"]
