@@ -11,9 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* For a row-major matrix whose sides are multiples of its tiles, CLBlast runs XgemvFastRot. */
+/* CLBlast runs XgemvFastRot if WGS3 * WPT3 divides the rows, and WGS3 the columns. */
 enum {
-    ROWS = 512,
+    ROWS = 4096,
     COLUMNS = 256,
 };
 

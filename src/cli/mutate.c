@@ -1,10 +1,18 @@
 #include "output.h"
+#include "patch_flags.h"
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/files.h>
 #include <kubefpga/mapping/patch.h>
 
 #include <stdio.h>
+
+/* What stands for the webhook and its cluster. */
+struct admission {
+    struct catalog *catalog;
+    struct patch_options options;
+    const char *default_namespace;
+};
 
 /* Where each built-in kind keeps its pod or pod template. */
 static const struct {
@@ -53,8 +61,8 @@ static void print_warnings(const struct yaml_object *object, const json_t *warni
     }
 }
 
-static int mutate_object(const struct yaml_object *object, struct catalog *catalog,
-                         const char *default_namespace, struct error *err)
+static int mutate_object(const struct yaml_object *object, const struct admission *admission,
+                         struct error *err)
 {
     const json_t *own = JSON_AT(object->value, "metadata", "namespace");
     json_t *pod = find_pod(object->value);
@@ -67,26 +75,28 @@ static int mutate_object(const struct yaml_object *object, struct catalog *catal
         return name_object(object, err);
     }
 
-    const char *namespace = json_string_length(own) ? json_string_value(own) : default_namespace;
-    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, namespace);
+    const char *namespace =
+        json_string_length(own) ? json_string_value(own) : admission->default_namespace;
+    AUTO(catalog_view_release)
+    struct catalog_view *view = catalog_view(admission->catalog, namespace);
     AUTO_PATCH struct patch patch = { 0 };
 
-    if (patch_pod(pod, view, &patch, err) < 0 || patch_apply(&patch, pod, err) < 0)
+    if (patch_pod(pod, view, &admission->options, &patch, err) < 0 ||
+        patch_apply(&patch, pod, err) < 0)
         return name_object(object, err);
     print_warnings(object, patch.warnings);
     return 0;
 }
 
 /* Reports every denial, not only the first. */
-static int mutate_all(const struct yaml_objects *objects, struct catalog *catalog,
-                      const char *default_namespace)
+static int mutate_all(const struct yaml_objects *objects, const struct admission *admission)
 {
     int status = EXIT_OK;
 
     for (size_t i = 0; i < objects->count; i++) {
         struct error err = { 0 };
 
-        if (mutate_object(&objects->items[i], catalog, default_namespace, &err) < 0)
+        if (mutate_object(&objects->items[i], admission, &err) < 0)
             status = verb_fail(&err);
     }
     return status;
@@ -120,14 +130,18 @@ static size_t count_stdin(const struct flag_list *paths)
 }
 
 static int mutate_files(const struct flag_list *files, const struct flag_list *mappings,
-                        const char *namespace, enum output_format format)
+                        const char *namespace, const struct patch_flags *patch,
+                        enum output_format format)
 {
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    AUTO(tuning_catalog_free)
+    struct tuning_catalog *tunings = patch->tuning ? tuning_catalog_new() : NULL;
+    const struct admission admission = { catalog, { patch->warm_placement, tunings }, namespace };
     AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
     struct error err = { 0 };
 
     for (size_t i = 0; i < mappings->count; i++) {
-        if (mapping_files_load(mappings->values[i], namespace, catalog, &err) < 0)
+        if (mapping_files_load(mappings->values[i], namespace, catalog, tunings, &err) < 0)
             return verb_fail(&err);
     }
     for (size_t i = 0; i < files->count; i++) {
@@ -141,7 +155,7 @@ static int mutate_files(const struct flag_list *files, const struct flag_list *m
     }
 
     /* After a denial nothing is printed, so that a pipe to kubectl applies all or nothing. */
-    int status = mutate_all(&objects, catalog, namespace);
+    int status = mutate_all(&objects, &admission);
 
     if (status == EXIT_OK)
         print_objects(&objects, format);
@@ -152,6 +166,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     struct flag_list files = { 0 };
     struct flag_list mappings = { 0 };
+    struct patch_flags patch = PATCH_FLAG_DEFAULTS;
     const char *namespace = "default";
     const char *output = NULL;
     enum output_format format = OUTPUT_YAML;
@@ -166,12 +181,13 @@ static int run(const struct verb *verb, int argc, char **argv)
           .value_name = "FILE",
           .list = &mappings,
           .required = true,
-          .help = "AcceleratorFunctions and FpgaRegions, in the same forms" },
+          .help = "AcceleratorFunctions, FpgaRegions and KernelTunings, in the same forms" },
         { .name = "namespace",
           .letter = 'n',
           .value_name = "NAME",
           .text = &namespace,
           .help = "for objects and mappings that name none" },
+        PATCH_FLAGS(&patch),
         OUTPUT_FLAG(&output, "yaml (the default) or json"),
         { 0 },
     };
@@ -183,7 +199,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         return status;
     if (count_stdin(&files) + count_stdin(&mappings) > 1)
         return verb_usage_error(verb, "standard input can be read only once");
-    return mutate_files(&files, &mappings, namespace[0] ? namespace : "default", format);
+    return mutate_files(&files, &mappings, namespace[0] ? namespace : "default", &patch, format);
 }
 
 static const struct verb mutate_verb = {

@@ -1,14 +1,17 @@
 #include "certificate_flags.h"
 #include "daemon.h"
+#include "patch_flags.h"
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/mapping/files.h>
+#include <kubefpga/objects/tuning_watch.h>
 #include <kubefpga/webhook/server.h>
 
 struct settings {
     struct daemon_flags daemon;
     struct certificate_flags tls;
+    struct patch_flags patch;
     const char *listen;
     const char *mappings;
     int64_t read_timeout_ms;
@@ -19,6 +22,7 @@ struct readiness {
     const struct stop *stop;
     struct certificates *certificates;
     struct mapping_watch *watch;
+    struct tuning_watch *tuning_watch;
 };
 
 static int check_ready(void *context, struct error *why_not)
@@ -29,6 +33,8 @@ static int check_ready(void *context, struct error *why_not)
         return error_set(why_not, "shutting down");
     if (readiness->watch && mapping_watch_ready(readiness->watch, why_not) < 0)
         return -1;
+    if (readiness->tuning_watch && tuning_watch_ready(readiness->tuning_watch, why_not) < 0)
+        return -1;
     return certificates_ready(readiness->certificates, why_not);
 }
 
@@ -37,8 +43,12 @@ static int serve(const struct settings *settings, struct kube_client *client, st
 {
     const struct stop *stop = stop_on_signals();
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    AUTO(tuning_catalog_free) struct tuning_catalog *tunings = NULL;
 
-    if (settings->mappings && mapping_files_load(settings->mappings, "default", catalog, err) < 0)
+    if (settings->patch.tuning)
+        tunings = tuning_catalog_new();
+    if (settings->mappings &&
+        mapping_files_load(settings->mappings, "default", catalog, tunings, err) < 0)
         return -1;
 
     AUTO(certificates_stop) struct certificates *certificates = NULL;
@@ -50,18 +60,23 @@ static int serve(const struct settings *settings, struct kube_client *client, st
     if (!settings->mappings)
         watch = mapping_watch_start(client, catalog, NULL, NULL);
 
+    AUTO(tuning_watch_stop) struct tuning_watch *tuning_watch = NULL;
+    if (!settings->mappings && tunings)
+        tuning_watch = tuning_watch_start(client, tunings);
+
     const struct webhook_options options = {
         .address = settings->listen,
         .read_timeout_ms = settings->read_timeout_ms,
         .retrieve_certificate = certificates_retrieve,
         .catalog = catalog,
         .watch = watch,
+        .patch = { .warm_placement = settings->patch.warm_placement, .tunings = tunings },
     };
     AUTO(webhook_server_stop) struct webhook_server *server = webhook_server_start(&options, err);
     if (!server)
         return -1;
 
-    struct readiness readiness = { stop, certificates, watch };
+    struct readiness readiness = { stop, certificates, watch, tuning_watch };
     AUTO(health_server_stop) struct health_server *health = NULL;
     health = health_server_start(settings->daemon.health_listen, check_ready, &readiness, err);
     if (!health)
@@ -97,6 +112,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct settings settings = {
         .daemon = DAEMON_FLAG_DEFAULTS,
         .tls = CERTIFICATE_FLAG_DEFAULTS,
+        .patch = PATCH_FLAG_DEFAULTS,
         .listen = ":9443",
         .read_timeout_ms = 10000,
         .shutdown_delay_ms = 2000,
@@ -106,13 +122,14 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "listen", .value_name = "ADDR:PORT", .text = &settings.listen,
           .help = "where to serve /pods, over HTTPS" },
         { .name = "mappings", .value_name = "FILE", .text = &settings.mappings,
-          .help = "take the mappings from this file or directory, not from a cluster" },
+          .help = "take mappings and KernelTunings from this file or directory, not a cluster" },
         { .name = "read-timeout", .value_name = "DURATION",
           .duration_ms = &settings.read_timeout_ms,
           .help = "how long a client has for its handshake, and for each request" },
         { .name = "shutdown-delay", .value_name = "DURATION",
           .duration_ms = &settings.shutdown_delay_ms,
           .help = "how long to go on serving, unready, after SIGTERM" },
+        PATCH_FLAGS(&settings.patch),
         CERTIFICATE_FLAGS(&settings.tls),
         DAEMON_FLAGS(&settings.daemon),
         { 0 },

@@ -1,6 +1,7 @@
 #include <kubefpga/mapping/files.h>
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/tuning/files.h>
 
 #define GROUP "fpga.intel.com"
 
@@ -138,11 +139,12 @@ int mapping_files_add(const struct yaml_objects *objects, const char *default_na
 }
 
 int mapping_files_load(const char *path, const char *default_namespace, struct catalog *catalog,
-                       struct error *err)
+                       struct tuning_catalog *tunings, struct error *err)
 {
     AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
 
-    if (yaml_read_manifests(path, &objects, err) < 0)
+    if (yaml_read_manifests(path, &objects, err) < 0 ||
+        mapping_files_add(&objects, default_namespace, catalog, err) < 0)
         return -1;
-    return mapping_files_add(&objects, default_namespace, catalog, err);
+    return tunings ? tuning_files_add(&objects, default_namespace, tunings, err) : 0;
 }

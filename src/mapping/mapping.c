@@ -60,6 +60,7 @@ static int read_function(struct mapping *mapping, const json_t *spec, struct err
         return -1;
     if (text_equal(mode, "region")) {
         mapping->mode = MAPPING_MODE_REGION;
+        mapping->warm = warm_label(mapping->interface_id, mapping->afu_id);
         return 0;
     }
     if (!text_equal(mode, "af"))

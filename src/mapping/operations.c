@@ -2,7 +2,9 @@
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/patch.h>
+
+#include <stdarg.h>
+#include <stdio.h>
 
 void operations_append_number(struct buffer *out, unsigned number)
 {
@@ -73,6 +75,20 @@ void operations_finish(struct buffer *out)
 {
     if (out->length > 0)
         APPEND_LITERAL(out, "]");
+}
+
+void operations_warn(struct patch *patch, const char *container, const char *format, ...)
+{
+    struct error warning = { 0 };
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(warning.text, sizeof warning.text, format, args);
+    va_end(args);
+    error_wrap(&warning, "container \"%s\"", container);
+    if (!patch->warnings)
+        patch->warnings = json_array();
+    json_array_append_new(patch->warnings, json_string_lossy(warning.text));
 }
 
 /* Unescapes one step of a JSON Pointer, in place. */

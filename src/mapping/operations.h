@@ -1,7 +1,7 @@
 /* Writing a JSON Patch (RFC 6902) as text, which is several times faster than dumping a tree. */
 #pragma once
 
-#include <kubefpga/base/buffer.h>
+#include <kubefpga/mapping/patch.h>
 
 /* Appends a string literal, whose length the compiler knows. */
 #define APPEND_LITERAL(buffer, text) buffer_append((buffer), "" text, sizeof(text) - 1)
@@ -20,3 +20,7 @@ void operations_end_remove(struct buffer *out);
 void operations_value(struct buffer *out);
 void operations_end_add(struct buffer *out);
 void operations_finish(struct buffer *out);
+
+/* Adds a warning about a container, for the pod's author. */
+PRINTF_LIKE(3, 4)
+void operations_warn(struct patch *patch, const char *container, const char *format, ...);

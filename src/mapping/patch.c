@@ -2,13 +2,15 @@
  */
 #include <kubefpga/mapping/patch.h>
 
+#include "affinity.h"
 #include "operations.h"
+#include "tuned.h"
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 
 enum {
-    USUAL_PATCH_SIZE = 2048,
+    USUAL_PATCH_SIZE = 4096,
     USUAL_ANNOTATION_SIZE = 500,
 };
 
@@ -167,33 +169,47 @@ static void edit_env(struct buffer *out, const struct container_demand *demand,
     }
 }
 
-static void warn_of_surplus(struct patch *patch, const struct container_demand *demand)
-{
-    AUTO_FREE char *text = xasprintf("container \"%s\": its own " DEMAND_REGION_VARIABLE
-                                     "n and " DEMAND_AFU_VARIABLE "n variables were replaced, "
-                                     "since they follow from its FPGA resources",
-                                     demand->name);
-
-    if (!patch->warnings)
-        patch->warnings = json_array();
-    json_array_append_new(patch->warnings, json_string_lossy(text));
-}
-
-static void patch_env(struct patch *patch, const struct resolved_container *container,
-                      const json_t *object)
+/* Returns how many pairs' entries then lead the container's env. */
+static unsigned patch_pairs(struct patch *patch, const struct resolved_container *container,
+                            const json_t *env)
 {
     const struct container_demand *demand = container->demand;
     struct variables wanted;
 
     list_variables(container, &wanted);
     if (has_variables(demand, &wanted))
-        return;
+        return wanted.count;
     if (demand->variable_count > container->variables_used)
-        warn_of_surplus(patch, demand);
-    if (json_is_array(json_object_get(object, "env")))
+        operations_warn(patch, demand->name,
+                        "its own " DEMAND_REGION_VARIABLE "n and " DEMAND_AFU_VARIABLE
+                        "n variables were replaced, since they follow from its FPGA resources");
+    if (json_is_array(env))
         edit_env(&patch->operations, demand, &wanted);
     else
         create_env(&patch->operations, demand, &wanted);
+    return wanted.count;
+}
+
+/* KUBEFPGA_TUNING follows the pairs, so that the container's own variables can refer to it. */
+static void patch_env(struct patch *patch, const struct resolved_container *container,
+                      const json_t *env, struct tuned_pod *tuned)
+{
+    struct buffer *out = &patch->operations;
+    unsigned position = patch_pairs(patch, container, env);
+    const struct buffer *value = tuned_value(tuned, container, env, patch);
+    bool has_env = position > 0 || json_is_array(env);
+
+    if (!value)
+        return;
+    begin_in_container(out, container->demand, "env");
+    if (has_env)
+        operations_index(out, position);
+    operations_value(out);
+    buffer_append_text(out, has_env ? "" : "[");
+    APPEND_LITERAL(out, "{\"name\":\"" TUNING_VARIABLE "\",\"value\":");
+    buffer_append(out, value->data, value->length);
+    buffer_append_text(out, has_env ? "}" : "}]");
+    operations_end_add(out);
 }
 
 static void append_string(struct buffer *out, const char *text)
@@ -283,11 +299,13 @@ static void patch_metadata(struct buffer *out, const struct resolution *resoluti
     patch_metadata_entry(out, metadata, "annotations", DEMAND_ANNOTATION, annotation.data);
 }
 
-int patch_pod(const json_t *pod, const struct catalog_view *view, struct patch *out,
-              struct error *denial)
+int patch_pod(const json_t *pod, const struct catalog_view *view,
+              const struct patch_options *options, struct patch *out, struct error *denial)
 {
     AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
     AUTO_RESOLUTION struct resolution resolution = { 0 };
+    AUTO_TUNED_POD struct tuned_pod tuned = { .catalog = options->tunings,
+                                              .namespace = view->namespace };
 
     if (resolve_pod(demand, view, &resolution, denial) < 0)
         return -1;
@@ -302,8 +320,10 @@ int patch_pod(const json_t *pod, const struct catalog_view *view, struct patch *
 
         patch_resources(&out->operations, container, object, "limits");
         patch_resources(&out->operations, container, object, "requests");
-        patch_env(out, container, object);
+        patch_env(out, container, json_object_get(object, "env"), &tuned);
     }
+    if (options->warm_placement)
+        affinity_patch(&out->operations, &resolution, json_object_get(pod, "spec"));
     patch_metadata(&out->operations, &resolution, json_object_get(pod, "metadata"));
     operations_finish(&out->operations);
     return 0;

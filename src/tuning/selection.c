@@ -29,6 +29,7 @@ void tuning_selection_release(struct tuning_selection *selection)
 {
     while (selection->count > 0)
         tuning_release(selection->items[--selection->count]);
+    selection->overflowed = false;
 }
 
 /* NULL at the end. */

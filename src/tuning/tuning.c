@@ -99,6 +99,7 @@ static void write_text(struct tuning *tuning)
     }
     buffer_append_text(&tuning->text, "]");
     tuning->starts[tuning->entry_count] = tuning->text.length;
+    buffer_append_json_string(&tuning->quoted, tuning->text.data, tuning->text.length);
 }
 
 static int read_object(struct tuning *tuning, const json_t *object, const json_t **blamed,
@@ -145,5 +146,6 @@ void tuning_release(struct tuning *tuning)
     free(tuning->entries);
     free(tuning->starts);
     buffer_release(&tuning->text);
+    buffer_release(&tuning->quoted);
     free(tuning);
 }

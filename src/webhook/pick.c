@@ -87,13 +87,17 @@ static json_t *build_scalar(const struct scanner *scanner, const char *start, co
 static bool scalar_selects(const struct scanner *scanner, const struct pick_field *field,
                            const char *start, const char *end)
 {
-    if (!field->value_prefix)
+    if (!field->value_prefixes[0])
         return true;
     if (*start != '"')
         return *start != 'n';
 
     AUTO_STRING struct string string = read_string(scanner, start, end);
-    return has_prefix(&string, field->value_prefix, strlen(field->value_prefix));
+    for (size_t i = 0; i < ARRAY_SIZE(field->value_prefixes) && field->value_prefixes[i]; i++) {
+        if (has_prefix(&string, field->value_prefixes[i], strlen(field->value_prefixes[i])))
+            return true;
+    }
+    return false;
 }
 
 static const char *pick_scalar(struct picker *picker, const char *at, unsigned depth,

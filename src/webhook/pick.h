@@ -31,10 +31,10 @@ struct pick_field {
 
     /*
      * Inside a list's item: this scalar selects the item, or this object leads to one that does.
-     * A value of the wrong type always selects; with a value_prefix, null and other strings do not.
+     * A value of the wrong type always selects; with value_prefixes, null and other strings do not.
      */
     bool selects;
-    const char *value_prefix;
+    const char *value_prefixes[2];
 };
 
 #define PICK_KEY(literal) .key = (literal), .key_length = sizeof(literal) - 1

@@ -23,7 +23,7 @@ static const struct pick_field resources_fields[] = {
 };
 
 static const struct pick_field variable_fields[] = {
-    { PICK_KEY("name"), .selects = true, .value_prefix = "FPGA_" },
+    { PICK_KEY("name"), .selects = true, .value_prefixes = { "FPGA_", TUNING_VARIABLE } },
     { PICK_KEY("value") },
     { PICK_KEY("valueFrom") },
     { 0 },
@@ -37,7 +37,36 @@ static const struct pick_field container_fields[] = {
     { 0 },
 };
 
+static const struct pick_field expression_fields[] = {
+    { PICK_KEY("key"), .selects = true, .value_prefixes = { WARM_LABEL_PREFIX } },
+    { PICK_KEY("operator") },
+    { 0 },
+};
+
+static const struct pick_field preference_fields[] = {
+    { PICK_KEY("matchExpressions"), .type = PICK_LIST, .fields = expression_fields },
+    { PICK_KEY("matchFields") },
+    { 0 },
+};
+
+static const struct pick_field term_fields[] = {
+    { PICK_KEY("weight"), .selects = true },
+    { PICK_KEY("preference"), .type = PICK_OBJECT, .fields = preference_fields },
+    { 0 },
+};
+
+static const struct pick_field node_affinity_fields[] = {
+    { PICK_KEY(PATCH_PREFERRED_TERMS), .type = PICK_LIST, .fields = term_fields },
+    { 0 },
+};
+
+static const struct pick_field affinity_fields[] = {
+    { PICK_KEY("nodeAffinity"), .type = PICK_OBJECT, .fields = node_affinity_fields },
+    { 0 },
+};
+
 static const struct pick_field spec_fields[] = {
+    { PICK_KEY("affinity"), .type = PICK_OBJECT, .fields = affinity_fields },
     { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
     { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
     { 0 },

@@ -183,7 +183,8 @@ static enum MHD_Result decide(struct client *client, const struct catalog_view *
 {
     AUTO_PATCH struct patch patch = { 0 };
 
-    if (patch_pod(client->request.review.pod, view, &patch, denial) == 0)
+    if (patch_pod(client->request.review.pod, view, &client->server->options.patch, &patch,
+                  denial) == 0)
         return allow(client, &patch);
     if (denial->code == RESOLVE_UNMAPPED && begin_recheck(client))
         return MHD_YES;

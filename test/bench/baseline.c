@@ -43,6 +43,8 @@ static enum MHD_Result serve_floor(void *catalog, struct MHD_Connection *connect
     return MHD_YES;
 }
 
+static struct patch_options options = { .warm_placement = true };
+
 static enum MHD_Result admit(struct catalog *catalog, struct MHD_Connection *connection,
                              const struct buffer *body)
 {
@@ -56,7 +58,7 @@ static enum MHD_Result admit(struct catalog *catalog, struct MHD_Connection *con
         return MHD_NO;
 
     AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, review.namespace);
-    if (patch_pod(review.pod, view, &patch, &err) < 0)
+    if (patch_pod(review.pod, view, &options, &patch, &err) < 0)
         return MHD_NO;
     review_write_allowed(&review, &patch, &answer);
     return respond(connection, answer.data);
@@ -88,12 +90,14 @@ static int serve(MHD_AccessHandlerCallback handler, const char *address, const c
 {
     const struct stop *stop = stop_on_signals();
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    AUTO(tuning_catalog_free) struct tuning_catalog *tunings = tuning_catalog_new();
     AUTO_BUFFER struct buffer cert = { 0 };
     AUTO_BUFFER struct buffer key = { 0 };
 
+    options.tunings = tunings;
     if (file_read(cert_file, MAX_PEM_SIZE, &cert, err) < 0 ||
         file_read(key_file, MAX_PEM_SIZE, &key, err) < 0 ||
-        mapping_files_load(mappings, "default", catalog, err) < 0)
+        mapping_files_load(mappings, "default", catalog, tunings, err) < 0)
         return -1;
 
     int listener = listener_open(address, err);

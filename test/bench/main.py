@@ -28,7 +28,8 @@ PARTS = ["speed", "soak", "scale"]
 SOAK_STEPS = 10
 WRITERS = 8
 KUBEFPGA = [BINARY, "webhook", "--listen", "127.0.0.1:{port}", "--health-listen", "127.0.0.1:0",
-            "--tls-cert", "{cert}", "--tls-key", "{key}", "--mappings", "{mappings}"]
+            "--tls-cert", "{cert}", "--tls-key", "{key}", "--mappings", "{mappings}",
+            "--warm-placement", "--tuning"]
 
 
 def parse_options():
@@ -91,7 +92,7 @@ class Benchmark:
         self.options = options
         self.folder = folder
         self.certificate = make_certificate(folder)
-        self.few = write_mappings(folder / "few.yaml", workload.few_mappings())
+        self.few = write_mappings(folder / "few.yaml", workload.few_objects())
         self.bodies = {}
 
     def server(self, words, mappings=None):
@@ -138,7 +139,8 @@ class Benchmark:
     def start_in_cluster(self, plane):
         """Returns the seconds until it is ready, and its RSS in KiB at rest and at its peak."""
         start = time.monotonic()
-        with Webhook(self.certificate, "--kubeconfig", plane.kubeconfig) as webhook:
+        with Webhook(self.certificate, "--kubeconfig", plane.kubeconfig,
+                     "--warm-placement") as webhook:
             poll_closely(webhook.ready)
             seconds, at_rest = time.monotonic() - start, memory_kib(webhook.pid)
             for body in self.bodies.values():
@@ -146,7 +148,7 @@ class Benchmark:
             return seconds, at_rest, memory_kib(webhook.pid, "VmHWM")
 
     def measure_starts(self, plane):
-        create_all(plane, workload.few_mappings())
+        create_all(plane, workload.few_objects())
         with_few = self.start_in_cluster(plane)
 
         progress(f"creating {workload.MANY:,} mappings")
@@ -159,7 +161,7 @@ class Benchmark:
     def scale(self, starts):
         progress("few mappings against many")
         many = write_mappings(self.folder / "many.yaml",
-                              workload.few_mappings() + workload.more_mappings())
+                              workload.few_objects() + workload.more_mappings())
         with self.server(KUBEFPGA) as with_few, self.server(KUBEFPGA, many) as with_many:
             # More and shorter rounds, since the difference is smaller than the noise in one.
             runs = interleave({"few": with_few, "many": with_many}, self.bodies["small"],

@@ -9,6 +9,7 @@ import threading
 from support.admission import container, function, pod, registration
 from support.api import load_yaml
 from support.paths import REPO
+from support.tuning import EXAMPLE, kernel_tuning
 from support.waiting import wait_for
 
 FUNCTION = "arria10.dcp1.2-nlb0-orchestrated"
@@ -20,6 +21,12 @@ NAMESPACES = 1000
 def few_mappings():
     examples = load_yaml(REPO / "docs/examples/mappings.yaml")
     return examples + [function(f"extra-{i}") for i in range(FEW - len(examples))]
+
+
+def few_objects():
+    """With the example's four entries for FUNCTION, so that every patch has all its parts."""
+    entries = load_yaml(EXAMPLE)[0]["spec"]["entries"]
+    return few_mappings() + [kernel_tuning("tuning", [FUNCTION], entries)]
 
 
 def more_mappings():

@@ -74,15 +74,24 @@ static const struct pick_field *field_of(const struct pick_field *fields, const 
     return NULL;
 }
 
+static bool has_value_prefix(const char *text, const struct pick_field *field)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(field->value_prefixes); i++) {
+        if (field->value_prefixes[i] && text_starts_with(text, field->value_prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
 static bool selects(json_t *value, const struct pick_field *field)
 {
     const char *key;
     json_t *member;
 
-    if (field->type == PICK_SCALAR && !field->value_prefix)
+    if (field->type == PICK_SCALAR && !field->value_prefixes[0])
         return true;
     if (field->type == PICK_SCALAR && json_is_string(value))
-        return text_starts_with(json_string_value(value), field->value_prefix);
+        return has_value_prefix(json_string_value(value), field);
     if (field->type == PICK_SCALAR || !json_is_object(value))
         return is_set(value);
     json_object_foreach (value, key, member) {
@@ -143,26 +152,41 @@ static struct catalog_view *make_view(void)
     return catalog_view(catalog, "default");
 }
 
+static struct tuning_catalog *make_tunings(void)
+{
+    struct tuning_catalog *tunings = tuning_catalog_new();
+    json_auto_t *object =
+        json_pack("{s:{s:s}, s:{s:[s,s], s:[{s:s, s:i, s:{s:i}}]}}", "metadata", "name", "t",
+                  "spec", "functions", "a", "b", "entries", "kernel", "TrsvRoutine", "precision",
+                  32, "parameters", "TRSV_BLOCK_SIZE", 8);
+
+    tuning_catalog_put(tunings, "default", tuning_from_json(object, NULL));
+    return tunings;
+}
+
 static void check_decision(const json_t *picked_pod, json_t *whole_pod)
 {
     static struct catalog_view *view;
+    static struct patch_options options = { .warm_placement = true };
     AUTO_PATCH struct patch from_picked = { 0 };
     AUTO_PATCH struct patch from_whole = { 0 };
     AUTO_PATCH struct patch second = { 0 };
     struct error picked_denial = { 0 };
     struct error whole_denial = { 0 };
 
-    if (!view)
+    if (!view) {
         view = make_view();
-    patch_pod(picked_pod, view, &from_picked, &picked_denial);
-    patch_pod(whole_pod, view, &from_whole, &whole_denial);
+        options.tunings = make_tunings();
+    }
+    patch_pod(picked_pod, view, &options, &from_picked, &picked_denial);
+    patch_pod(whole_pod, view, &options, &from_whole, &whole_denial);
     assert(text_equal(picked_denial.text, whole_denial.text));
     assert(text_equal(buffer_text(&from_picked.operations), buffer_text(&from_whole.operations)));
     if (whole_denial.code)
         return;
 
     bool settled = patch_apply(&from_picked, whole_pod, &whole_denial) == 0 &&
-                   patch_pod(whole_pod, view, &second, &whole_denial) == 0;
+                   patch_pod(whole_pod, view, &options, &second, &whole_denial) == 0;
     assert(settled && second.operations.length == 0);
 }
 

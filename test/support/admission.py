@@ -1,6 +1,7 @@
 """Pods, mappings and AdmissionReviews, and a webhook to send them to."""
 
 import base64
+import hashlib
 import http.client
 import json
 import socket
@@ -16,6 +17,7 @@ from support.waiting import DEADLINE_SECONDS
 PREFIX = "fpga.intel.com/"
 LABEL = "kubefpga.io/fpga"
 ANNOTATION = "kubefpga.io/bitstreams"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 ARRIA = "69528db6eb31577a8c3668f9faa081f6"
 STRATIX = "bfac4d851ee856fe8c95865ce1bbaa2d"
@@ -64,6 +66,13 @@ def pairs(*functions):
     """The env entries for (interface, afu) tuples, numbered from 1."""
     return [{"name": f"FPGA_{kind}_{n}", "value": value}
             for n, ids in enumerate(functions, 1) for kind, value in zip(("REGION", "AFU"), ids)]
+
+
+def warm_term(interface, afu, weight=100):
+    """The term of a node affinity that prefers nodes which hold the function."""
+    key = "warm.kubefpga.io/" + hashlib.sha256((interface + afu).encode()).hexdigest()[:32]
+    return {"weight": weight,
+            "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}
 
 
 def review(obj, namespace="default", **request):

@@ -50,8 +50,9 @@ def trusting(ca_pem):
 
 class Replica(Daemon):
     def __init__(self, *flags, env=None):
-        super().__init__(
-            "webhook", "--listen", "127.0.0.1:0", "--shutdown-delay", "0s", *flags, env=env)
+        """Without tuning, so that its only watches are those of the two kinds of mapping."""
+        super().__init__("webhook", "--listen", "127.0.0.1:0", "--shutdown-delay", "0s",
+                         "--tuning=false", *flags, env=env)
         self.port = self.wait_log("serving admission")["port"]
 
     def certificate(self, ca_pem=None, name="127.0.0.1"):

@@ -1,8 +1,11 @@
 """KernelTunings, and files in the form that CLBlast's tuners write."""
 
+import contextlib
 import json
 
+from support.admission import LABEL, container, pod, registration
 from support.paths import REPO
+from support.waiting import wait_for
 
 VARIABLE = "KUBEFPGA_TUNING"
 EXAMPLE = REPO / "docs/examples/tuning.yaml"
@@ -72,13 +75,31 @@ def tuner_output(family, *results, precision=32, vendor="Intel", type="accelerat
                     for time, tried in results]}, indent=2)
 
 
-def variables(container):
+def variables(a_container):
     """The values of KUBEFPGA_TUNING in a container's env."""
-    return [each.get("value") for each in container.get("env") or [] if each["name"] == VARIABLE]
+    return [each.get("value") for each in a_container.get("env") or []
+            if each["name"] == VARIABLE]
 
 
-def delivered(container):
+def delivered(a_container):
     """The entries that a container gets, or None."""
-    found = variables(container)
+    found = variables(a_container)
     assert len(found) <= 1
     return json.loads(found[0]) if found else None
+
+
+@contextlib.contextmanager
+def registered_for(api, webhook, namespace):
+    """Has the API server call the webhook for one namespace, which must map the function f."""
+    def is_called():
+        created = api.create(pod(container({"f": 1})), namespace, dryRun="All")
+        return LABEL in created["metadata"].get("labels", {})
+
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    api.create(registration(namespace, webhook.wait_ready().port, webhook.cert,
+                            namespaceSelector=selector))
+    try:
+        wait_for(is_called, "the API server to call the webhook")
+        yield
+    finally:
+        api.delete("MutatingWebhookConfiguration", namespace)

@@ -12,7 +12,9 @@ import jsonpatch
 import pytest
 
 from support.admission import (
-    ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFIX, STRATIX, af_name, fpgas, pairs, review)
+    ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFERRED, PREFIX, STRATIX, af_name, fpgas, pairs, review,
+    warm_term)
+from support.tuning import VARIABLE, key_of, variables
 
 PODS_A_SEED = 250
 NAMES = {
@@ -60,7 +62,7 @@ def plan_container(rng, name):
             covering.append(NAMES[mode][mapping])
     surplus = [(ARRIA, NLB3)] * rng.randrange(2) if mode != "regiondevel" else []
     env = pairs(*covering, *surplus) + [
-        {"name": rng.choice(["A", "FPGA_X", "FPGA_AFU_0"]),
+        {"name": rng.choice(["A", "FPGA_X", "FPGA_AFU_0", VARIABLE, VARIABLE + "_X"]),
          rng.choice(["value", "valueFrom"]): rng.choice(TEXTS)} for _ in range(rng.randrange(4))]
     rng.shuffle(env)
 
@@ -71,6 +73,30 @@ def plan_container(rng, name):
     if env or rng.random() < 0.5:
         container["env"] = env or rng.choice([[], None])
     return Planned(shuffled(rng, container), mode, sorted(NAMES[mode][each] for each in chosen))
+
+
+def plan_term(rng):
+    """One of ours, or one that is nearly so."""
+    term = warm_term(*rng.choice(list(NAMES["region"].values())))
+    expressions = term["preference"]["matchExpressions"]
+    rng.choice([
+        lambda: None, lambda: None, lambda: term.update(weight=rng.choice([1, 99])),
+        lambda: expressions[0].update(operator="DoesNotExist"),
+        lambda: expressions[0].update(key=rng.choice(TEXTS)),
+        lambda: expressions.insert(rng.randrange(2), {"key": "zone", "operator": "Exists"}),
+        lambda: term["preference"].update(matchFields=[{"key": "metadata.name"}]),
+        lambda: term.update(preference={})])()
+    return shuffled(rng, term)
+
+
+def plan_nesting(rng, keys, innermost):
+    """A path of objects that may end early, in nothing or null, beside other members."""
+    if not keys:
+        return innermost
+    members = {"other": noise(rng)} if rng.random() < 0.5 else {}
+    if rng.random() < 0.85:
+        members[keys[0]] = plan_nesting(rng, keys[1:], innermost) if rng.random() < 0.9 else None
+    return shuffled(rng, members)
 
 
 def plan_pod(rng):
@@ -85,6 +111,8 @@ def plan_pod(rng):
             metadata[section] = rng.choice([None, {}, {"a/b": "c"}, {key: rng.choice(TEXTS)}])
     spec = {"containers": [each.container for each in apps], "unknown": noise(rng),
             "initContainers": [each.container for each in inits]}
+    terms = [plan_term(rng) for _ in range(rng.randrange(4))]
+    spec.update(plan_nesting(rng, ["affinity", "nodeAffinity", PREFERRED], terms))
     return {"metadata": metadata, "spec": shuffled(rng, spec)}, inits, apps
 
 
@@ -136,25 +164,74 @@ def check_patched(asked, patched, inits, apps):
     assert patched == expected
 
 
+def with_affinity(admitted, inits, apps):
+    expected = copy.deepcopy(admitted)
+    for ids in (ids for each in inits + apps if each.mode == "region" for ids in each.units):
+        at = expected["spec"]
+        for key, empty in (("affinity", {}), ("nodeAffinity", {}), (PREFERRED, [])):
+            at[key] = at.get(key) or empty
+            at = at[key]
+        if warm_term(*ids) not in at:
+            at.append(warm_term(*ids))
+    return expected
+
+
+def expected_entries(tunings, functions):
+    """In the order of their keys. Of two objects, the first name wins."""
+    by_key = {}
+    for tuning in sorted(tunings, key=lambda each: each["metadata"]["name"], reverse=True):
+        if functions & set(tuning["spec"]["functions"]):
+            by_key.update((key_of(entry), entry) for entry in tuning["spec"]["entries"])
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def check_optional_parts(admitted, full, tunings, inits, apps):
+    """`full` must be `admitted` with the affinity and the variables, and nothing else."""
+    expected = with_affinity(admitted, inits, apps)
+    described = json.loads(admitted["metadata"]["annotations"][ANNOTATION])
+    for section, plans in (("initContainers", inits), ("containers", apps)):
+        for planned, wanted, got in zip(plans, expected["spec"][section], full["spec"][section]):
+            functions = {each["name"] for each in described.get(wanted["name"], [])}
+            if (entries := expected_entries(tunings, functions)) and not variables(wanted):
+                [text] = variables(got)
+                assert json.loads(text) == entries and "$" not in text
+                wanted["env"] = wanted.get("env") or []
+                wanted["env"].insert(2 * len(planned.units) * (planned.mode == "region"),
+                                     {"name": VARIABLE, "value": text})
+    assert full == expected
+
+
+def apply_answer(asked, answer):
+    return jsonpatch.apply_patch(asked, json.loads(base64.b64decode(answer.get("patch", "W10="))))
+
+
 @pytest.mark.parametrize("seed", range(4))
-def test_the_patch_changes_only_what_it_should_and_only_once(webhook, seed):
+def test_the_patch_changes_only_what_it_should_and_only_once(webhook, full_webhook, seed):
     rng = random.Random(seed)
     outcomes = collections.Counter()
 
-    with contextlib.closing(webhook.connect()) as connection:
+    with contextlib.closing(webhook.connect()) as connection, \
+            contextlib.closing(full_webhook.connect()) as full_connection:
         for _ in range(PODS_A_SEED):
             asked, inits, apps = plan_pod(rng)
             body = json.dumps(review(asked), ensure_ascii=rng.random() < 0.5,
-                              indent=rng.choice([None, 1]))
-            answer = webhook.answer(body.encode(), connection)
+                              indent=rng.choice([None, 1])).encode()
+            answer = webhook.answer(body, connection)
+            full_answer = full_webhook.answer(body, full_connection)
             outcomes[answer["allowed"], "patch" in answer] += 1
 
             assert answer["allowed"] != shares_a_port_between_functions(inits, apps), answer
             if answer["allowed"]:
-                patch = json.loads(base64.b64decode(answer["patch"])) if "patch" in answer else []
-                patched = jsonpatch.apply_patch(asked, patch)
+                patched = apply_answer(asked, answer)
                 check_patched(asked, patched, inits, apps)
                 assert webhook.answer(review(patched), connection) == {
                     "uid": answer["uid"], "allowed": True}
+            if "patch" in answer:
+                full = apply_answer(asked, full_answer)
+                check_optional_parts(patched, full, full_webhook.tunings, inits, apps)
+                again = full_webhook.answer(review(full), full_connection)
+                assert again["allowed"] and "patch" not in again
+            else:
+                assert full_answer == answer
 
     assert len(outcomes) == 3 and outcomes[True, True] > PODS_A_SEED / 2

@@ -3,15 +3,17 @@
 
 #include <kubefpga/base/yaml.h>
 #include <kubefpga/mapping/catalog.h>
+#include <kubefpga/tuning/catalog.h>
 
 /*
- * Adds the mappings in a file, a directory or "-", and skips objects of other API groups. One with
- * no namespace goes into `default_namespace`. A bad one is an error with its file and line.
+ * Adds the mappings in a file, a directory or "-", and its KernelTunings unless `tunings` is NULL.
+ * Skips objects of other API groups. One with no namespace goes into `default_namespace`. A bad one
+ * is an error with its file and line.
  */
 int mapping_files_load(const char *path, const char *default_namespace, struct catalog *catalog,
-                       struct error *err);
+                       struct tuning_catalog *tunings, struct error *err);
 
-/* The same for objects that were already read. */
+/* The same for the mappings among objects that were already read. */
 int mapping_files_add(const struct yaml_objects *objects, const char *default_namespace,
                       struct catalog *catalog, struct error *err);
 

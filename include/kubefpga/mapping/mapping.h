@@ -3,6 +3,7 @@
 
 #include <kubefpga/base/error.h>
 #include <kubefpga/mapping/resource.h>
+#include <kubefpga/mapping/warm.h>
 
 #include <jansson.h>
 
@@ -26,6 +27,7 @@ struct mapping {
     char interface_id[RESOURCE_INTERFACE_ID_SIZE];
     char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" for an FpgaRegion */
     struct resource_name resource;
+    struct warm_label warm; /* "" unless the mode is region */
     char name[];
 };
 

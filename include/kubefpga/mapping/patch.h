@@ -3,6 +3,15 @@
 
 #include <kubefpga/base/buffer.h>
 #include <kubefpga/mapping/resolve.h>
+#include <kubefpga/tuning/catalog.h>
+
+#define PATCH_PREFERRED_TERMS "preferredDuringSchedulingIgnoredDuringExecution"
+
+/* The optional parts of the patch. All zero leaves both out. */
+struct patch_options {
+    bool warm_placement;            /* prefer nodes that hold the pod's functions */
+    struct tuning_catalog *tunings; /* for KUBEFPGA_TUNING */
+};
 
 /* Start from `{ 0 }`. */
 struct patch {
@@ -11,8 +20,8 @@ struct patch {
 };
 
 /* `pod` is a pod or a pod template. Fails as resolve_pod() does. */
-int patch_pod(const json_t *pod, const struct catalog_view *view, struct patch *out,
-              struct error *denial);
+int patch_pod(const json_t *pod, const struct catalog_view *view,
+              const struct patch_options *options, struct patch *out, struct error *denial);
 
 /* Changes, in place, the pod that the patch was made for. */
 int patch_apply(const struct patch *patch, json_t *pod, struct error *err);

@@ -26,7 +26,8 @@ struct tuning {
     size_t entry_count;
     /* The entries as a JSON array that has no `$`, so that kubelet expands nothing in it. */
     struct buffer text;
-    size_t *starts; /* private: of each entry in the text, and of what follows the text */
+    struct buffer quoted; /* the text as a JSON string, made once for all pods */
+    size_t *starts;       /* private: of each entry in the text, and of what follows the text */
 };
 
 /*
@@ -48,6 +49,8 @@ struct tuning_selection {
 
 /* Takes a reference, unless it already has one of that name. */
 void tuning_selection_add(struct tuning_selection *selection, struct tuning *tuning);
+
+/* Leaves it empty. */
 void tuning_selection_release(struct tuning_selection *selection);
 #define AUTO_TUNING_SELECTION __attribute__((cleanup(tuning_selection_release)))
 

@@ -1,6 +1,7 @@
 /* The HTTPS server that answers the API server's AdmissionReviews on /pods. */
 #pragma once
 
+#include <kubefpga/mapping/patch.h>
 #include <kubefpga/objects/mapping_watch.h>
 
 #include <gnutls/abstract.h>
@@ -14,6 +15,7 @@ struct webhook_options {
     gnutls_certificate_retrieve_function3 *retrieve_certificate;
     struct catalog *catalog;
     struct mapping_watch *watch; /* asked before a name is denied; NULL without a cluster */
+    struct patch_options patch;
 };
 
 struct webhook_server;

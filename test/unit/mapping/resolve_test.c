@@ -163,10 +163,10 @@ static void admits_and_resolves_its_own_output_alike(void **state)
         struct error err = { 0 };
 
         assert_functions(pod, *state, admitted[i].functions);
-        assert_int_equal(patch_pod(pod, *state, &first, &err), 0);
+        assert_int_equal(patch_pod(pod, *state, &(struct patch_options){ 0 }, &first, &err), 0);
         assert_int_equal(patch_apply(&first, pod, &err), 0);
         assert_functions(pod, *state, admitted[i].functions);
-        assert_int_equal(patch_pod(pod, *state, &second, &err), 0);
+        assert_int_equal(patch_pod(pod, *state, &(struct patch_options){ 0 }, &second, &err), 0);
         assert_string_equal(buffer_text(&second.operations), "");
     }
 }
@@ -193,7 +193,7 @@ static void applying_leaves_shared_values_alone(void **state)
     AUTO_PATCH struct patch patch = { 0 };
     struct error err = { 0 };
 
-    assert_int_equal(patch_pod(pod, *state, &patch, &err), 0);
+    assert_int_equal(patch_pod(pod, *state, &(struct patch_options){ 0 }, &patch, &err), 0);
     assert_int_equal(patch_apply(&patch, pod, &err), 0);
     assert_functions(pod, *state, "app a region nlb0*1;app b region nlb0*1;");
     assert_true(json_equal(resources, original));

@@ -1,0 +1,125 @@
+#include "tuned.h"
+
+#include "operations.h"
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+
+#define GETS_NONE "it gets no " TUNING_VARIABLE ", since "
+
+/* The last entry of that name, which is the one that counts; or NULL. */
+static const json_t *own_variable(const json_t *env)
+{
+    for (size_t i = json_array_size(env); i > 0; i--) {
+        const json_t *name = json_object_get(json_array_get(env, i - 1), "name");
+
+        if (json_string_length(name) == strlen(TUNING_VARIABLE) &&
+            text_equal(json_string_value(name), TUNING_VARIABLE))
+            return json_array_get(env, i - 1);
+    }
+    return NULL;
+}
+
+static bool has_value(const json_t *variable, const struct buffer *text)
+{
+    const json_t *value = json_object_get(variable, "value");
+
+    return json_string_length(value) == text->length &&
+           text_equal(json_string_value(value), text->data);
+}
+
+static void warn_of_invalid(const struct tuning_selection *selection, const char *container,
+                            struct patch *patch)
+{
+    for (size_t i = 0; i < selection->count; i++) {
+        const struct tuning *tuning = selection->items[i];
+
+        if (tuning->problem) {
+            operations_warn(patch, container, TUNING_KIND " \"%s\" is ignored: %s", tuning->name,
+                            tuning->problem);
+            return;
+        }
+    }
+}
+
+static void warn_of_collision(const struct tuning_collision *collision, const char *container,
+                              struct patch *patch)
+{
+    if (collision->winner)
+        operations_warn(patch, container,
+                        TUNING_KIND "s \"%s\" and \"%s\" differ on %s in precision %u for the "
+                                    "device \"%s\"; the first wins",
+                        collision->winner->name, collision->loser->name,
+                        collision->entry->values.kernel->name, collision->entry->precision,
+                        collision->entry->device.name);
+}
+
+/* A second pass finds the values of the first, and counts them towards the pod's limit again. */
+static void keep_own(struct tuned_pod *pod, const json_t *own, const struct buffer *text,
+                     const char *container, struct patch *patch)
+{
+    if (has_value(own, text))
+        pod->size += text->length;
+    else
+        operations_warn(patch, container,
+                        "it keeps its own " TUNING_VARIABLE ", which is not what its " TUNING_KIND
+                        "s give");
+}
+
+static bool fits(const struct tuned_pod *pod, const struct buffer *text, const char *container,
+                 struct patch *patch)
+{
+    if (pod->selection.overflowed)
+        operations_warn(patch, container, GETS_NONE "more than %d " TUNING_KIND "s apply to it",
+                        TUNING_MAX_SELECTED);
+    else if (text->length > TUNING_MAX_TEXT_SIZE)
+        operations_warn(patch, container, GETS_NONE "its entries take more than %d bytes",
+                        TUNING_MAX_TEXT_SIZE);
+    else if (pod->size + text->length > TUNING_MAX_POD_SIZE)
+        operations_warn(patch, container,
+                        GETS_NONE "the pod's would take more than %d bytes in all",
+                        TUNING_MAX_POD_SIZE);
+    else
+        return true;
+    return false;
+}
+
+const struct buffer *tuned_value(struct tuned_pod *pod, const struct resolved_container *container,
+                                 const json_t *env, struct patch *patch)
+{
+    const char *name = container->demand->name;
+    struct tuning_collision collision;
+
+    if (!pod->catalog)
+        return NULL;
+    tuned_pod_release(pod);
+    for (size_t i = 0; i < container->function_count; i++)
+        tuning_catalog_select(pod->catalog, pod->namespace, container->functions[i].mapping->name,
+                              &pod->selection);
+    if (pod->selection.count == 0 && !pod->selection.overflowed)
+        return NULL;
+
+    const struct buffer *text = tuning_selection_text(&pod->selection, &pod->merged, &collision);
+    const json_t *own = own_variable(env);
+
+    if (own) {
+        keep_own(pod, own, text, name, patch);
+        return NULL;
+    }
+    warn_of_invalid(&pod->selection, name, patch);
+    if (!fits(pod, text, name, patch) || text->length == 0)
+        return NULL;
+    warn_of_collision(&collision, name, patch);
+    pod->size += text->length;
+    if (pod->selection.count == 1)
+        return &pod->selection.items[0]->quoted;
+    buffer_append_json_string(&pod->quoted, text->data, text->length);
+    return &pod->quoted;
+}
+
+void tuned_pod_release(struct tuned_pod *pod)
+{
+    tuning_selection_release(&pod->selection);
+    buffer_release(&pod->merged);
+    buffer_release(&pod->quoted);
+}
