@@ -97,6 +97,13 @@ spec:
                     rejectedDigests:
                       type: array
                       items: {type: string}
+                    provenDigests:
+                      description: The builds that some port holds. Any member may load these.
+                      type: array
+                      items: {type: string}
+                    trial:
+                      description: This is the one member that may load a build that none holds.
+                      type: boolean
                 fence:
                   description: Confirms that the node is tainted for the move requested at that time.
                   type: object

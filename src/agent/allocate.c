@@ -21,7 +21,7 @@ int allocate_check_request(const struct agent *agent, const struct kubelet_reque
                              "FPGA device %s is not one of kubefpga's on this node; create the "
                              "pod again",
                              request->ids[i]);
-        if (!text_equal(port->record.resource, request->resource) ||
+        if (!port_matters(port) || !text_equal(port->record.resource, request->resource) ||
             port_representative(agent->ports, port) != port)
             return error_set(err, "FPGA device %s is no longer offered as %s; create the pod again",
                              request->ids[i], request->resource);
@@ -32,7 +32,8 @@ int allocate_check_request(const struct agent *agent, const struct kubelet_reque
 bool allocate_covers(const struct agent *agent, const struct kubelet_request *request,
                      const struct port *port)
 {
-    return kubelet_request_has(request, port_representative(agent->ports, port)->seen.id);
+    return port_matters(port) &&
+           kubelet_request_has(request, port_representative(agent->ports, port)->seen.id);
 }
 
 /* Returns the node's path in the container. The agent's root is not the host's. */
@@ -87,8 +88,9 @@ int allocate_devices(void *context, const struct kubelet_request *request,
             continue;
         port->record.hold = hold_after_allocate(port->record.hold, clock_monotonic_ms());
         port->touched_ns = clock_monotonic_ns();
-        if (port->present)
-            add_port(allocation, &port->seen);
+        port_node_names(&port->seen, port->record.mode, port->record.allocated_nodes,
+                        sizeof port->record.allocated_nodes);
+        add_port(allocation, &port->seen);
         if (port_is_in_mode(port, MODE_REGIONDEVEL) && port->seen.fme.name[0] &&
             port_representative(agent->ports, port) == port)
             free(add_node(allocation, port->seen.driver, port->seen.fme.name));

@@ -167,7 +167,7 @@ static bool is_what_its_name_says(const struct port *port)
 static bool is_usable(const struct agent *agent, const struct port *device)
 {
     for (const struct port *port = device; port; port = port->next) {
-        if (port_representative(agent->ports, port) == device &&
+        if (port_matters(port) && port_representative(agent->ports, port) == device &&
             !(port_health(port).good && is_what_its_name_says(port)))
             return false;
     }

@@ -7,7 +7,7 @@
 /* Moves idle ports to the name that the node's mode and their function call for. */
 void offers_update(struct agent *agent, const struct kubelet_view *view);
 
-/* For a port that a pod held before the agent had any record: it keeps that pod's name for it. */
+/* For a held port whose record lacks the name that its pod has it under: it takes that name. */
 void offers_adopt(const struct agent *agent, struct port *port, const char *resource);
 
 /* Whether kubelet has the port as a healthy device, which the scheduler counts on. */

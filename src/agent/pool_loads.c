@@ -8,9 +8,12 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/labels.h>
 
+#include <sys/param.h>
+
 enum {
     RECHECK_MS = 2000,       /* for a file that has arrived or changed; it costs one stat() */
     SLOW_RECHECK_MS = 30000, /* after the file was read in vain */
+    MAX_DOUBLINGS = 5,
 };
 
 /* In af mode another function is another resource name, which the port must first give up. */
@@ -18,6 +21,21 @@ static bool must_move_first(const struct preparation *work)
 {
     return text_equal(work->record.mode, MODE_AF) && work->record.resource[0] &&
            !text_equal(work->bitstream->afu_id, work->seen.afu_id);
+}
+
+/* One member goes first with a build that no port holds, so that a bad one disables only that. */
+static int check_tried(struct preparation *work, struct error *err)
+{
+    const struct pool_membership *pool = &work->port->pool;
+
+    work->failure_reason = DEVICE_REASON_UNTRIED;
+    LOCK_SCOPE(&work->agent->lock);
+    if (pool->trial || device_list_has(pool->proven_digests, work->bitstream->payload_sha256))
+        return 0;
+    return error_set(err,
+                     "no port holds this build of %s yet, so one of the pool's devices tries it "
+                     "before the others",
+                     work->entry.path);
 }
 
 static int load_for_pool(struct preparation *work, struct error *err)
@@ -32,6 +50,8 @@ static int load_for_pool(struct preparation *work, struct error *err)
         return -1;
     if (reason == LOAD_NOT_NEEDED)
         return 0;
+    if (check_tried(work, err) < 0)
+        return -1;
     if (must_move_first(work)) {
         work->needs_move = true;
         return 0;
@@ -39,16 +59,28 @@ static int load_for_pool(struct preparation *work, struct error *err)
     return preparation_load(work, reason, err);
 }
 
+static int64_t retry_delay_ms(const struct preparation *work, unsigned failed_loads)
+{
+    if (work->load_begun)
+        return failed_loads > 0 ? SLOW_RECHECK_MS << MIN(failed_loads - 1, MAX_DOUBLINGS)
+                                : RECHECK_MS;
+    return work->file_was_read ? SLOW_RECHECK_MS : RECHECK_MS;
+}
+
 static void conclude(const struct preparation *work, const struct error *failure)
 {
     struct port *port = work->port;
+    struct pool_membership *pool = &port->pool;
 
-    if (!text_equal(port->pool.wanted.afu_id, work->wanted.afu_id))
+    if (!text_equal(pool->wanted.afu_id, work->wanted.afu_id))
         return;
-    port->pool.needs_move = work->needs_move;
-    port->pool.next_try_ms = clock_monotonic_ms() +
-                             (work->file_was_read && !work->loaded ? SLOW_RECHECK_MS : RECHECK_MS);
-    if (!port->record.hold.held)
+    if (work->load_begun)
+        pool->failed_loads = failure ? pool->failed_loads + 1 : 0;
+    pool->needs_move = work->needs_move;
+    pool->next_try_ms = clock_monotonic_ms() + retry_delay_ms(work, pool->failed_loads);
+
+    /* Through a move the condition stays as it is, and so does the turn that it may ask for. */
+    if (!port->record.hold.held && !work->needs_move)
         port->prepared = preparation_verdict(work, failure);
     agent_wake(work->agent);
 }
@@ -63,7 +95,7 @@ static bool is_due(const struct agent *agent, const struct port *port)
     return port->pool.wanted.given && !port->record.hold.held && !port->preparing && has_rested &&
            !port->withheld && port_health(port).good && port_is_in_mode(port, agent->mode) &&
            !port_is_in_mode(port, MODE_REGIONDEVEL) &&
-           (port->pool.needs_move || now_ms >= port->pool.next_try_ms);
+           (port->pool.needs_move || port->pool.orders_changed || now_ms >= port->pool.next_try_ms);
 }
 
 void pool_loads_advance(struct agent *agent)
@@ -80,6 +112,7 @@ void pool_loads_advance(struct agent *agent)
             move_withdraw(port);
             port->pool.needs_move = false;
         }
+        port->pool.orders_changed = false;
         preparation_begin(agent, port, &port->pool.wanted, &task);
     }
 }

@@ -57,10 +57,16 @@ bool port_is_in_mode(const struct port *port, const char *mode)
     return text_equal(port->record.mode, mode);
 }
 
+bool port_matters(const struct port *port)
+{
+    return port->present || port->record.hold.held;
+}
+
 const struct port *port_representative(const struct port *ports, const struct port *port)
 {
     for (const struct port *first = ports; first != port; first = first->next) {
-        if (port_shares_card(port, first) && port_is_in_mode(first, MODE_REGIONDEVEL))
+        if (port_matters(first) && port_shares_card(port, first) &&
+            port_is_in_mode(first, MODE_REGIONDEVEL))
             return first;
     }
     return port;
@@ -78,6 +84,14 @@ bool port_resource_in_mode(const struct fpga_port *port, const char *mode, char 
     return text_copy(resource, size, name.text);
 }
 
+void port_node_names(const struct fpga_port *port, const char *mode, char *names, size_t size)
+{
+    if (text_equal(mode, MODE_REGIONDEVEL))
+        snprintf(names, size, "%s and %s", port->name, port->fme.name);
+    else
+        text_copy(names, size, port->name);
+}
+
 struct verdict port_health(const struct port *port)
 {
     if (!port->present)
@@ -88,6 +102,11 @@ struct verdict port_health(const struct port *port)
         return verdict_make(false, "LoadFailed", "%s", port->record.fault.message);
     if (!port->seen.healthy && !(port->seen.busy && port->preparing))
         return verdict_make(false, "Faulty", "%s", port->seen.reason);
+    if (port->stuck)
+        return verdict_make(false, "Faulty",
+                            "the port has been disabled for over a minute, as after a failed load; "
+                            "reset the card by unbinding and binding PCI function %s",
+                            port->seen.fme.pci_address);
     return (struct verdict){ .good = true, .reason = "Working" };
 }
 

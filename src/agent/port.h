@@ -24,7 +24,11 @@ struct move {
 
 struct pool_membership {
     struct grant wanted; /* under the pool's name; not given where the port is in no pool */
+    char proven_digests[sizeof((struct grant *)NULL)->rejected_digests];
+    bool trial;
+    bool orders_changed; /* since the last try */
     bool needs_move;
+    unsigned failed_loads;
     int64_t next_try_ms;
 };
 
@@ -32,6 +36,8 @@ struct pool_membership {
 struct port {
     struct fpga_port seen; /* by the last scan that found it */
     bool present;
+    int64_t busy_since_ms; /* without our loading it; else 0 */
+    bool stuck;
     char *object_name;
     struct port_record record;
 
@@ -44,7 +50,8 @@ struct port {
     bool preparing; /* a thread is checking or loading it, without the lock */
     struct verdict prepared;
     int64_t status_written_ms;
-    int64_t last_held_ms; /* 0: not since the agent started */
+    int64_t status_failed_ns; /* when a write last failed */
+    int64_t last_held_ms;     /* 0: not since the agent started */
     struct move move;
     struct pool_membership pool;
 
@@ -60,12 +67,18 @@ void ports_free(struct port *ports);
 bool port_shares_card(const struct port *port, const struct port *other);
 bool port_is_in_mode(const struct port *port, const char *mode);
 
+/* False for a port that has vanished and that no pod holds. */
+bool port_matters(const struct port *port);
+
 /* The port under whose ID kubelet knows this one: in regiondevel mode, its card's first. */
 const struct port *port_representative(const struct port *ports, const struct port *port);
 
 /* The name that the port would have in a mode. False if it lacks an ID for that. */
 bool port_resource_in_mode(const struct fpga_port *port, const char *mode, char *resource,
                            size_t size);
+
+/* The device nodes that a container is given for it. They can change when a card is bound anew. */
+void port_node_names(const struct fpga_port *port, const char *mode, char *names, size_t size);
 
 struct verdict port_health(const struct port *port);
 

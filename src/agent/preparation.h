@@ -30,7 +30,7 @@ struct preparation {
     struct store_entry entry;
     struct bitstream *bitstream; /* NULL where the file was not read, or is no good */
     bool file_was_read;
-    bool loaded;
+    bool load_begun;
     bool needs_move;            /* for a pool: the load has to wait until the port is withdrawn */
     const char *failure_reason; /* for the Prepared condition */
 };

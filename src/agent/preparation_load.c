@@ -114,15 +114,21 @@ static int check_file(struct preparation *work, struct error *err)
     if (is_rejected(work))
         return error_set(err,
                          "%s has made a card fail, so it is not tried on another; replace the "
-                         "file, or see the unhealthy FpgaDevice",
+                         "file, or delete the FpgaDevice that has it as its failedBitstream",
                          work->entry.path);
     return 0;
 }
 
 int preparation_plan(struct preparation *work, enum load_reason *reason, struct error *err)
 {
-    bool store_usable = consult_store(work, err) == 0;
+    const char *uid = work->record.claim.owner.uid;
 
+    /* A pod keeps the build that it started with, for as long as the port holds it. */
+    *reason = ask_contents(work);
+    if (*reason == LOAD_NOT_NEEDED && uid[0] && text_equal(uid, work->record.exclusive_for))
+        return 0;
+
+    bool store_usable = consult_store(work, err) == 0;
     *reason = ask_contents(work);
     if (*reason != LOAD_NOT_NEEDED)
         return store_usable ? check_file(work, err) : -1;
@@ -158,7 +164,9 @@ static void record_load(struct preparation *work, const struct error *failure)
     port->touched_ns = clock_monotonic_ns();
     if (!failure) {
         record->contents = contents_of(work->bitstream);
-        record->fault = (struct fault){ 0 };
+        fault_recover(&record->fault);
+        if (text_equal(record->fault.build.payload_sha256, work->bitstream->payload_sha256))
+            record->fault = (struct fault){ 0 };
         record->program_count++;
         TEXT_COPY(port->seen.afu_id, work->bitstream->afu_id);
         port->seen.busy = false;
@@ -193,7 +201,7 @@ int preparation_load(struct preparation *work, enum load_reason reason, struct e
     };
 
     work->failure_reason = "LoadFailed";
-    work->loaded = result == 0;
+    work->load_begun = true;
     record_load(work, report.failure);
     report_load(work->agent, &report);
     return result;

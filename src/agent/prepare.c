@@ -11,6 +11,8 @@ static int check_preprogrammed(struct preparation *work, struct error *err)
     char resource[sizeof work->record.resource];
 
     work->failure_reason = "WrongFunction";
+    if (work->record.fault.message[0])
+        return error_set(err, "%s", work->record.fault.message);
     if (port_resource_in_mode(&work->seen, MODE_AF, resource, sizeof resource) &&
         text_equal(resource, work->record.resource))
         return 0;
@@ -32,12 +34,28 @@ static int provide_function(struct preparation *work, struct error *err)
     return 0;
 }
 
+/* Kubelet keeps the paths from Allocate, and by now they may be another card's. */
+static int check_node_names(struct preparation *work, struct error *err)
+{
+    const char *allocated = work->record.allocated_nodes;
+    char current[sizeof work->record.allocated_nodes];
+
+    work->failure_reason = "Renamed";
+    port_node_names(&work->seen, work->record.mode, current, sizeof current);
+    if (!allocated[0] || text_equal(allocated, current))
+        return 0;
+    return error_set(err,
+                     "the card has been reset since this pod was given %s, and is now %s; "
+                     "create the pod again",
+                     allocated, current);
+}
+
 static int prepare(struct preparation *work, struct error *err)
 {
     const struct port_record *record = &work->record;
     bool new_owner = !text_equal(record->exclusive_for, record->claim.owner.uid);
 
-    if (new_owner && preparation_hold(work, err) < 0)
+    if (check_node_names(work, err) < 0 || (new_owner && preparation_hold(work, err) < 0))
         return -1;
     /* A pod that programs the card itself may be the one to mend it. */
     if (text_equal(record->mode, MODE_REGIONDEVEL) && !record->grant.afu_id[0])
@@ -57,7 +75,6 @@ static void conclude(const struct preparation *work, const struct error *failure
     if (!failure) {
         TEXT_COPY(port->record.exclusive_for, claim->owner.uid);
         TEXT_COPY(port->record.contents.tenant, claim->owner.namespace);
-        port->record.contents.untrusted |= port_is_in_mode(port, MODE_REGIONDEVEL);
     }
     if (claim_equal(&port->record.claim, claim))
         port->prepared = preparation_verdict(work, failure);

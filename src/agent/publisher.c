@@ -12,6 +12,7 @@
 enum {
     WORKERS = 4,
     REQUEST_TIMEOUT_MS = 10000,
+    RETRY_MS = 5000,
     SENSOR_INTERVAL_MS = 10000,
 };
 
@@ -116,12 +117,23 @@ static void absorb_pool(struct agent *agent, struct port *port, const struct dev
     TEXT_COPY(wanted.afu_id, device->pool.afu_id);
     TEXT_COPY(wanted.rejected_digests, device->pool.rejected_digests);
     if (!text_equal(wanted.afu_id, port->pool.wanted.afu_id)) {
-        port->pool = (struct pool_membership){ 0 };
+        port->pool = (struct pool_membership){ .orders_changed = true };
         if (!port->record.hold.held)
             port->prepared = (struct verdict){ 0 };
+    }
+
+    struct pool_membership *pool = &port->pool;
+    bool is_news = pool->trial != device->pool.trial || pool->wanted.given != wanted.given ||
+                   !text_equal(pool->proven_digests, device->pool.proven_digests) ||
+                   !text_equal(pool->wanted.rejected_digests, wanted.rejected_digests);
+    pool->wanted = wanted;
+    pool->trial = device->pool.trial;
+    TEXT_COPY(pool->proven_digests, device->pool.proven_digests);
+    /* After a failed load the delay stands, or each failure would bring on the next try. */
+    if (is_news && pool->failed_loads == 0) {
+        pool->orders_changed = true;
         agent_wake(agent);
     }
-    port->pool.wanted = wanted;
 }
 
 static void absorb_fence(struct port *port, const struct device *device)
@@ -198,7 +210,18 @@ static json_t *plan_write(struct agent *agent, const char *name, const struct st
 
     if (!port || !agent->surveyed)
         return NULL;
-    return stored ? plan_update(agent, port, stored) : plan_creation(agent, port);
+    json_auto_t *object = stored ? plan_update(agent, port, stored) : plan_creation(agent, port);
+
+    /* Every survey asks again, past the queue's backoff. A new claim does not wait, though. */
+    bool backing_off = port->status_failed_ns > port->touched_ns &&
+                       clock_monotonic_ns() - port->status_failed_ns < RETRY_MS * 1000000LL;
+    return backing_off ? NULL : STEAL(object);
+}
+
+static void note_failure(struct agent *agent, const char *name)
+{
+    LOCK_SCOPE(&agent->lock);
+    find_port(agent, name, NULL)->status_failed_ns = clock_monotonic_ns();
 }
 
 static int reconcile(const char *name, void *context, struct error *err)
@@ -222,7 +245,10 @@ static int reconcile(const char *name, void *context, struct error *err)
     json_auto_t *written = cached ? kube_update(agent->client, &status, object, &limits, err)
                                   : kube_create(agent->client, &collection, object, &limits, err);
     /* After a conflict, the watch brings the newer object and with it another try. */
-    return written || err->code == KUBE_CONFLICT ? 0 : -1;
+    if (written || err->code == KUBE_CONFLICT)
+        return 0;
+    note_failure(agent, name);
+    return -1;
 }
 
 struct publisher *publisher_start(struct agent *agent)

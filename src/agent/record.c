@@ -28,6 +28,7 @@ static const struct field {
     FIELD("holderPod", FIELD_TEXT, hold.owner.pod),
     FIELD("holderUid", FIELD_TEXT, hold.owner.uid),
     FIELD("allocatedAtMs", FIELD_NUMBER, hold.allocated_ms),
+    FIELD("allocatedNodes", FIELD_TEXT, allocated_nodes),
     FIELD("claimNamespace", FIELD_TEXT, claim.owner.namespace),
     FIELD("claimPod", FIELD_TEXT, claim.owner.pod),
     FIELD("claimUid", FIELD_TEXT, claim.owner.uid),
@@ -60,6 +61,12 @@ bool claim_equal(const struct claim *a, const struct claim *b)
 {
     return text_equal(a->owner.uid, b->owner.uid) && text_equal(a->container, b->container) &&
            text_equal(a->devices, b->devices);
+}
+
+void fault_recover(struct fault *fault)
+{
+    *fault = fault->blames_file ? (struct fault){ .build = fault->build, .blames_file = true }
+                                : (struct fault){ 0 };
 }
 
 json_t *record_to_json(const struct port_record *record)

@@ -20,11 +20,11 @@ struct grant {
     bool given;
     char function_name[254];
     char interface_id[33];
-    char afu_id[41];                /* "" where nothing is to be loaded */
-    char rejected_digests[16 * 65]; /* joined by commas */
+    char afu_id[41];                                /* "" where nothing is to be loaded */
+    char rejected_digests[DEVICE_MAX_DIGESTS * 65]; /* joined by commas */
 };
 
-/* A failed load. There is none while the message is "". */
+/* A failed load. The message goes once the port works again; a build that is blamed stays. */
 struct fault {
     char message[1024];
     struct build build;
@@ -36,6 +36,7 @@ struct port_record {
     char resource[128]; /* under which kubelet is offered the port; "" before the first offer */
     char mode[16];      /* in which it is offered */
     struct hold hold;
+    char allocated_nodes[128]; /* the kernel's names that the holder was given */
     struct claim claim;
     struct grant grant;
     char exclusive_for[40]; /* the last pod for which no other process had the port open */
@@ -47,6 +48,9 @@ struct port_record {
 
 /* Whether both are of one container and its devices, whenever they were made. */
 bool claim_equal(const struct claim *a, const struct claim *b);
+
+/* The port works again. */
+void fault_recover(struct fault *fault);
 
 json_t *record_to_json(const struct port_record *record);
 

@@ -179,9 +179,18 @@ static int claim_and_prepare(struct start *start, const struct kubelet_request *
     if (allocate_check_request(start->agent, request, err) < 0)
         return -1;
     claim_ports(start, request);
-    if (complete(start, await_grant, err) < 0 || complete(start, await_file, err) < 0)
+    if (complete(start, await_grant, err) < 0 || complete(start, await_file, err) < 0 ||
+        complete(start, await_preparation, err) < 0)
         return -1;
-    return complete(start, await_preparation, err);
+
+    /* Only now, or a retry would repeat a load that no container has yet been able to undo. */
+    for (size_t i = 0; i < start->count; i++) {
+        struct port *port = start->ports[i].port;
+
+        port->record.contents.untrusted |= port_is_in_mode(port, MODE_REGIONDEVEL);
+    }
+    agent_commit(start->agent);
+    return 0;
 }
 
 int start_container(void *context, const struct kubelet_request *request, struct error *err)

@@ -114,9 +114,12 @@ int state_file_write(struct state_file *file, json_t *state, struct error *err)
         json_pack("{s:i, s:s}", "version", FORMAT_VERSION, "bootId", file->boot_id);
     json_object_update(document, state);
     AUTO_FREE char *text = json_dumps(document, JSON_INDENT(1));
-    if (file_replace(file->path, text, strlen(text), 0600, err) < 0)
+    json_decref(STEAL(file->written));
+    if (file_replace(file->path, text, strlen(text), 0600, err) < 0) {
+        /* The next agent does better with no state than with one that is out of date. */
+        unlink(file->path);
         return -1;
-    json_decref(file->written);
+    }
     file->written = json_incref(state);
     return 0;
 }

@@ -17,6 +17,7 @@ enum {
     INTERVAL_MS = 1000,
     /* After an Allocate or a pod's end, kubelet's records follow within moments, unannounced. */
     SETTLING_INTERVAL_MS = 200,
+    STUCK_AFTER_MS = 60000, /* no load by another program takes this long */
 };
 
 /* A successful load by anyone, or a reset of the card, brings a disabled port back. */
@@ -30,7 +31,7 @@ static void track_recovery(struct port *port)
     if (!up)
         fault->port_went_down = true;
     else if (fault->port_went_down)
-        *fault = (struct fault){ 0 };
+        fault_recover(fault);
 }
 
 static void apply_sighting(struct port *port, const struct fpga_port *found)
@@ -44,6 +45,12 @@ static void apply_sighting(struct port *port, const struct fpga_port *found)
         log_info("found port", LOG_TEXT("device", seen.id),
                  LOG_TEXT("driver", fpga_driver_name(seen.driver)),
                  LOG_TEXT("interface", seen.interface_id), LOG_TEXT("afu", seen.afu_id));
+    if (!seen.busy || port->preparing)
+        port->busy_since_ms = 0;
+    else if (!port->busy_since_ms)
+        port->busy_since_ms = clock_monotonic_ms();
+    port->stuck =
+        port->busy_since_ms && clock_monotonic_ms() - port->busy_since_ms > STUCK_AFTER_MS;
     port->seen = seen;
     port->present = true;
 }
@@ -99,7 +106,8 @@ static void apply_hold(struct agent *agent, struct port *port, const struct kube
         port_clear_claim(port);
 
     const struct kubelet_assignment *given = evidence.listed ?: evidence.checkpointed;
-    if (hold.held && given && !record->resource[0])
+    bool misnamed = evidence.listed && !text_equal(evidence.listed->resource, record->resource);
+    if (hold.held && given && (!record->resource[0] || misnamed))
         offers_adopt(agent, port, given->resource);
 }
 

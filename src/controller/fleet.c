@@ -1,20 +1,13 @@
 #include "fleet.h"
 
-#include <kubefpga/base/map.h>
-#include <kubefpga/base/text.h>
-
-enum {
-    MAX_REJECTED_DIGESTS = 16
-};
-
 struct fleet {
     struct kube_informer *informer;
     void (*changed)(const char *node, void *);
     void *context;
 
     pthread_mutex_t lock;
-    struct map nodes;    /* devices by node */
-    struct map failures; /* devices by the digest that failed on them; nearly always empty */
+    struct map nodes; /* a node's name to the set of its devices' names */
+    struct builds builds;
 };
 
 static void *compact_device(json_t *object, void *context)
@@ -34,47 +27,21 @@ static void free_names(void *names)
     free(names);
 }
 
-static const char *failed_digest(const struct device *device)
+static void index_add(struct fleet *fleet, const struct device *device)
 {
-    return device ? device->failed_bitstream.payload_sha256 : "";
-}
+    struct map *names = map_get(&fleet->nodes, device->node) ?: xcalloc(1, sizeof *names);
 
-/* An index maps a key to a set of device names. "" is no key. */
-static void index_add(struct map *index, const char *key, const struct device *device)
-{
-    struct map *names = map_get(index, key);
-
-    if (!key[0])
-        return;
-    if (!names) {
-        names = xcalloc(1, sizeof *names);
-        map_put(index, key, names);
-    }
+    map_put(&fleet->nodes, device->node, names);
     map_put(names, device->name, NULL);
 }
 
-static void index_remove(struct map *index, const char *key, const struct device *device)
+static void index_remove(struct fleet *fleet, const struct device *device)
 {
-    struct map *names = map_get(index, key);
+    struct map *names = map_get(&fleet->nodes, device->node);
 
-    if (!names)
-        return;
     map_remove(names, device->name);
     if (names->count == 0)
-        free_names(map_remove(index, key));
-}
-
-static bool changes_rejections(const struct fleet *fleet, const struct device *before,
-                               const struct device *after)
-{
-    if (!text_equal(failed_digest(before), failed_digest(after)) ||
-        (before && after && before->failure_blames_file != after->failure_blames_file))
-        return true;
-
-    const char *unloaded = before ? before->bitstream.payload_sha256 : "";
-    const char *loaded = after ? after->bitstream.payload_sha256 : "";
-    return !text_equal(unloaded, loaded) &&
-           (map_get(&fleet->failures, unloaded) || map_get(&fleet->failures, loaded));
+        free_names(map_remove(&fleet->nodes, device->node));
 }
 
 static void announce_node(const char *node, void *names, void *context)
@@ -94,17 +61,15 @@ static void on_change(const char *key, const void *old_item, const void *new_ite
     (void)key;
     LOCK_SCOPE(&fleet->lock);
     if (before) {
-        index_remove(&fleet->nodes, before->node, before);
-        index_remove(&fleet->failures, failed_digest(before), before);
+        index_remove(fleet, before);
         fleet->changed(before->node, fleet->context);
     }
     if (after) {
-        index_add(&fleet->nodes, after->node, after);
-        index_add(&fleet->failures, failed_digest(after), after);
+        index_add(fleet, after);
         fleet->changed(after->node, fleet->context);
     }
     /* Grants that stand on other nodes carry the list of rejected builds. */
-    if (changes_rejections(fleet, before, after))
+    if (builds_update(&fleet->builds, before, after))
         map_each(&fleet->nodes, announce_node, fleet);
 }
 
@@ -133,7 +98,7 @@ void fleet_stop(struct fleet *fleet)
 {
     kube_informer_stop(fleet->informer);
     map_clear(&fleet->nodes, free_names);
-    map_clear(&fleet->failures, free_names);
+    builds_release(&fleet->builds);
     free(fleet);
 }
 
@@ -209,67 +174,9 @@ void fleet_each_node(struct fleet *fleet, fleet_node_visitor *visit, void *conte
     }
 }
 
-struct build_census {
-    const char *interface_id;
-    const char *store_id;
-    struct map records; /* digest to struct build_record */
-    struct buffer list;
-};
-
-struct build_record {
-    unsigned failure_weight;
-    bool loaded;
-};
-
-static struct build_record *record_of(struct build_census *census, const struct device_build *build)
-{
-    struct build_record *record = map_get(&census->records, build->payload_sha256);
-
-    if (!record) {
-        record = xcalloc(1, sizeof *record);
-        map_put(&census->records, build->payload_sha256, record);
-    }
-    return record;
-}
-
-static void count_builds(const char *key, const void *item, void *context)
-{
-    const struct device *device = item;
-    struct build_census *census = context;
-
-    (void)key;
-    if (!text_equal(device->interface_id, census->interface_id))
-        return;
-    if (text_equal(device->failed_bitstream.store_id, census->store_id))
-        record_of(census, &device->failed_bitstream)->failure_weight +=
-            device_failure_weight(device->failure_blames_file);
-    if (text_equal(device->bitstream.store_id, census->store_id))
-        record_of(census, &device->bitstream)->loaded = true;
-}
-
-static void list_if_rejected(const char *digest, void *value, void *context)
-{
-    const struct build_record *record = value;
-    struct build_census *census = context;
-
-    if (record->failure_weight >= DEVICE_REJECTION_WEIGHT && !record->loaded &&
-        device_list_count(buffer_text(&census->list)) < MAX_REJECTED_DIGESTS)
-        buffer_printf(&census->list, "%s%s", census->list.length > 0 ? "," : "", digest);
-}
-
-static bool any_failure(struct fleet *fleet)
+char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,
+                   enum build_verdict verdict)
 {
     LOCK_SCOPE(&fleet->lock);
-    return fleet->failures.count > 0;
-}
-
-char *fleet_rejected_digests(struct fleet *fleet, const char *interface_id, const char *store_id)
-{
-    struct build_census census = { .interface_id = interface_id, .store_id = store_id };
-
-    if (any_failure(fleet))
-        kube_informer_each(fleet->informer, count_builds, &census);
-    map_each(&census.records, list_if_rejected, &census);
-    map_clear(&census.records, free);
-    return buffer_take(&census.list);
+    return builds_list(&fleet->builds, interface_id, store_id, verdict);
 }

@@ -1,6 +1,8 @@
 /* The cache of every FpgaDevice, by node. Thread-safe. */
 #pragma once
 
+#include "builds.h"
+
 #include <kubefpga/kube/informer.h>
 #include <kubefpga/objects/device.h>
 
@@ -29,5 +31,6 @@ void node_devices_release(struct node_devices *devices);
 typedef void fleet_node_visitor(const struct node_devices *devices, void *context);
 void fleet_each_node(struct fleet *fleet, fleet_node_visitor *visit, void *context);
 
-/* The digests of a function's rejected builds, joined by commas. The caller frees it. */
-char *fleet_rejected_digests(struct fleet *fleet, const char *interface_id, const char *store_id);
+/* As builds_list(). */
+char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,
+                   enum build_verdict verdict);

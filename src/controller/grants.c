@@ -41,7 +41,7 @@ static json_t *describe_function(const char *interface_id, const struct function
 {
     return json_pack("{s:s, s:s, s:s, s:o?}", "name", function->name, "interfaceId", interface_id,
                      "afuId", function->afu_id, "rejectedDigests",
-                     rejected_digests[0] ? device_list_to_json(rejected_digests) : NULL);
+                     device_list_to_json(rejected_digests));
 }
 
 static json_t *describe_claimant(const struct device *device)
@@ -56,7 +56,7 @@ static int grant(const struct controller *controller, const struct device *devic
 
     if (function) {
         AUTO_FREE char *rejected =
-            fleet_rejected_digests(controller->fleet, device->interface_id, function->afu_id);
+            fleet_builds(controller->fleet, device->interface_id, function->afu_id, BUILD_REJECTED);
 
         wanted = describe_function(device->interface_id, function, rejected);
     }
@@ -183,7 +183,7 @@ static int refresh_rejections(const struct controller *controller, const struct 
     const struct function function = { device->function.name, device->function.afu_id };
     const char *interface_id = device->function.interface_id;
     AUTO_FREE char *rejected =
-        fleet_rejected_digests(controller->fleet, interface_id, function.afu_id);
+        fleet_builds(controller->fleet, interface_id, function.afu_id, BUILD_REJECTED);
 
     if (text_equal(rejected, device->function.rejected_digests))
         return 0;

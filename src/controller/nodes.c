@@ -1,6 +1,7 @@
 #include "nodes.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/objects/condition.h>
 #include <kubefpga/objects/labels.h>
 
 size_t node_find_taint(const json_t *taints)
@@ -16,6 +17,7 @@ size_t node_find_taint(const json_t *taints)
 static void *compact_node(json_t *object, void *context)
 {
     const json_t *taints = JSON_AT(object, "spec", "taints");
+    const json_t *ready = condition_find(JSON_AT(object, "status", "conditions"), "Ready");
     AUTO_BUFFER struct buffer labels = { 0 };
     const char *key;
     const json_t *value;
@@ -30,6 +32,7 @@ static void *compact_node(json_t *object, void *context)
 
     struct node *node = xmalloc(sizeof *node + labels.length);
     node->tainted = node_find_taint(taints) < json_array_size(taints);
+    node->down = ready && !text_equal(JSON_TEXT_AT(ready, "status"), "True");
     node->labels_size = labels.length;
     memcpy(node->labels, buffer_text(&labels), labels.length);
     return node;
@@ -58,8 +61,8 @@ const char *node_label(const struct node *node, const char *wanted)
 
 static bool same_node(const struct node *a, const struct node *b)
 {
-    return a && b && a->tainted == b->tainted && a->labels_size == b->labels_size &&
-           memcmp(a->labels, b->labels, a->labels_size) == 0;
+    return a && b && a->tainted == b->tainted && a->down == b->down &&
+           a->labels_size == b->labels_size && memcmp(a->labels, b->labels, a->labels_size) == 0;
 }
 
 static void on_change(const char *name, const void *old_item, const void *new_item, void *context)

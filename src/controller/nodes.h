@@ -1,10 +1,11 @@
-/* The cache of Nodes: their labels, and whether they have our taint. */
+/* The cache of Nodes: their labels, whether they are up, and whether they have our taint. */
 #pragma once
 
 #include "state.h"
 
 struct node {
     bool tainted;
+    bool down; /* its Ready condition is False or Unknown */
     size_t labels_size;
     char labels[]; /* each key and then its value, both ending in a NUL */
 };

@@ -27,9 +27,12 @@ static bool is_selected(const struct pool *pool, const struct pool_slot *slot)
     return true;
 }
 
-static bool is_fit(const struct device *device)
+/* For a slot that has a node. A dead node's agent cannot say that its devices are gone. */
+static bool is_fit(const struct pool_slot *slot)
 {
-    return device->healthy && !device->withheld &&
+    const struct device *device = slot->device;
+
+    return !slot->node->down && device->healthy && !device->withheld &&
            (text_equal(device->mode, MODE_AF) || text_equal(device->mode, MODE_REGION));
 }
 
@@ -45,7 +48,7 @@ static enum claim_strength claim_on(const struct pool *pool, const struct pool_s
 {
     const struct device *device = slot->device;
 
-    if (slot->pool || !is_fit(device) || !is_selected(pool, slot))
+    if (slot->pool || !is_selected(pool, slot) || !is_fit(slot))
         return NO_CLAIM;
 
     bool is_member =
@@ -125,15 +128,34 @@ struct pool_census pool_census(const struct pool *pool, const struct pool_slot *
 
             census.members++;
             census.ready += ready;
-            if (!ready && !census.troubled && device->unprepared_because[0])
+            if (!ready && !census.troubled && device->unprepared_because[0] &&
+                !device->awaits_trial)
                 census.troubled = device;
         } else if (slot->pool) {
             census.in_other_pools++;
-        } else if (!is_fit(device)) {
+        } else if (!is_fit(slot)) {
             census.unfit++;
         } else if (device->held) {
             census.held++;
         }
     }
     return census;
+}
+
+const struct device *pool_trial_device(const struct pool *pool, const struct pool_slot *slots,
+                                       size_t slot_count)
+{
+    const struct device *first = NULL;
+
+    for (size_t i = 0; i < slot_count; i++) {
+        const struct device *device = slots[i].device;
+
+        if (slots[i].pool != pool || !device->awaits_trial || device->held)
+            continue;
+        if (device->pool.trial)
+            return device;
+        if (!first)
+            first = device;
+    }
+    return first;
 }

@@ -22,7 +22,7 @@ struct pool_census {
     size_t ready;
     size_t held;
     size_t in_other_pools;
-    size_t unfit;                  /* unhealthy, withheld or in regiondevel mode */
+    size_t unfit; /* unhealthy, withheld, in regiondevel mode or on a node that is down */
     const struct device *troubled; /* a member that its agent cannot load, or NULL */
 };
 
@@ -38,3 +38,10 @@ void pool_plan(const struct pool *const *pools, size_t pool_count, struct pool_s
 
 struct pool_census pool_census(const struct pool *pool, const struct pool_slot *slots,
                                size_t slot_count);
+
+/*
+ * The one member that may load a build that no port holds, so that a bad file disables one card
+ * and not the whole pool. NULL where none asks to.
+ */
+const struct device *pool_trial_device(const struct pool *pool, const struct pool_slot *slots,
+                                       size_t slot_count);

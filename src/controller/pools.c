@@ -141,38 +141,77 @@ static int compare_ages(const void *left, const void *right)
     return order != 0 ? order : strcmp(a->name, b->name);
 }
 
-/* `pool` is NULL to release the device. */
-static int assign(const struct controller *controller, const struct device *device,
-                  const struct pool *pool, const char *rejected_digests, struct error *err)
-{
-    const char *name = pool ? pool->name : "";
-    json_t *membership = NULL;
+/* What all of a pool's members are told. */
+struct orders {
+    const struct pool *pool;
+    const char *rejected_digests;
+    const char *proven_digests;
+    const struct device *trial;
+};
 
-    if (text_equal(device->pool.name, name) &&
-        (!pool || (text_equal(device->pool.afu_id, pool->afu_id) &&
-                   text_equal(device->pool.rejected_digests, rejected_digests))))
-        return 0;
-    if (pool)
-        membership =
-            json_pack("{s:s, s:s, s:o?}", "name", name, "afuId", pool->afu_id, "rejectedDigests",
-                      rejected_digests[0] ? device_list_to_json(rejected_digests) : NULL);
-    if (controller_patch_spec(controller, device, json_pack("{s:o?}", "pool", membership), err) < 0)
+static bool has_orders(const struct device *device, const struct orders *orders)
+{
+    return text_equal(device->pool.name, orders->pool->name) &&
+           text_equal(device->pool.afu_id, orders->pool->afu_id) &&
+           text_equal(device->pool.rejected_digests, orders->rejected_digests) &&
+           text_equal(device->pool.proven_digests, orders->proven_digests) &&
+           device->pool.trial == (device == orders->trial);
+}
+
+static json_t *describe_orders(const struct device *device, const struct orders *orders)
+{
+    return json_pack("{s:s, s:s, s:o?, s:o?, s:o?}", "name", orders->pool->name, "afuId",
+                     orders->pool->afu_id, "rejectedDigests",
+                     device_list_to_json(orders->rejected_digests), "provenDigests",
+                     device_list_to_json(orders->proven_digests), "trial",
+                     device == orders->trial ? json_true() : NULL);
+}
+
+/* `orders` is NULL to release the device. */
+static int assign(const struct controller *controller, const struct device *device,
+                  const struct orders *orders, struct error *err)
+{
+    const char *name = orders ? orders->pool->name : "";
+    json_t *spec = json_pack("{s:o?}", "pool", orders ? describe_orders(device, orders) : NULL);
+
+    if (controller_patch_spec(controller, device, spec, err) < 0)
         return -1;
-    log_info("set device's pool", LOG_TEXT("device", device->name), LOG_TEXT("pool", name));
+    if (!text_equal(device->pool.name, name))
+        log_info("set device's pool", LOG_TEXT("device", device->name), LOG_TEXT("pool", name));
+    return 0;
+}
+
+static int release_leftovers(const struct snapshot *snapshot, struct error *err)
+{
+    for (size_t i = 0; i < snapshot->slot_count; i++) {
+        const struct pool_slot *slot = &snapshot->slots[i];
+
+        if (!slot->pool && slot->device->pool.name[0] &&
+            assign(snapshot->controller, slot->device, NULL, err) < 0)
+            return -1;
+    }
     return 0;
 }
 
 static int assign_members(const struct snapshot *snapshot, const struct pool *pool,
                           struct error *err)
 {
-    const struct controller *controller = snapshot->controller;
+    struct fleet *fleet = snapshot->controller->fleet;
     AUTO_FREE char *rejected =
-        pool ? fleet_rejected_digests(controller->fleet, pool->interface_id, pool->afu_id) : NULL;
+        fleet_builds(fleet, pool->interface_id, pool->afu_id, BUILD_REJECTED);
+    AUTO_FREE char *proven = fleet_builds(fleet, pool->interface_id, pool->afu_id, BUILD_PROVEN);
+    const struct orders orders = {
+        .pool = pool,
+        .rejected_digests = rejected,
+        .proven_digests = proven,
+        .trial = pool_trial_device(pool, snapshot->slots, snapshot->slot_count),
+    };
 
     for (size_t i = 0; i < snapshot->slot_count; i++) {
         const struct pool_slot *slot = &snapshot->slots[i];
 
-        if (slot->pool == pool && assign(controller, slot->device, pool, rejected, err) < 0)
+        if (slot->pool == pool && !has_orders(slot->device, &orders) &&
+            assign(snapshot->controller, slot->device, &orders, err) < 0)
             return -1;
     }
     return 0;
@@ -199,8 +238,8 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
     if (census->members < pool->replicas) {
         buffer_printf(message,
                       "the selected nodes have %zu devices with this interface: %zu in this pool, "
-                      "%zu held by pods, %zu in other pools, and %zu unhealthy, withheld or in "
-                      "regiondevel mode",
+                      "%zu held by pods, %zu in other pools, and %zu unhealthy, withheld, in "
+                      "regiondevel mode or on a node that is down",
                       census->members + others, census->members, census->held,
                       census->in_other_pools, census->unfit);
         return "TooFewDevices";
@@ -255,7 +294,7 @@ int pools_reconcile(const char *key, void *context, struct error *err)
     pool_plan(snapshot.pools, snapshot.pool_count, snapshot.slots, snapshot.slot_count);
 
     /* A conflict means that the plan was made from a stale cache, so nothing more is written. */
-    if (assign_members(&snapshot, NULL, err) < 0)
+    if (release_leftovers(&snapshot, err) < 0)
         return -1;
     for (size_t i = 0; i < snapshot.pool_count; i++) {
         if (assign_members(&snapshot, snapshot.pools[i], err) < 0 ||

@@ -43,6 +43,7 @@ static const struct {
     FIELD(pool.name, "spec", "pool", "name"),
     FIELD(pool.afu_id, "spec", "pool", "afuId"),
     FIELD(pool.rejected_digests, "spec", "pool", "rejectedDigests"),
+    FIELD(pool.proven_digests, "spec", "pool", "provenDigests"),
     FIELD(fence.request, "spec", "fence", "request"),
     FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
@@ -85,8 +86,10 @@ struct device *device_from_json(const json_t *object)
     }
 
     const json_t *conditions = JSON_AT(object, "status", "conditions");
-    device->unprepared_because =
-        xstrdup(JSON_TEXT_AT(condition_find(conditions, "Prepared"), "message"));
+    const json_t *prepared = condition_find(conditions, "Prepared");
+    device->unprepared_because = xstrdup(JSON_TEXT_AT(prepared, "message"));
+    device->awaits_trial = text_equal(JSON_TEXT_AT(prepared, "reason"), DEVICE_REASON_UNTRIED);
+    device->pool.trial = json_is_true(JSON_AT(object, "spec", "pool", "trial"));
     device->withheld =
         text_equal(JSON_TEXT_AT(condition_find(conditions, "Offered"), "reason"), "ForeignDevices");
     device->held = json_is_object(JSON_AT(object, "status", "holder"));
@@ -179,7 +182,7 @@ static bool next_item(const char **rest, const char **item, size_t *length)
 
 json_t *device_list_to_json(const char *list)
 {
-    json_t *array = json_array();
+    json_t *array = list[0] ? json_array() : NULL;
     const char *item;
     size_t length;
 

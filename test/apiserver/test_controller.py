@@ -231,6 +231,15 @@ def test_a_pool_adopts_what_is_loaded_and_spreads_the_rest(api, controller, make
     wait_for(lambda: not members(api))
 
 
+def test_a_pool_leaves_a_node_that_is_down(api, controller, make_node):
+    dying, spare = make_node(NLB0), make_node(BLANK)
+    api.create(pool("nlb0", NLB0, 1))
+    wait_for(lambda: members(api) == {dying.device_name(0): "nlb0"})
+    silent = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    api.patch("Node", dying.name, {"status": silent}, subresource="status")
+    wait_for(lambda: members(api) == {spare.device_name(0): "nlb0"})
+
+
 def test_pools_do_not_fight_and_say_what_they_lack(api, controller, make_node):
     node = make_node(BLANK, BLANK, BLANK, BLANK)
     node.set_status(2, holder={})

@@ -1,8 +1,10 @@
 """When the agent loads, and what it does when a card or a file is bad."""
 
+import shutil
+
 import pytest
 
-from support import cards
+from support import cards, workloads
 from support.cards import NLB0, NLB3
 from support.commands import command
 from support.paths import tool
@@ -72,12 +74,19 @@ def test_a_bad_file_takes_out_one_card_only(rig, team):
     second.wait_blocked("not tried on another")
     assert rig.load_count() == 1
 
+    # A reset mends the card, but not the file.
+    failed.port.reset()
+    assert rig.wait_status(failed.port, healthy=True)["status"]["failedBitstream"]["likelyCause"]
+    refusals = len(rig.agent.logs("container cannot start"))
+    second.nudge()
+    wait_for(lambda: len(rig.agent.logs("container cannot start")) > refusals)
+    assert rig.load_count() == 1
+
     cards.store_bitstream(rig.store, NLB0)
     second.nudge()
     assert second.result() == [NLB0]
-    failed.port.reset()
+    rig.api.delete("FpgaDevice", rig.device_name(failed.port))
     rig.wait_status(failed.port, healthy=True, failedBitstream=None)
-    rig.wait_allocatable(2)
 
 
 def test_a_bad_card_does_not_take_out_the_file(rig, team):
@@ -94,6 +103,38 @@ def test_a_bad_card_does_not_take_out_the_file(rig, team):
     for card in both:
         card.stop_failing()
     assert rig.run_once(team, NLB0).result() == [NLB0]
+
+
+def test_a_pod_does_not_start_on_a_device_node_that_is_no_longer_its_cards(rig, team):
+    place = "pci0000:00/0000:00:02.0/0000:40:00.0"
+    (card,) = rig.start(index=0, pci_path=place)
+    (rig.store / cards.INTERFACE / f"{NLB0}.gbs").unlink()
+    pod = rig.run_once(team, NLB0)
+    pod.wait_blocked(f"{NLB0}.gbs")
+
+    # As when the driver is bound again, and gives the card other numbers.
+    shutil.rmtree(rig.root / "sys")
+    rig.wait_condition(card.port, "Healthy", "Missing")
+    (rebound,) = rig.add_cards(index=1, pci_path=place)
+    rig.wait_status(card.port, healthy=True)
+    rig.fill_store()
+    pod.nudge()
+    assert rebound.port.name in pod.wait_blocked("create the pod again")
+    assert not rebound.loads
+
+
+def test_a_whole_card_is_loaded_once_though_its_start_is_retried(rig, team):
+    rig.agent_flags = ["--mode", "regiondevel"]
+    rig.api.create(workloads.region_mapping("card"), team)
+    rig.start(2)
+    (rig.store / cards.INTERFACE / f"{NLB3}.gbs").unlink()
+    pod = rig.run_once(team, NLB0, NLB3)
+    pod.wait_blocked(f"{NLB3}.gbs")
+    wait_for(rig.load_count)
+    cards.store_bitstream(rig.store, NLB3)
+    pod.nudge()
+    assert sorted(pod.result()) == [NLB0, NLB3]
+    assert rig.load_count() == 2
 
 
 def test_what_kubelet_is_offered_follows_the_cards(rig):

@@ -3,7 +3,7 @@
 import pytest
 
 from support import cards, workloads
-from support.cards import INTERFACE, NLB0, NLB3
+from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.rig import PRINT_FUNCTIONS, condition
 from support.waiting import wait_for
 from support.workloads import FUNCTIONS, MATRIX, PREFIX, af_resource
@@ -60,6 +60,21 @@ def test_a_pool_warms_a_card_and_yields_it_to_a_claim(rig, team):
     other.delete()
     wait_for(lambda: pool_state(rig, "warm").get("status") == "True")
     assert [load["afu"] for load in card.loads] == [NLB0, NLB3, NLB0]
+
+
+def test_a_bad_file_costs_a_pool_one_card(rig):
+    rig.start(4, load_time="300ms")
+    rig.api.create(workloads.pool("warm", NLB0, 3))
+    wait_for(lambda: pool_state(rig, "warm").get("status") == "True")
+
+    # Made elsewhere, so that no agent sees it before it is damaged.
+    rebuilt = cards.make_bitstream(rig.store / "rebuilt", NLB0, build=2)
+    cards.damage(rebuilt)
+    rebuilt.replace(rig.store / INTERFACE / f"{NLB0}.gbs")
+    wait_for(lambda: "made a card fail" in pool_state(rig, "warm").get("message", ""))
+    rig.wait_surveys()
+    assert rig.load_count() == 4
+    assert sorted(card.port.afu_id for card in rig.cards) == ["", BLANK, NLB0, NLB0]
 
 
 def test_a_pool_moves_af_devices_under_a_stream_of_pods_and_fails_none(rig, team):

@@ -7,10 +7,14 @@
 
 #define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
 
+/* The reason of the Prepared condition by which an agent asks to be the first to load a build. */
+#define DEVICE_REASON_UNTRIED "BitstreamUntried"
+
 extern const struct kube_resource kube_fpga_devices;
 
 enum {
     DEVICE_MAX_PER_CLAIM = 64,
+    DEVICE_MAX_DIGESTS = 16, /* in one list */
     /* A node whose agent dies in the middle of a move loses its taint after this long. */
     DEVICE_FENCE_LIFETIME_MS = 120000,
 };
@@ -48,6 +52,8 @@ struct device {
         const char *name;
         const char *afu_id;
         const char *rejected_digests;
+        const char *proven_digests;
+        bool trial;
     } pool;
     struct {
         const char *request;
@@ -63,6 +69,7 @@ struct device {
     bool withheld; /* for the sake of another plugin's pods */
     bool held;
     char *unprepared_because; /* the message of a false Prepared condition */
+    bool awaits_trial;        /* it has an untried build for its pool */
     const char *move_requested_at;
     int64_t program_count;
     struct device_build bitstream;
@@ -104,6 +111,6 @@ unsigned device_failure_weight(bool blames_file);
 
 /* Lists of IDs or digests, which hold no commas, are kept joined by them. */
 char *device_list_from_json(const json_t *array);
-json_t *device_list_to_json(const char *list);
+json_t *device_list_to_json(const char *list); /* NULL for an empty one */
 bool device_list_has(const char *list, const char *item);
 size_t device_list_count(const char *list);

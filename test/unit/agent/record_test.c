@@ -17,7 +17,7 @@ static const char version_1[] =
     " \"fileIdentity\": \"1:2\", \"tenant\": \"team\", \"assumed\": true, \"untrusted\": true,"
     " \"fault\": \"why\", \"faultStoreId\": \"bb\", \"faultPayloadSha256\": \"ee\","
     " \"faultBlamesFile\": true, \"portWentDown\": true, \"objectUid\": \"o\","
-    " \"programCount\": 7}";
+    " \"allocatedNodes\": \"dfl-port.0\", \"programCount\": 7}";
 
 static void test_version_1_opens_whole(void **state)
 {

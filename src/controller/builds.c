@@ -1,0 +1,124 @@
+#include "builds.h"
+
+#include <kubefpga/base/buffer.h>
+
+struct tally {
+    int holders;
+    int failure_weight;
+};
+
+/* One device's part in one build's tally. */
+struct contribution {
+    const char *interface_id;
+    const struct device_build *build;
+    struct tally amount;
+};
+
+struct listing {
+    enum build_verdict verdict;
+    size_t count;
+    struct buffer digests;
+};
+
+static enum build_verdict judge(const struct tally *tally)
+{
+    if (tally->holders > 0)
+        return BUILD_PROVEN;
+    return tally->failure_weight >= DEVICE_REJECTION_WEIGHT ? BUILD_REJECTED : BUILD_UNTRIED;
+}
+
+static char *function_key(const char *interface_id, const char *store_id)
+{
+    return xasprintf("%s/%s", interface_id, store_id);
+}
+
+static void free_tallies(void *tallies)
+{
+    map_clear(tallies, free);
+    free(tallies);
+}
+
+/* Adds the amount, and returns the verdict then. Tallies that reach zero are dropped. */
+static enum build_verdict add(struct builds *builds, const struct contribution *to,
+                              struct tally amount)
+{
+    const char *digest = to->build->payload_sha256;
+    AUTO_FREE char *key = function_key(to->interface_id, to->build->store_id);
+    struct map *tallies = map_get(&builds->functions, key) ?: xcalloc(1, sizeof *tallies);
+    struct tally *tally = map_get(tallies, digest) ?: xcalloc(1, sizeof *tally);
+
+    map_put(&builds->functions, key, tallies);
+    map_put(tallies, digest, tally);
+    tally->holders += amount.holders;
+    tally->failure_weight += amount.failure_weight;
+
+    enum build_verdict verdict = judge(tally);
+    if (tally->holders == 0 && tally->failure_weight == 0)
+        free(map_remove(tallies, digest));
+    if (tallies->count == 0)
+        free_tallies(map_remove(&builds->functions, key));
+    return verdict;
+}
+
+static size_t contribute(const struct device *device, int sign, struct contribution *out)
+{
+    size_t count = 0;
+
+    if (!device)
+        return 0;
+    int weight = sign * (int)device_failure_weight(device->failure_blames_file);
+    if (device->bitstream.payload_sha256[0])
+        out[count++] =
+            (struct contribution){ device->interface_id, &device->bitstream, { sign, 0 } };
+    if (device->failed_bitstream.payload_sha256[0])
+        out[count++] =
+            (struct contribution){ device->interface_id, &device->failed_bitstream, { 0, weight } };
+    return count;
+}
+
+static bool is_rejected(struct builds *builds, const struct contribution *contribution)
+{
+    return add(builds, contribution, (struct tally){ 0 }) == BUILD_REJECTED;
+}
+
+bool builds_update(struct builds *builds, const struct device *before, const struct device *after)
+{
+    struct contribution changes[4];
+    bool was_rejected[ARRAY_SIZE(changes)];
+    size_t count = contribute(before, -1, changes);
+    bool changed = false;
+
+    count += contribute(after, 1, changes + count);
+    for (size_t i = 0; i < count; i++)
+        was_rejected[i] = is_rejected(builds, &changes[i]);
+    for (size_t i = 0; i < count; i++)
+        add(builds, &changes[i], changes[i].amount);
+    for (size_t i = 0; i < count; i++)
+        changed |= is_rejected(builds, &changes[i]) != was_rejected[i];
+    return changed;
+}
+
+static void list_digest(const char *digest, void *tally, void *context)
+{
+    struct listing *listing = context;
+
+    if (judge(tally) == listing->verdict && listing->count < DEVICE_MAX_DIGESTS)
+        buffer_printf(&listing->digests, "%s%s", listing->count++ > 0 ? "," : "", digest);
+}
+
+char *builds_list(const struct builds *builds, const char *interface_id, const char *store_id,
+                  enum build_verdict verdict)
+{
+    AUTO_FREE char *key = function_key(interface_id, store_id);
+    const struct map *tallies = map_get(&builds->functions, key);
+    struct listing listing = { .verdict = verdict };
+
+    if (tallies)
+        map_each(tallies, list_digest, &listing);
+    return buffer_take(&listing.digests);
+}
+
+void builds_release(struct builds *builds)
+{
+    map_clear(&builds->functions, free_tallies);
+}

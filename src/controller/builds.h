@@ -1,0 +1,25 @@
+/* What the fleet's devices say of each build of each function. Pure; start from `{ 0 }`. */
+#pragma once
+
+#include <kubefpga/base/map.h>
+#include <kubefpga/objects/device.h>
+
+struct builds {
+    struct map functions; /* private */
+};
+
+enum build_verdict {
+    BUILD_UNTRIED,
+    BUILD_PROVEN,   /* a port has loaded it, and holds it */
+    BUILD_REJECTED, /* it has made cards fail, and is not proven */
+};
+
+/* Accounts for a device's change; either may be NULL. True if the rejected builds are now others.
+ */
+bool builds_update(struct builds *builds, const struct device *before, const struct device *after);
+
+/* The digests that have this verdict, joined by commas. The caller frees it. */
+char *builds_list(const struct builds *builds, const char *interface_id, const char *store_id,
+                  enum build_verdict verdict);
+
+void builds_release(struct builds *builds);
