@@ -29,7 +29,8 @@ static json_t *admit_again(const json_t *pod, const struct catalog_view *view, s
     json_auto_t *copy = json_deep_copy(pod);
     AUTO_PATCH struct patch patch = { 0 };
 
-    if (patch_pod(copy, view, &patch, denial) < 0 || patch_apply(&patch, copy, denial) < 0)
+    if (patch_pod(copy, view, &(struct patch_options){ 0 }, &patch, denial) < 0 ||
+        patch_apply(&patch, copy, denial) < 0)
         return NULL;
     return read_annotation(copy);
 }

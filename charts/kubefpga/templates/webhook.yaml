@@ -32,6 +32,8 @@ spec:
             - webhook
             - --listen=:{{ $values.securePort }}
             - --shutdown-delay={{ $values.shutdownDelay }}
+            - --warm-placement={{ .Values.warmPlacement }}
+            - --tuning={{ $values.tuning }}
             {{- if $ownCA }}
             - --tls-secret={{ include "kubefpga.tlsSecretName" . }}
             - --namespace={{ .Release.Namespace }}
