@@ -22,3 +22,17 @@ await() {
 		sleep 0.3
 	done
 }
+
+# True in a git checkout of this project, as opposed to an unpacked tarball, wherever that is.
+in_checkout() {
+	[ -e "$repo/.git" ] && have git
+}
+
+# The time that generated files carry, in seconds, so that making them again gives the same bytes.
+source_date() {
+	if [ -n "${SOURCE_DATE_EPOCH:-}" ]; then
+		echo "$SOURCE_DATE_EPOCH"
+	elif ! in_checkout || ! git -C "$repo" log -1 --format=%ct 2>/dev/null; then
+		stat --format=%Y "$repo/Makefile"
+	fi
+}

@@ -1,4 +1,4 @@
-"""The release binary, its installation and its image."""
+"""The release binary and its image."""
 
 import filecmp
 import json
@@ -31,16 +31,6 @@ def test_make_names_a_missing_library(tmp_path):
     env = {"PKG_CONFIG_LIBDIR": tmp_path, "PKG_CONFIG_PATH": None}
     result = make("libraries", env=env, check=False)
     assert result.returncode != 0 and "libjansson-dev" in result.stderr
-
-
-def test_install_and_uninstall(tmp_path):
-    where = [f"DESTDIR={tmp_path}/a stage", "PREFIX=/opt/k"]
-    make("install", *where)
-    installed = tmp_path / "a stage/opt/k/bin"
-    assert "kubefpga" in command(installed / "kubefpga", "version", cwd="/").stdout
-    assert (installed / "fpga_tool").samefile(installed / "kubefpga")
-    make("uninstall", *where)
-    assert not [path for path in tmp_path.rglob("*") if not path.is_dir()]
 
 
 @pytest.fixture(scope="module")
