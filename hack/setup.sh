@@ -13,7 +13,9 @@ set -euo pipefail
 # shellcheck source=hack/lib.sh
 source "${BASH_SOURCE[0]%/*}/lib.sh"
 
-kubernetes_version=1.34.3 helm_version=4.2.0 etcd_version=3.4.16
+kubernetes_version=1.34.3 helm_version=4.2.0
+# conda-forge's etcd is older than the official releases that are known to have a SHA256SUMS.
+etcd_version=3.5.9 conda_etcd=3.4.16
 kubernetes_releases=${KUBERNETES_RELEASES:-https://dl.k8s.io/release}
 helm_releases=${HELM_RELEASES:-https://get.helm.sh}
 etcd_releases=${ETCD_RELEASES:-https://github.com/etcd-io/etcd/releases/download}
@@ -28,6 +30,8 @@ node_packages=(containernetworking-plugins iproute2 iptables kmod)
 test_packages=(clang clang-format clang-tidy cppcheck flake8 libclang-rt-dev libcmocka-dev mypy
 	python3-jsonpatch python3-pytest python3-pytest-timeout python3-yaml
 	shellcheck)
+# For building and trying what is installed and packaged.
+test_packages+=(bash-completion dpkg-dev git man-db zsh)
 # For running CLBlast's kernels on the CPU.
 test_packages+=(libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd)
 # For running the webhook's NEON code on x86.
@@ -99,7 +103,7 @@ unpack_node_programs() {
 # from_conda PROGRAM
 from_conda() {
 	local program packages=(kubernetes-{server,node,client}"=$kubernetes_version"
-		"kubernetes-helm=$helm_version" "etcd=$etcd_version")
+		"kubernetes-helm=$helm_version" "etcd=$conda_etcd")
 	say "installing from conda-forge into .tools: ${packages[*]}"
 	rm -rf "$tools/conda"
 	"$1" create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge \
