@@ -43,11 +43,11 @@ needed_packages() (
 
 strip --remove-section=.comment "$stage/usr/bin/kubefpga"
 compress_man_pages
-depends=$(needed_packages)
 size_kib=$(find "$stage" -printf '%y %s\n' |
 	awk '{ kib += $1 == "f" ? int(($2 + 1023) / 1024) : 1 } END { print kib }')
 
 mkdir "$stage/DEBIAN"
+depends=$(needed_packages)
 (cd "$stage" && find usr -type f -print0 | LC_ALL=C sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 cat >"$stage/DEBIAN/control" <<END
 Package: kubefpga

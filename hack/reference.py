@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
+import yaml  # type: ignore[import]
 
 REPO = Path(__file__).resolve().parents[1]
 COMPONENTS = ("webhook", "controller", "agent")
@@ -43,7 +43,7 @@ FLAG = re.compile(r"^ +((?:-., )?--\S+ \S*) +(.*)$", re.MULTILINE)
 
 def help_text(binary: str, *words: str) -> str:
     # With no environment, since some flags take their defaults from it.
-    return subprocess.check_output([binary, *words, "--help"], env={}, text=True)
+    return subprocess.check_output(["env", "-i", binary, *words, "--help"], text=True)
 
 
 def verb_section(verb: str, text: str) -> str:
