@@ -1,6 +1,6 @@
 """`make bench-fleet`: placement and start latency on a real kubelet, and the controller at scale.
 
-Prints Markdown for docs/performance.md. Arguments choose among kubelet, scheduler and scale.
+Prints Markdown for docs/performance.md. Arguments choose among the PARTS below.
 """
 
 import random
@@ -10,12 +10,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench import fleet_scale
+from bench import fleet_agent, fleet_scale
 from support import cards, workloads
 from support.binary import Daemon
-from support.cluster import running_cluster
 from support.control_plane import CRDS, ControlPlane
-from support.node_rig import NodeRig
+from support.node_rig import running_node
 from support.scheduling import count_warm_placements
 
 POD_COUNT = 100
@@ -33,9 +32,7 @@ def overheads_ms(agent):
 
 def run_pods(warm_placement):
     """Returns the number of loads, and the overheads."""
-    with running_cluster() as cluster, cluster.network():
-        cluster.api.apply_crds(*CRDS)
-        rig = NodeRig(cluster, cluster.dir / "rig")
+    with running_node() as rig:
         rig.agent_flags = [f"--warm-placement={str(warm_placement).lower()}"]
         team = rig.make_team([])
         for name, afu_id in FUNCTIONS.items():
@@ -43,14 +40,11 @@ def run_pods(warm_placement):
             cards.store_bitstream(rig.store, afu_id)
         sequence = list(FUNCTIONS.values()) * (POD_COUNT // len(FUNCTIONS))
         random.Random(1).shuffle(sequence)
-        try:
-            rig.start(CARD_COUNT, load_time="100ms")
-            for afu_id in sequence:
-                pod = rig.run_once(team, afu_id, labels={"kubefpga.io/fpga": "true"})
-                assert pod.result() == [afu_id]
-            return rig.load_count(), overheads_ms(rig.agent)
-        finally:
-            rig.close()
+        rig.start(CARD_COUNT, load_time="100ms")
+        for afu_id in sequence:
+            pod = rig.run_once(team, afu_id, labels={"kubefpga.io/fpga": "true"})
+            assert pod.result() == [afu_id]
+        return rig.load_count(), overheads_ms(rig.agent)
 
 
 def bench_kubelet():
@@ -72,7 +66,8 @@ def bench_scheduler():
     print(f"Among 6 nodes, {hits} of {SCHEDULED_PODS} pods went to the one that was warm for them.")
 
 
-PARTS = {"kubelet": bench_kubelet, "scheduler": bench_scheduler, "scale": fleet_scale.bench}
+PARTS = {"kubelet": bench_kubelet, "agent": fleet_agent.bench, "scheduler": bench_scheduler,
+         "scale": fleet_scale.bench}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

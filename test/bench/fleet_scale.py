@@ -98,9 +98,9 @@ def cpu_seconds(daemon):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_mib(daemon):
+def memory_mib(daemon, field):
     status = Path(f"/proc/{daemon.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
 def wait_for_rest(api):
@@ -156,7 +156,8 @@ def measure(node_count):
             times = time_grants(plane, connection, pods[:CLAIMS])
             claim_cpu = (cpu_seconds(controller) - start_cpu) / len(times) * 1000
             centiles = statistics.quantiles(times, n=100, method="inclusive")
-            return [f"{node_count}", f"{peak_mib(controller):.0f} MiB", f"{start_cpu:.1f} s",
+            peak = memory_mib(controller, "VmHWM")
+            return [f"{node_count}", f"{peak:.0f} MiB", f"{start_cpu:.1f} s",
                     f"{writes_at_rest:.0f}", f"{centiles[49]:.0f} ms", f"{centiles[98]:.0f} ms",
                     f"{claim_cpu:.1f} ms"]
 

@@ -75,6 +75,7 @@ def test_the_binary_knows_every_flag(kubefpga, values):
     ({"agent": {"storeDir": "relative"}}, "storeDir"),
     ({"agent": {"emulate": {"cards": [{"interfaceId": "69528"}]}}}, "interfaceId"),
     ({"agent": {"emulate": {"cards": [{"afuId": "1" * 32}]}}}, "interfaceId"),
+    ({"agent": {"topology": {"xml": "<system/>", "hostPath": "/x"}}}, "not both"),
     ({"webhook": {"securePort": 70000}}, "securePort"),
     ({"webhook": {"tls": {"source": "secret"}}}, "needs webhook.tls.secretName"),
     ({"webhook": {"tls": {"secretName": "mine"}}}, "needs webhook.tls.source=secret"),
@@ -128,6 +129,21 @@ def test_common_values_reach_every_component():
 def test_the_longest_release_name_gives_valid_names():
     objects = render(EVERY_OPTION, release="r" * 53)
     assert max(len(obj["metadata"]["name"]) for obj in objects.values()) <= 63
+
+
+@pytest.mark.parametrize("topology", [{"xml": "<system/>"}, {"hostPath": "/etc/topology.xml"}])
+def test_the_topology_file_is_mounted_where_the_agent_reads_it(topology):
+    objects = render({"agent": {"topology": topology}})
+    spec = pod_spec(objects, "agent")
+    (agent,) = spec["containers"]
+    (path,) = (arg.partition("=")[2] for arg in agent["args"] if arg.startswith("--topology-file"))
+    (mount,) = (each for each in agent["volumeMounts"] if path.startswith(each["mountPath"]))
+    (volume,) = (each for each in spec["volumes"] if each["name"] == mount["name"])
+    if "hostPath" in topology:
+        assert (volume["hostPath"]["path"], mount["mountPath"]) == (topology["hostPath"], path)
+    else:
+        files = objects[f"ConfigMap/{volume['configMap']['name']}"]["data"]
+        assert files[path.removeprefix(mount["mountPath"] + "/")] == topology["xml"]
 
 
 def test_kubelets_folders_move_separately():

@@ -61,6 +61,7 @@ def test_only_a_change_of_function_causes_a_load(rig, team):
         first = rig.run(team, container(nlb0=1))
         assert first.result() == [NLB0]
         assert rig.load_count() == loads + 1
+        assert workloads.warm_label(NLB0) in str(first.get()["spec"]["affinity"])
         (event,) = wait_for(lambda: first.events("Programmed"))
         assert "nlb0" in event and f"emulated device {card.port.id}" in event
 

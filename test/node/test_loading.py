@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import cards, workloads
+from support import bitstreams, cards, workloads
 from support.cards import NLB0, NLB3
 from support.commands import command
 from support.paths import tool
@@ -50,6 +50,16 @@ def test_a_rebuilt_file_is_loaded_again_and_its_clocks_are_warned_of(rig, team):
     assert pod.result() == [NLB0]
     assert [load["build"] for load in card.loads] == ["2"]
     assert "312" in wait_for(lambda: pod.events("UserClocksNotSet"))[0]
+
+
+def test_an_aocx_is_named_by_its_hash_and_loaded_once(rig, team):
+    rig.start()
+    inner = cards.make_bitstream(rig.store / "inner.gbs", NLB3).read_bytes()
+    (rig.store / cards.INTERFACE / f"{bitstreams.HASH}.aocx").write_bytes(bitstreams.aocx(inner))
+    rig.api.create(workloads.function_mapping("kernel", bitstreams.HASH), team)
+    for _ in range(2):
+        assert rig.run_once(team, bitstreams.HASH).result() == [NLB3]
+    assert rig.load_count() == 1
 
 
 def test_a_file_under_the_wrong_name_touches_no_card(rig, team):

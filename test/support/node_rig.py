@@ -1,8 +1,11 @@
 """A real node whose agent and controller are plain processes, which tests can kill at will."""
 
+import contextlib
+
 from support import cards, workloads
 from support.binary import Daemon
-from support.cluster import NODE
+from support.cluster import NODE, running_cluster
+from support.control_plane import CRDS
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, Rig
 from support.waiting import wait_for
 
@@ -81,3 +84,12 @@ class NodeRig(Rig):
         self.api.delete("FpgaDevice", None)
         self.set_mode(None)
         self.wait_allocatable(0)
+
+
+@contextlib.contextmanager
+def running_node():
+    """A rig on a cluster of its own, for benchmarks."""
+    with running_cluster(fresh=True) as cluster, cluster.network():
+        cluster.api.apply_crds(*CRDS)
+        with contextlib.closing(NodeRig(cluster, cluster.dir / "rig")) as rig:
+            yield rig
