@@ -24,7 +24,8 @@ enum load_reason contents_load_reason(const struct contents *contents,
     /* With no record, sysfs can vouch for a GBS but not for an AOCX, whose ID is a hash. */
     if (!text_equal(held ? held->store_id : question->afu_id, wanted->store_id))
         return LOAD_OTHER_FUNCTION;
-    if (contents->untrusted)
+    if (contents->untrusted ||
+        (question->build_matters && !contents_loaded_build(contents, question->afu_id)))
         return LOAD_UNTRUSTED;
     if (held && held->payload_sha256[0] && wanted->payload_sha256[0] &&
         !text_equal(held->payload_sha256, wanted->payload_sha256))

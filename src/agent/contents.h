@@ -31,6 +31,7 @@ struct load_question {
     struct build wanted; /* without a digest where the store has no usable file */
     const char *namespace;
     bool reload_between_namespaces;
+    bool build_matters; /* a function that we merely found on the port will not do */
 };
 
 enum load_reason contents_load_reason(const struct contents *contents,

@@ -189,6 +189,14 @@ int delivery_check_staged(struct delivery *delivery, const char *interface_id, c
                           "waiting for Bitstream %s to be downloaded to this node", winner->name);
 }
 
+bool delivery_governs(struct delivery *delivery, const char *interface_id, const char *store_id)
+{
+    AUTO_DECLARATIONS struct declarations declared =
+        declarations_find(delivery->informer, interface_id, store_id);
+
+    return declared.count > 0 || delivery->options->public_keys;
+}
+
 int delivery_verify(struct delivery *delivery, const struct store_entry *entry,
                     const struct bitstream *bitstream, struct error *err)
 {

@@ -29,6 +29,9 @@ void delivery_add_interface(struct delivery *delivery, const char *interface_id)
 int delivery_check_staged(struct delivery *delivery, const char *interface_id, const char *store_id,
                           struct error *err);
 
+/* Whether a Bitstream or the public keys say which builds of the function may run. */
+bool delivery_governs(struct delivery *delivery, const char *interface_id, const char *store_id);
+
 /* Checks what store_open() gave for `entry` against its declared digest and the public keys. */
 int delivery_verify(struct delivery *delivery, const struct store_entry *entry,
                     const struct bitstream *bitstream, struct error *err);

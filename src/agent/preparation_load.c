@@ -30,6 +30,14 @@ static struct contents contents_of(const struct bitstream *bitstream)
     return contents;
 }
 
+/* A pod keeps the build that it started with, for as long as the port holds it. */
+static bool is_restart(const struct preparation *work)
+{
+    const char *uid = work->record.claim.owner.uid;
+
+    return uid[0] && text_equal(uid, work->record.exclusive_for);
+}
+
 static enum load_reason ask_contents(const struct preparation *work)
 {
     const char *namespace = work->record.claim.owner.namespace;
@@ -38,6 +46,9 @@ static enum load_reason ask_contents(const struct preparation *work)
         .namespace = namespace,
         .reload_between_namespaces =
             namespace[0] && work->agent->options->reload_between_namespaces,
+        .build_matters =
+            !is_restart(work) &&
+            delivery_governs(work->agent->delivery, work->wanted.interface_id, work->wanted.afu_id),
     };
 
     TEXT_COPY(question.wanted.store_id, work->wanted.afu_id);
@@ -121,11 +132,8 @@ static int check_file(struct preparation *work, struct error *err)
 
 int preparation_plan(struct preparation *work, enum load_reason *reason, struct error *err)
 {
-    const char *uid = work->record.claim.owner.uid;
-
-    /* A pod keeps the build that it started with, for as long as the port holds it. */
     *reason = ask_contents(work);
-    if (*reason == LOAD_NOT_NEEDED && uid[0] && text_equal(uid, work->record.exclusive_for))
+    if (*reason == LOAD_NOT_NEEDED && is_restart(work))
         return 0;
 
     bool store_usable = consult_store(work, err) == 0;

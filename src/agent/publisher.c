@@ -54,13 +54,17 @@ static void on_change(const char *key, const void *before, const void *after, vo
     publisher_notify(publisher, key);
 }
 
-/* Deleting the object is how an operator says that a failed card may be tried again. */
+/* By deleting the object, an operator says that what we remember of the port no longer holds. */
 static void absorb_identity(struct port *port, const struct device *device)
 {
     struct port_record *record = &port->record;
 
-    if (record->object_uid[0] && !text_equal(record->object_uid, device->uid))
+    if (record->object_uid[0] && !text_equal(record->object_uid, device->uid)) {
         record->fault = (struct fault){ 0 };
+        /* Only an AOCX has a name that is not the AFU ID, which cannot vouch for it. */
+        if (!text_equal(record->contents.build.store_id, record->contents.afu_id))
+            record->contents.untrusted = true;
+    }
     if (!record->object_uid[0])
         record->program_count += device->program_count;
     TEXT_COPY(record->object_uid, device->uid);

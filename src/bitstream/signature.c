@@ -44,7 +44,10 @@ int signature_parse(const char *bytes, size_t length, struct signature *signatur
 {
     AUTO_FREE char *text = xstrndup(bytes, length);
     json_auto_t *bundle = json_loadb(bytes, length, 0, NULL);
-    const char *base64 = bundle ? JSON_TEXT_AT(bundle, "messageSignature", "signature") : text;
+    /* cosign 2 and cosign 3 each have their own form of bundle. */
+    const json_t *bundled =
+        JSON_AT(bundle, "base64Signature") ?: JSON_AT(bundle, "messageSignature", "signature");
+    const char *base64 = bundle ? json_text_or_empty(bundled) : text;
     AUTO_BUFFER struct buffer decoded = { 0 };
 
     if (take_der(bytes, length, signature) ||

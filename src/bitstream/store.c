@@ -110,7 +110,8 @@ int store_plan_install(const char *store, const struct bitstream *bitstream, boo
 
     if (lstat(path, &status) < 0)
         return errno == ENOENT ? STORE_WRITTEN : error_set_errno(err, "look for %s", path);
-    if (holds_same_bytes(path, bitstream))
+    /* Replacing even the same bytes makes a file that an agent downloaded the user's own. */
+    if (!replace && holds_same_bytes(path, bitstream))
         return STORE_UNCHANGED;
     if (!replace)
         return error_set_code(err, EEXIST, "%s exists with other contents", path);

@@ -15,8 +15,8 @@ struct cause {
 
 static const struct cause errno_causes[] = {
     { EINVAL, FPGA_LOAD_REFUSED,
-      "the driver refused the request's port number or size; check that the kernel's FPGA driver "
-      "suits the card" },
+      "the driver refused the request's port number or size; check that the port was not released "
+      "for SR-IOV, and that the kernel's FPGA driver suits the card" },
     { EFAULT, FPGA_LOAD_REFUSED,
       "the driver could not read the bitstream from memory; report this as a bug in kubefpga" },
     { ENOMEM, FPGA_LOAD_REFUSED,

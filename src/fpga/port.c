@@ -121,25 +121,49 @@ char *fpga_read_attribute(const char *sysfs_path, const char *name)
     return xstrdup(sysfs_read(sysfs_path, name, &value) == 0 ? value.text : "");
 }
 
-/* The manager's state stays at "write error" or the like until the card's next load. */
-static bool last_load_failed(const struct fpga_port *port)
+/* What the FPGA manager says of the card's current or last load; "" where there is none. */
+static struct attribute read_manager_state(const struct fpga_port *port)
 {
     const char *pattern = driver_for(port->driver)->layout->manager_pattern;
+    struct attribute state = { 0 };
 
     if (!pattern || !port->fme.name[0])
-        return false;
+        return state;
 
     AUTO_GLOB glob_t managers = sysfs_glob(port->fme.sysfs_path, pattern);
-    struct attribute state;
 
-    return managers.gl_pathc > 0 && sysfs_read(managers.gl_pathv[0], "state", &state) == 0 &&
-           text_ends_with(state.text, "error");
+    if (managers.gl_pathc == 0 || sysfs_read(managers.gl_pathv[0], "state", &state) < 0)
+        state.text[0] = '\0';
+    return state;
+}
+
+/* The state stays at "write error" or the like until the card's next load. */
+static bool last_load_failed(const struct fpga_port *port)
+{
+    return text_ends_with(read_manager_state(port).text, "error");
+}
+
+/* A load disables only the physical function's port, so a virtual function's gives no EBUSY. */
+static bool is_loading_behind_virtual_function(const struct fpga_port *port)
+{
+    if (text_equal(port->pci_address, port->fme.pci_address))
+        return false;
+
+    struct attribute state = read_manager_state(port);
+    return text_starts_with(state.text, "write") && !text_ends_with(state.text, "error");
+}
+
+bool port_is_dead(const struct fpga_port *port)
+{
+    return text_equal(port->afu_id, DEAD_ID);
 }
 
 static int read_ids(struct fpga_port *port, struct error *why)
 {
     struct error afu_problem = { 0 };
-    int afu_result = fpga_port_read_afu_id(port, port->afu_id, &afu_problem);
+    int afu_result = is_loading_behind_virtual_function(port)
+                         ? error_set_code(&afu_problem, EBUSY, "the card is being loaded")
+                         : fpga_port_read_afu_id(port, port->afu_id, &afu_problem);
 
     port->busy = afu_result < 0 && afu_problem.code == EBUSY;
     if (port_read_interface_id(port, port->interface_id, why) < 0)

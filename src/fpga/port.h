@@ -17,3 +17,6 @@ bool port_is_gone(const struct fpga_port *port);
 
 /* How to revive the port, as a command to a person. The caller frees it. */
 char *port_reset_advice(const struct fpga_port *port);
+
+/* After port_read_state(): whether the card has stopped answering on PCIe. */
+bool port_is_dead(const struct fpga_port *port);

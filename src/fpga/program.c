@@ -204,6 +204,10 @@ static int move_port(const struct fpga_fme *fme, int number, int (*move)(int, in
         return error_set_code(err, EBUSY, "port %d of %s %s", number, fme->name, when_busy);
     if (errno == ENODEV)
         return error_set_code(err, ENODEV, "%s has no port %d", fme->name, number);
+    /* DFL turns its ENODEV into this on the way out. */
+    if (errno == EINVAL)
+        return error_set_errno(err, "the driver refused to move port %d of %s, which may not exist",
+                               number, fme->name);
     return error_set_errno(err, "the driver refused to move port %d of %s", number, fme->name);
 }
 

@@ -18,6 +18,10 @@
 #include <limits.h>
 #include <stdio.h>
 
+enum {
+    DEAD_PORT_NUMBER = 3 /* the field has two bits */
+};
+
 struct container {
     const char *root;
     const char *class_path;
@@ -71,7 +75,7 @@ static int read_index(const char *directory, const char *name)
 }
 
 static struct fpga_port describe_port(const struct container *container, const char *path,
-                                      const struct fpga_fme *fme)
+                                      size_t position, const struct fpga_fme *fme)
 {
     struct fpga_port port = {
         .driver = container->driver,
@@ -83,16 +87,21 @@ static struct fpga_port describe_port(const struct container *container, const c
     TEXT_COPY(port.pci_address, basename(container->function_path));
     TEXT_COPY(port.name, basename(path));
 
-    /* Without its number a port gets an ID that no other port can have. */
-    AUTO_FREE char *id = port.number >= 0 ? xasprintf("%s-%d", port.pci_address, port.number)
-                                          : xasprintf("%s-%s", port.pci_address, port.name);
-
-    TEXT_COPY(port.id, id);
     if (TEXT_COPY(port.sysfs_path, path) && TEXT_COPY(port.class_path, container->class_path) &&
         set_node_path(port.node_path, container->root, port.name))
         port_read_state(&port);
     else
         TEXT_COPY(port.reason, "the port's path is too long; use a shorter root");
+
+    /* The number is a register, which on a dead card is all ones too. Its ID must not change. */
+    if (port_is_dead(&port) && port.number == DEAD_PORT_NUMBER)
+        port.number = (int)position;
+
+    /* Without its number a port gets an ID that no other port can have. */
+    AUTO_FREE char *id = port.number >= 0 ? xasprintf("%s-%d", port.pci_address, port.number)
+                                          : xasprintf("%s-%s", port.pci_address, port.name);
+
+    TEXT_COPY(port.id, id);
     return port;
 }
 
@@ -110,7 +119,7 @@ static void add_container(const struct container *container, struct fpga_scan *s
     }
     for (size_t i = 0; i < ports.gl_pathc; i++) {
         scan->ports = xreallocarray(scan->ports, scan->port_count + 1, sizeof *scan->ports);
-        scan->ports[scan->port_count++] = describe_port(container, ports.gl_pathv[i], &fme);
+        scan->ports[scan->port_count++] = describe_port(container, ports.gl_pathv[i], i, &fme);
     }
 }
 

@@ -190,6 +190,7 @@ def test_install_names_files_by_their_contents(file, store):
 def test_install_replaces_only_with_force(file, store, other):
     install(store, file(gbs()))
     assert "unchanged" in install(store, file(gbs())).stdout
+    assert "unchanged" not in install(store, file(gbs()), "--force").stdout
     rebuilt = file(gbs(payload=other))
     assert "--force" in install(store, rebuilt, status=1).stderr
     install(store, rebuilt, "--force", "--dry-run")

@@ -234,7 +234,8 @@ def test_release_and_assign(bench, verb, dfl_request, intel_fpga_request):
     ("release", errno.EBUSY, "is open, or is released already"),
     ("assign", errno.EBUSY, "is assigned already"),
     ("assign", errno.ENODEV, "has no port 0"),
-    ("release", errno.EINVAL, os.strerror(errno.EINVAL)),
+    ("release", errno.EINVAL, "may not exist"),
+    ("release", errno.EXDEV, os.strerror(errno.EXDEV)),
 ])
 def test_release_and_assign_explain_failure(bench, verb, number, complaint):
     result = bench.run("fpga_tool", "-d", bench.fme.name, verb, status=1, ioctl_errno=number)

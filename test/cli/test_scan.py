@@ -99,6 +99,23 @@ def test_a_virtual_functions_port_belongs_to_the_physical_functions_card(tree):
         ("0000:3b:00.1-0", FIRST, INTERFACE, True)]
 
 
+def test_a_virtual_functions_port_is_busy_while_its_card_loads(tmp_path):
+    tree = Tree(tmp_path, "dfl")
+    fme = tree.add_fme(tree.add_function(FIRST))
+    tree.add_port(tree.add_function("0000:3b:00.1", physical=FIRST))
+    write(fme / "errors/pcie0_errors", "0x1")
+    for state, expected in [("write", (True, {})), ("operating", (False, {"pcie0": "0x1"}))]:
+        write(tree.manager(fme) / "state", state)
+        assert columns(tmp_path, "busy", "errors") == [expected]
+
+
+def test_a_dead_card_keeps_its_id(tree):
+    _, port = tree.add_card(FIRST)
+    write(port / "afu_id", DEAD)
+    write(port / "id", 3)
+    assert columns(tree.root, "id", "healthy") == [(f"{FIRST}-0", False)]
+
+
 def interface_file(fme):
     return next(path for path in fme.rglob("*_id") if path.name in ("compat_id", "interface_id"))
 

@@ -52,7 +52,7 @@ def test_a_rebuilt_file_is_loaded_again_and_its_clocks_are_warned_of(rig, team):
     assert "312" in wait_for(lambda: pod.events("UserClocksNotSet"))[0]
 
 
-def test_an_aocx_is_named_by_its_hash_and_loaded_once(rig, team):
+def test_an_aocx_is_named_by_its_hash_and_remembered(rig, team):
     rig.start()
     inner = cards.make_bitstream(rig.store / "inner.gbs", NLB3).read_bytes()
     (rig.store / cards.INTERFACE / f"{bitstreams.HASH}.aocx").write_bytes(bitstreams.aocx(inner))
@@ -60,6 +60,12 @@ def test_an_aocx_is_named_by_its_hash_and_loaded_once(rig, team):
     for _ in range(2):
         assert rig.run_once(team, bitstreams.HASH).result() == [NLB3]
     assert rig.load_count() == 1
+
+    # As after another one was loaded by hand.
+    rig.api.delete("FpgaDevice", None)
+    rig.wait_status(rig.cards[0].port, healthy=True, bitstream=None)
+    assert rig.run_once(team, bitstreams.HASH).result() == [NLB3]
+    assert rig.load_count() == 2
 
 
 def test_a_file_under_the_wrong_name_touches_no_card(rig, team):

@@ -43,6 +43,7 @@ static void only_the_signer_and_the_signed_file_verify(void **state)
         { KEY, SIGNATURE, DIGEST, true },
         { KEY, " " SIGNATURE "\r\n", DIGEST, true },
         { KEY, BUNDLE, DIGEST, true },
+        { KEY, "{\"base64Signature\": \"" SIGNATURE "\"}", DIGEST, true },
         { "# the old key\n" OTHER_KEY "\n" KEY "\n", SIGNATURE, DIGEST, true },
         { KEY OTHER_KEY, SIGNATURE, DIGEST, true },
         { OTHER_KEY, SIGNATURE, DIGEST, false },
