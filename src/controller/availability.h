@@ -25,7 +25,6 @@ struct supply {
 
 void supply_add(struct supply *supply, const struct supply_port *port);
 void supply_release(struct supply *supply);
-#define AUTO_SUPPLY __attribute__((cleanup(supply_release)))
 
 struct availability {
     size_t devices;

@@ -74,6 +74,8 @@ struct round {
     struct map regions; /* "namespace/interface" of each FpgaRegion */
     struct outdated outdated[TURNS][WRITES_PER_ROUND];
     size_t counts[TURNS];
+    bool has_written;
+    struct error failure; /* the last one */
 };
 
 static void *compact_mapping(enum mapping_kind kind, const json_t *object)
@@ -224,8 +226,9 @@ static void pause_kind(struct kind_state *kind)
     kind->retry_at_ms = clock_monotonic_ms() + RETRY_MS;
 }
 
-static void write_status(struct mapping_status *writer, const struct outdated *outdated)
+static void write_status(struct round *round, const struct outdated *outdated)
 {
+    struct mapping_status *writer = round->writer;
     const struct entry *entry = outdated->cached->item;
     struct kind_state *kind = &writer->kinds[entry->mapping->kind];
     const struct kube_target target = {
@@ -245,15 +248,22 @@ static void write_status(struct mapping_status *writer, const struct outdated *o
         json_pack("{s:{s:s}, s:o}", "metadata", "resourceVersion", entry->resource_version,
                   "status", describe_status(entry, &outdated->wanted));
     json_auto_t *written = kube_merge_patch(writer->client, &target, patch, &writer->limits, &err);
-    if (written || err.code == KUBE_CONFLICT || stop_triggered(writer->stop))
+    if (written)
+        round->has_written = true;
+    else if (err.code == KUBE_NOT_FOUND)
+        kind->has_status = false; /* the mapping or its CRD's status has gone: ask which */
+    else if (err.code != KUBE_CONFLICT)
+        round->failure = err;
+}
+
+/* A write that is always refused, as by a policy, must not slow those that work. */
+static void pause_after_failure(const struct round *round)
+{
+    if (!round->failure.text[0] || round->has_written || stop_triggered(round->writer->stop))
         return;
-    /* Either the mapping has gone or its CRD has lost the status: the next round finds out. */
-    if (err.code == KUBE_NOT_FOUND) {
-        kind->has_status = false;
-        return;
-    }
-    log_warning("cannot write a mapping's status", LOG_ERROR(&err));
-    pause_kind(kind);
+    log_warning("cannot write a mapping's status", LOG_ERROR(&round->failure));
+    for (size_t kind = 0; kind < KINDS; kind++)
+        pause_kind(&round->writer->kinds[kind]);
 }
 
 static void run_round(struct mapping_status *writer)
@@ -272,10 +282,11 @@ static void run_round(struct mapping_status *writer)
     for (size_t turn = 0; turn < TURNS; turn++) {
         for (size_t i = 0; i < round.counts[turn]; i++) {
             if (writes++ < WRITES_PER_ROUND)
-                write_status(writer, &round.outdated[turn][i]);
+                write_status(&round, &round.outdated[turn][i]);
             kube_cached_release(round.outdated[turn][i].cached);
         }
     }
+    pause_after_failure(&round);
     supply_release(&round.supply);
     map_clear(&round.regions, NULL);
 }

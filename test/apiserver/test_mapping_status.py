@@ -133,6 +133,37 @@ def test_more_mappings_than_one_round_writes(api, namespace, interface, expect):
     api.delete("AcceleratorFunction", None, namespace)
 
 
+def test_a_refused_write_holds_up_no_other(api, namespace, interface, expect, controller):
+    group = "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": ["fpga.intel.com"], "apiVersions": ["v2"], "operations": ["UPDATE"],
+            "resources": ["acceleratorfunctions/status"], "resourceNames": ["frozen"]}
+    specs = {
+        "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]},
+                                      "validations": [{"expression": "false"}]},
+        "ValidatingAdmissionPolicyBinding": {"policyName": "frozen", "validationActions": ["Deny"]}}
+    for kind, spec in specs.items():
+        api.create({"apiVersion": group, "kind": kind, "metadata": {"name": "frozen"},
+                    "spec": spec})
+    api.create(function_mapping("other", NLB3, "region", interface), namespace)
+    api.create(function_mapping("frozen", NLB3, "region", interface), namespace)
+
+    def is_refused():
+        """Until the policy is in force, a new spec gets its status."""
+        api.patch("AcceleratorFunction", "frozen", {"spec": {"afuId": uuid.uuid4().hex}}, namespace)
+        return controller.logs("cannot write a mapping's status")
+
+    try:
+        add_device(api, "n", 1, interfaceId=interface)
+        expect("other", 1, "DevicesFound")
+        wait_for(is_refused)
+        add_device(api, "n", 2, interfaceId=interface)
+        expect("other", 2, "DevicesFound")
+    finally:
+        api.delete("AcceleratorFunction", "frozen", namespace)
+        for kind in specs:
+            api.delete(f"{group}/{kind}", "frozen")
+
+
 def test_nothing_is_written_under_crds_without_a_status_until_ours_replace_them(daemon):
     with ControlPlane() as plane:
         api = plane.api
