@@ -258,7 +258,7 @@ static bool report_pod_security(const struct checking *work, const json_t *agent
     const struct check_snapshot *snapshot = work->snapshot;
     const char *level =
         JSON_TEXT_AT(snapshot->agent_namespace.value, "metadata", "labels", POD_SECURITY_LABEL);
-    const char *refusal = reading_creation_failure(agent, snapshot->agent_events.value);
+    const char *refusal = reading_creation_failure(agent, snapshot->agent_events.value, NULL);
 
     if (text_equal(level, "privileged") ||
         (!level[0] && (all_running || !strstr(refusal, "violates PodSecurity"))))
@@ -272,10 +272,22 @@ static bool report_pod_security(const struct checking *work, const json_t *agent
     return true;
 }
 
+static bool a_card_lacks_its_agent(const struct check_snapshot *snapshot)
+{
+    json_auto_t *ready = reading_ready_agents(&snapshot->install);
+
+    JSON_EACH (device, snapshot->devices.value) {
+        if (!json_object_get(ready, JSON_TEXT_AT(device, "spec", "nodeName")))
+            return true;
+    }
+    return false;
+}
+
+/* Agents run on every node, and in a large cluster some node without a card is always down. */
 static void report_missing_agents(const struct checking *work, const json_t *agent,
                                   json_int_t ready, json_int_t wanted)
 {
-    const char *refusal = reading_creation_failure(agent, work->snapshot->agent_events.value);
+    const char *refusal = reading_creation_failure(agent, work->snapshot->agent_events.value, NULL);
     AUTO_LISTING struct listing causes = { 0 };
 
     JSON_EACH (pod, work->snapshot->install.pods.value) {
@@ -286,8 +298,11 @@ static void report_missing_agents(const struct checking *work, const json_t *age
         listing_add(&causes, "%s", refusal);
     if (wanted == 0)
         listing_add(&causes, "no node matches agent.nodeSelector");
-    report_add(work->report, FINDING_FAILED, "%lld of %lld are ready%s%s", ready, wanted,
-               listing_count(&causes) > 0 ? ": " : "", listing_text(&causes));
+
+    bool matters = ready == 0 || a_card_lacks_its_agent(work->snapshot);
+    report_add(work->report, matters ? FINDING_FAILED : FINDING_WARNING,
+               "%lld of %lld are ready%s%s", ready, wanted, listing_count(&causes) > 0 ? ": " : "",
+               listing_text(&causes));
     reading_advise_on_daemon(work->report, agent, "agent");
 }
 

@@ -2,8 +2,6 @@
 
 #include <kubefpga/mapping/demand.h>
 
-static const char *const status_lists[] = { "initContainerStatuses", "containerStatuses" };
-
 bool explain_pod_holds(const struct explanation *work, const json_t *device)
 {
     const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
@@ -27,15 +25,13 @@ static bool is_about_agent(const char *message)
     return strstr(message, "PreStartContainer") || strstr(message, "endpoint not found in cache");
 }
 
-static const char *hook_error_in_status(const json_t *pod)
+static const char *hook_error_in_status(const json_t *statuses)
 {
-    for (size_t list = 0; list < ARRAY_SIZE(status_lists); list++) {
-        JSON_EACH (status, JSON_AT(pod, "status", status_lists[list])) {
-            const json_t *waiting = JSON_AT(status, "state", "waiting");
+    JSON_EACH (status, statuses) {
+        const char *message = JSON_TEXT_AT(status, "state", "waiting", "message");
 
-            if (is_about_agent(JSON_TEXT_AT(waiting, "message")))
-                return JSON_TEXT_AT(waiting, "message");
-        }
+        if (is_about_agent(message))
+            return message;
     }
     return NULL;
 }
@@ -44,7 +40,7 @@ static const char *hook_error_in_status(const json_t *pod)
 const char *explain_start_error(const struct explanation *work)
 {
     const json_t *event = reading_newest_event(work->snapshot->pod_events.value, "Failed");
-    const char *text = hook_error_in_status(work->pod);
+    const char *text = hook_error_in_status(work->statuses);
 
     if (!text && is_about_agent(JSON_TEXT_AT(event, "message")))
         text = JSON_TEXT_AT(event, "message");
@@ -56,25 +52,31 @@ const char *explain_start_error(const struct explanation *work)
 }
 
 /* One that waits to be restarted has run, unless it is the agent that holds it back. */
-static bool container_has_run(const json_t *pod, const char *name)
+static bool container_has_run(const json_t *statuses, const char *name)
 {
-    for (size_t list = 0; list < ARRAY_SIZE(status_lists); list++) {
-        JSON_EACH (status, JSON_AT(pod, "status", status_lists[list])) {
-            const char *waits_for = JSON_TEXT_AT(status, "state", "waiting", "reason");
+    JSON_EACH (status, statuses) {
+        const json_t *state = JSON_AT(status, "state");
 
-            if (text_equal(JSON_TEXT_AT(status, "name"), name))
-                return JSON_AT(status, "state", "running") ||
-                       JSON_TEXT_AT(status, "state", "terminated", "startedAt")[0] ||
-                       text_equal(waits_for, "CrashLoopBackOff");
-        }
+        if (text_equal(JSON_TEXT_AT(status, "name"), name))
+            return JSON_AT(state, "running") || JSON_TEXT_AT(state, "terminated", "startedAt")[0] ||
+                   text_equal(JSON_TEXT_AT(state, "waiting", "reason"), "CrashLoopBackOff");
     }
     return false;
 }
 
-static bool has_started(const json_t *pod, const struct pod_demand *demand)
+static json_t *container_statuses(const json_t *pod)
+{
+    json_t *statuses = json_array();
+
+    json_array_extend(statuses, JSON_AT(pod, "status", "initContainerStatuses"));
+    json_array_extend(statuses, JSON_AT(pod, "status", "containerStatuses"));
+    return statuses;
+}
+
+static bool has_started(const json_t *statuses, const struct pod_demand *demand)
 {
     for (size_t i = 0; i < demand->container_count; i++) {
-        if (!container_has_run(pod, demand->containers[i].name))
+        if (!container_has_run(statuses, demand->containers[i].name))
             return false;
     }
     return demand->container_count > 0;
@@ -98,8 +100,8 @@ static void explain_denial(struct explanation *work, const char *denial)
 static void explain_admission(struct explanation *work)
 {
     const struct explain_snapshot *snapshot = work->snapshot;
-    const char *denial =
-        reading_creation_failure(snapshot->workload, snapshot->workload_events.value);
+    const char *denial = reading_creation_failure(snapshot->workload,
+                                                  snapshot->workload_events.value, snapshot->pod);
 
     if (denial[0])
         explain_denial(work, denial);
@@ -139,13 +141,15 @@ void explain_decide(const struct explain_snapshot *snapshot, struct report *repo
 {
     const json_t *pod = snapshot->pod ?: JSON_AT(snapshot->workload, "spec", "template");
     AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
+    json_auto_t *statuses = container_statuses(pod);
     struct explanation work = {
         .snapshot = snapshot,
         .report = report,
         .pod = pod,
         .namespace = OBJECT_NAMESPACE(snapshot->pod ?: snapshot->workload),
         .node = JSON_TEXT_AT(snapshot->pod, "spec", "nodeName"),
-        .started = has_started(pod, demand),
+        .statuses = statuses,
+        .started = has_started(statuses, demand),
     };
 
     if (snapshot->workload) {

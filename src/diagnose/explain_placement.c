@@ -108,26 +108,13 @@ static enum hurdle first_hurdle(const struct search *search, const json_t *devic
     return agent_is_down(search, device) ? HURDLE_AGENT : HURDLES_PASSED;
 }
 
-static json_t *index_ready_agents(const struct install *install)
-{
-    if (!install->pods.value || !install_find(&install->daemon_sets, "agent"))
-        return NULL;
-
-    json_t *ready = json_object();
-    JSON_EACH (pod, install->pods.value) {
-        if (text_equal(install_component_of(pod), "agent") && reading_pod_is_ready(pod))
-            json_object_set(ready, NODE_OF(pod), pod);
-    }
-    return ready;
-}
-
 static struct search search_devices(const struct explanation *work, const struct need *need)
 {
     struct search search = {
         .work = work,
         .need = need,
         .nodes = json_object(),
-        .ready_agents = index_ready_agents(&work->snapshot->install),
+        .ready_agents = reading_ready_agents(&work->snapshot->install),
         .devices = json_array(),
     };
 
@@ -268,10 +255,13 @@ static void report_nodes(const struct search *search)
     }
 }
 
+/* NULL if the status is of an earlier spec. */
 static const json_t *find_mapping_object(const struct explanation *work, const struct need *need)
 {
     JSON_EACH (object, work->snapshot->mappings.value) {
-        if (text_equal(OBJECT_NAME(object), need->mapping->name))
+        if (text_equal(OBJECT_NAME(object), need->mapping->name) &&
+            json_equal(JSON_AT(object, "metadata", "generation"),
+                       JSON_AT(object, "status", "observedGeneration")))
             return object;
     }
     return NULL;

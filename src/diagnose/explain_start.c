@@ -200,7 +200,7 @@ void explain_bitstream(struct explanation *work)
     else if (!asks_for_a_load(work))
         report_add(work->report, FINDING_SKIPPED, "kubefpga loads none in this mode");
     else if (is_prepared(work) || (failure && text_equal(failure->reason, "LoadFailed")))
-        report_add(work->report, FINDING_OK, "the node has it");
+        report_add(work->report, FINDING_OK, "the node has the function");
     else if (strstr(message, "to be downloaded"))
         report_add(work->report, FINDING_WAITING, "%s", message);
     else
@@ -208,21 +208,14 @@ void explain_bitstream(struct explanation *work)
 }
 
 /* What else holds a container back, such as its image. NULL if nothing does. */
-static const json_t *other_obstacle(const json_t *pod)
+static const json_t *other_obstacle(const json_t *statuses)
 {
-    static const char *const lists[] = { "initContainerStatuses", "containerStatuses" };
-    static const char *const routine[] = { "", "ContainerCreating", "PodInitializing" };
+    JSON_EACH (status, statuses) {
+        const char *reason = JSON_TEXT_AT(status, "state", "waiting", "reason");
 
-    for (size_t list = 0; list < ARRAY_SIZE(lists); list++) {
-        JSON_EACH (status, JSON_AT(pod, "status", lists[list])) {
-            size_t i = 0;
-
-            while (i < ARRAY_SIZE(routine) &&
-                   !text_equal(JSON_TEXT_AT(status, "state", "waiting", "reason"), routine[i]))
-                i++;
-            if (i == ARRAY_SIZE(routine))
-                return status;
-        }
+        if (reason[0] && !text_equal(reason, "ContainerCreating") &&
+            !text_equal(reason, "PodInitializing"))
+            return status;
     }
     return NULL;
 }
@@ -247,7 +240,7 @@ void explain_load(struct explanation *work)
 {
     const char *message = NULL;
     const struct failure *failure = last_failure(work, &message);
-    const json_t *obstacle = other_obstacle(work->pod);
+    const json_t *obstacle = other_obstacle(work->statuses);
     const json_t *waiting = JSON_AT(obstacle, "state", "waiting");
 
     if (failure) {

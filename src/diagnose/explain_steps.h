@@ -16,7 +16,8 @@ struct need {
 struct explanation {
     const struct explain_snapshot *snapshot;
     struct report *report;
-    const json_t *pod; /* or a workload's template */
+    const json_t *pod;      /* or a workload's template */
+    const json_t *statuses; /* of its init containers, then of the others */
     const char *namespace;
     const char *node; /* "" until it is scheduled */
     bool started;     /* every container that asks for an FPGA has run */

@@ -43,7 +43,8 @@ json_t *reading_newest_event(const json_t *events, const char *reason)
 }
 
 /* Deployments and ReplicaSets have a condition for it, and other kinds only Events. */
-const char *reading_creation_failure(const json_t *workload, const json_t *events)
+const char *reading_creation_failure(const json_t *workload, const json_t *events,
+                                     const json_t *pod)
 {
     const json_t *condition = reading_condition(workload, "ReplicaFailure", "True");
     const json_t *failed = reading_newest_event(events, "FailedCreate");
@@ -51,9 +52,24 @@ const char *reading_creation_failure(const json_t *workload, const json_t *event
 
     if (condition)
         return JSON_TEXT_AT(condition, "message");
-    if (strcmp(event_time(failed), event_time(created)) > 0)
+    /* After many failures Kubernetes drops the Event of a success, so the pod counts too. */
+    if (strcmp(event_time(failed), event_time(created)) > 0 &&
+        strcmp(event_time(failed), JSON_TEXT_AT(pod, "metadata", "creationTimestamp")) > 0)
         return JSON_TEXT_AT(failed, "message");
     return "";
+}
+
+json_t *reading_ready_agents(const struct install *install)
+{
+    if (!install->pods.value || !install_find(&install->daemon_sets, "agent"))
+        return NULL;
+
+    json_t *ready = json_object();
+    JSON_EACH (pod, install->pods.value) {
+        if (text_equal(install_component_of(pod), "agent") && reading_pod_is_ready(pod))
+            json_object_set(ready, JSON_TEXT_AT(pod, "spec", "nodeName"), pod);
+    }
+    return ready;
 }
 
 const char *reading_device_trouble(const json_t *device)

@@ -13,8 +13,12 @@ bool reading_pod_is_ready(const json_t *pod);
 /* The newest Event with this reason, or NULL. */
 json_t *reading_newest_event(const json_t *events, const char *reason);
 
-/* Why a workload's controller cannot create pods, or "" if its last attempt worked. */
-const char *reading_creation_failure(const json_t *workload, const json_t *events);
+/* Why a workload's pods cannot be created, or "" if one was since. `pod` is one of them or NULL. */
+const char *reading_creation_failure(const json_t *workload, const json_t *events,
+                                     const json_t *pod);
+
+/* The ready agents' pods by node, which the caller owns; NULL where that is not known. */
+json_t *reading_ready_agents(const struct install *install);
 
 /* Why a device cannot be handed out, or NULL if it can. Being held does not count. */
 const char *reading_device_trouble(const json_t *device);

@@ -13,6 +13,7 @@ from support.cards import INTERFACE, NLB0, NLB3
 from support.chart import CHART, NO_SERVICE_NETWORK
 from support.commands import command
 from support.control_plane import CRDS, ControlPlane
+from support.manifests import EXAMPLE_MAPPINGS
 from support.operating import add_device, condition, labels_of, webhook_configuration, workload
 from support.paths import BINARY
 from support.waiting import wait_for
@@ -223,20 +224,45 @@ def test_check_finds_intels_stack(api, namespace, report):
     assert found.steps("warning").count("intel") == 4
 
 
-def test_check_reads_the_ca_and_notices_a_webhook_that_is_passed_by(
-        api, namespace, report, tmp_path):
-    api.create(webhook_configuration("ours", OUR_WEBHOOK))
-    found = report("check")
-    found.says("webhook", "failed", "admitted without passing it")
-    found.says("certificate", "failed", "holds no certificate")
-    assert not api.list("Pod", namespace)
+def test_check_tries_the_webhook_and_its_certificate(api, namespace, report, daemon, tmp_path):
+    def make_certificate(name, days):
+        command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                "-nodes", "-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1",
+                "-days", days, "-keyout", tmp_path / f"{name}.key", "-out", tmp_path / name)
+        return base64.b64encode((tmp_path / name).read_bytes()).decode()
 
-    pem = command("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=ca",
-                  "-days", "2", "-keyout", tmp_path / "key").stdout
-    api.patch("MutatingWebhookConfiguration", "ours", [
-        {"op": "add", "path": "/webhooks/0/clientConfig/caBundle",
-         "value": base64.b64encode(pem.encode()).decode()}])
-    report("check").says("certificate", "warning", "its CA expires at")
+    def trust(bundle):
+        configuration = webhook_configuration("ours", OUR_WEBHOOK)
+        configuration["webhooks"][0].update(
+            clientConfig={"url": f"https://127.0.0.1:{port}/pods", "caBundle": bundle},
+            rules=[{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"],
+                    "operations": ["CREATE"]}])
+        api.apply(configuration)
+
+    def shows(*finding):
+        wait_for(lambda: report("check").says(*finding))
+
+    api.create(webhook_configuration("ours", OUR_WEBHOOK))
+    shows("webhook", "failed", "admitted without passing it")
+    shows("certificate", "failed", "holds no certificate")
+    assert not api.list("Pod", namespace)
+    api.delete("MutatingWebhookConfiguration", "ours")
+
+    served, other = make_certificate("served", 2), make_certificate("other", 100)
+    webhook = daemon("webhook", "--listen=127.0.0.1:0", "--shutdown-delay=0s",
+                     "--mappings", EXAMPLE_MAPPINGS, "--tls-cert", tmp_path / "served",
+                     "--tls-key", tmp_path / "served.key")
+    port = webhook.wait_log("serving admission")["port"]
+    trust(other)
+    shows("certificate", "failed", "does not trust")
+    trust(served)
+    shows("webhook", "ok", namespace)
+    shows("certificate", "warning", "its CA expires at")
+
+    # Later tests create pods, which must not meet it.
+    api.delete("MutatingWebhookConfiguration", "ours")
+    unmapped = workloads.pod(container("main", {"unmapped": 1}))
+    wait_for(lambda: api.create(unmapped, namespace, dryRun="All"))
 
 
 def test_check_on_a_release_whose_pods_do_not_run(samples):
@@ -264,6 +290,21 @@ def test_check_reads_the_lease(api, namespace, report, renewed, status):
                 "spec": {"holderIdentity": "c-1", "leaseDurationSeconds": 15,
                          "renewTime": f"{renewed}-01-01T00:00:00.000000Z"}}, namespace)
     report("check").says("controller", status)
+
+
+def test_check_fails_for_an_agent_that_is_down_only_where_there_is_a_card(api, namespace, report):
+    api.create(workload("DaemonSet", "agent", labels=labels_of("agent")), namespace)
+    api.patch("DaemonSet", "agent", {"status": {"desiredNumberScheduled": 2, "numberReady": 1}},
+              namespace, "status")
+    for node in ("up", "down"):
+        api.create(workloads.pod(container("main", {}), name=node, labels=labels_of("agent"),
+                                 nodeName=node), namespace)
+    api.patch("Pod", "up", {"status": {"conditions": [condition("Ready", True)]}}, namespace,
+              "status")
+    add_device(api, "up", 1)
+    report("check").says("agents", "warning", "1 of 2 are ready: down is not")
+    add_device(api, "down", 1)
+    report("check").says("agents", "failed", "1 of 2 are ready")
 
 
 def secret(name, **labels):

@@ -209,6 +209,7 @@ def test_the_agent_is_down_since_pod_security_blocks_it(
         failed = cluster.helm("test", "kubefpga", "-n", SYSTEM_NAMESPACE, check=False)
         assert failed.returncode != 0
         assert "Pod Security blocks" in cluster.logs("kubefpga-check", SYSTEM_NAMESPACE)
+        assert not api.find("RoleBinding", "kubefpga-check", SYSTEM_NAMESPACE)
 
     # A change to the DaemonSet spares the wait for its controller's next attempt.
     api.patch("DaemonSet", "kubefpga-agent", {"metadata": {"annotations": {"retry": namespace}}},
