@@ -24,6 +24,9 @@ flags=${APISERVER_FLAGS:-}
 if [ "$ip" = 127.0.0.1 ]; then
 	# Endpoints may not hold a loopback address, so do not try to publish one.
 	flags="--endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount $flags"
+	# No proxy stands behind a Service's address here, so a call to a webhook would leave this
+	# machine for whoever has that address. Routed by endpoints, of which there are none, it fails.
+	flags="--enable-aggregator-routing=true $flags"
 fi
 
 # Prints three distinct free loopback ports.
