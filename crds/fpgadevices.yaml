@@ -39,7 +39,7 @@ spec:
           description: >-
             One port of an FPGA card. The node's agent creates it and writes its status, and the
             controller writes its spec. Deleting it is safe: the agent makes it again, and forgets
-            a failed load.
+            a failed load and which AOCX the port holds.
           type: object
           required: [spec]
           properties:
@@ -132,7 +132,9 @@ spec:
                 resource:
                   description: The name under which kubelet is offered the port.
                   type: string
-                healthy: {type: boolean}
+                healthy:
+                  description: The Healthy condition says why not.
+                  type: boolean
                 programCount:
                   description: How often the agent has loaded the port.
                   type: integer
@@ -194,16 +196,22 @@ spec:
                   description: >-
                     Present while the port leaves its resource name, for which the node is tainted.
                   type: string
-                nearestNic: &neighbour
+                nearestNic:
+                  description: The NIC with the shortest PCIe path to the card.
                   type: object
-                  properties:
+                  properties: &neighbour
                     pciAddress: {type: string}
                     name: {type: string}
                     path: {type: string, enum: [PIX, PXB, PHB, SYS]}
-                nearestGpu: *neighbour
+                nearestGpu:
+                  description: The GPU with the shortest PCIe path to the card.
+                  type: object
+                  properties: *neighbour
                 temperatureCelsius: {type: integer}
                 powerWatts: {type: integer}
-                throttled: {type: boolean}
+                throttled:
+                  description: The port is slowed down for heat or power.
+                  type: boolean
                 errors:
                   description: The card's error registers that are not zero.
                   type: object

@@ -12,6 +12,7 @@ global:
   # text or json
   logFormat: text
   rbac:
+    # Without the roles, the hooks of helm test and helm uninstall are left out too.
     create: true
 
 # What `make image` builds. Push it to your registry, or load it into each node.
@@ -39,7 +40,9 @@ delivery:
   caBundle: ""
   # An existing Secret in this namespace, with credentials by host.
   credentialsSecret: ""
+  # The largest file that is downloaded.
   maxMiB: 256
+  # How long a download may stand still before it is begun again.
   stallTimeout: 30s
 
 webhook:
@@ -50,6 +53,7 @@ webhook:
   healthPort: 8081
   # For clusters whose API server cannot reach pods. Needs a node for each replica.
   hostNetwork: false
+  # How long the API server waits for an answer before it refuses the pod.
   timeoutSeconds: 10
   # How long a stopping replica goes on serving, while its Service stops sending to it.
   shutdownDelay: 5s
@@ -154,8 +158,9 @@ agent:
   mode: af
   # The bitstream store on each node.
   storeDir: /srv/intel.com/fpga
-  # Where kubelet has its sockets. Some distributions move one of the two and not the other.
+  # Kubelet's folder for device plugins.
   devicePluginDir: /var/lib/kubelet/device-plugins
+  # Kubelet's folder for the pod resources API. Some distributions move only this one.
   podResourcesDir: /var/lib/kubelet/pod-resources
   # What the agent remembers while it restarts. It should be emptied at boot.
   stateDir: /run/kubefpga-agent
@@ -176,6 +181,7 @@ agent:
     # A list of {interfaceId, afuId, pciPath, numaNode}, for demos and tests. Each node then
     # offers these emulated cards, and none of its real ones. Only interfaceId is required.
     cards: []
+    # Where on each node the emulated cards are kept.
     rootDir: /run/kubefpga-emulated
   healthPort: 8081
   updateStrategy:
@@ -212,11 +218,12 @@ agent:
     readOnlyRootFilesystem: true
 
 prometheus:
-  # Both need the Prometheus operator's CRDs.
+  # Scrapes every pod. It needs the Prometheus operator's CRDs.
   servicemonitor:
     enabled: false
     interval: 30s
     labels: {}
+  # The alerts, as a PrometheusRule, which needs them too.
   rules:
     enabled: false
     labels: {}

@@ -2,9 +2,10 @@
 PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest --quiet --no-header -p no:cacheprovider $(PYTEST_FLAGS)
 
-# Every folder of test/ with pytest files is a suite. Those on a cluster take longest.
+# Every folder of test/ with pytest files is a suite. The longest go first.
 FOUND_SUITES := $(sort $(patsubst test/%/,%,$(dir $(wildcard test/*/test_*.py))))
-SUITES := $(filter cluster node,$(FOUND_SUITES)) $(filter-out cluster node,$(FOUND_SUITES))
+LONG_SUITES := node apiserver cluster operator
+SUITES := $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(FOUND_SUITES))
 SANITIZED_SUITES := $(filter cli webhook apiserver,$(SUITES))
 TEST_PARTS ?= $(SUITES:%=pytest/%) test-unit test-unit-sanitized \
 	$(SANITIZED_SUITES:%=pytest-sanitized/%) fuzz-brief

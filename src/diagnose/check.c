@@ -11,8 +11,6 @@
 
 #define INTEL_WEBHOOK_NAME "fpga.mutator.webhooks.intel.com"
 #define POD_SECURITY_LABEL "pod-security.kubernetes.io/enforce"
-#define APPLY_CRDS                                                                                 \
-    "in kubefpga's source, run: kubectl apply --server-side --force-conflicts -f crds/"
 
 enum {
     EXPIRY_WARNING_SECONDS = 14 * 24 * 3600,
@@ -53,7 +51,7 @@ static void check_crds(const struct checking *work)
         return;
     }
     report_add(work->report, FINDING_FAILED, "not served: %s", listing_text(&missing));
-    report_fix(work->report, "install the chart; or, " APPLY_CRDS);
+    report_fix(work->report, "install or upgrade the chart; or apply their files from crds/");
 }
 
 static const json_t *find_our_webhook(const struct check_snapshot *snapshot)
@@ -400,7 +398,11 @@ static void report_intel_crds(struct report *report, const struct check_snapshot
         report_add(report, FINDING_WARNING,
                    "the CRDs of %s are Intel's, which work but give mappings no status",
                    listing_text(&old));
-        report_fix(report, APPLY_CRDS);
+        /* Applying all of crds/ would take fields of the others from Helm, and fail its upgrades.
+         */
+        report_fix(report,
+                   "in kubefpga's source, run: kubectl apply --server-side --force-conflicts "
+                   "-f crds/acceleratorfunctions.yaml -f crds/fpgaregions.yaml");
     }
     if (kube_discovery_has(snapshot->intel_api.value, "fpgadeviceplugins", NULL)) {
         report_add(report, FINDING_WARNING, "Intel's operator has the CRD of FpgaDevicePlugin");

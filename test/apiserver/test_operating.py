@@ -10,7 +10,7 @@ import yaml
 
 from support import binary, operating, workloads
 from support.cards import INTERFACE, NLB0, NLB3
-from support.chart import CHART, NO_SERVICE_NETWORK
+from support.chart import CHART
 from support.commands import command
 from support.control_plane import CRDS, ControlPlane
 from support.manifests import EXAMPLE_MAPPINGS
@@ -266,7 +266,7 @@ def test_check_tries_the_webhook_and_its_certificate(api, namespace, report, dae
 
 
 def test_check_on_a_release_whose_pods_do_not_run(samples):
-    with ControlPlane(NO_SERVICE_NETWORK) as plane:
+    with ControlPlane() as plane:
         def check():
             return operating.Report(plane.kubeconfig, "check")
 

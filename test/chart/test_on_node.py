@@ -36,7 +36,7 @@ def test_crds_from_kubectl_are_used_and_left_alone(cluster):
     for crd in cluster.api.list("CustomResourceDefinition"):
         assert "meta.helm.sh/release-name" not in crd["metadata"]["annotations"]
     notes = cluster.helm("get", "notes", "kubefpga", "-n", SYSTEM_NAMESPACE).stdout
-    assert "fpgaregions.fpga.intel.com" in notes and "--force-conflicts -f crds/" in notes
+    assert "fpgaregions.fpga.intel.com" in notes and " -f crds/fpgaregions.yaml" in notes
 
 
 def test_the_agent_idles_quietly(cluster):

@@ -6,7 +6,7 @@ import pytest
 
 from support import workloads
 from support.api import Api, ApiError
-from support.chart import CHART, EVERY_OPTION, NO_SERVICE_NETWORK, pod_spec, render
+from support.chart import CHART, EVERY_OPTION, pod_spec, render
 from support.cluster import SYSTEM_NAMESPACE
 from support.control_plane import ControlPlane
 from support.waiting import wait_for
@@ -18,7 +18,7 @@ DEVICES_CRD = "fpgadevices.kubefpga.io"
 @pytest.fixture(scope="module")
 def control_plane():
     """Here the chart brings the CRDs."""
-    with ControlPlane(NO_SERVICE_NETWORK) as plane:
+    with ControlPlane() as plane:
         plane.helm("install", *RELEASE, CHART, "--create-namespace")
         wait_for(lambda: plane.api.list("FpgaDevice") == plane.api.list("FpgaRegion") == [])
         yield plane
