@@ -8,7 +8,7 @@ import yaml
 
 from support import pages
 from support.api import load_yaml
-from support.chart import NO_SERVICE_NETWORK, template
+from support.chart import template
 from support.commands import command, make
 from support.control_plane import CRDS, ControlPlane
 from support.paths import REPO, tool
@@ -61,7 +61,7 @@ def test_the_make_targets_that_pages_name_exist():
 @pytest.fixture(scope="module")
 def control_plane():
     """Here the README's commands install the chart."""
-    with ControlPlane(NO_SERVICE_NETWORK) as plane:
+    with ControlPlane() as plane:
         path = os.pathsep.join([*(os.path.dirname(tool(name)) for name in ("helm", "kubectl")),
                                 os.environ["PATH"]])
         command("bash", "-ec", pages.block_with(pages.README, "helm install"), cwd=REPO,

@@ -8,9 +8,6 @@ from support.commands import command
 from support.paths import REPO, tool
 
 CHART = REPO / "charts/kubefpga"
-# Flags for a control plane that gets the chart. Without them, the API server would call the
-# webhook's cluster IP on this machine's own network.
-NO_SERVICE_NETWORK = ["--enable-aggregator-routing=true"]
 EVERY_OPTION = {
     "webhook": {"networkPolicy": {"enabled": True}, "tls": {"source": "certManager"}},
     "controller": {"networkPolicy": {"enabled": True}},
