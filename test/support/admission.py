@@ -83,6 +83,12 @@ def review(obj, namespace="default", **request):
         "namespace": namespace, "object": obj, **request}}
 
 
+def headers(length):
+    """The start of a request, for a test that sends the body by itself."""
+    return (b"POST /pods HTTP/1.1\r\nHost: webhook\r\nContent-Type: application/json\r\n"
+            b"Content-Length: %d\r\n\r\n" % length)
+
+
 def write_mappings(path, mappings):
     path.write_text("\n---\n".join(map(json.dumps, mappings)))
     return path

@@ -7,9 +7,11 @@ import re
 import signal
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 
+from support.commands import command
 from support.paths import BINARY
 from support.waiting import DEADLINE_SECONDS, wait_for
 
@@ -30,6 +32,13 @@ def environment(overrides=None):
         **(overrides or {}),
     }
     return {name: str(value) for name, value in variables.items() if value is not None}
+
+
+def preloading(library, source):
+    """Builds `library`, and returns the variables that make a daemon load it."""
+    command("cc", "-shared", "-fPIC", "-o", library, "-x", "c", "-", stdin=source)
+    return {"LD_PRELOAD": library,
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:verify_asan_link_order=0"}
 
 
 def fail_on_sanitizer_report(status, stderr):
@@ -144,6 +153,10 @@ class Daemon:
             value for series, value in self.metrics().items()
             if series.partition("{")[0] == name
             and all(f"{{{pair}" in series or f",{pair}" in series for pair in pairs))
+
+    def peak_memory(self):
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
     def wait_exit(self, status=0):
         """Waits until it ends by itself, with this status."""

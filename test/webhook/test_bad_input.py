@@ -4,21 +4,15 @@ import contextlib
 import json
 import re
 import select
-from pathlib import Path
 
 import pytest
 
-from support.admission import PREFIX, container, pod, review
+from support.admission import PREFIX, container, headers, pod, review
 from support.waiting import wait_for
 
 MIB = 1 << 20
 GOOD = review(pod(container({"nlb0": 1}, env=[{"name": "FPGA_AFU_1", "value": "old"}])))
 GOOD_TEXT = json.dumps(GOOD, separators=(",", ":"))
-
-
-def headers(length):
-    return (b"POST /pods HTTP/1.1\r\nHost: webhook\r\nContent-Type: application/json\r\n"
-            b"Content-Length: %d\r\n\r\n" % length)
 
 
 def with_unread_field(text):
@@ -43,11 +37,6 @@ def is_closed(client):
         return True
     except OSError as error:
         return "EOF" in str(error)
-
-
-def peak_memory(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
 
 
 @pytest.fixture(autouse=True)
@@ -208,10 +197,10 @@ def test_an_endless_body_is_not_kept(start_webhook):
 
     with start_webhook("--read-timeout", "5m", env=no_quarantine) as own:
         assert own.post(iter([b" " * 8 * MIB])).status == 413
-        before = peak_memory(own)
+        before = own.peak_memory()
 
         assert own.post(b" " * MIB for _ in range(200)).status == 413
-        assert peak_memory(own) - before < 64 * MIB
+        assert own.peak_memory() - before < 64 * MIB
 
 
 def test_too_many_values_to_read(webhook):
