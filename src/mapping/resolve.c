@@ -4,12 +4,23 @@
 
 #include <kubefpga/base/text.h>
 
+/* An FPGA_REGION_n and a literal FPGA_AFU_n, as the container would see them. */
+struct pair {
+    unsigned number;
+    const char *interface_id;
+    const char *afu_id;
+};
+
 /* The work on one container. */
 struct resolver {
     const struct catalog_view *view;
     const struct container_demand *demand;
     struct resolved_container *out;
     unsigned hint_used[DEMAND_MAX_CONTAINER_UNITS];
+    /* Both by number, and NULL until a request needs them. The pairs borrow from the variables. */
+    struct demand_variable *variables;
+    struct pair *pairs;
+    size_t pair_count;
     struct error *denial;
 };
 
@@ -89,23 +100,45 @@ static int resolve_af(struct resolver *resolver, const struct demand_item *reque
     return 0;
 }
 
-/*
- * The variable of this sort with the lowest number from `least` up, or NULL. Where a name is
- * defined twice this is the later one, which is the one that the container sees.
- */
-static const struct demand_variable *next_variable(const struct container_demand *demand,
-                                                   bool is_afu, unsigned least)
+/* By number, and then in the order of env. */
+static int compare_variables(const void *a, const void *b)
 {
-    const struct demand_variable *next = NULL;
+    const struct demand_variable *left = a;
+    const struct demand_variable *right = b;
 
-    for (size_t i = 0; i < demand->variable_count; i++) {
-        const struct demand_variable *variable = &demand->variables[i];
+    if (left->number != right->number)
+        return left->number < right->number ? -1 : 1;
+    return left->position < right->position ? -1 : left->position > right->position;
+}
 
-        if (variable->is_afu == is_afu && variable->number >= least &&
-            (!next || variable->number <= next->number))
-            next = variable;
+static void find_pairs(struct resolver *resolver)
+{
+    size_t count = resolver->demand->variable_count;
+
+    if (resolver->pairs || count < 2)
+        return;
+    resolver->variables = xreallocarray(NULL, count, sizeof *resolver->variables);
+    resolver->pairs = xreallocarray(NULL, count / 2, sizeof *resolver->pairs);
+
+    struct demand_variable *sorted = resolver->variables;
+    memcpy(sorted, resolver->demand->variables, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_variables);
+    for (size_t i = 0; i < count;) {
+        unsigned number = sorted[i].number;
+        const struct demand_variable *region = NULL;
+        const struct demand_variable *afu = NULL;
+
+        /* Where a name is defined twice, the container sees the later one. */
+        for (; i < count && sorted[i].number == number; i++) {
+            if (sorted[i].is_afu)
+                afu = &sorted[i];
+            else
+                region = &sorted[i];
+        }
+        if (region && afu && afu->is_literal)
+            resolver->pairs[resolver->pair_count++] =
+                (struct pair){ number, region->value, afu->value };
     }
-    return next;
 }
 
 /* How far a container's literal pairs go toward its units of one region. */
@@ -117,33 +150,31 @@ struct coverage {
 static struct coverage cover_with_pairs(struct resolver *resolver, const char *interface_id,
                                         unsigned wanted)
 {
-    const struct container_demand *demand = resolver->demand;
     struct coverage coverage = { 0 };
 
-    for (const struct demand_variable *region = next_variable(demand, false, 1);
-         region && coverage.units < wanted;
-         region = next_variable(demand, false, region->number + 1)) {
-        const struct demand_variable *afu = next_variable(demand, true, region->number);
+    find_pairs(resolver);
+    for (size_t i = 0; i < resolver->pair_count && coverage.units < wanted; i++) {
+        const struct pair *pair = &resolver->pairs[i];
 
-        if (!text_equal(region->value, interface_id) || !afu || afu->number != region->number ||
-            !afu->is_literal)
+        if (!text_equal(pair->interface_id, interface_id))
             continue;
 
         const struct mapping *mapping =
-            catalog_view_match(resolver->view, MAPPING_MODE_REGION, interface_id, afu->value);
+            catalog_view_match(resolver->view, MAPPING_MODE_REGION, interface_id, pair->afu_id);
         if (mapping) {
             add_node_level(resolver, mapping, 1);
             resolver->out->variables_used += 2;
             coverage.units++;
         } else if (coverage.first_unmapped == 0) {
-            coverage.first_unmapped = region->number;
+            coverage.first_unmapped = pair->number;
         }
     }
     return coverage;
 }
 
+/* `namesake` is NULL, or the usable mapping that has the request's name. */
 static int resolve_region(struct resolver *resolver, const struct demand_item *request,
-                          const char *interface_id)
+                          const char *interface_id, const struct mapping *namesake)
 {
     const char *namespace = resolver->view->namespace;
     struct coverage coverage = cover_with_pairs(resolver, interface_id, request->count);
@@ -166,6 +197,11 @@ static int resolve_region(struct resolver *resolver, const struct demand_item *r
 
     const struct mapping *region =
         catalog_view_match(resolver->view, MAPPING_MODE_REGIONDEVEL, interface_id, "");
+    /* With neither a pair nor an FpgaRegion this is not our own output, so it is a name. */
+    if (!region && namesake && text_equal(namesake->resource.text, request->name)) {
+        add_function(resolver->out, namesake, request->count);
+        return 0;
+    }
     if (!region)
         return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
                               "%s is not allowed: namespace \"%.63s\" has no FpgaRegion for this "
@@ -195,9 +231,13 @@ static int resolve_request(struct resolver *resolver, const struct demand_item *
 
     /* A mapping that is named like our own output must not change what that output means. */
     if (resource_parse(request->name, &ids) &&
-        (!mapping || is_some_mappings_resource(view, request->name)))
-        return ids.afu_id[0] ? resolve_af(resolver, request, &ids)
-                             : resolve_region(resolver, request, ids.interface_id);
+        (!mapping || is_some_mappings_resource(view, request->name))) {
+        bool is_usable = mapping && catalog_view_is_usable(view, mapping);
+
+        if (ids.afu_id[0])
+            return resolve_af(resolver, request, &ids);
+        return resolve_region(resolver, request, ids.interface_id, is_usable ? mapping : NULL);
+    }
     if (!mapping)
         return advice_deny_unknown(view, request->name, resolver->denial);
     if (function && region)
@@ -296,7 +336,11 @@ int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view
         };
 
         *resolver.out = (struct resolved_container){ .demand = resolver.demand };
-        if (resolve_container(&resolver) < 0)
+        int result = resolve_container(&resolver);
+
+        free(resolver.variables);
+        free(resolver.pairs);
+        if (result < 0)
             return error_wrap(denial, "container \"%s\"", resolver.demand->name);
     }
     if (check_init_containers(&resolution, denial) < 0)

@@ -6,6 +6,8 @@
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/param.h>
+#include <time.h>
 
 #include <cmocka.h>
 
@@ -18,6 +20,7 @@
 #define VARIABLE(name, value) "{'name':'" name "','value':'" value "'}"
 #define PAIR(n, region, afu) VARIABLE("FPGA_REGION_" #n, region) "," VARIABLE("FPGA_AFU_" #n, afu)
 #define SIDECAR ",'restartPolicy':'Always'"
+#define SELF_NAMED "dddddddddddddddddddddddddddddddd"
 #define UNMAPPED_AFU "00000000000000000000000000000000"
 
 static const struct {
@@ -39,6 +42,8 @@ static const struct {
     { MAIN_ENV(ASK("region-" ARRIA, 1), PAIR(1, ARRIA, NLB0) "," VARIABLE("FPGA_AFU_1", NLB3)),
       "app main region nlb3*1;" },
     { MAIN(ASK("region-0123abcd", 1)), "app main region region-0123abcd*1;" },
+    { MAIN(ASK("region-" SELF_NAMED, 2)), "app main region region-" SELF_NAMED "*2;" },
+    { MAIN_ENV(ASK("region-" SELF_NAMED, 1), PAIR(1, SELF_NAMED, NLB3)), "app main region sibling*1;" },
     { POD(CONTAINER("i", ASK("nlb0", 1), ""),
           CONTAINER("a", ASK("nlb0", 1) "," ASK("stratix", 1), "")),
       "init i region nlb0*1;app a region nlb0*1 stratix*1;" },
@@ -55,7 +60,7 @@ static const struct {
 } denied[] = {
     { MAIN(ASK("nlb", 1)), RESOLVE_UNMAPPED,
       "did you mean fpga.intel.com/nlb0? Usable names: card, nlb0, nlb3, ready," },
-    { MAIN(ASK("nlb", 1)), RESOLVE_UNMAPPED, "z3 and 6 more" },
+    { MAIN(ASK("nlb", 1)), RESOLVE_UNMAPPED, "z1 and 8 more" },
     { MAIN(ASK("af-" NLB3, 1)), RESOLVE_UNMAPPED,
       "replaced by fpga.intel.com/<name of an AcceleratorFunction>; for this AFU ID, namespace "
       "\"team\" has: nlb3" },
@@ -69,6 +74,8 @@ static const struct {
     { MAIN_ENV(ASK("region-" ARRIA, 1), PAIR(3, ARRIA, NLB0 "\\u0000")), RESOLVE_UNMAPPED,
       "FPGA_AFU_3 names a function" },
     { MAIN_ENV(ASK("region-" ARRIA, 2), PAIR(1, ARRIA, NLB0)), RESOLVE_BAD_POD, "cover only 1" },
+    { MAIN_ENV(ASK("region-" SELF_NAMED, 1), PAIR(1, SELF_NAMED, UNMAPPED_AFU)), RESOLVE_UNMAPPED,
+      "FPGA_AFU_1 names a function" },
     { MAIN(ASK("nlb0", 1) "," ASK("ready", 1)), RESOLVE_BAD_POD, "only one mode" },
     { MAIN(ASK("nlb0", 1) "," ASK("card", 1)), RESOLVE_BAD_POD, "only one mode" },
     { MAIN(ASK("nlb0", 0.5)), RESOLVE_BAD_POD, "whole number" },
@@ -100,6 +107,8 @@ static int make_view(void **state)
         { "both", "af", ARRIA, NLB3 },
         { "both", NULL, STRATIX, NULL },
         { "region-0123abcd", "region", STRATIX, UNMAPPED_AFU },
+        { "region-" SELF_NAMED, "region", SELF_NAMED, NLB0 },
+        { "sibling", "region", SELF_NAMED, NLB3 },
     };
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
 
@@ -199,11 +208,64 @@ static void applying_leaves_shared_values_alone(void **state)
     assert_true(json_equal(resources, original));
 }
 
+static void an_fpga_region_comes_before_a_mapping_named_after_its_resource(void **state)
+{
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    json_auto_t *pod = fixture_json(MAIN(ASK("region-" ARRIA, 1)));
+
+    (void)state;
+    catalog_put(catalog, "team", fixture_mapping("region-" ARRIA, "region", ARRIA, NLB0));
+    catalog_put(catalog, "team", fixture_mapping("card", NULL, ARRIA, NULL));
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, "team");
+    assert_functions(pod, view, "app main regiondevel card*1;");
+}
+
+/* The least processor time that a container with this many regions and all variables takes. */
+static clock_t cost_of_regions(unsigned count)
+{
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    json_auto_t *pod = fixture_json(MAIN_ENV("", ""));
+    json_t *container = json_array_get(JSON_AT(pod, "spec", "containers"), 0);
+    clock_t least = LONG_MAX;
+
+    for (unsigned i = 0; i < count; i++) {
+        AUTO_FREE char *interface_id = xasprintf("%032x", i + 1);
+        AUTO_FREE char *name = xasprintf(RESOURCE_PREFIX "region-%s", interface_id);
+
+        catalog_put(catalog, "team", fixture_mapping(interface_id, NULL, interface_id, NULL));
+        json_object_set_new(JSON_AT(container, "resources", "limits"), name, json_integer(1));
+    }
+    for (unsigned n = 1; n <= DEMAND_MAX_VARIABLES; n++)
+        json_array_append_new(JSON_AT(container, "env"),
+                              json_pack("{s:o}", "name", json_sprintf("FPGA_REGION_%u", n)));
+
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, "team");
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
+    for (int attempt = 0; attempt < 20; attempt++) {
+        AUTO_RESOLUTION struct resolution resolution = { 0 };
+        struct error denial = { 0 };
+        clock_t started = clock();
+
+        assert_int_equal(resolve_pod(demand, view, &resolution, &denial), 0);
+        clock_t spent = clock() - started;
+        least = MIN(least, spent);
+    }
+    return MAX(least, 1);
+}
+
+static void variables_are_not_gone_through_again_for_each_region(void **state)
+{
+    (void)state;
+    assert_in_range(cost_of_regions(64) / cost_of_regions(1), 0, 32);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(admits_and_resolves_its_own_output_alike),
         cmocka_unit_test(denies),
+        cmocka_unit_test(an_fpga_region_comes_before_a_mapping_named_after_its_resource),
+        cmocka_unit_test(variables_are_not_gone_through_again_for_each_region),
         cmocka_unit_test(applying_leaves_shared_values_alone),
     };
 
