@@ -121,7 +121,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
     grants_init();
     for (size_t i = 0; i < QUEUE_COUNT; i++)
         controller.queues[i] = kube_queue_new(jobs[i].name);
-    controller.mappings = mapping_watch_start(client, controller.catalog, NULL, NULL);
+    controller.mappings = mapping_watch_start(client, controller.catalog);
     controller.bitstreams = bitstreams_watch(client, &controller.limits);
     controller.fleet = fleet_start(client, controller_node_changed, &controller);
     controller.pods = claimants_watch(client);

@@ -15,7 +15,7 @@ enum {
     KIND_COUNT = ARRAY_SIZE(mapping_resources),
     READERS = 4,
     READ_INTERVAL_MS = 100,
-    /* A recheck may wait this long for a reader, and this long again for its read. */
+    /* A recheck waits this long in all, for a reader and for its read. */
     PATIENCE_MS = 3000,
 };
 
@@ -45,10 +45,9 @@ struct kind_watch {
 struct mapping_watch {
     struct kube_client *client;
     struct catalog *catalog;
-    mapping_watch_listener *changed;
-    void *context;
     struct kind_watch kinds[KIND_COUNT];
-    struct kube_queue *reads; /* of namespaces, so that each gets its turn */
+    struct kube_queue *reads;     /* of namespaces, so that each gets its turn */
+    struct kube_queue *deadlines; /* of namespaces too; its thread never waits for the server */
     struct stop *stop;
 
     pthread_mutex_t lock;
@@ -149,8 +148,6 @@ static void on_change(const char *key, const void *before, const void *after, vo
         catalog_remove(watch->catalog, namespace, kind->kind,
                        ((const struct mapping *)before)->name);
     answer_cured(watch, namespace);
-    if (watch->changed)
-        watch->changed(namespace, watch->context);
 }
 
 static int add_live_mapping(json_t *object, void *context, struct error *err)
@@ -235,6 +232,30 @@ static int take_turn(const char *namespace, void *context, struct error *err)
     return 0;
 }
 
+/* Rechecks are in the order of their deadlines. */
+static int answer_overdue(const char *namespace, void *context, struct error *err)
+{
+    struct mapping_watch *watch = context;
+    struct recheck_list overdue = TAILQ_HEAD_INITIALIZER(overdue);
+
+    (void)err;
+    pthread_mutex_lock(&watch->lock);
+    struct turn *turn = map_get(&watch->turns, namespace);
+    while (turn && !TAILQ_EMPTY(&turn->rechecks)) {
+        struct recheck *oldest = TAILQ_FIRST(&turn->rechecks);
+        int64_t left_ms = oldest->deadline_ms - clock_monotonic_ms();
+
+        if (left_ms > 0) {
+            kube_queue_add_after(watch->deadlines, namespace, left_ms);
+            break;
+        }
+        take_recheck(turn, oldest, &overdue);
+    }
+    pthread_mutex_unlock(&watch->lock);
+    answer_all(&overdue, watch->catalog, namespace, false);
+    return 0;
+}
+
 void mapping_watch_recheck(struct mapping_watch *watch, const char *namespace,
                            const struct pod_demand *demand, mapping_watch_answer *answer,
                            void *context)
@@ -264,6 +285,7 @@ void mapping_watch_recheck(struct mapping_watch *watch, const char *namespace,
                                  .context = context,
                                  .deadline_ms = clock_monotonic_ms() + PATIENCE_MS };
     TAILQ_INSERT_TAIL(&turn->rechecks, recheck, link);
+    kube_queue_add_after(watch->deadlines, namespace, PATIENCE_MS);
     pthread_mutex_unlock(&watch->lock);
     catalog_view_release(view);
 }
@@ -291,19 +313,18 @@ struct catalog_view *mapping_watch_recheck_wait(struct mapping_watch *watch, con
     return awaited.view;
 }
 
-struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
-                                          mapping_watch_listener *changed, void *context)
+struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog)
 {
     struct mapping_watch *watch = xcalloc(1, sizeof *watch);
 
     watch->client = client;
     watch->catalog = catalog;
-    watch->changed = changed;
-    watch->context = context;
     watch->stop = stop_new();
     watch->reads = kube_queue_new("mapping-reads");
+    watch->deadlines = kube_queue_new("mapping-deadlines");
     pthread_mutex_init(&watch->lock, NULL);
     kube_queue_start(watch->reads, READERS, take_turn, watch);
+    kube_queue_start(watch->deadlines, 1, answer_overdue, watch);
 
     for (size_t i = 0; i < KIND_COUNT; i++) {
         struct kind_watch *kind = &watch->kinds[i];
@@ -337,6 +358,7 @@ void mapping_watch_stop(struct mapping_watch *watch)
     for (size_t i = 0; i < KIND_COUNT; i++)
         kube_informer_stop(watch->kinds[i].informer);
     kube_queue_free(watch->reads);
+    kube_queue_free(watch->deadlines);
     map_each(&watch->turns, answer_from_catalog, watch->catalog);
     map_clear(&watch->turns, free);
     pthread_mutex_destroy(&watch->lock);

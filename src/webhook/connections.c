@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -165,15 +166,25 @@ void connections_stop(struct connections *connections)
     free(connections);
 }
 
-bool connections_busy(struct connections *connections)
+static bool has_unread_input(const struct connection *connection)
+{
+    int length = 0;
+
+    return ioctl(connection->fd, FIONREAD, &length) == 0 && length > 0;
+}
+
+bool connections_busy(struct connections *connections, bool count_unread)
 {
     LOCK_SCOPE(&connections->mutex);
     int64_t now_ms = clock_monotonic_ms();
 
     for (const struct connection *each = TAILQ_FIRST(&connections->open); each;
          each = TAILQ_NEXT(each, link)) {
-        enum connection_phase phase = each->phase;
+        /* Before the phase, which changes only after the bytes have been read. */
+        if (count_unread && has_unread_input(each))
+            return true;
 
+        enum connection_phase phase = each->phase;
         if (phase == CONNECTION_NEW ? now_ms - each->since_ms < JUST_OPENED_MS
                                     : phase != CONNECTION_IDLE)
             return true;

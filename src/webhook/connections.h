@@ -28,8 +28,11 @@ struct connections *connections_start(int64_t timeout_ms);
 /* Every connection must have been closed. */
 void connections_stop(struct connections *connections);
 
-/* Whether some request is under way, or likely to come on a connection that has just opened. */
-bool connections_busy(struct connections *connections);
+/*
+ * Whether some request is under way, or likely to come on a connection that has just opened. With
+ * `count_unread`, so is one whose bytes still lie in the kernel.
+ */
+bool connections_busy(struct connections *connections, bool count_unread);
 
 /* `fd` stays the caller's. Past its deadline it is shut down, which its reader sees as its end. */
 struct connection *connection_open(struct connections *connections, int fd);

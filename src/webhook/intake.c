@@ -35,6 +35,19 @@ static int refuse_size(struct error *err)
                           MAX_BODY_MIB);
 }
 
+static int refuse_crowding(struct error *err)
+{
+    return error_set_code(err, MHD_HTTP_SERVICE_UNAVAILABLE,
+                          "too many large requests are under way; try again");
+}
+
+static bool has_room(const struct intake *intake, size_t more)
+{
+    bool is_large = MAX(intake->body.length + more, intake->expected) > ORDINARY_BODY_SIZE;
+
+    return bytes_held + more <= (is_large ? ROOM_FOR_BODIES / 2 : ROOM_FOR_BODIES);
+}
+
 int intake_begin(struct intake *intake, struct MHD_Connection *connection, const char *method,
                  const char *path, struct error *err)
 {
@@ -61,16 +74,13 @@ static void drop_body(struct intake *intake, unsigned refusal)
 
 void intake_add(struct intake *intake, const char *bytes, size_t length)
 {
-    size_t size = intake->body.length + length;
-    bool is_large = MAX(size, intake->expected) > ORDINARY_BODY_SIZE;
-
     if (intake->refusal)
         return;
-    if (size > MAX_BODY_SIZE) {
+    if (intake->body.length + length > MAX_BODY_SIZE) {
         drop_body(intake, MHD_HTTP_CONTENT_TOO_LARGE);
         return;
     }
-    if (bytes_held + length > (is_large ? ROOM_FOR_BODIES / 2 : ROOM_FOR_BODIES)) {
+    if (!has_room(intake, length)) {
         drop_body(intake, MHD_HTTP_SERVICE_UNAVAILABLE);
         return;
     }
@@ -85,16 +95,22 @@ int intake_end(const struct intake *intake, struct error *err)
 {
     if (intake->refusal == MHD_HTTP_CONTENT_TOO_LARGE)
         return refuse_size(err);
-    if (intake->refusal)
-        return error_set_code(err, (int)intake->refusal,
-                              "too many large requests are under way; try again");
+    return intake->refusal ? refuse_crowding(err) : 0;
+}
+
+int intake_charge(struct intake *intake, size_t size, struct error *err)
+{
+    if (!has_room(intake, size))
+        return refuse_crowding(err);
+    intake->charged += size;
+    bytes_held += size;
     return 0;
 }
 
 void intake_release(struct intake *intake)
 {
     if (intake->body.length > 0)
-        bytes_held -= intake->body.length;
+        bytes_held -= intake->body.length + intake->charged;
     buffer_release(&intake->body);
     *intake = (struct intake){ 0 };
 }

@@ -10,6 +10,7 @@
 struct intake {
     struct buffer body;
     size_t expected; /* by Content-Length, or 0 */
+    size_t charged;  /* besides the body */
     unsigned refusal;
 };
 
@@ -22,5 +23,8 @@ void intake_add(struct intake *intake, const char *bytes, size_t length);
 
 /* Fails if the body was dropped. */
 int intake_end(const struct intake *intake, struct error *err);
+
+/* Counts other memory of the request as if it were body, until the release. Fails without room. */
+int intake_charge(struct intake *intake, size_t size, struct error *err);
 
 void intake_release(struct intake *intake);

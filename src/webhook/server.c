@@ -18,6 +18,7 @@
 enum {
     MAX_THREADS = 4,
     STOP_POLL_MS = 10,
+    QUIET_POLLS = 2,
     OWN_MAPPING_SIZE = 256 << 10,
     KEPT_FREE_SIZE = 2 << 20,
 };
@@ -156,26 +157,54 @@ static void on_rechecked(struct catalog_view *view, bool conclusive, void *conte
     server->suspended--;
 }
 
-/* True if the request is set aside, to be decided again while its thread serves others. */
-static bool begin_recheck(struct client *client)
+static size_t items_size(const struct demand_item *items, size_t count)
+{
+    size_t size = count * sizeof *items;
+
+    for (size_t i = 0; i < count; i++)
+        size += malloc_usable_size(items[i].name);
+    return size;
+}
+
+static size_t demand_size(const struct pod_demand *demand)
+{
+    size_t size = sizeof *demand;
+
+    for (size_t i = 0; i < demand->container_count; i++) {
+        const struct container_demand *container = &demand->containers[i];
+
+        size += sizeof *container + malloc_usable_size(container->name) +
+                container->variable_count * sizeof *container->variables +
+                items_size(container->requests, container->request_count) +
+                items_size(container->hints, container->hint_count);
+    }
+    return size;
+}
+
+/* Sets the request aside, to be decided again while its thread serves others. */
+static enum MHD_Result recheck(struct client *client, struct error *denial)
 {
     struct webhook_server *server = client->server;
     struct request *request = &client->request;
+    struct error err = { 0 };
 
-    if (!server->options.watch || request->fresh_view)
-        return false;
+    request->demand = pod_demand_from_json(request->review.pod);
+    if (intake_charge(&request->intake, demand_size(request->demand), &err) < 0)
+        return refuse(client, &err);
+
     server->suspended++;
     if (server->stopping) {
         server->suspended--;
         request->inconclusive = true;
-        return false;
+        return deny(client, denial);
     }
-    request->demand = pod_demand_from_json(request->review.pod);
     connection_enter(client->connection, CONNECTION_WAITING);
     MHD_suspend_connection(client->http);
     mapping_watch_recheck(server->options.watch, request->review.namespace, request->demand,
                           on_rechecked, client);
-    return true;
+    /* The tree can be twenty times the body, so it is built again afterwards, by this thread. */
+    review_release(&request->review);
+    return MHD_YES;
 }
 
 static enum MHD_Result decide(struct client *client, const struct catalog_view *view,
@@ -186,8 +215,9 @@ static enum MHD_Result decide(struct client *client, const struct catalog_view *
     if (patch_pod(client->request.review.pod, view, &client->server->options.patch, &patch,
                   denial) == 0)
         return allow(client, &patch);
-    if (denial->code == RESOLVE_UNMAPPED && begin_recheck(client))
-        return MHD_YES;
+    if (denial->code == RESOLVE_UNMAPPED && client->server->options.watch &&
+        !client->request.fresh_view)
+        return recheck(client, denial);
     return deny(client, denial);
 }
 
@@ -208,10 +238,8 @@ static enum MHD_Result on_body_end(struct client *client)
     const struct buffer *body = &request->intake.body;
     struct error err = { 0 };
 
-    if (request->fresh_view) {
+    if (request->fresh_view)
         connection_enter(client->connection, CONNECTION_RECEIVING);
-        return decide(client, request->fresh_view, &err);
-    }
     if (intake_end(&request->intake, &err) < 0)
         return refuse(client, &err);
     if (review_parse(buffer_text(body), body->length, &request->review, &err) < 0) {
@@ -220,6 +248,8 @@ static enum MHD_Result on_body_end(struct client *client)
     }
     if (!request->review.pod)
         return allow(client, &(struct patch){ 0 });
+    if (request->fresh_view)
+        return decide(client, request->fresh_view, &err);
 
     AUTO(catalog_view_release)
     struct catalog_view *view =
@@ -372,6 +402,20 @@ void webhook_server_drain(struct webhook_server *server)
     server->draining = true;
 }
 
+/* One quiet poll is not enough: a request that is read but not yet parsed shows nowhere. */
+static void wait_until_quiet(struct webhook_server *server)
+{
+    int64_t deadline_ms = clock_monotonic_ms() + server->options.read_timeout_ms;
+    unsigned quiet_polls = 0;
+
+    while (quiet_polls < QUIET_POLLS) {
+        poll(NULL, 0, STOP_POLL_MS);
+        bool busy = connections_busy(server->connections, clock_monotonic_ms() < deadline_ms);
+
+        quiet_polls = busy ? 0 : quiet_polls + 1;
+    }
+}
+
 void webhook_server_stop(struct webhook_server *server)
 {
     if (!server)
@@ -381,8 +425,7 @@ void webhook_server_stop(struct webhook_server *server)
     /* The socket is ours again, but must stay open until the daemon's threads have ended. */
     AUTO_CLOSE int listener = MHD_quiesce_daemon(server->daemon);
     shutdown(listener, SHUT_RDWR);
-    while (connections_busy(server->connections))
-        poll(NULL, 0, STOP_POLL_MS);
+    wait_until_quiet(server);
     server->stopping = true;
     while (server->suspended > 0)
         poll(NULL, 0, STOP_POLL_MS);

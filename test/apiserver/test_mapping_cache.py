@@ -1,5 +1,6 @@
 """The webhook's cache of mappings, and its second look before a denial."""
 
+import contextlib
 import itertools
 import json
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.admission import Webhook, container, headers, pod, review
 from support.cards import NLB0, NLB3
 from support.fault_proxy import FaultProxy, refusal
 from support.replicas import Installation, afu_of, fpga_pod
@@ -15,6 +17,8 @@ from support.waiting import DEADLINE_SECONDS, wait_for
 from support.workloads import function_mapping
 
 KIND = "AcceleratorFunction"
+MIB = 1 << 20
+READERS = 4
 
 
 @pytest.fixture
@@ -161,3 +165,68 @@ def test_it_stops_cleanly_while_a_read_hangs(site, webhook):
         wait_for(lambda: live_reads(site))
         webhook.stop()
         assert answer.result() is None
+
+
+def test_a_pod_that_comes_later_does_not_prolong_the_wait_of_an_earlier_one(site, webhook):
+    site.proxy.rule = lambda request: FaultProxy.SILENCE
+    numbers = itertools.count()
+
+    def time_of_denial(namespace):
+        assert webhook.resolve(namespace, "unknown") is None
+        return time.monotonic()
+
+    def are_answered_apart():
+        """Both queue behind busy readers, and then share a read. A stall spoils one attempt."""
+        site.proxy.requests.clear()
+        with ThreadPoolExecutor(READERS + 2) as pool:
+            for _ in range(READERS):
+                pool.submit(time_of_denial, f"busy-{next(numbers)}")
+            wait_for(lambda: len(site.proxy.requests) >= READERS)
+            namespace = f"shared-{next(numbers)}"
+            earlier = pool.submit(time_of_denial, namespace)
+            time.sleep(1.5)
+            later = pool.submit(time_of_denial, namespace)
+            return later.result() - earlier.result() > 1
+
+    wait_for(are_answered_apart, "the earlier pod to be answered first")
+
+
+@pytest.fixture
+def stalled_webhook(site):
+    """One whose reads hang."""
+    env = {**site.env, "ASAN_OPTIONS": "quarantine_size_mb=0"}  # or ASan keeps what is freed
+    with Webhook((site.pair.cert, site.pair.key), "--tuning=false", "--read-timeout", "5m",
+                 env=env) as started:
+        started.tls.load_verify_locations(site.authority.cert)
+        started.wait_ready()
+        wait_for(lambda: len(site.proxy.watches()) == 2)
+        site.proxy.rule = lambda request: FaultProxy.SILENCE
+        yield started
+
+
+def test_pods_that_wait_do_not_keep_their_parsed_form(stalled_webhook):
+    """That of this pod takes 5 MiB."""
+    asking = review(pod(container({"unknown": 1}, env=[{"name": "FPGA_"}] * 15000)))
+    body = json.dumps(asking, separators=(",", ":")).encode()
+    before = stalled_webhook.peak_memory()
+
+    with ThreadPoolExecutor(40) as pool:
+        answers = list(pool.map(stalled_webhook.answer, [body] * 40))
+
+    assert all("try again" in answer["status"]["message"] for answer in answers)
+    assert stalled_webhook.peak_memory() - before < 80 * MIB
+
+
+def test_what_a_waiting_pod_keeps_counts_as_body(stalled_webhook):
+    """Half a MiB of body fits the room that is left, but not the MiB that its variables take."""
+    env = [{"name": "FPGA_AFU_1"}] * 512
+    asking = review(pod(*(container({"unknown": 1}, f"c{n}", env=env) for n in range(40))))
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(3):
+            client = stack.enter_context(stalled_webhook.socket())
+            client.sendall(headers(7 * MIB) + b" " * 5 * MIB)
+        wait_for(lambda: stalled_webhook.unread_bytes() == 0)
+
+        assert stalled_webhook.post(asking).status == 503
+    wait_for(lambda: stalled_webhook.post(asking).status == 200)

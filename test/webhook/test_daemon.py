@@ -8,6 +8,7 @@ import ssl
 import pytest
 
 from support.admission import ARRIA, container, pairs, pod, review
+from support.binary import preloading
 from support.commands import command
 from support.paths import tool
 from support.waiting import wait_for
@@ -104,6 +105,34 @@ def test_a_request_under_way_is_finished_and_idle_connections_are_not_waited_for
 
             assert webhook.answer(body())["patch"]
             webhook.wait_exit()
+
+
+LATE_WORKERS = """
+#define _GNU_SOURCE
+#include <poll.h>
+#include <unistd.h>
+
+int poll(struct pollfd *fds, nfds_t count, int timeout_ms)
+{
+    struct timespec timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000000L };
+    int ready = ppoll(fds, count, timeout_ms < 0 ? NULL : &timeout, NULL);
+
+    if (ready > 0 && gettid() != getpid())
+        usleep(200000);
+    return ready;
+}
+"""
+
+
+def test_a_request_that_has_arrived_but_is_unread_is_answered(start_webhook, tmp_path):
+    env = preloading(tmp_path / "late-workers.so", LATE_WORKERS)
+
+    with start_webhook(env=env) as webhook, contextlib.closing(webhook.connect()) as kept:
+        webhook.answer(GOOD, kept)
+        kept.request("POST", "/pods", json.dumps(GOOD), {"Content-Type": "application/json"})
+        webhook.stop()
+
+        assert json.load(kept.getresponse())["response"]["patch"]
 
 
 def test_it_says_why_it_cannot_start(kubefpga, certificate, webhook, tmp_path):

@@ -8,14 +8,10 @@
 /* Indexed by enum mapping_kind. */
 extern const struct kube_resource mapping_resources[2];
 
-/* Called on a thread of the watch once the catalog shows a change in that namespace. */
-typedef void mapping_watch_listener(const char *namespace, void *context);
-
 struct mapping_watch;
 
-/* The client and the catalog must outlive the watch. `changed` may be NULL. Never fails. */
-struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
-                                          mapping_watch_listener *changed, void *context);
+/* The client and the catalog must outlive the watch. Never fails. */
+struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog);
 
 /* Answers every open recheck, and frees. Every other function is thread-safe. */
 void mapping_watch_stop(struct mapping_watch *watch);
@@ -32,9 +28,9 @@ typedef void mapping_watch_answer(struct catalog_view *view, bool conclusive, vo
 
 /*
  * For a demand that the catalog denies with RESOLVE_UNMAPPED, perhaps because the watch is behind.
- * Answers exactly once, on any thread (this one included) and within six seconds, with the view
+ * Answers exactly once, on any thread (this one included) and within three seconds, with the view
  * to decide by: the catalog's as soon as the demand resolves in it, or else one read from the API
- * server after this call. The demand must live until then.
+ * server after this call. The demand must live until then; the namespace is copied.
  *
  * Rechecks of one namespace share their reads, at most ten a second, and wait their turn. What is
  * read never enters the catalog, so it cannot undo anything that the watch has seen.
