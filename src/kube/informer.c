@@ -14,6 +14,8 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
+#define MATCH_NOTHING "kubefpga.io/none,!kubefpga.io/none"
+
 enum {
     FIRST_BACKOFF_MS = 800,
     MAX_BACKOFF_MS = 30000,
@@ -21,7 +23,7 @@ enum {
     LIST_TIMEOUT_MS = 70000, /* the server gives up after a minute */
     MIN_WATCH_SECONDS = 300,
     SHORT_WATCH_MS = 1000,
-    /* The server sends a bookmark every minute, so a watch that is silent for longer is suspect. */
+    /* Once its version has passed a watch's start, the server sends a bookmark every minute. */
     DEFAULT_IDLE_SECONDS = 70,
     REPEAT_WARNING_MS = 600000,
 };
@@ -31,6 +33,7 @@ enum next_step {
     STEP_WATCH_LATER,
     STEP_LIST_LATER,
     STEP_LIST,
+    STEP_CONFIRM,
 };
 
 struct kube_informer {
@@ -106,7 +109,6 @@ static void on_watch_accepted(void *context)
 {
     struct kube_informer *informer = context;
 
-    informer->heard_ms = clock_monotonic_ms();
     LOCK_SCOPE(&informer->failure_lock);
     if (informer->failure.text[0])
         log_info("following the API server again", LOG_TEXT("resource", plural(informer)));
@@ -167,6 +169,35 @@ static enum next_step list(struct kube_informer *informer)
     return STEP_WATCH;
 }
 
+static int ignore_object(json_t *object, void *context, struct error *err)
+{
+    (void)object, (void)context, (void)err;
+    return 0;
+}
+
+/*
+ * A watch is as silent when nothing changes as when it is dead. A list of no objects tells them
+ * apart at little cost, since it has the version that the server has reached.
+ */
+static enum next_step confirm(struct kube_informer *informer)
+{
+    struct kube_target nothing = informer->options.target;
+    struct list_request request = { &nothing, informer->version, true, ignore_object, NULL };
+    struct kube_limits limits = { informer->idle_ms, informer->stop };
+    struct error err = { 0 };
+
+    nothing.label_selector = MATCH_NOTHING;
+    AUTO_FREE char *reached = kube_list_from(informer->client, &request, &limits, &err);
+    if (reached && text_equal(reached, informer->version)) {
+        informer->heard_ms = clock_monotonic_ms();
+        return STEP_WATCH;
+    }
+    if (reached || err.code == KUBE_GONE || err.code == KUBE_TIMEOUT)
+        return STEP_LIST;
+    note_failure(informer, &err);
+    return STEP_WATCH_LATER;
+}
+
 static int on_event(json_t *event, void *context, struct error *err)
 {
     struct kube_informer *informer = context;
@@ -209,9 +240,15 @@ static enum next_step watch(struct kube_informer *informer)
     bool was_futile =
         informer->events_in_watch == 0 && clock_monotonic_ms() - started < SHORT_WATCH_MS;
 
-    /* It was closed, cut or silent. Only a new one can tell whether anything is wrong. */
-    if (result.accepted && result.outcome != TRANSPORT_ABANDONED)
-        return was_futile ? STEP_LIST_LATER : STEP_WATCH;
+    /* It was closed, cut or silent. That it was accepted says nothing about the cache. */
+    if (result.accepted && result.outcome != TRANSPORT_ABANDONED) {
+        bool was_silent = result.outcome == TRANSPORT_TIMED_OUT ||
+                          clock_monotonic_ms() - informer->heard_ms >= informer->idle_ms;
+
+        if (was_futile)
+            return STEP_LIST_LATER;
+        return was_silent ? STEP_CONFIRM : STEP_WATCH;
+    }
     if (err.code == KUBE_GONE) {
         log_debug("watch expired", LOG_ERROR(&err));
         return STEP_LIST_LATER;
@@ -244,6 +281,8 @@ static void *run(void *context)
             step = list(informer);
         } else if (step == STEP_WATCH) {
             step = watch(informer);
+        } else if (step == STEP_CONFIRM) {
+            step = confirm(informer);
         } else {
             back_off(informer);
             step = step == STEP_WATCH_LATER ? STEP_WATCH : STEP_LIST;

@@ -2,14 +2,14 @@
 
 import signal
 import socket
+import time
 
 import pytest
 
 from support.authority import new_authority
 from support.balancer import Balancer
-from support.binary import SANITIZER_STATUS
+from support.binary import preloading
 from support.cards import NLB0, NLB3
-from support.commands import command
 from support.control_plane import CRDS, ControlPlane
 from support.fault_proxy import Answer, FaultProxy, error_event, refusal
 from support.replicas import Installation, PodStream, Replica, replace_file
@@ -144,6 +144,35 @@ def test_a_mute_server_is_noticed(site):
 
     site.proxy.heal()
     wait_converged(webhook, site.namespace)
+
+
+def test_watches_that_are_accepted_but_silent_lead_to_a_list(site):
+    site.proxy.drop_events = True
+    webhook = site.start(env={"KUBEFPGA_WATCH_IDLE_SECONDS": 1}).wait_ready()
+    change_mappings(site.api, site.namespace)
+
+    wait_converged(webhook, site.namespace)
+
+
+def test_an_accepted_watch_does_not_confirm_the_cache(site):
+    webhook = site.start(env={"KUBEFPGA_WATCH_IDLE_SECONDS": 1}).wait_ready()
+    site.proxy.drop_events = True
+    site.proxy.rule = lambda request: None if request.is_watch else refusal(503, "away")
+
+    wait_for(lambda: webhook.metric("kubefpga_cache_age_seconds", resource="fpgaregions") > 5)
+
+
+def test_a_server_with_nothing_to_tell_confirms_the_cache_without_sending_it_again(site):
+    webhook = site.start(env={"KUBEFPGA_WATCH_IDLE_SECONDS": 2}).wait_ready()
+    site.proxy.requests.clear()
+    started = time.monotonic()
+
+    wait_for(lambda: sum("labelSelector" in request.query for request in lists(site)) >= 3)
+    elapsed = time.monotonic() - started
+    wait_for(lambda: webhook.metric(
+        "kubefpga_cache_age_seconds", resource="acceleratorfunctions") < elapsed / 2)
+    whole_lists = [request for request in lists(site) if "labelSelector" not in request.query]
+    assert len(whole_lists) <= 1, "etcd moves the version on every ten minutes"
 
 
 def test_a_broken_watch_resumes_where_it_was_without_a_list(api, site):
@@ -339,11 +368,9 @@ int socket(int family, int type, int protocol)
 
 
 def test_a_kernel_without_ipv6_works(site):
-    shim = site.folder / "without-ipv6.so"
-    command("cc", "-shared", "-fPIC", "-o", shim, "-x", "c", "-", stdin=WITHOUT_IPV6)
+    env = preloading(site.folder / "without-ipv6.so", WITHOUT_IPV6)
     webhook = site.start("--listen", ":0", "--health-listen", ":0", env={
-        "LD_PRELOAD": shim, "KUBERNETES_SERVICE_HOST": "api.localhost",
-        "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:verify_asan_link_order=0"}).wait_ready()
+        **env, "KUBERNETES_SERVICE_HOST": "api.localhost"}).wait_ready()
 
     assert webhook.resolve(site.namespace, "kept") == NLB0
     with pytest.raises(ConnectionRefusedError):
