@@ -179,24 +179,33 @@ static int serve_from(struct certificate_manager *manager, const struct pki_pair
     return 0;
 }
 
+/* Whether calls can succeed without the current CA, so that nothing is lost by letting it settle.
+ */
+static bool can_wait(const struct certificate_manager *manager, const json_t *configuration)
+{
+    /* A replica that has just started stays unready, and leaves the calls to older ones. */
+    if (!manager->issuer)
+        return ca_bundles_contain_other(configuration, manager->current, wall_ms() / 1000);
+    return is_unexpired(manager->issuer) && ca_bundles_contain(configuration, manager->issuer);
+}
+
 /* Needs no API server, so certificates renew through an outage. `configuration` may be NULL. */
 static int keep_certificate(struct certificate_manager *manager, const json_t *configuration,
                             struct error *err)
 {
     int64_t now = wall_ms(), settle_ms = MIN(MAX_SETTLE_MS, manager->options.ca_lifetime_ms / 12);
-    bool issuer_works =
-        is_unexpired(manager->issuer) && ca_bundles_contain(configuration, manager->issuer);
 
     if (!configuration || !is_unexpired(manager->current) ||
         !ca_bundles_contain(configuration, manager->current))
         manager->published_ms = 0;
     else if (!manager->published_ms)
-        manager->published_ms = now;
+        manager->published_ms =
+            manager->issuer ? now : MIN(now, ca_bundles_unchanged_since(configuration));
 
     if (manager->published_ms && !same_authority(manager->current, manager->issuer)) {
         int64_t wait_ms = manager->published_ms + settle_ms - now;
 
-        if (wait_ms <= 0 || !issuer_works)
+        if (wait_ms <= 0 || !can_wait(manager, configuration))
             return serve_from(manager, manager->current, err);
         kube_queue_add_after(manager->queue, WORK_KEY, wait_ms);
     }
@@ -218,6 +227,8 @@ static void set_readiness(struct certificate_manager *manager, const json_t *con
         manager->not_ready = *trouble;
     else if (!configuration)
         error_set(&manager->not_ready, "there is no MutatingWebhookConfiguration %s", name);
+    else if (manager->published_ms)
+        error_set(&manager->not_ready, "waiting for every API server to see the new CA");
     else
         error_set(&manager->not_ready, "waiting for the caBundle of %s to have our CA", name);
 }

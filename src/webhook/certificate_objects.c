@@ -2,6 +2,9 @@
 
 #include <kubefpga/base/text.h>
 
+#include <sys/param.h>
+#include <time.h>
+
 /* Later releases must go on reading Secrets with these keys. */
 #define CERTIFICATE_KEY "ca.crt"
 #define PRIVATE_KEY "ca.key"
@@ -63,6 +66,39 @@ bool ca_bundles_contain(const json_t *configuration, const struct pki_pair *auth
             return false;
     }
     return true;
+}
+
+bool ca_bundles_contain_other(const json_t *configuration, const struct pki_pair *authority,
+                              int64_t now)
+{
+    const json_t *webhooks = JSON_AT(configuration, "webhooks");
+    AUTO_FREE char *alone = pki_bundle_add("", authority, now);
+
+    for (size_t i = 0; i < json_array_size(webhooks); i++) {
+        const json_t *client = JSON_AT(json_array_get(webhooks, i), "clientConfig");
+        AUTO_FREE char *bundle = decode(JSON_AT(client, "caBundle"));
+        AUTO_FREE char *together = pki_bundle_add(bundle, authority, now);
+
+        if (!text_equal(together, alone))
+            return true;
+    }
+    return false;
+}
+
+/* The API server notes each writer's last change, rounded down to a second. */
+int64_t ca_bundles_unchanged_since(const json_t *configuration)
+{
+    const json_t *writers = JSON_AT(configuration, "metadata", "managedFields");
+    int64_t latest = 0;
+
+    for (size_t i = 0; i < json_array_size(writers); i++) {
+        struct tm written = { 0 };
+
+        if (!strptime(JSON_TEXT_AT(json_array_get(writers, i), "time"), "%FT%TZ", &written))
+            return INT64_MAX;
+        latest = MAX(latest, timegm(&written));
+    }
+    return latest > 0 ? (latest + 1) * 1000 : INT64_MAX;
 }
 
 void ca_bundles_add(json_t *configuration, const struct pki_pair *authority, int64_t now)

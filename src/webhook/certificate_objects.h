@@ -16,5 +16,12 @@ json_t *ca_secret_with(const json_t *secret, const char *name, const struct pki_
 /* Whether the caBundle of each of the configuration's webhooks has this CA. */
 bool ca_bundles_contain(const json_t *configuration, const struct pki_pair *authority);
 
+/* Whether some caBundle has an unexpired CA besides this one. */
+bool ca_bundles_contain_other(const json_t *configuration, const struct pki_pair *authority,
+                              int64_t now);
+
+/* Unix milliseconds after which no caBundle has changed; INT64_MAX where that is not recorded. */
+int64_t ca_bundles_unchanged_since(const json_t *configuration);
+
 /* Adds it to those that lack it, and drops from them what has expired. */
 void ca_bundles_add(json_t *configuration, const struct pki_pair *authority, int64_t now);

@@ -13,9 +13,11 @@ from support.cards import NLB0
 from support.fault_proxy import refusal
 from support.replicas import CONFIGURATION, SECRET, Installation, PodStream
 from support.waiting import DEADLINE_SECONDS, wait_for
+from support.wall_clock import WallClock
 from support.workloads import function_mapping
 
 DAY = 86400
+SETTLE_SECONDS = 10
 BUNDLE_PATH = "/webhooks/0/clientConfig/caBundle"
 
 
@@ -58,6 +60,42 @@ def is_signed_by(replica, ca_pem):
         return bool(replica.certificate(ca_pem))
     except ssl.SSLCertVerificationError:
         return False
+
+
+def stop_clock(site, ahead=0):
+    """For the replicas that start from now on."""
+    clock = WallClock(site.folder, time.time() + ahead)
+    site.env.update(clock.env)
+    return clock
+
+
+def stop_clock_ahead(site):
+    """Certificates are backdated an hour, so even the briefest is then valid for the whole test."""
+    return stop_clock(site, ahead=20 * 60)
+
+
+def reconcile(site, replicas):
+    """Returns once each has gone through its work from start to end."""
+    def rounds(replica):
+        return replica.metric("kubefpga_reconciles_total", queue="certificates")
+
+    def nudged_twice():
+        note = {"metadata": {"annotations": {"nudge": f"{time.monotonic_ns()}"}}}
+        site.api.patch("Secret", SECRET, note, site.namespace)
+        return all(rounds(replica) >= count + 2 for replica, count in zip(replicas, before))
+
+    before = list(map(rounds, replicas))
+    wait_for(nudged_twice)
+
+
+def wait_signed_by(site, clock, replicas, ca_pem):
+    """Lets a new CA settle, in small steps since a replica may be late to see it."""
+    def signed():
+        clock.advance(SETTLE_SECONDS // 2)
+        reconcile(site, replicas)
+        return all(is_signed_by(replica, ca_pem) for replica in replicas)
+
+    wait_for(signed)
 
 
 def test_it_makes_a_ca_and_a_restart_keeps_it(site):
@@ -111,32 +149,67 @@ def test_it_is_not_ready_until_the_bundle_trusts_it(api, site):
 
 
 def test_certificates_and_the_ca_renew_with_no_failed_request(site):
-    replicas = start(site, 2, "--tls-ca-lifetime", "15s", "--tls-lifetime", "6s")
-    authorities, leaves = {stored(site)["ca.crt"]}, set()
-    first_ca = bundle(site)
+    clock = stop_clock_ahead(site)
+    replicas = start(site, 2, "--tls-ca-lifetime", "9m", "--tls-lifetime", "4m")
+    authorities = [stored(site)["ca.crt"]]
 
-    def renewed_twice():
+    def leaves():
         # The API server keeps its connections, so also shake hands anew, trusting what it would.
-        leaves.update(replica.certificate(bundle(site)) for replica in replicas)
-        authorities.add(latest := stored(site)["ca.crt"])
-        return len(authorities) >= 3 and all(is_signed_by(replica, latest) for replica in replicas)
+        return {replica.certificate(bundle(site)) for replica in replicas}
 
     with PodStream(site, "nlb0", NLB0, threads=1) as stream:
-        wait_for(renewed_twice)
+        for _ in range(2):
+            before = leaves()
+            clock.advance(3 * 60)
+            reconcile(site, replicas)
+            assert leaves().isdisjoint(before)
+            assert stored(site)["ca.crt"] == authorities[-1]
+
+            clock.advance(3 * 60)
+            reconcile(site, replicas)
+            wait_for(lambda: stored(site)["ca.crt"] not in authorities)
+            authorities.append(stored(site)["ca.crt"])
+            wait_for(lambda: authorities[-1] in bundle(site))
+            stream.wait_for_more()
+            wait_signed_by(site, clock, replicas, authorities[-1])
         stream.wait_for_more()
-    assert len(leaves) >= 8
-    assert first_ca not in bundle(site), "what has expired is dropped"
+    assert bundle(site) == "".join(authorities[1:]), "what has expired is dropped"
 
 
 def test_certificates_renew_while_the_api_server_is_away(site):
-    [webhook] = start(site, 1, "--tls-lifetime", "3s")
+    clock = stop_clock_ahead(site)
+    [webhook] = start(site, 1, "--tls-lifetime", "6s")
     site.proxy.rule = lambda request: refusal(503, "away")
     site.proxy.cut()
 
     before = webhook.certificate()
+    clock.advance(4)
     wait_for(lambda: webhook.certificate() != before)
     assert is_signed_by(webhook, bundle(site))
     assert webhook.ready()
+
+
+def test_a_new_ca_settles_before_it_signs_even_for_a_replica_that_starts_meanwhile(api, site):
+    clock = stop_clock(site)
+    [first] = start(site, 1)
+    old = stored(site)["ca.crt"]
+    api.delete("Secret", SECRET, site.namespace)
+    new = wait_for(lambda: stored(site))["ca.crt"]
+    wait_for(lambda: new in bundle(site))
+
+    second = site.start_self_managed()
+    wait_for(lambda: "every API server to see the new CA" in second.get("/readyz")[1])
+    clock.advance(SETTLE_SECONDS - 1)
+    reconcile(site, [first, second])
+    assert is_signed_by(first, old)
+    assert not second.ready()
+
+    wait_signed_by(site, clock, [first, second], new)
+    second.wait_ready()
+
+    # With the clock stopped, one that waited for a CA that has long settled would wait for ever.
+    clock.advance(20 * 60)
+    assert is_signed_by(site.start_self_managed().wait_ready(), new)
 
 
 @pytest.mark.parametrize("change", [
@@ -152,13 +225,16 @@ def test_a_wiped_bundle_is_mended(api, site, change):
 
 
 def test_a_deleted_secret_gives_a_new_ca_with_no_failed_request(api, site):
-    replicas = start(site, 2, "--tls-ca-lifetime", "36s")
+    clock = stop_clock(site)
+    replicas = start(site, 2)
     old = stored(site)["ca.crt"]
 
     with PodStream(site, "nlb0", NLB0, threads=1) as stream:
         api.delete("Secret", SECRET, site.namespace)
         new = wait_for(lambda: stored(site))["ca.crt"]
-        wait_for(lambda: all(is_signed_by(replica, new) for replica in replicas))
+        wait_for(lambda: new in bundle(site))
+        stream.wait_for_more()
+        wait_signed_by(site, clock, replicas, new)
         stream.wait_for_more()
     assert new != old
     assert bundle(site).startswith(old + new)
@@ -186,7 +262,7 @@ def test_a_ca_that_is_already_there_is_used_and_others_stay_trusted(site):
     store(site, data)
     site.register(site.balancer.port, other.cert)
 
-    start(site, 1)
+    start(site, 1, "--tls-ca-lifetime", "12s")  # which shortens the wait for the CA to settle
     assert stored(site) == data
     assert bundle(site) == other.cert.read_text() + data["ca.crt"]
 
