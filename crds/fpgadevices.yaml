@@ -95,6 +95,7 @@ spec:
                     name: {type: string}
                     afuId: {type: string, pattern: '^[0-9a-f]{8,40}$'}
                     rejectedDigests:
+                      description: As in function.
                       type: array
                       items: {type: string}
                     provenDigests:
@@ -110,7 +111,9 @@ spec:
                   required: [request, expiresAt]
                   properties:
                     request: {type: string}
-                    expiresAt: {type: string}
+                    expiresAt:
+                      description: When the taint goes even if the move has not ended.
+                      type: string
             status:
               type: object
               properties:
@@ -155,7 +158,9 @@ spec:
                   properties:
                     storeId: {type: string}
                     payloadSha256: {type: string}
-                    likelyCause: {type: boolean}
+                    likelyCause:
+                      description: The card's error points to the file, not to the card.
+                      type: boolean
                 bitstreams:
                   description: The Bitstreams of the card's interface, and how far this node is with each.
                   type: array
@@ -165,7 +170,9 @@ spec:
                     properties:
                       name: {type: string}
                       sha256: {type: string}
-                      state: {type: string}
+                      state:
+                        description: Ready, Downloading, or the reason of a failure.
+                        type: string
                       message: {type: string}
                 holder:
                   description: >-

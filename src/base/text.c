@@ -31,16 +31,16 @@ static bool is_continuation(char byte)
 
 bool text_copy(char *to, size_t size, const char *from)
 {
-    const char *text = from ? from : "";
-    size_t length = strlen(text);
+    size_t length = from ? strnlen(from, size) : 0;
     bool fits = length < size;
 
-    if (!fits) {
+    if (from && !fits) {
         length = size - 1;
-        while (length > 0 && is_continuation(text[length]))
+        while (length > 0 && is_continuation(from[length]))
             length--;
     }
-    memmove(to, text, length);
+    if (length > 0)
+        memmove(to, from, length);
     to[length] = '\0';
     return fits;
 }

@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from bench.fleet_scale import DEVICES, Connection, count_writes, cpu_seconds, peak_mib
+from bench.fleet_scale import DEVICES, Connection, count_writes, cpu_seconds, memory_mib
 from support import workloads
 from support.binary import Daemon
 from support.cards import INTERFACE, NLB3
@@ -63,7 +63,7 @@ def main():
             began, cpu, writes = time.monotonic(), cpu_seconds(controller), count_writes(api)
             own_writes = action() or 0
             print(f"|{title}|{time.monotonic() - began:.1f} s|{cpu_seconds(controller) - cpu:.2f} s"
-                  f"|{count_writes(api) - writes - own_writes:.0f}|{peak_mib(controller):.0f} MiB|",
+                  f"|{count_writes(api) - writes - own_writes:.0f}|{memory_mib(controller, 'VmHWM'):.0f} MiB|",
                   flush=True)
 
         print("|Phase|Time|Controller CPU|Status writes|Peak RSS|\n|-|-|-|-|-|")

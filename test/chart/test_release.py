@@ -131,7 +131,8 @@ def test_only_pods_that_ask_for_an_fpga_need_the_webhook(api, namespace):
     def refusal_of(*containers, **spec):
         return refusal(lambda: api.create(workloads.pod(*containers, **spec), namespace))
 
-    assert "failed calling webhook" in wait_for(lambda: refusal_of(plain, asking))
+    # Any other failure would mean that the API server had dialled the Service's address.
+    assert "no endpoints available" in wait_for(lambda: refusal_of(plain, asking))
     assert "failed calling webhook" in refusal_of(plain, initContainers=[asking])
     assert refusal_of(plain) is refusal_of(similar) is None
     assert "spec.containers: Required value" in refusal_of()

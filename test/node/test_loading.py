@@ -172,6 +172,14 @@ def test_what_kubelet_is_offered_follows_the_cards(rig):
     assert recreated["metadata"]["ownerReferences"][0]["name"] == rig.node
 
 
+def test_an_agent_watches_only_its_own_nodes_devices(rig):
+    rig.api.create({"apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
+                    "metadata": {"name": "other-0000-05-00.0-0"}, "spec": {"nodeName": "other"}})
+    (card,) = rig.start()
+    rig.wait_status(card.port, healthy=True)
+    assert rig.agent.metric("kubefpga_cache_objects", resource="fpgadevices") == 1
+
+
 def test_sensors_reach_status_and_metrics_without_a_write_at_every_scan(rig):
     (card,) = rig.add_cards()
     card.set_temperature(50)
