@@ -62,9 +62,9 @@ def main():
             """The action returns how many writes it has made itself."""
             began, cpu, writes = time.monotonic(), cpu_seconds(controller), count_writes(api)
             own_writes = action() or 0
+            peak = memory_mib(controller, "VmHWM")
             print(f"|{title}|{time.monotonic() - began:.1f} s|{cpu_seconds(controller) - cpu:.2f} s"
-                  f"|{count_writes(api) - writes - own_writes:.0f}|{memory_mib(controller, 'VmHWM'):.0f} MiB|",
-                  flush=True)
+                  f"|{count_writes(api) - writes - own_writes:.0f}|{peak:.0f} MiB|", flush=True)
 
         print("|Phase|Time|Controller CPU|Status writes|Peak RSS|\n|-|-|-|-|-|")
         with Daemon("controller", "--kubeconfig", plane.kubeconfig) as controller:
