@@ -256,7 +256,7 @@ static clock_t cost_of_regions(unsigned count)
 static void variables_are_not_gone_through_again_for_each_region(void **state)
 {
     (void)state;
-    assert_in_range(cost_of_regions(64) / cost_of_regions(1), 0, 32);
+    assert_in_range(cost_of_regions(64) / cost_of_regions(1), 0, 20);
 }
 
 int main(void)
