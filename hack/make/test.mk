@@ -2,26 +2,30 @@
 PYTHON ?= /usr/bin/python3
 PYTEST = $(PYTHON) -m pytest --quiet --no-header -p no:cacheprovider $(PYTEST_FLAGS)
 
-# Every folder of test/ with pytest files is a suite. The longest go first.
+# Every folder of test/ with pytest files is a suite. The longest go first, in parts.
 FOUND_SUITES := $(sort $(patsubst test/%/,%,$(dir $(wildcard test/*/test_*.py))))
-LONG_SUITES := node apiserver cluster operator
-SUITES := $(LONG_SUITES) $(filter-out $(LONG_SUITES),$(FOUND_SUITES))
-SANITIZED_SUITES := $(filter cli webhook apiserver,$(SUITES))
-TEST_PARTS ?= $(SUITES:%=pytest/%) test-unit test-unit-sanitized \
-	$(SANITIZED_SUITES:%=pytest-sanitized/%) fuzz-brief
+SHORT_SUITES := $(filter-out node apiserver cluster operator,$(FOUND_SUITES))
+TEST_PARTS ?= pytest/node.0of2 pytest/node.1of2 pytest-sanitized/apiserver.0of2 pytest/cluster \
+	pytest-sanitized/apiserver.1of2 pytest/operator $(SHORT_SUITES:%=pytest/%) \
+	pytest-sanitized/cli pytest-sanitized/webhook test-unit test-unit-sanitized fuzz-brief
+
+# The files of a part: "node" is the whole suite, and "node.1of2" every second file of it.
+share = $(subst of, ,$(subst .,,$(suffix $(1))))
+part_files = $(if $(suffix $(1)),$(shell ls test/$(basename $(1))/test_*.py | \
+	awk 'NR % $(word 2,$(call share,$(1))) == $(word 1,$(call share,$(1)))'),test/$(1))
 
 .PHONY: setup test test-unit test-unit-sanitized sanitized-build
 
 setup: ## Install what the demo, the tests and the linters need
 	@hack/setup.sh
 
-# The suites mostly wait, so two more run than there are cores. Each prints once it has ended.
+# The suites mostly wait, so three more run than there are cores. Each prints once it has ended.
 test: setup ## Set up, build, and run every test
 	@$(MAKE) $(PARALLEL) all image
 	@[ "$$(id -u)" = 0 ] || echo "Without root, the tests on the one-node cluster are left out."
 	@echo "Running $(TEST_PARTS)"
 	@$(MAKE) --no-print-directory --silent --keep-going --output-sync=recurse \
-		-j$$(($(JOBS) + 2)) $(TEST_PARTS)
+		-j$$(($(JOBS) + 3)) $(TEST_PARTS)
 	@echo "No test failed."
 
 test-unit:
@@ -37,8 +41,8 @@ test-unit-sanitized: sanitized-build
 	@$(MAKE) SANITIZE=1 test-unit
 
 pytest/%: $(BINARY)
-	@echo "==== test/$*"; $(PYTEST) test/$*
+	@echo "==== test/$*"; $(PYTEST) $(call part_files,$*)
 
 pytest-sanitized/%: sanitized-build
 	@echo "==== test/$* under ASan and UBSan"; \
-		KUBEFPGA_BINARY=build/sanitize/kubefpga $(PYTEST) test/$*
+		KUBEFPGA_BINARY=build/sanitize/kubefpga $(PYTEST) $(call part_files,$*)
