@@ -1,14 +1,11 @@
 """How fast the agent reacts on a real kubelet, and what a large load costs it."""
 
-import signal
 import time
-from datetime import datetime
 
 from bench.fleet_scale import memory_mib
 from support import cards
 from support.cards import NLB0, NLB3
 from support.node_rig import running_node
-from support.waiting import wait_for
 
 LARGE_FILE_BYTES = 50_000_000
 KUBELET_RESTARTS = 20
@@ -39,14 +36,7 @@ def measure_vanishing(rig, card):
 
 
 def measure_registration(rig):
-    def lag_ms():
-        count = len(rig.agent.logs("registered with kubelet"))
-        rig.cluster.signal_daemon("kubelet", signal.SIGKILL)
-        (record,) = wait_for(lambda: rig.agent.logs("registered with kubelet")[count:])
-        socket_made = (rig.kubelet_dir / "device-plugins/kubelet.sock").stat().st_mtime
-        return (datetime.fromisoformat(record["time"]).timestamp() - socket_made) * 1000
-
-    lags = sorted(lag_ms() for _ in range(KUBELET_RESTARTS))
+    lags = sorted(rig.restart_kubelet() * 1000 for _ in range(KUBELET_RESTARTS))
     print(f"| From kubelet's new socket to being registered, median and worst of {len(lags)} "
           f"| {lags[len(lags) // 2]:.0f} and {lags[-1]:.0f} ms |")
 

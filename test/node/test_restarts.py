@@ -1,7 +1,5 @@
 """Kubelet, the agent, the controller and the API server come and go under running pods."""
 
-import signal
-
 import pytest
 
 from support.cards import NLB0, NLB3
@@ -15,12 +13,6 @@ def container_id(pod):
     return "running" in status["state"] and status["containerID"]
 
 
-def restart_kubelet(rig):
-    registrations = len(rig.agent.logs("registered with kubelet"))
-    rig.cluster.signal_daemon("kubelet", signal.SIGKILL)
-    wait_for(lambda: len(rig.agent.logs("registered with kubelet")) > registrations)
-
-
 def test_pods_survive_twenty_kubelet_restarts(rig, team):
     rig.start(2)
     plain = rig.run_lasting(team, NLB0)
@@ -32,11 +24,11 @@ def test_pods_survive_twenty_kubelet_restarts(rig, team):
     rig.cluster.stop_apiserver()
     try:
         for _ in range(8):
-            restart_kubelet(rig)
+            rig.restart_kubelet()
     finally:
         rig.cluster.start_apiserver()
     for _ in range(12):
-        restart_kubelet(rig)
+        rig.restart_kubelet()
         # Kubelet serves a pod's log once it has taken the pod up again.
         assert wait_for(plain.output) == [NLB0]
         assert wait_for(after_init.output) == ["started"]

@@ -1,6 +1,8 @@
 """A real node whose agent and controller are plain processes, which tests can kill at will."""
 
 import contextlib
+import signal
+from datetime import datetime
 
 from support import cards, workloads
 from support.binary import Daemon
@@ -68,6 +70,22 @@ class NodeRig(Rig):
                     if port.id == holders.get(pod.uid)]
 
         return wait_for(find, f"{pod.name} to hold a port")[0]
+
+    def restart_kubelet(self):
+        """Returns how many seconds after kubelet's new socket the agent had registered."""
+        def socket_made():
+            with contextlib.suppress(FileNotFoundError):
+                return (self.kubelet_dir / "device-plugins/kubelet.sock").stat().st_mtime
+
+        def lags():
+            records = self.agent.logs("registered with kubelet", resource=workloads.REGION)
+            times = (datetime.fromisoformat(record["time"]).timestamp() for record in records)
+            return [time - made for time in times if time > made]
+
+        old = socket_made()
+        self.cluster.signal_daemon("kubelet", signal.SIGKILL)
+        made = wait_for(lambda: socket_made() != old and socket_made())
+        return wait_for(lags, "the agent to register again")[0]
 
     def wait_surveys(self):
         """Returns once the agent has looked at its cards and at kubelet twice more."""
