@@ -297,7 +297,9 @@ static void report_missing_agents(const struct checking *work, const json_t *age
     if (wanted == 0)
         listing_add(&causes, "no node matches agent.nodeSelector");
 
-    bool matters = ready == 0 || a_card_lacks_its_agent(work->snapshot);
+    bool no_card_found =
+        work->snapshot->devices.value && json_array_size(work->snapshot->devices.value) == 0;
+    bool matters = ready == 0 || no_card_found || a_card_lacks_its_agent(work->snapshot);
     report_add(work->report, matters ? FINDING_FAILED : FINDING_WARNING,
                "%lld of %lld are ready%s%s", ready, wanted, listing_count(&causes) > 0 ? ": " : "",
                listing_text(&causes));

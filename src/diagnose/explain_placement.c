@@ -173,14 +173,36 @@ static void advise_on_agent(const struct explanation *work)
         report_fix(work->report, "have an administrator run: kubectl fpga check");
 }
 
+/* An agent that has never run has made no FpgaDevice, so its node's cards are not known. */
+static void list_nodes_without_agent(const struct search *search, struct listing *nodes)
+{
+    const struct explanation *work = search->work;
+
+    JSON_EACH (pod, work->snapshot->install.pods.value) {
+        const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
+
+        if (text_equal(install_component_of(pod), "agent") && node[0] &&
+            !json_object_get(search->ready_agents, node) &&
+            (!work->node[0] || text_equal(node, work->node)))
+            listing_add(nodes, "%s", node);
+    }
+}
+
 static void report_no_interface(const struct search *search, const char *others)
 {
     const struct explanation *work = search->work;
     const struct mapping *mapping = search->need->mapping;
     AUTO_FREE char *nobody =
         work->node[0] ? xasprintf("node %s has no", work->node) : xstrdup("no node has a");
+    AUTO_LISTING struct listing unseen = { 0 };
 
-    if (others[0]) {
+    list_nodes_without_agent(search, &unseen);
+    if (listing_count(&unseen) > 0) {
+        report_add(work->report, FINDING_FAILED,
+                   "no card with interface %s has been found, and the agent is not running on %s",
+                   mapping->interface_id, listing_text(&unseen));
+        advise_on_agent(work);
+    } else if (others[0]) {
         report_add(work->report, FINDING_FAILED, "%s card with interface %s; the cards have %s",
                    nobody, mapping->interface_id, others);
         report_fix(work->report,
@@ -447,6 +469,22 @@ static void report_given_devices(const struct explanation *work)
     }
 }
 
+/* Every node without a card says that FPGAs are insufficient, whatever keeps the pod off the rest.
+ */
+static bool has_other_reasons(const char *message)
+{
+    /* The reasons are its first sentence; what follows is about preemption. */
+    const char *end = strstr(message, ". ");
+    AUTO_FREE char *reasons = xstrndup(message, end ? (size_t)(end - message) : strlen(message));
+    char *rest = reasons;
+
+    for (const char *reason = strsep(&rest, ","); reason; reason = strsep(&rest, ",")) {
+        if (!strstr(reason, "Insufficient " RESOURCE_PREFIX))
+            return true;
+    }
+    return false;
+}
+
 static void report_scheduler(const struct explanation *work)
 {
     const json_t *unscheduled = reading_condition(work->pod, "PodScheduled", "False");
@@ -460,6 +498,10 @@ static void report_scheduler(const struct explanation *work)
     else if (work->snapshot->devices.value)
         report_fix(work->report, "if a card has only just become free, wait a few seconds; else "
                                  "follow the other reasons in that message");
+    else if (has_other_reasons(message))
+        report_fix(work->report, "nodes without cards count as insufficient too, so follow the "
+                                 "other reasons in that message; else the cards are busy, or "
+                                 "their agent is down");
     else
         report_fix(work->report, "the cards are busy, or their agent is down; wait, or have an "
                                  "administrator run this command, which then shows who has them");

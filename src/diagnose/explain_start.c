@@ -27,7 +27,7 @@ static const struct failure failures[] = {
       "the pod then starts by itself" },
     { "BitstreamRejected", "has made a card fail", true, REPLACE_FILE },
     { "BitstreamUntrusted", "signature", true, "have the file signed with a trusted key" },
-    { NULL, "Bitstream ", true, "see its state with: kubectl describe bitstreams" },
+    { "BitstreamAwaited", "Bitstream ", true, "see its state with: kubectl describe bitstreams" },
     { "BitstreamInvalid", ".gbs", true, REPLACE_FILE },
     { NULL, ".aocx", true, REPLACE_FILE },
     { "PortInUse", "has the port open", false,
@@ -69,13 +69,13 @@ static const struct failure *last_failure(const struct explanation *work, const 
 
         if (prepared && explain_pod_holds(work, device)) {
             *message = JSON_TEXT_AT(prepared, "message");
-            return find_failure(JSON_TEXT_AT(prepared, "reason"), *message);
+            return is_under_way(*message)
+                       ? NULL
+                       : find_failure(JSON_TEXT_AT(prepared, "reason"), *message);
         }
     }
 
-    /* A download that fails leaves no condition, since the card has not been touched. */
-    bool only_kubelet_knows = !devices->value || strstr(*message, "is not on this node");
-    if (only_kubelet_knows && (*message)[0] && !is_under_way(*message))
+    if (!devices->value && (*message)[0] && !is_under_way(*message))
         return find_failure(NULL, *message);
     return NULL;
 }

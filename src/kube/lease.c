@@ -158,6 +158,7 @@ static bool acquire(struct kube_lease *lease)
 {
     int64_t period = retry_period_ms(lease);
     int warned_code = -1;
+    char followed[256] = "";
 
     do {
         struct error err = { 0 };
@@ -167,6 +168,10 @@ static bool acquire(struct kube_lease *lease)
             return true;
         if (attempt == ATTEMPT_HELD_BY_OTHER) {
             warned_code = -1;
+            if (!text_equal(followed, holder(lease)))
+                log_info("standing by", LOG_TEXT("lease", lease->name),
+                         LOG_TEXT("leader", holder(lease)));
+            TEXT_COPY(followed, holder(lease));
         } else if (err.code != KUBE_CONFLICT && err.code != warned_code &&
                    !stop_triggered(lease->stop)) {
             warned_code = err.code;

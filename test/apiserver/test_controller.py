@@ -1,13 +1,11 @@
 """The controller against a real API server. The tests play the agents."""
 
-import itertools
-import signal
-import time
-
 import pytest
 
 from support import workloads
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
+from support.fault_proxy import FaultProxy
+from support.replicas import Installation
 from support.scheduling import count_warm_placements
 from support.simulated_node import MODE_LABEL, SimulatedNode
 from support.waiting import wait_for
@@ -264,39 +262,33 @@ def test_pools_do_not_fight_and_say_what_they_lack(api, controller, make_node):
 
 @pytest.fixture
 def start_replica(daemon, control_plane, team):
-    return lambda: daemon(
-        "controller", "--kubeconfig", control_plane.kubeconfig, "--leader-elect",
-        "--namespace", team, "--lease-duration", "4s").wait_ready()
+    def start(env=None):
+        access = [] if env else ["--kubeconfig", control_plane.kubeconfig]
+        return daemon("controller", *access, "--leader-elect", "--namespace", team,
+                      "--lease-duration", "9s", env=env).wait_ready()
+
+    return start
 
 
 def test_killing_the_leader_in_the_middle_of_a_grant_loses_nothing(
-        api, start_replica, make_node, team):
-    leader = start_replica()
-    leader.wait_log("answering claims")
-    standby = start_replica()
-    functions = list(itertools.islice(itertools.cycle([NLB0, NLB3]), 32))
-    node = make_node(*[BLANK] * len(functions))
-    indexes = range(len(functions))
+        api, start_replica, make_node, team, tmp_path):
+    node = make_node(BLANK, BLANK)
+    with Installation(api, tmp_path) as site:
+        site.grant_all_rights()
+        site.proxy.rule = lambda request: (
+            FaultProxy.SILENCE if request.resource == node.device_name(1) else None)
+        leader = start_replica(site.env)
+        leader.wait_log("answering claims")
+        start_replica().wait_log("standing by")
 
-    # Nothing is granted before the last claim, and then one write follows another. The leader
-    # runs in slices until a slice ends between the first write and the last.
-    pod = node.run(team, admitted_container("main", *functions))
-    node.claim(pod, indexes, written=indexes[:-1])
-    leader.process.send_signal(signal.SIGSTOP)
-    node.claim(pod, indexes, written=indexes[-1:])
-    deadline = time.monotonic() + 60
-    while not leader.logs("granted claim", namespace=team):
-        assert time.monotonic() < deadline
-        leader.process.send_signal(signal.SIGCONT)
-        time.sleep(0.001)
-        leader.process.send_signal(signal.SIGSTOP)
-    leader.kill()
-    assert not standby.logs("answering claims")
-    early = {index: node.spec(index).get("function") for index in indexes}
-    assert early[0] and not early[indexes[-1]]
+        node.claim(node.run(team, admitted_container("main", NLB0, NLB3)), [0, 1])
+        assert node.granted(0) == NLB0
+        # Starting afresh, a leader would now put NLB0 on the second device.
+        node.set_status(1, afuId=NLB0)
+        leader.kill()
+        assert "grant" not in node.spec(1)
 
-    assert sorted(node.granted(index) for index in indexes) == sorted(functions)
-    assert all(node.spec(index)["function"] == early[index] for index in indexes if early[index])
+    assert [node.granted(0), node.granted(1)] == [NLB0, NLB3]
 
 
 def test_a_leader_that_stops_hands_over_and_one_that_is_deposed_exits(api, start_replica, team):

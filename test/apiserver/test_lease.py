@@ -19,7 +19,7 @@ def site(api, tmp_path):
 @pytest.fixture
 def pair(daemon, control_plane, site):
     """A leader behind the fault proxy, and a candidate with a way of its own."""
-    flags = ("--leader-elect", "--namespace", site.namespace, "--lease-duration", "4s")
+    flags = ("--leader-elect", "--namespace", site.namespace, "--lease-duration", "9s")
     leader = daemon("controller", *flags, env=site.env)
     leader.wait_log("elected leader")
     return leader, daemon("controller", *flags, "--kubeconfig", control_plane.kubeconfig)
@@ -44,8 +44,7 @@ def test_a_leader_that_is_cut_off_gives_up_before_another_takes_over(site, pair)
 def test_a_deleted_lease_makes_no_second_leader(api, site, pair):
     leader, candidate = pair
     holder = spec(site)["holderIdentity"]
-    reads = candidate.metric("kubefpga_api_requests_total", method="GET")
-    wait_for(lambda: candidate.metric("kubefpga_api_requests_total", method="GET") > reads + 1)
+    candidate.wait_log("standing by", leader=holder)
 
     api.delete("Lease", LEASE, site.namespace)
     assert wait_for(lambda: spec(site))["holderIdentity"] == holder

@@ -195,6 +195,55 @@ def test_explain_for_someone_who_may_read_only_pods(
     found.says(step, status, phrase)
 
 
+@pytest.mark.parametrize("message, status, phrase", [
+    ("Bitstream b is not on this node: 404", "failed", "describe bitstreams"),
+    ("waiting for Bitstream b to be downloaded to this node", "waiting", "download"),
+])
+def test_explain_reads_a_download_from_the_device(api, namespace, report, message, status, phrase):
+    workloads.map_functions(api, namespace, ["nlb3"])
+    add_node(api, "n")
+    pod = api.create(workloads.pod(admitted_container("main", NLB3), nodeName="n"), namespace)
+    name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+    holder = {"namespace": namespace, "pod": name, "uid": uid}
+    device = add_device(
+        api, "n", 1, holder=holder,
+        claim={**holder, "container": "main", "devices": ["0000:01:00.0-0"], "claimedAt": "now"},
+        conditions=[condition("Prepared", False, "BitstreamAwaited", message)])
+    api.patch("FpgaDevice", device, {"spec": {
+        "grant": {"uid": uid, "container": "main"},
+        "function": {"name": "nlb3", "interfaceId": INTERFACE, "afuId": NLB3}}})
+
+    found = report("explain", name)
+    found.says("bitstream", status, phrase)
+    assert found.steps("failed") == (["bitstream"] if status == "failed" else [])
+
+
+def test_explain_suspects_an_agent_that_has_never_run(api, namespace, report):
+    workloads.map_functions(api, namespace, ["nlb3"])
+    add_device(api, "other", 1, interfaceId="1" * 32)
+    api.create(workload("DaemonSet", "agent", labels=labels_of("agent")), namespace)
+    api.create(workloads.pod(container("agent", {}), labels=labels_of("agent"), nodeName="silent"),
+               namespace)
+    api.create(workloads.pod(admitted_container("main", NLB3), name="p"), namespace)
+    report("explain", "p").fails_at("nodes", "the agent is not running on silent")
+
+
+@pytest.mark.parametrize("reasons, phrase", [
+    ("", "busy, or their agent is down; wait"),
+    ("1 node(s) had untolerated taint {team: x}, ", "follow the other reasons"),
+])
+def test_explain_weighs_the_schedulers_reasons_for_a_member(
+        control_plane, api, namespace, report, tmp_path, reasons, phrase):
+    workloads.map_functions(api, namespace, ["nlb3"])
+    api.create(workloads.pod(admitted_container("main", NLB3), name="p"), namespace)
+    message = (f"0/6 nodes are available: {reasons}5 Insufficient {workloads.REGION}. no new "
+               "claims to deallocate, preemption: 0/6 nodes are available: 6 No victims found.")
+    unscheduled = condition("PodScheduled", False, "Unschedulable", message)
+    api.patch("Pod", "p", {"status": {"conditions": [unscheduled]}}, namespace, "status")
+    member = operating.member_kubeconfig(api, control_plane.kubeconfig, namespace, tmp_path / "m")
+    report("explain", "p", kubeconfig=member).says("devices", "failed", phrase)
+
+
 def test_check_with_nothing_installed(report):
     found = report("check")
     assert found.steps("failed") == ["webhook", "controller", "agents"]
