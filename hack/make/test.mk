@@ -22,6 +22,7 @@ setup: ## Install what the demo, the tests and the linters need
 # The suites mostly wait, so three more run than there are cores. Each prints once it has ended.
 test: setup ## Set up, build, and run every test
 	@$(MAKE) $(PARALLEL) all image
+	@$(MAKE) $(PARALLEL) sanitized-build
 	@[ "$$(id -u)" = 0 ] || echo "Without root, the tests on the one-node cluster are left out."
 	@echo "Running $(TEST_PARTS)"
 	@$(MAKE) --no-print-directory --silent --keep-going --output-sync=recurse \
@@ -37,12 +38,14 @@ test-unit:
 sanitized-build:
 	@$(MAKE) SANITIZE=1 all >/dev/null
 
-test-unit-sanitized: sanitized-build
+test-unit-sanitized:
 	@$(MAKE) SANITIZE=1 test-unit
 
 pytest/%: $(BINARY)
 	@echo "==== test/$*"; $(PYTEST) $(call part_files,$*)
 
-pytest-sanitized/%: sanitized-build
+# With the build as a prerequisite, make would start every other part before these long ones.
+pytest-sanitized/%:
+	@$(MAKE) sanitized-build
 	@echo "==== test/$* under ASan and UBSan"; \
 		KUBEFPGA_BINARY=build/sanitize/kubefpga $(PYTEST) $(call part_files,$*)

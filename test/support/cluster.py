@@ -104,11 +104,14 @@ class Cluster:
     def start_apiserver(self):
         """On the same port and etcd. Returns once it is ready."""
         self.run(REPO / "hack/cluster/control-plane.sh", "start-apiserver", self.dir / "cp")
+        # Left running, they would back off for up to a minute, and hold up the next test.
+        for name in ("kube-scheduler", "kube-controller-manager"):
+            self.signal_daemon(name, signal.SIGKILL, check=False)  # it may have just ended
 
-    def signal_daemon(self, name, number=signal.SIGTERM):
+    def signal_daemon(self, name, number=signal.SIGTERM, **options):
         """Signals kubelet, containerd or kube-scheduler. One that ends is started again."""
         pid = (self.dir / f"{name}.pid").read_text().strip()
-        self.run("kill", f"-{int(number)}", pid)
+        self.run("kill", f"-{int(number)}", pid, **options)
 
     def pods(self, component):
         """The pods of the webhook, the controller or the agent, without those being deleted."""

@@ -96,9 +96,7 @@ class Rig:
         namespace = self.api.create_namespace()
         self._namespaces.append(namespace)
         workloads.map_functions(self.api, namespace, functions)
-        # The controller manager would, but takes half a minute to notice a restarted API server.
-        self.api.apply({"apiVersion": "v1", "kind": "ServiceAccount",
-                        "metadata": {"name": "default"}}, namespace)
+        wait_for(lambda: self.api.find("ServiceAccount", "default", namespace))
         return namespace
 
     def fill_store(self):
