@@ -86,6 +86,8 @@ static enum MHD_Result respond(struct client *client, enum result result, unsign
     struct MHD_Response *response =
         MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
 
+    /* Many requests can be answered before the first is sent, and their trees would add up. */
+    review_release(&client->request.review);
     if (!response)
         return MHD_NO;
     *body = (struct buffer){ 0 };
