@@ -10,7 +10,8 @@ import socket
 import ssl
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer  # HTTPServer would look its own name up in DNS
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 PASSED_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
@@ -151,7 +152,7 @@ class Handler(BaseHTTPRequestHandler):
             hang_up(connection)
 
 
-class FaultProxy(ThreadingHTTPServer):
+class FaultProxy(ThreadingTCPServer):
     """A context manager. Tests set these:
 
     rule(request)           may change request.query, and returns an Answer, SILENCE or None to pass
@@ -161,6 +162,8 @@ class FaultProxy(ThreadingHTTPServer):
 
     SILENCE = object()
     request_queue_size = 64
+    daemon_threads = True
+    allow_reuse_address = True
 
     def __init__(self, api, pair, host="127.0.0.1"):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
