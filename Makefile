@@ -2,8 +2,14 @@
 
 VERSION := 0.1.0
 
-# SANITIZE=1 builds the same things with ASan and UBSan, in a folder of their own.
-ifdef SANITIZE
+# SANITIZE=1 builds the same things with ASan and UBSan, and SANITIZE=thread with ThreadSanitizer,
+# each in a folder of its own.
+ifeq ($(SANITIZE),thread)
+BUILD := build/threads
+CFLAGS ?= -O1 -g
+VARIANT_CFLAGS := -fsanitize=thread -fno-omit-frame-pointer
+VARIANT_LDFLAGS := -fsanitize=thread
+else ifdef SANITIZE
 BUILD := build/sanitize
 CFLAGS ?= -O1 -g
 VARIANT_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -39,7 +45,7 @@ GENERATED_SOURCES := $(PROTOS:src/kubelet/%.proto=build/generated/%.pb-c.c)
 GENERATED_HEADERS := $(GENERATED_SOURCES:.c=.h)
 CLI_SOURCES := $(wildcard src/cli/*.c)
 # src/clblast is a library for users' programs, and the only part that needs OpenCL.
-LIB_SOURCES := $(filter-out $(CLI_SOURCES) src/clblast/%,$(wildcard src/*/*.c))
+LIB_SOURCES := $(filter-out $(CLI_SOURCES) src/clblast/%,$(wildcard src/*/*.c src/*/*/*.c))
 UNIT_SOURCES := $(wildcard test/unit/*/*_test.c)
 # Any other C file under test/unit is support code, which every unit test may use.
 UNIT_SUPPORT_SOURCES := $(filter-out $(UNIT_SOURCES),$(wildcard test/unit/*/*.c))

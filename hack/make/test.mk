@@ -14,7 +14,7 @@ share = $(subst of, ,$(subst .,,$(suffix $(1))))
 part_files = $(if $(suffix $(1)),$(shell ls test/$(basename $(1))/test_*.py | \
 	awk 'NR % $(word 2,$(call share,$(1))) == $(word 1,$(call share,$(1)))'),test/$(1))
 
-.PHONY: setup test test-unit test-unit-sanitized sanitized-build
+.PHONY: setup test test-unit test-unit-sanitized sanitized-build threads-build
 
 setup: ## Install what the demo, the tests and the linters need
 	@hack/setup.sh
@@ -38,6 +38,9 @@ test-unit:
 sanitized-build:
 	@$(MAKE) SANITIZE=1 all >/dev/null
 
+threads-build:
+	@$(MAKE) SANITIZE=thread all >/dev/null
+
 test-unit-sanitized:
 	@$(MAKE) SANITIZE=1 test-unit
 
@@ -49,3 +52,8 @@ pytest-sanitized/%:
 	@$(MAKE) sanitized-build
 	@echo "==== test/$* under ASan and UBSan"; \
 		KUBEFPGA_BINARY=build/sanitize/kubefpga $(PYTEST) $(call part_files,$*)
+
+pytest-threads/%:
+	@$(MAKE) threads-build
+	@echo "==== test/$* under ThreadSanitizer"; \
+		KUBEFPGA_BINARY=build/threads/kubefpga $(PYTEST) $(call part_files,$*)

@@ -17,7 +17,7 @@ from support.waiting import DEADLINE_SECONDS, wait_for
 
 # The sanitizers' own default is 1, which a test of a failure would accept.
 SANITIZER_STATUS = 86
-SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|:\d+:\d+: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|:\d+:\d+: runtime error: ")
 
 
 def environment(overrides=None):
@@ -26,6 +26,7 @@ def environment(overrides=None):
         **os.environ,
         "ASAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
         "UBSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}:print_stacktrace=1",
+        "TSAN_OPTIONS": f"exitcode={SANITIZER_STATUS}",
         "HOME": "/nonexistent",
         "KUBECONFIG": None,
         "KUBERNETES_SERVICE_HOST": None,
