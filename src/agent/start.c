@@ -9,6 +9,7 @@
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/labels.h>
+#include <kubefpga/objects/reason.h>
 
 #include <errno.h>
 
@@ -30,6 +31,7 @@ struct start {
     size_t count;
     int64_t deadline_ms;
     bool wait_reported;
+    enum reason reason; /* of the last failure or wait */
 };
 
 /* What one pass over the ports has found. */
@@ -77,9 +79,9 @@ static enum progress await_grant(struct start *start, struct start_port *entry, 
 {
     const struct port *port = entry->port;
 
-    (void)start;
     if (port_is_in_mode(port, MODE_AF) || port->record.grant.given)
         return PROGRESS_DONE;
+    start->reason = port->refusal[0] ? REASON_CLAIM_REFUSED : REASON_CLAIM_UNANSWERED;
     if (port->refusal[0]) {
         error_set(err, "FPGA device %s is refused: %s", port->seen.id, port->refusal);
         return PROGRESS_FAILED;
@@ -101,7 +103,9 @@ static enum progress await_file(struct start *start, struct start_port *entry, s
     if (!grant->afu_id[0] || is_restart ||
         delivery_check_staged(start->agent->delivery, grant->interface_id, grant->afu_id, err) == 0)
         return PROGRESS_DONE;
-    port->prepared = verdict_make(false, "BitstreamAwaited", "%s", err->text);
+    start->reason =
+        err->code == EINPROGRESS ? REASON_BITSTREAM_AWAITED : REASON_BITSTREAM_UNDELIVERED;
+    port->prepared = verdict_make(false, reason_name(start->reason), "%s", err->text);
     if (err->code != EINPROGRESS)
         return PROGRESS_FAILED;
     if (!start->wait_reported)
@@ -124,12 +128,14 @@ static enum progress await_preparation(struct start *start, struct start_port *e
         prepare_begin(start->agent, port);
     }
     if (port->preparing) {
+        start->reason = REASON_LOADING;
         error_set(err,
                   "FPGA device %s is still being loaded; the container starts when that is done",
                   port->seen.id);
         return PROGRESS_WAITING;
     }
     if (!port->prepared.good) {
+        start->reason = reason_from_name(port->prepared.reason);
         error_set(err, "FPGA device %s: %s", port->seen.id, port->prepared.message);
         return PROGRESS_FAILED;
     }
@@ -144,6 +150,7 @@ static enum progress advance_all(struct start *start, step *advance, struct erro
         const struct port *port = start->ports[i].port;
 
         if (!claim_equal(&port->record.claim, &start->claim)) {
+            start->reason = REASON_NOT_OFFERED;
             error_set(err, "FPGA device %s has passed to another container", port->seen.id);
             return PROGRESS_FAILED;
         }
@@ -161,6 +168,7 @@ static int complete(struct start *start, step *advance, struct error *err)
     struct agent *agent = start->agent;
 
     for (;;) {
+        start->reason = REASON_AGENT_RESTARTING;
         if (stop_triggered(agent->stop))
             return error_set(err, "the kubefpga agent is restarting; kubelet will try again");
 
@@ -176,6 +184,7 @@ static int claim_and_prepare(struct start *start, const struct kubelet_request *
                              struct error *err)
 {
     LOCK_SCOPE(&start->agent->lock);
+    start->reason = REASON_NOT_OFFERED;
     if (allocate_check_request(start->agent, request, err) < 0)
         return -1;
     claim_ports(start, request);
@@ -198,6 +207,7 @@ int start_container(void *context, const struct kubelet_request *request, struct
     int64_t began_ns = clock_monotonic_ns();
     struct start start = {
         .agent = context,
+        .reason = REASON_CONTAINER_UNKNOWN,
         .deadline_ms = clock_monotonic_ms() + ANSWER_WITHIN_MS,
     };
     int result = claimant_identify(start.agent, request, &start.claim, err);
@@ -206,5 +216,5 @@ int start_container(void *context, const struct kubelet_request *request, struct
         result = claim_and_prepare(&start, request, err);
     report_start(&start.claim, clock_monotonic_ns() - began_ns, result < 0 ? err : NULL);
     free(start.ports);
-    return result;
+    return result < 0 ? reason_prefix(start.reason, err) : 0;
 }
