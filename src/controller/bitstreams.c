@@ -61,7 +61,7 @@ static int publish(const struct bitstreams *bitstreams, struct bitstream_tally *
     if (json_equal(status, JSON_AT(declaration->object, "status")))
         return 0;
 
-    json_auto_t *object = json_copy(declaration->object);
+    json_auto_t *object = json_deep_copy(declaration->object);
     json_object_set(object, "status", status);
 
     json_auto_t *written =

@@ -12,14 +12,9 @@ struct entry {
     char texts[]; /* the key, then the version */
 };
 
-struct snapshot {
-    struct entry **entries;
-    size_t count;
-};
-
 struct replacement {
     struct cache *cache;
-    struct map previous;
+    struct cache_contents previous;
 };
 
 static char *object_key(const json_t *object)
@@ -56,7 +51,7 @@ void kube_cached_release(struct kube_cached *cached)
 static struct entry *entry_for(const struct cache *cache, const char *key, json_t *object)
 {
     const char *version = JSON_TEXT_AT(object, "metadata", "resourceVersion");
-    struct entry *entry = map_get(&cache->entries, key);
+    struct entry *entry = map_get(&cache->shown.entries, key);
 
     if (entry && version[0] && text_equal(entry->version, version))
         return entry_retain(entry);
@@ -82,6 +77,57 @@ static void announce(const struct cache *cache, const char *key, const struct en
                                 after ? after->cached.item : NULL, cache->options->context);
 }
 
+static void free_group(void *group)
+{
+    map_clear(group, NULL);
+    free(group);
+}
+
+static const char *index_value(const struct kube_index *index, const struct entry *entry)
+{
+    return index->name && entry ? index->value_of(entry->cached.item) : NULL;
+}
+
+static void reindex(struct map *groups, const struct kube_index *index, const struct entry *before,
+                    struct entry *after)
+{
+    const char *old_value = index_value(index, before);
+    const char *new_value = index_value(index, after);
+
+    if (old_value && !(new_value && text_equal(old_value, new_value))) {
+        struct map *group = map_get(groups, old_value);
+
+        map_remove(group, before->cached.key);
+        if (group->count == 0)
+            free_group(map_remove(groups, old_value));
+    }
+    if (new_value) {
+        struct map *group = map_get(groups, new_value) ?: xcalloc(1, sizeof *group);
+
+        map_put(groups, new_value, group);
+        map_put(group, after->cached.key, after);
+    }
+}
+
+/* Takes over `after`, which is NULL to remove the key, and hands over the entry that was there. */
+static struct entry *exchange(const struct cache *cache, struct cache_contents *contents,
+                              const char *key, struct entry *after)
+{
+    struct entry *before =
+        after ? map_put(&contents->entries, key, after) : map_remove(&contents->entries, key);
+
+    for (size_t i = 0; i < KUBE_MAX_INDEXES; i++)
+        reindex(&contents->indexes[i], &cache->options->indexes[i], before, after);
+    return before;
+}
+
+static void contents_clear(struct cache_contents *contents)
+{
+    for (size_t i = 0; i < KUBE_MAX_INDEXES; i++)
+        map_clear(&contents->indexes[i], free_group);
+    map_clear(&contents->entries, entry_release);
+}
+
 void cache_init(struct cache *cache, const struct kube_informer_options *options)
 {
     *cache = (struct cache){ .options = options };
@@ -90,59 +136,56 @@ void cache_init(struct cache *cache, const struct kube_informer_options *options
 
 void cache_release(struct cache *cache)
 {
-    cache_list_discard(cache);
-    map_clear(&cache->entries, entry_release);
+    contents_clear(&cache->listed);
+    contents_clear(&cache->shown);
     pthread_mutex_destroy(&cache->lock);
 }
 
 void cache_list_add(struct cache *cache, json_t *object)
 {
     AUTO_FREE char *key = object_key(object);
-    struct entry *entry = entry_for(cache, key, object);
 
-    if (entry)
-        entry_release(map_put(&cache->listed, key, entry));
+    entry_release(exchange(cache, &cache->listed, key, entry_for(cache, key, object)));
 }
 
 static void announce_listed(const char *key, void *entry, void *context)
 {
     const struct replacement *replacement = context;
 
-    announce(replacement->cache, key, map_get(&replacement->previous, key), entry);
+    announce(replacement->cache, key, map_get(&replacement->previous.entries, key), entry);
 }
 
 static void announce_vanished(const char *key, void *entry, void *context)
 {
     const struct cache *cache = context;
 
-    if (!map_get(&cache->entries, key))
+    if (!map_get(&cache->shown.entries, key))
         announce(cache, key, entry, NULL);
 }
 
 void cache_list_commit(struct cache *cache)
 {
-    struct replacement replacement = { cache, cache->entries };
+    struct replacement replacement = { cache, cache->shown };
 
     pthread_mutex_lock(&cache->lock);
-    cache->entries = cache->listed;
+    cache->shown = cache->listed;
     pthread_mutex_unlock(&cache->lock);
-    cache->listed = (struct map){ 0 };
+    cache->listed = (struct cache_contents){ 0 };
 
-    map_each(&replacement.previous, announce_vanished, cache);
-    map_each(&cache->entries, announce_listed, &replacement);
-    map_clear(&replacement.previous, entry_release);
+    map_each(&replacement.previous.entries, announce_vanished, cache);
+    map_each(&cache->shown.entries, announce_listed, &replacement);
+    contents_clear(&replacement.previous);
 }
 
 void cache_list_discard(struct cache *cache)
 {
-    map_clear(&cache->listed, entry_release);
+    contents_clear(&cache->listed);
 }
 
 static void replace(struct cache *cache, const char *key, struct entry *after)
 {
     pthread_mutex_lock(&cache->lock);
-    struct entry *before =
-        after ? map_put(&cache->entries, key, after) : map_remove(&cache->entries, key);
+    struct entry *before = exchange(cache, &cache->shown, key, after);
     pthread_mutex_unlock(&cache->lock);
 
     announce(cache, key, before, after);
@@ -166,37 +209,86 @@ void cache_remove(struct cache *cache, const json_t *object)
 struct kube_cached *cache_get(struct cache *cache, const char *key)
 {
     LOCK_SCOPE(&cache->lock);
-    struct entry *entry = entry_retain(map_get(&cache->entries, key));
+    struct entry *entry = entry_retain(map_get(&cache->shown.entries, key));
 
     return entry ? &entry->cached : NULL;
 }
 
-static void add_to_snapshot(const char *key, void *entry, void *context)
+static struct kube_items items_with_room(size_t count)
 {
-    struct snapshot *snapshot = context;
-
-    (void)key;
-    snapshot->entries[snapshot->count++] = entry_retain(entry);
+    return (struct kube_items){
+        .items = xcalloc(count, sizeof(void *)),
+        .cached = xcalloc(count, sizeof(void *)),
+    };
 }
 
-void cache_each(struct cache *cache, kube_item_visitor *visit, void *context)
+static void add_entry(const char *key, void *entry, void *context)
 {
-    struct snapshot snapshot = { 0 };
+    struct kube_items *items = context;
+    struct kube_cached *cached = &entry_retain(entry)->cached;
 
-    pthread_mutex_lock(&cache->lock);
-    snapshot.entries = xcalloc(cache->entries.count, sizeof(struct entry *));
-    map_each(&cache->entries, add_to_snapshot, &snapshot);
-    pthread_mutex_unlock(&cache->lock);
+    (void)key;
+    items->cached[items->count] = cached;
+    items->items[items->count++] = cached->item;
+}
 
-    for (size_t i = 0; i < snapshot.count; i++) {
-        visit(snapshot.entries[i]->cached.key, snapshot.entries[i]->cached.item, context);
-        entry_release(snapshot.entries[i]);
+static void add_group(const char *value, void *group, void *items)
+{
+    (void)value;
+    map_each(group, add_entry, items);
+}
+
+static struct kube_items items_of(const struct map *entries)
+{
+    struct kube_items items = items_with_room(entries->count);
+
+    map_each(entries, add_entry, &items);
+    return items;
+}
+
+void kube_items_release(struct kube_items *items)
+{
+    for (size_t i = 0; i < items->count; i++)
+        kube_cached_release(items->cached[i]);
+    free(items->cached);
+    free(items->items);
+}
+
+struct kube_items cache_items(struct cache *cache)
+{
+    LOCK_SCOPE(&cache->lock);
+    return items_of(&cache->shown.entries);
+}
+
+static const struct map *groups_of(const struct cache *cache, const char *index)
+{
+    for (size_t i = 0; i < KUBE_MAX_INDEXES; i++) {
+        const char *name = cache->options->indexes[i].name;
+
+        if (name && text_equal(name, index))
+            return &cache->shown.indexes[i];
     }
-    free(snapshot.entries);
+    abort(); /* the informer was started without it */
+}
+
+struct kube_items cache_find(struct cache *cache, const char *index, const char *value)
+{
+    const struct map *groups = groups_of(cache, index);
+
+    LOCK_SCOPE(&cache->lock);
+    if (value) {
+        const struct map *group = map_get(groups, value);
+
+        return group ? items_of(group) : (struct kube_items){ 0 };
+    }
+
+    struct kube_items all = items_with_room(cache->shown.entries.count);
+    map_each(groups, add_group, &all);
+    return all;
 }
 
 size_t cache_count(struct cache *cache)
 {
     LOCK_SCOPE(&cache->lock);
-    return cache->entries.count;
+    return cache->shown.entries.count;
 }

@@ -4,11 +4,16 @@
 #include <kubefpga/base/map.h>
 #include <kubefpga/kube/informer.h>
 
+struct cache_contents {
+    struct map entries;
+    struct map indexes[KUBE_MAX_INDEXES]; /* each value to the map of its entries */
+};
+
 struct cache {
     const struct kube_informer_options *options;
     pthread_mutex_t lock; /* the changing thread reads without it */
-    struct map entries;
-    struct map listed; /* the list that is coming in */
+    struct cache_contents shown;
+    struct cache_contents listed; /* the list that is coming in */
 };
 
 void cache_init(struct cache *cache, const struct kube_informer_options *options);
@@ -23,5 +28,6 @@ void cache_put(struct cache *cache, json_t *object);
 void cache_remove(struct cache *cache, const json_t *object);
 
 struct kube_cached *cache_get(struct cache *cache, const char *key);
-void cache_each(struct cache *cache, kube_item_visitor *visit, void *context);
+struct kube_items cache_items(struct cache *cache);
+struct kube_items cache_find(struct cache *cache, const char *index, const char *value);
 size_t cache_count(struct cache *cache);

@@ -390,7 +390,21 @@ struct kube_cached *kube_informer_get(struct kube_informer *informer, const char
     return cache_get(&informer->cache, key);
 }
 
+struct kube_items kube_informer_list(struct kube_informer *informer)
+{
+    return cache_items(&informer->cache);
+}
+
+struct kube_items kube_informer_find(struct kube_informer *informer, const char *index,
+                                     const char *value)
+{
+    return cache_find(&informer->cache, index, value);
+}
+
 void kube_informer_each(struct kube_informer *informer, kube_item_visitor *visit, void *context)
 {
-    cache_each(&informer->cache, visit, context);
+    AUTO_ITEMS struct kube_items all = kube_informer_list(informer);
+
+    for (size_t i = 0; i < all.count; i++)
+        visit(all.cached[i]->key, all.items[i], context);
 }

@@ -5,7 +5,7 @@
 
 const struct kube_resource kube_bitstreams = { DEVICE_API_VERSION, "bitstreams" };
 
-struct declaration declaration_from_json(json_t *object)
+struct declaration declaration_from_json(const json_t *object)
 {
     const json_t *spec = JSON_AT(object, "spec");
 
@@ -37,6 +37,16 @@ static void drop_object(void *object)
     json_decref(object);
 }
 
+static const char *interface_of(const void *object)
+{
+    return JSON_TEXT_AT(object, "spec", "interfaceId");
+}
+
+static const char *afu_of(const void *object)
+{
+    return JSON_TEXT_AT(object, "spec", "afuId");
+}
+
 struct kube_informer *declarations_watch(struct kube_client *client,
                                          void (*changed)(const char *name, const void *before,
                                                          const void *after, void *context),
@@ -46,32 +56,12 @@ struct kube_informer *declarations_watch(struct kube_client *client,
         .target = { .resource = &kube_bitstreams },
         .compact = keep_object,
         .free_item = drop_object,
+        .indexes = { { "interface", interface_of }, { "afu", afu_of } },
         .changed = changed,
         .context = context,
     };
 
     return kube_informer_start(client, &options);
-}
-
-struct search {
-    const char *interface_id;
-    const char *afu_id;
-    struct declarations found;
-};
-
-static void add_if_wanted(const char *name, const void *item, void *context)
-{
-    const struct declaration declaration = declaration_from_json((json_t *)item);
-    struct search *search = context;
-    struct declarations *found = &search->found;
-
-    (void)name;
-    if ((search->interface_id && !text_equal(search->interface_id, declaration.interface_id)) ||
-        (search->afu_id && !text_equal(search->afu_id, declaration.afu_id)))
-        return;
-    found->items = xreallocarray(found->items, found->count + 1, sizeof *found->items);
-    found->items[found->count++] = declaration;
-    json_incref(declaration.object);
 }
 
 static const char *creation_time(const struct declaration *declaration)
@@ -95,18 +85,25 @@ static int compare(const void *left, const void *right)
 struct declarations declarations_find(struct kube_informer *informer, const char *interface_id,
                                       const char *afu_id)
 {
-    struct search search = { .interface_id = interface_id, .afu_id = afu_id };
+    struct declarations found = {
+        .cached = afu_id ? kube_informer_find(informer, "afu", afu_id)
+                         : kube_informer_find(informer, "interface", interface_id),
+    };
 
-    kube_informer_each(informer, add_if_wanted, &search);
-    if (search.found.count > 1)
-        qsort(search.found.items, search.found.count, sizeof *search.found.items, compare);
-    return search.found;
+    found.items = xcalloc(found.cached.count, sizeof *found.items);
+    for (size_t i = 0; i < found.cached.count; i++) {
+        const json_t *object = found.cached.items[i];
+
+        if (!interface_id || text_equal(interface_id, interface_of(object)))
+            found.items[found.count++] = declaration_from_json(object);
+    }
+    qsort(found.items, found.count, sizeof *found.items, compare);
+    return found;
 }
 
 void declarations_release(struct declarations *declarations)
 {
-    for (size_t i = 0; i < declarations->count; i++)
-        json_decref(declarations->items[i].object);
+    kube_items_release(&declarations->cached);
     free(declarations->items);
 }
 

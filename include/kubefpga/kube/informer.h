@@ -3,15 +3,29 @@
 
 #include <kubefpga/kube/client.h>
 
+enum {
+    KUBE_MAX_INDEXES = 4
+};
+
+/* Finds items by a value of theirs. It changes in one step with the cache, so it never lags. */
+struct kube_index {
+    const char *name;
+    /* Borrowed from the item, or NULL to leave it out. Runs under the cache's lock. */
+    const char *(*value_of)(const void *item);
+};
+
 struct kube_informer_options {
     struct kube_target target; /* a collection; copied */
 
     /*
      * Makes the immutable item that stands for an object, or NULL to treat it as absent. It may
      * keep references into the object. Items are freed on whichever thread drops them last.
+     * Readers hold the item, and never a reference of their own to JSON in it: jansson's counts
+     * do not order one thread's reads before another's free().
      */
     void *(*compact)(json_t *object, void *context);
     void (*free_item)(void *item);
+    struct kube_index indexes[KUBE_MAX_INDEXES]; /* optional */
 
     /*
      * Optional. Called on the informer's thread, with no lock held, once the cache shows the
@@ -50,6 +64,26 @@ int kube_informer_wait(struct kube_informer *informer, const struct stop *stop, 
 struct kube_cached *kube_informer_get(struct kube_informer *informer, const char *key);
 void kube_cached_release(struct kube_cached *cached);
 DEFINE_CLEANUP(struct kube_cached *, kube_cached_release)
+
+/* References to the items of one moment. */
+struct kube_items {
+    const void **items;
+    struct kube_cached **cached; /* the same, with their keys */
+    size_t count;
+};
+
+void kube_items_release(struct kube_items *items);
+#define AUTO_ITEMS __attribute__((cleanup(kube_items_release)))
+
+/* Every item, in order of keys. */
+struct kube_items kube_informer_list(struct kube_informer *informer);
+
+/*
+ * The items that have this value in the named index, in order of keys. For a NULL value, all that
+ * the index has, in order of values first.
+ */
+struct kube_items kube_informer_find(struct kube_informer *informer, const char *index,
+                                     const char *value);
 
 /* Visits the items of one moment in order of keys. No lock is held during a visit. */
 typedef void kube_item_visitor(const char *key, const void *item, void *context);

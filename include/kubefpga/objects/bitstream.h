@@ -7,7 +7,7 @@ extern const struct kube_resource kube_bitstreams;
 
 /* The texts point into the object, which nobody may change. What it does not say is "". */
 struct declaration {
-    json_t *object;
+    const json_t *object;
     const char *name;
     const char *interface_id;
     const char *afu_id;
@@ -17,7 +17,7 @@ struct declaration {
 };
 
 /* Borrows the object. */
-struct declaration declaration_from_json(json_t *object);
+struct declaration declaration_from_json(const json_t *object);
 
 bool declaration_same_function(const struct declaration *a, const struct declaration *b);
 
@@ -34,6 +34,7 @@ struct kube_informer *declarations_watch(struct kube_client *client,
 struct declarations {
     struct declaration *items;
     size_t count;
+    struct kube_items cached; /* keeps the objects */
 };
 
 /* Those of one function; NULL for an ID matches all. */

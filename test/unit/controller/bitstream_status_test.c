@@ -63,7 +63,7 @@ static void nodes_are_counted_once_each(void **state)
     json_auto_t *object = json_pack("{s:{s:s}, s:{s:s, s:s}}", "metadata", "name", "fft", "spec",
                                     "interfaceId", "ours", "sha256", "new");
     struct declaration declaration = declaration_from_json(object);
-    const struct declarations declared = { &declaration, 1 };
+    const struct declarations declared = { .items = &declaration, .count = 1 };
 
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

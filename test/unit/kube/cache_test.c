@@ -22,12 +22,33 @@ static void *compact(json_t *object, void *context)
     return text_equal(version, "unwanted") ? NULL : xstrdup(version);
 }
 
+/* A version such as "red-1" has a colour, which is found by the index of that name. */
+static const char *colour_of(const void *item)
+{
+    if (text_starts_with(item, "red"))
+        return "red";
+    return text_starts_with(item, "blue") ? "blue" : NULL;
+}
+
+static bool is_indexed(struct cache *cache, const void *item)
+{
+    AUTO_ITEMS struct kube_items found = cache_find(cache, "colour", colour_of(item));
+
+    for (size_t i = 0; i < found.count; i++) {
+        if (found.items[i] == item)
+            return true;
+    }
+    return false;
+}
+
 static void note_change(const char *key, const void *before, const void *after, void *context)
 {
     struct fixture *fixture = context;
     AUTO(kube_cached_release) struct kube_cached *shown = cache_get(&fixture->cache, key);
 
     assert_ptr_equal(shown ? shown->item : NULL, after);
+    assert_false(before && is_indexed(&fixture->cache, before));
+    assert_true(!after || !colour_of(after) || is_indexed(&fixture->cache, after));
     buffer_printf(&fixture->changes, "%s:%s>%s ", key, before ? (const char *)before : "",
                   after ? (const char *)after : "");
 }
@@ -37,7 +58,11 @@ static int set_up(void **state)
     struct fixture *fixture = xcalloc(1, sizeof *fixture);
 
     fixture->options = (struct kube_informer_options){
-        .compact = compact, .free_item = free, .changed = note_change, .context = fixture
+        .compact = compact,
+        .free_item = free,
+        .indexes = { { "colour", colour_of } },
+        .changed = note_change,
+        .context = fixture,
     };
     cache_init(&fixture->cache, &fixture->options);
     *state = fixture;
@@ -106,23 +131,71 @@ static void an_item_outlives_its_removal_while_it_is_held(void **state)
     assert_string_equal(held->item, "1");
 }
 
-static void remove_everything(const char *key, const void *item, void *context)
+/* Takes over the items. */
+static void expect_items(struct kube_items taken, const char *expected)
 {
-    struct fixture *fixture = context;
+    AUTO_ITEMS struct kube_items items = taken;
+    AUTO_BUFFER struct buffer text = { 0 };
 
-    cache_list_commit(&fixture->cache);
-    buffer_printf(&fixture->changes, "saw %s=%s ", key, (const char *)item);
+    for (size_t i = 0; i < items.count; i++)
+        buffer_printf(&text, "%s=%s ", items.cached[i]->key, (const char *)items.items[i]);
+    assert_string_equal(buffer_text(&text), expected);
 }
 
-static void a_visit_sees_one_moment_and_holds_no_lock(void **state)
+static void listed_and_found_items_are_those_of_one_moment(void **state)
 {
     struct fixture *fixture = *state;
 
-    fixture->options.changed = NULL;
     give(fixture, cache_put, "b", "2");
-    give(fixture, cache_put, "a", "1");
-    cache_each(&fixture->cache, remove_everything, fixture);
-    expect_changes(fixture, "saw ns/a=1 saw ns/b=2 ");
+    give(fixture, cache_put, "a", "red-1");
+    struct kube_items all = cache_items(&fixture->cache);
+    struct kube_items red = cache_find(&fixture->cache, "colour", "red");
+    cache_list_commit(&fixture->cache);
+
+    expect_items(all, "ns/a=red-1 ns/b=2 ");
+    expect_items(red, "ns/a=red-1 ");
+    expect_items(cache_items(&fixture->cache), "");
+}
+
+static void an_index_follows_each_change(void **state)
+{
+    struct fixture *fixture = *state;
+    struct cache *cache = &fixture->cache;
+
+    give(fixture, cache_put, "c", "red-1");
+    give(fixture, cache_put, "a", "red-2");
+    give(fixture, cache_put, "d", "blue-3");
+    give(fixture, cache_put, "b", "4");
+    expect_items(cache_find(cache, "colour", "red"), "ns/a=red-2 ns/c=red-1 ");
+    expect_items(cache_find(cache, "colour", "green"), "");
+    expect_items(cache_find(cache, "colour", NULL), "ns/d=blue-3 ns/a=red-2 ns/c=red-1 ");
+
+    give(fixture, cache_put, "a", "red-5");
+    give(fixture, cache_put, "c", "blue-6");
+    give(fixture, cache_put, "d", "7");
+    expect_items(cache_find(cache, "colour", "red"), "ns/a=red-5 ");
+    expect_items(cache_find(cache, "colour", "blue"), "ns/c=blue-6 ");
+
+    give(fixture, cache_put, "a", "unwanted");
+    expect_items(cache_find(cache, "colour", NULL), "ns/c=blue-6 ");
+    assert_int_equal(cache->shown.indexes[0].count, 1);
+}
+
+static void an_index_shows_a_list_once_it_is_committed(void **state)
+{
+    struct fixture *fixture = *state;
+    struct cache *cache = &fixture->cache;
+
+    give(fixture, cache_put, "same", "red-1");
+    give(fixture, cache_put, "gone", "red-2");
+    give(fixture, cache_list_add, "discarded", "red-3");
+    cache_list_discard(cache);
+    give(fixture, cache_list_add, "same", "red-1");
+    give(fixture, cache_list_add, "new", "red-4");
+    expect_items(cache_find(cache, "colour", "red"), "ns/gone=red-2 ns/same=red-1 ");
+
+    cache_list_commit(cache);
+    expect_items(cache_find(cache, "colour", "red"), "ns/new=red-4 ns/same=red-1 ");
 }
 
 int main(void)
@@ -132,7 +205,10 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_item_outlives_its_removal_while_it_is_held, set_up,
                                         tear_down),
-        cmocka_unit_test_setup_teardown(a_visit_sees_one_moment_and_holds_no_lock, set_up,
+        cmocka_unit_test_setup_teardown(listed_and_found_items_are_those_of_one_moment, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(an_index_follows_each_change, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(an_index_shows_a_list_once_it_is_committed, set_up,
                                         tear_down),
     };
 
