@@ -14,6 +14,13 @@ json_t *condition_find(const json_t *conditions, const char *type)
     return NULL;
 }
 
+json_t *condition_if(const json_t *object, const char *type, const char *status)
+{
+    json_t *condition = condition_find(JSON_AT(object, "status", "conditions"), type);
+
+    return text_equal(JSON_TEXT_AT(condition, "status"), status) ? condition : NULL;
+}
+
 json_t *condition_to_json(const struct condition *condition, const json_t *before, int64_t wall_us)
 {
     const json_t *earlier = condition_find(before, condition->type);

@@ -48,6 +48,7 @@ static const struct {
     FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
     FIELD(id, "status", "id"),
+    FIELD(pci_address, "status", "pciAddress"),
     FIELD(interface_id, "status", "interfaceId"),
     FIELD(afu_id, "status", "afuId"),
     FIELD(mode, "status", "mode"),
@@ -63,57 +64,127 @@ static const struct {
     FIELD(claim.claimed_at, "status", "claim", "claimedAt"),
 };
 
-/* Most fields of an idle device are empty, and share this. */
-static const char empty[] = "";
-
-static const char **text_field(struct device *device, size_t index)
+static void append_list(struct buffer *list, const json_t *array)
 {
-    return (const char **)((char *)device + text_fields[index].offset);
+    for (size_t i = 0; i < json_array_size(array); i++)
+        buffer_printf(list, "%s%s", i > 0 ? "," : "", json_text_or_empty(json_array_get(array, i)));
+}
+
+/* Adds a string, or an array as a joined list, and returns where it begins. */
+static size_t pack_text(struct buffer *texts, const json_t *value)
+{
+    size_t start = texts->length;
+
+    if (json_is_array(value))
+        append_list(texts, value);
+    else
+        buffer_append_text(texts, json_text_or_empty(value));
+    if (texts->length == start)
+        return 0;
+    buffer_append(texts, "", 1);
+    return start;
+}
+
+/* A faulty port shows no true AFU ID, but keeps its resource name. */
+static json_t *offered_function(const json_t *status, enum node_mode mode)
+{
+    struct resource_ids ids;
+
+    if (!node_mode_traits(mode).names_function)
+        return NULL;
+    if (resource_parse(JSON_TEXT_AT(status, "resource"), &ids) && ids.afu_id[0])
+        return json_string(ids.afu_id);
+    return json_incref(JSON_AT(status, "afuId"));
+}
+
+/* One allocation: the struct, the "" that most fields share, and then the other texts. */
+static struct device *new_with_texts(const json_t *object, const json_t *function,
+                                     const json_t *unprepared_because)
+{
+    AUTO_BUFFER struct buffer texts = { 0 };
+    size_t starts[ARRAY_SIZE(text_fields)];
+
+    buffer_append(&texts, "", 1);
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        starts[i] = pack_text(&texts, json_at_path(object, text_fields[i].path));
+    size_t function_start = pack_text(&texts, function);
+    size_t because_start = pack_text(&texts, unprepared_because);
+
+    struct device *device = xcalloc(1, sizeof *device + texts.length);
+    const char *packed = memcpy(device + 1, buffer_text(&texts), texts.length);
+
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        *(const char **)((char *)device + text_fields[i].offset) = packed + starts[i];
+    device->offered_function = packed + function_start;
+    device->unprepared_because = packed + because_start;
+    return device;
+}
+
+static enum device_state reported_state(const json_t *object)
+{
+    const json_t *unhealthy = condition_if(object, "Healthy", "False");
+    const json_t *unoffered = condition_if(object, "Offered", "False");
+
+    if (!json_is_true(JSON_AT(object, "status", "healthy")))
+        return text_equal(JSON_TEXT_AT(unhealthy, "reason"), "Missing") ? DEVICE_MISSING
+                                                                        : DEVICE_UNHEALTHY;
+    if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices"))
+        return DEVICE_WITHHELD;
+    if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "Moving"))
+        return DEVICE_MOVING;
+    return unoffered ? DEVICE_UNOFFERED : DEVICE_OFFERED;
 }
 
 struct device *device_from_json(const json_t *object)
 {
-    struct device *device = xcalloc(1, sizeof *device);
+    const json_t *status = JSON_AT(object, "status");
+    const json_t *unprepared = condition_if(object, "Prepared", "False");
+    enum node_mode mode = node_mode_parse(JSON_TEXT_AT(status, "mode"));
+    json_auto_t *function = offered_function(status, mode);
+    struct device *device = new_with_texts(object, function, JSON_AT(unprepared, "message"));
 
-    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
-        const json_t *value = json_at_path(object, text_fields[i].path);
-        const char **field = text_field(device, i);
-
-        if (json_is_array(value))
-            *field = device_list_from_json(value);
-        else
-            *field = json_is_string(value) ? xstrdup(json_string_value(value)) : empty;
-    }
-
-    const json_t *conditions = JSON_AT(object, "status", "conditions");
-    const json_t *prepared = condition_find(conditions, "Prepared");
-    device->unprepared_because = xstrdup(JSON_TEXT_AT(prepared, "message"));
-    device->awaits_trial = text_equal(JSON_TEXT_AT(prepared, "reason"), DEVICE_REASON_UNTRIED);
     device->pool.trial = json_is_true(JSON_AT(object, "spec", "pool", "trial"));
-    device->withheld =
-        text_equal(JSON_TEXT_AT(condition_find(conditions, "Offered"), "reason"), "ForeignDevices");
-    device->held = json_is_object(JSON_AT(object, "status", "holder"));
-    device->bitstreams = bitstream_reports_from_json(JSON_AT(object, "status", "bitstreams"));
-    device->healthy = json_is_true(JSON_AT(object, "status", "healthy"));
-    device->failure_blames_file =
-        json_is_true(JSON_AT(object, "status", "failedBitstream", "likelyCause"));
-    device->program_count = json_integer_value(JSON_AT(object, "status", "programCount"));
+    device->node_mode = mode;
+    device->reported_state = reported_state(object);
+    device->unprepared = reason_from_name(JSON_TEXT_AT(unprepared, "reason"));
+    device->prepared = condition_if(object, "Prepared", "True") != NULL;
+    device->held = json_is_object(JSON_AT(status, "holder"));
+    device->failure_blames_file = json_is_true(JSON_AT(status, "failedBitstream", "likelyCause"));
+    device->program_count = json_integer_value(JSON_AT(status, "programCount"));
+    device->bitstreams = bitstream_reports_from_json(JSON_AT(status, "bitstreams"));
+
+    device->healthy = device->reported_state < DEVICE_UNHEALTHY;
+    device->withheld = device->reported_state == DEVICE_WITHHELD;
+    device->awaits_trial = device->unprepared == REASON_BITSTREAM_UNTRIED;
     return device;
 }
 
 void device_free(struct device *device)
 {
-    if (!device)
-        return;
-    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
-        const char *text = *text_field(device, i);
-
-        if (text != empty)
-            free((char *)text);
-    }
-    bitstream_reports_free(device->bitstreams);
-    free(device->unprepared_because);
+    if (device)
+        bitstream_reports_free(device->bitstreams);
     free(device);
+}
+
+struct device_details device_details_from_json(const json_t *object)
+{
+    const json_t *status = JSON_AT(object, "status");
+    const json_t *unoffered = condition_if(object, "Offered", "False");
+    const json_t *trouble = condition_if(object, "Healthy", "False") ?: unoffered;
+    struct device_details details = {
+        .status = status,
+        .offered = !unoffered,
+        .emulated = text_equal(JSON_TEXT_AT(status, "driver"), "emulated"),
+        .holder.namespace = JSON_TEXT_AT(status, "holder", "namespace"),
+        .holder.pod = JSON_TEXT_AT(status, "holder", "pod"),
+        .holder.uid = JSON_TEXT_AT(status, "holder", "uid"),
+    };
+
+    if (trouble)
+        details.trouble = JSON_TEXT_AT(trouble, "message");
+    else if (!json_is_true(JSON_AT(status, "healthy")))
+        details.trouble = "not reported as healthy";
+    return details;
 }
 
 char *device_object_name(const char *node, const char *id)
@@ -140,6 +211,11 @@ const char *device_function(const struct device *device)
     return device->bitstream.store_id[0] ? device->bitstream.store_id : device->afu_id;
 }
 
+bool device_function_is_blank(const char *id)
+{
+    return id[strspn(id, "0")] == '\0';
+}
+
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container)
 {
     return uid[0] && text_equal(device->grant.uid, uid) &&
@@ -163,9 +239,7 @@ char *device_list_from_json(const json_t *array)
 {
     struct buffer list = { 0 };
 
-    for (size_t i = 0; i < json_array_size(array); i++)
-        buffer_printf(&list, "%s%s", i > 0 ? "," : "",
-                      json_text_or_empty(json_array_get(array, i)));
+    append_list(&list, array);
     return buffer_take(&list);
 }
 

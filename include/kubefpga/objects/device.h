@@ -1,9 +1,10 @@
-/* An FpgaDevice as the controller and the agent cache it. crds/fpgadevices.yaml has the meanings.
- */
+/* The one reading of an FpgaDevice. crds/fpgadevices.yaml has the meanings. Pure. */
 #pragma once
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/kube/client.h>
+#include <kubefpga/objects/mode.h>
+#include <kubefpga/objects/reason.h>
 
 #define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
 
@@ -19,12 +20,23 @@ enum {
     DEVICE_FENCE_LIFETIME_MS = 120000,
 };
 
-/* What the object does not say is "". */
+/* From best to worst. serving.h has what follows from each. */
+enum device_state {
+    DEVICE_OFFERED,
+    DEVICE_MOVING,    /* to another resource name, which takes seconds */
+    DEVICE_UNOFFERED, /* it works, but cannot take the name that it should have */
+    DEVICE_WITHHELD,  /* for the sake of another plugin's pods */
+    DEVICE_UNHEALTHY,
+    DEVICE_MISSING,
+    DEVICE_NODE_DOWN, /* whatever its agent said last */
+};
+
 struct device_build {
     const char *store_id;
     const char *payload_sha256;
 };
 
+/* Caches hold thousands. A text that the object does not have is "". */
 struct device {
     const char *name;
     const char *uid;
@@ -62,19 +74,21 @@ struct device {
 
     /* The status. */
     const char *id;
+    const char *pci_address;
     const char *interface_id;
     const char *afu_id;
-    const char *mode;
-    bool healthy;
-    bool withheld; /* for the sake of another plugin's pods */
+    const char *offered_function; /* the AFU ID in its resource name, in a mode that has one */
+    enum node_mode node_mode;
+    enum device_state reported_state; /* see device_state() */
+    enum reason unprepared;           /* of a false Prepared condition */
+    bool prepared;
     bool held;
-    char *unprepared_because; /* the message of a false Prepared condition */
-    bool awaits_trial;        /* it has an untried build for its pool */
+    bool failure_blames_file;
+    const char *unprepared_because;
     const char *move_requested_at;
     int64_t program_count;
     struct device_build bitstream;
     struct device_build failed_bitstream;
-    bool failure_blames_file;
     struct bitstream_reports *bitstreams;
     struct {
         const char *namespace;
@@ -84,17 +98,41 @@ struct device {
         const char *devices; /* their IDs, joined by commas */
         const char *claimed_at;
     } claim;
+
+    /* Superseded by node_mode, reported_state and unprepared. */
+    const char *mode;
+    bool healthy;
+    bool withheld;
+    bool awaits_trial;
 };
 
 struct device *device_from_json(const json_t *object);
 void device_free(struct device *device);
 DEFINE_CLEANUP(struct device *, device_free)
 
+/* What only people are shown, and so no cache keeps. It borrows from the object. */
+struct device_details {
+    const json_t *status;
+    const char *trouble; /* why it is unhealthy, or else not offered; or NULL */
+    bool offered;
+    bool emulated;
+    struct {
+        const char *namespace;
+        const char *pod;
+        const char *uid;
+    } holder;
+};
+
+struct device_details device_details_from_json(const json_t *object);
+
 /* "<node>-<ID with - for :>", shortened with a hash where it would be too long. Caller frees. */
 char *device_object_name(const char *node, const char *id);
 
 /* The AFU ID or AOCX hash by which a mapping or a pool names what the port holds. */
 const char *device_function(const struct device *device);
+
+/* Whether that ID names no function. */
+bool device_function_is_blank(const char *id);
 
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
 bool device_refuses(const struct device *device, const char *uid, const char *container,

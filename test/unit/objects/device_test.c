@@ -1,3 +1,5 @@
+#include "../mapping/fixtures.h"
+
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/device.h>
 
@@ -37,12 +39,36 @@ static void test_a_list_has_only_whole_items(void **state)
     assert_int_equal(device_list_count("a,b"), 2);
 }
 
+static void test_a_device_outlives_its_object(void **state)
+{
+    json_t *object = fixture_json(
+        "{'metadata': {'name': 'd'}, 'spec': {'pool': {'provenDigests': ['aa', 'bb']}},"
+        " 'status': {'id': 7, 'mode': 'region', 'claim': {'devices': [], 'claimedAt': 'now'},"
+        " 'conditions': [{'type': 'Prepared', 'status': 'False', 'reason': 'PortInUse',"
+        " 'message': 'open'}]}}");
+    AUTO(device_free) struct device *device = device_from_json(object);
+
+    (void)state;
+    json_decref(object);
+    assert_string_equal(device->name, "d");
+    assert_string_equal(device->pool.proven_digests, "aa,bb");
+    assert_string_equal(device->claim.claimed_at, "now");
+    assert_int_equal(device->node_mode, NODE_MODE_REGION);
+    assert_int_equal(device->unprepared, REASON_PORT_IN_USE);
+    assert_string_equal(device->unprepared_because, "open");
+    /* Absent, empty, and of the wrong type. */
+    assert_string_equal(device->node, "");
+    assert_string_equal(device->claim.devices, "");
+    assert_string_equal(device->id, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_name_has_no_colon),
         cmocka_unit_test(test_the_longest_nodes_get_valid_and_distinct_names),
         cmocka_unit_test(test_a_list_has_only_whole_items),
+        cmocka_unit_test(test_a_device_outlives_its_object),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,72 @@
+#include <kubefpga/objects/serving.h>
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/objects/condition.h>
+
+bool node_is_down(const json_t *node)
+{
+    return condition_if(node, "Ready", "False") || condition_if(node, "Ready", "Unknown");
+}
+
+enum device_state device_state(const struct device *device, bool node_down)
+{
+    return node_down ? DEVICE_NODE_DOWN : device->reported_state;
+}
+
+bool device_state_serves(enum device_state state)
+{
+    return state <= DEVICE_MOVING;
+}
+
+bool device_state_loads(enum device_state state)
+{
+    return state <= DEVICE_UNOFFERED;
+}
+
+/* The agent offers a card without a port that has gone, unless a pod still has that. */
+static bool has_left_its_card(const struct device *port)
+{
+    return port->reported_state == DEVICE_MISSING && !port->held;
+}
+
+static bool go_together(const struct device *a, const struct device *b)
+{
+    return node_mode_traits(a->node_mode).whole_card && a->node_mode == b->node_mode &&
+           text_equal(a->pci_address, b->pci_address) &&
+           has_left_its_card(a) == has_left_its_card(b);
+}
+
+size_t units_of_node(const struct device *const *ports, size_t count, bool node_down,
+                     struct unit *units)
+{
+    size_t unit_count = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        enum device_state state = device_state(ports[i], node_down);
+        struct unit *unit = units;
+
+        while (unit < units + unit_count && !go_together(ports[i], unit->port))
+            unit++;
+        if (unit == units + unit_count)
+            units[unit_count++] = (struct unit){ .port = ports[i], .state = state };
+        if (state > unit->state) {
+            unit->port = ports[i];
+            unit->state = state;
+        }
+        unit->held |= ports[i]->held;
+    }
+    return unit_count;
+}
+
+enum match device_match(const struct device *device, const struct mapping *mapping,
+                        bool whole_cards)
+{
+    if (!text_equal(device->interface_id, mapping->interface_id))
+        return MATCH_NOTHING;
+    if (!node_mode_serves(device->node_mode, mapping->mode, whole_cards))
+        return MATCH_INTERFACE;
+    if (node_mode_traits(device->node_mode).names_function &&
+        !text_equal(device->offered_function, mapping->afu_id))
+        return MATCH_MODE;
+    return MATCH_ALL;
+}
