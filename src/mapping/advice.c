@@ -49,6 +49,15 @@ static const struct mapping *nearest_mapping(const struct catalog_view *view, co
     return nearest;
 }
 
+static bool has_function(const struct mapping *mapping, const char *afu_id)
+{
+    for (size_t i = 0; i < mapping->build_count; i++) {
+        if (text_equal(mapping->builds[i].afu_id, afu_id))
+            return true;
+    }
+    return false;
+}
+
 /* Lists the usable mappings; with an afu_id, only those of that function. */
 static void list_names(const struct catalog_view *view, const char *afu_id, struct buffer *out)
 {
@@ -57,8 +66,7 @@ static void list_names(const struct catalog_view *view, const char *afu_id, stru
     for (size_t i = 0; i < view->count; i++) {
         const struct mapping *mapping = view->mappings[i];
 
-        if (!catalog_view_is_usable(view, mapping) ||
-            (afu_id && !text_equal(mapping->afu_id, afu_id)))
+        if (!catalog_view_is_usable(view, mapping) || (afu_id && !has_function(mapping, afu_id)))
             continue;
         if (++count <= MAX_LISTED)
             buffer_printf(out, "%s%s", count > 1 ? ", " : "", mapping->name);

@@ -65,7 +65,7 @@ static bool is_first_use(const struct resolution *resolution, const struct resol
         for (size_t j = 0; j < container->function_count; j++) {
             const struct resolved_function *function = &container->functions[j];
 
-            if (text_equal(function->mapping->warm.text, use->mapping->warm.text))
+            if (text_equal(function->build->warm.text, use->build->warm.text))
                 return function == use;
         }
     }
@@ -135,7 +135,7 @@ void affinity_patch(struct buffer *out, const struct resolution *resolution, con
 
         for (size_t j = 0; j < container->function_count; j++) {
             const struct resolved_function *function = &container->functions[j];
-            const char *label = function->mapping->warm.text;
+            const char *label = function->build->warm.text;
 
             if (label[0] && is_first_use(resolution, function) && !has_term(place.terms, label))
                 add_term(out, &place, label);

@@ -109,8 +109,8 @@ const struct mapping *catalog_view_match(const struct catalog_view *view, enum m
     for (size_t i = 0; i < view->count; i++) {
         const struct mapping *mapping = view->mappings[i];
 
-        if (mapping->mode == mode && text_equal(mapping->interface_id, interface_id) &&
-            text_equal(mapping->afu_id, afu_id) && catalog_view_is_usable(view, mapping))
+        if (mapping_gives(mapping, mode, interface_id, afu_id) &&
+            catalog_view_is_usable(view, mapping))
             return mapping;
     }
     return NULL;

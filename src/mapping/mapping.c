@@ -52,55 +52,104 @@ static int read_id(const json_t *spec, const char *key, char *id, size_t size, s
     return 0;
 }
 
-static int read_function(struct mapping *mapping, const json_t *spec, struct error *err)
+static int read_function(const json_t *spec, enum mapping_mode *mode, struct mapping_build *build,
+                         struct error *err)
 {
-    const char *mode = JSON_TEXT_AT(spec, "mode");
+    const char *mode_name = JSON_TEXT_AT(spec, "mode");
 
-    if (read_id(spec, "afuId", mapping->afu_id, sizeof mapping->afu_id, err) < 0)
+    if (read_id(spec, "afuId", build->afu_id, sizeof build->afu_id, err) < 0)
         return -1;
-    if (text_equal(mode, "region")) {
-        mapping->mode = MAPPING_MODE_REGION;
-        mapping->warm = warm_label(mapping->interface_id, mapping->afu_id);
+    if (text_equal(mode_name, "region")) {
+        *mode = MAPPING_MODE_REGION;
+        build->warm = warm_label(build->interface_id, build->afu_id);
         return 0;
     }
-    if (!text_equal(mode, "af"))
-        return error_set(err, "spec.mode is \"%.64s\", and must be af or region", mode);
-    if (strlen(mapping->interface_id) != SYSFS_ID_DIGITS ||
-        strlen(mapping->afu_id) != SYSFS_ID_DIGITS)
+    if (!text_equal(mode_name, "af"))
+        return error_set(err, "spec.mode is \"%.64s\", and must be af or region", mode_name);
+    if (strlen(build->interface_id) != SYSFS_ID_DIGITS || strlen(build->afu_id) != SYSFS_ID_DIGITS)
         return error_set(err, "mode: af needs an interfaceId and an afuId of 32 hex digits, since "
                               "cards show no others; use mode: region");
-    mapping->mode = MAPPING_MODE_AF;
+    *mode = MAPPING_MODE_AF;
     return 0;
 }
 
-static int read_spec(struct mapping *mapping, const json_t *spec, struct error *err)
+static int read_spec(enum mapping_kind kind, const json_t *spec, enum mapping_mode *mode,
+                     struct mapping_build *build, struct error *err)
 {
-    if (read_id(spec, "interfaceId", mapping->interface_id, sizeof mapping->interface_id, err) < 0)
+    if (read_id(spec, "interfaceId", build->interface_id, sizeof build->interface_id, err) < 0)
         return -1;
-    if (mapping->kind == MAPPING_FPGA_REGION)
-        mapping->mode = MAPPING_MODE_REGIONDEVEL;
-    else if (read_function(mapping, spec, err) < 0)
+    if (kind == MAPPING_FPGA_REGION)
+        *mode = MAPPING_MODE_REGIONDEVEL;
+    else if (read_function(spec, mode, build, err) < 0)
         return -1;
 
-    mapping->resource = mapping->mode == MAPPING_MODE_AF
-                            ? resource_af_name(mapping->interface_id, mapping->afu_id)
-                            : resource_region_name(mapping->interface_id);
+    build->resource = *mode == MAPPING_MODE_AF
+                          ? resource_af_name(build->interface_id, build->afu_id)
+                          : resource_region_name(build->interface_id);
     return 0;
+}
+
+/* One allocation, with the name behind the builds. */
+static struct mapping *mapping_new(enum mapping_kind kind, const char *name, enum mapping_mode mode,
+                                   const struct mapping_build *builds, uint16_t build_count)
+{
+    size_t builds_size = build_count * sizeof *builds;
+    size_t name_size = strlen(name) + 1;
+    struct mapping *mapping = xcalloc(1, sizeof *mapping + builds_size + name_size);
+
+    atomic_init(&mapping->references, 1);
+    mapping->kind = kind;
+    mapping->mode = mode;
+    mapping->build_count = build_count;
+    memcpy(mapping->builds, builds, builds_size);
+    mapping->name = memcpy(&mapping->builds[build_count], name, name_size);
+    return mapping;
 }
 
 struct mapping *mapping_from_json(enum mapping_kind kind, const json_t *object)
 {
     const char *name = JSON_TEXT_AT(object, "metadata", "name");
-    size_t name_size = strlen(name) + 1;
-    struct mapping *mapping = xcalloc(1, sizeof *mapping + name_size);
+    enum mapping_mode mode = MAPPING_MODE_AF;
+    struct mapping_build build = { 0 };
     struct error problem = { 0 };
+    bool is_valid = read_spec(kind, json_object_get(object, "spec"), &mode, &build, &problem) == 0;
+    struct mapping *mapping = mapping_new(kind, name, mode, &build, is_valid ? 1 : 0);
 
-    atomic_init(&mapping->references, 1);
-    mapping->kind = kind;
-    memcpy(mapping->name, name, name_size);
-    if (read_spec(mapping, json_object_get(object, "spec"), &problem) < 0)
+    if (!is_valid)
         mapping->problem = xstrdup(problem.text);
+    TEXT_COPY(mapping->interface_id, build.interface_id);
+    TEXT_COPY(mapping->afu_id, build.afu_id);
+    mapping->resource = build.resource;
     return mapping;
+}
+
+const struct mapping_build *mapping_find_build(const struct mapping *mapping,
+                                               const char *interface_id)
+{
+    for (size_t i = 0; i < mapping->build_count; i++) {
+        if (text_equal(mapping->builds[i].interface_id, interface_id))
+            return &mapping->builds[i];
+    }
+    return NULL;
+}
+
+bool mapping_gives(const struct mapping *mapping, enum mapping_mode mode, const char *interface_id,
+                   const char *afu_id)
+{
+    if (mapping->mode != mode)
+        return false;
+
+    const struct mapping_build *build = mapping_find_build(mapping, interface_id);
+    return build && text_equal(build->afu_id, afu_id);
+}
+
+bool mapping_has_resource(const struct mapping *mapping, const char *resource)
+{
+    for (size_t i = 0; i < mapping->build_count; i++) {
+        if (text_equal(mapping->builds[i].resource.text, resource))
+            return true;
+    }
+    return false;
 }
 
 struct mapping *mapping_retain(struct mapping *mapping)

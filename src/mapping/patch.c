@@ -38,7 +38,7 @@ static unsigned units_of_resource(const struct resolved_container *container, co
     unsigned units = 0;
 
     for (size_t i = 0; i < container->function_count; i++) {
-        if (text_equal(container->functions[i].mapping->resource.text, name))
+        if (text_equal(container->functions[i].build->resource.text, name))
             units += container->functions[i].count;
     }
     return units;
@@ -73,11 +73,11 @@ static void patch_resources(struct buffer *out, const struct resolved_container 
         }
     }
     for (size_t i = 0; i < container->function_count; i++) {
-        const char *name = container->functions[i].mapping->resource.text;
+        const char *name = container->functions[i].build->resource.text;
         unsigned units = units_of_resource(container, name);
 
         /* The functions of one resource are neighbours. */
-        if (i > 0 && text_equal(name, container->functions[i - 1].mapping->resource.text))
+        if (i > 0 && text_equal(name, container->functions[i - 1].build->resource.text))
             continue;
         if (units == units_asked_as(demand, name) ||
             (!names_fpga && !json_object_get(present, name)))
@@ -106,8 +106,8 @@ static void list_variables(const struct resolved_container *container, struct va
         const struct resolved_function *function = &container->functions[i];
 
         for (unsigned unit = 0; unit < function->count; unit++) {
-            wanted->values[wanted->count++] = function->mapping->interface_id;
-            wanted->values[wanted->count++] = function->mapping->afu_id;
+            wanted->values[wanted->count++] = function->build->interface_id;
+            wanted->values[wanted->count++] = function->build->afu_id;
         }
     }
 }
@@ -228,10 +228,10 @@ static void describe_function(struct buffer *out, const struct resolved_function
     APPEND_LITERAL(out, "\",\"count\":");
     operations_append_number(out, function->count);
     APPEND_LITERAL(out, ",\"interfaceId\":\"");
-    buffer_append_text(out, mapping->interface_id);
-    if (mapping->afu_id[0]) {
+    buffer_append_text(out, function->build->interface_id);
+    if (function->build->afu_id[0]) {
         APPEND_LITERAL(out, "\",\"afuId\":\"");
-        buffer_append_text(out, mapping->afu_id);
+        buffer_append_text(out, function->build->afu_id);
     }
     APPEND_LITERAL(out, "\"}");
 }

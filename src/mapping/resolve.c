@@ -4,6 +4,8 @@
 
 #include <kubefpga/base/text.h>
 
+#include <assert.h>
+
 /* An FPGA_REGION_n and a literal FPGA_AFU_n, as the container would see them. */
 struct pair {
     unsigned number;
@@ -24,27 +26,30 @@ struct resolver {
     struct error *denial;
 };
 
-static bool same_function(const struct mapping *a, const struct mapping *b)
+/* A node-level resource has one interface, so a mapping that becomes one has one build. */
+static const struct mapping_build *sole_build(const struct mapping *mapping)
 {
-    return text_equal(a->interface_id, b->interface_id) && text_equal(a->afu_id, b->afu_id);
+    assert(mapping->build_count == 1);
+    return &mapping->builds[0];
 }
 
-static int compare_mappings(const struct mapping *a, const struct mapping *b)
+static int compare_functions(const struct resolved_function *a, const struct resolved_function *b)
 {
-    int order = strcmp(a->interface_id, b->interface_id);
+    int order = strcmp(a->build->interface_id, b->build->interface_id);
 
     if (order == 0)
-        order = strcmp(a->afu_id, b->afu_id);
-    return order != 0 ? order : strcmp(a->name, b->name);
+        order = strcmp(a->build->afu_id, b->build->afu_id);
+    return order != 0 ? order : strcmp(a->mapping->name, b->mapping->name);
 }
 
 /* Keeps the functions sorted, with one entry a mapping. */
 static void add_function(struct resolved_container *out, const struct mapping *mapping,
                          unsigned count)
 {
+    const struct resolved_function function = { mapping, sole_build(mapping), count };
     size_t at = 0;
 
-    while (at < out->function_count && compare_mappings(out->functions[at].mapping, mapping) < 0)
+    while (at < out->function_count && compare_functions(&out->functions[at], &function) < 0)
         at++;
     if (at < out->function_count && out->functions[at].mapping == mapping) {
         out->functions[at].count += count;
@@ -53,12 +58,13 @@ static void add_function(struct resolved_container *out, const struct mapping *m
     out->functions = xreallocarray(out->functions, out->function_count + 1, sizeof *out->functions);
     memmove(&out->functions[at + 1], &out->functions[at],
             (out->function_count++ - at) * sizeof *out->functions);
-    out->functions[at] = (struct resolved_function){ mapping, count };
+    out->functions[at] = function;
 }
 
 /* Of the names for the same thing as `first`, the one that the annotation gives the next unit. */
 static const struct mapping *choose_name(struct resolver *resolver, const struct mapping *first)
 {
+    const struct mapping_build *build = sole_build(first);
     const struct mapping *fallback = NULL;
 
     for (size_t i = 0; i < resolver->demand->hint_count; i++) {
@@ -66,7 +72,7 @@ static const struct mapping *choose_name(struct resolver *resolver, const struct
         const struct mapping *named = catalog_view_find(resolver->view, first->kind, hint->name);
 
         if (!named || !catalog_view_is_usable(resolver->view, named) ||
-            named->mode != first->mode || !same_function(named, first))
+            !mapping_gives(named, first->mode, build->interface_id, build->afu_id))
             continue;
         if (resolver->hint_used[i] < hint->count) {
             resolver->hint_used[i]++;
@@ -198,7 +204,7 @@ static int resolve_region(struct resolver *resolver, const struct demand_item *r
     const struct mapping *region =
         catalog_view_match(resolver->view, MAPPING_MODE_REGIONDEVEL, interface_id, "");
     /* With neither a pair nor an FpgaRegion this is not our own output, so it is a name. */
-    if (!region && namesake && text_equal(namesake->resource.text, request->name)) {
+    if (!region && namesake && mapping_has_resource(namesake, request->name)) {
         add_function(resolver->out, namesake, request->count);
         return 0;
     }
@@ -214,7 +220,7 @@ static int resolve_region(struct resolver *resolver, const struct demand_item *r
 static bool is_some_mappings_resource(const struct catalog_view *view, const char *name)
 {
     for (size_t i = 0; i < view->count; i++) {
-        if (text_equal(view->mappings[i]->resource.text, name))
+        if (mapping_has_resource(view->mappings[i], name))
             return true;
     }
     return false;
@@ -277,22 +283,23 @@ static int resolve_container(struct resolver *resolver)
 }
 
 static int check_only_function(const struct resolution *resolution, const char *init_name,
-                               const struct mapping *only, struct error *denial)
+                               const struct resolved_function *only, struct error *denial)
 {
     for (size_t i = 0; i < resolution->container_count; i++) {
         const struct resolved_container *container = &resolution->containers[i];
 
         for (size_t j = 0; j < container->function_count; j++) {
-            const struct mapping *other = container->functions[j].mapping;
+            const struct resolved_function *other = &container->functions[j];
 
-            if (text_equal(other->interface_id, only->interface_id) && !same_function(other, only))
+            if (text_equal(other->build->interface_id, only->build->interface_id) &&
+                !text_equal(other->build->afu_id, only->build->afu_id))
                 return error_set_code(
                     denial, RESOLVE_BAD_POD,
                     "init container \"%s\" asks for %s and container \"%s\" for %s: kubelet passes "
                     "an init container's FPGA on to later containers, so every request for "
                     "interface %s must be for the same function",
-                    init_name, only->name, container->demand->name, other->name,
-                    only->interface_id);
+                    init_name, only->mapping->name, container->demand->name, other->mapping->name,
+                    only->build->interface_id);
         }
     }
     return 0;
@@ -307,8 +314,8 @@ static int check_init_containers(const struct resolution *resolution, struct err
         if (init->demand->kind != CONTAINER_INIT || init->mode == MAPPING_MODE_AF)
             continue;
         for (size_t j = 0; j < init->function_count; j++) {
-            if (check_only_function(resolution, init->demand->name, init->functions[j].mapping,
-                                    denial) < 0)
+            if (check_only_function(resolution, init->demand->name, &init->functions[j], denial) <
+                0)
                 return -1;
         }
     }

@@ -10,9 +10,10 @@ enum resolve_denial {
     RESOLVE_UNMAPPED,    /* a mapping is missing or unusable, so a fresher view could cure it */
 };
 
-/* `count` devices through one mapping, which has the name, the IDs and the node-level resource. */
+/* `count` devices through one mapping. */
 struct resolved_function {
     const struct mapping *mapping;
+    const struct mapping_build *build; /* the one whose node-level resource the pod asks for */
     unsigned count;
 };
 

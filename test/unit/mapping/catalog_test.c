@@ -26,11 +26,11 @@ static void a_view_never_changes(void **state)
     catalog_free(catalog);
 
     assert_int_equal(before->count, 2);
-    assert_string_equal(before->mappings[1]->afu_id, NLB0);
+    assert_string_equal(before->mappings[1]->builds[0].afu_id, NLB0);
     assert_true(catalog_view_has_region(before, ARRIA));
     assert_false(catalog_view_has_region(before, STRATIX));
     assert_int_equal(after->count, 1);
-    assert_string_equal(after->mappings[0]->afu_id, NLB3);
+    assert_string_equal(after->mappings[0]->builds[0].afu_id, NLB3);
     assert_false(catalog_view_has_region(after, ARRIA));
 }
 

@@ -29,10 +29,16 @@ static void valid_mappings_have_their_resource(void **state)
 
         mapping = fixture_mapping("m", cases[i].mode, cases[i].interface_id, cases[i].afu_id);
         assert_null(mapping->problem);
-        assert_string_equal(mapping->resource.text, cases[i].resource);
+        assert_int_equal(mapping->build_count, 1);
+        assert_string_equal(mapping->name, "m");
+
+        const struct mapping_build *build = &mapping->builds[0];
+        assert_string_equal(build->resource.text, cases[i].resource);
+        assert_true(mapping_has_resource(mapping, cases[i].resource));
         assert_true(resource_parse(cases[i].resource, &ids));
-        assert_string_equal(ids.interface_id, mapping->interface_id);
-        assert_string_equal(ids.afu_id, mapping->mode == MAPPING_MODE_AF ? mapping->afu_id : "");
+        assert_ptr_equal(mapping_find_build(mapping, ids.interface_id), build);
+        assert_null(mapping_find_build(mapping, "ffffffff"));
+        assert_string_equal(ids.afu_id, mapping->mode == MAPPING_MODE_AF ? build->afu_id : "");
     }
 }
 
@@ -60,6 +66,8 @@ static void invalid_mappings_say_why(void **state)
         mapping = fixture_mapping("m", cases[i].mode, cases[i].interface_id, cases[i].afu_id);
         if (!mapping->problem || !strstr(mapping->problem, cases[i].problem))
             fail_msg("expected %s", cases[i].problem);
+        assert_int_equal(mapping->build_count, 0);
+        assert_string_equal(mapping->name, "m");
     }
 }
 
