@@ -9,10 +9,17 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A byte that says whether the message is compressed, then its length, big-endian. */
 enum {
-    HEADER_SIZE = 5
+    HEADER_SIZE = 5, /* a byte that says whether it is compressed, then the length, big-endian */
+    MAX_TIMEOUT_DIGITS = 8,
 };
+
+enum grpc_status grpc_read_status(const char *text)
+{
+    unsigned long number = strtoul(text, NULL, 10);
+
+    return number <= GRPC_LAST_STATUS - GRPC_OK ? GRPC_OK + number : GRPC_UNKNOWN;
+}
 
 void grpc_frame(const ProtobufCMessage *message, struct buffer *out)
 {
@@ -59,6 +66,27 @@ void grpc_encode_text(const char *text, struct buffer *out)
         else
             buffer_append(out, byte, 1);
     }
+}
+
+int64_t grpc_read_timeout_ms(const char *text)
+{
+    static const struct {
+        const char *letter;
+        int64_t ms;
+        int64_t per;
+    } units[] = {
+        { "H", 3600000, 1 }, { "M", 60000, 1 }, { "S", 1000, 1 },
+        { "m", 1, 1 },       { "u", 1, 1000 },  { "n", 1, 1000000 },
+    };
+    size_t digits = strspn(text, "0123456789");
+
+    if (digits == 0 || digits > MAX_TIMEOUT_DIGITS)
+        return -1;
+    for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+        if (text_equal(text + digits, units[i].letter))
+            return howmany(strtoll(text, NULL, 10) * units[i].ms, units[i].per);
+    }
+    return -1;
 }
 
 nghttp2_nv grpc_header(const char *name, const char *value)

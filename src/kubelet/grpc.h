@@ -8,18 +8,24 @@
 #include <protobuf-c/protobuf-c.h>
 #include <sys/un.h>
 
+/* As an error's code, which no errno or HTTP status can be taken for. The wire has it less OK. */
 enum grpc_status {
-    GRPC_OK = 0,
-    GRPC_UNKNOWN = 2,
-    GRPC_INVALID_ARGUMENT = 3,
-    GRPC_RESOURCE_EXHAUSTED = 8,
-    GRPC_UNIMPLEMENTED = 12,
-    GRPC_UNAVAILABLE = 14,
+    GRPC_OK = 1000,
+    GRPC_UNKNOWN = GRPC_OK + 2,
+    GRPC_INVALID_ARGUMENT = GRPC_OK + 3,
+    GRPC_DEADLINE_EXCEEDED = GRPC_OK + 4,
+    GRPC_RESOURCE_EXHAUSTED = GRPC_OK + 8,
+    GRPC_UNIMPLEMENTED = GRPC_OK + 12,
+    GRPC_UNAVAILABLE = GRPC_OK + 14,
+    GRPC_LAST_STATUS = GRPC_OK + 16,
 };
 
 enum {
     GRPC_MAX_MESSAGE_SIZE = 16 << 20
 };
+
+/* The status with that number on the wire; GRPC_UNKNOWN if there is none. */
+enum grpc_status grpc_read_status(const char *text);
 
 /* Appends the message, behind its five-byte header. */
 void grpc_frame(const ProtobufCMessage *message, struct buffer *out);
@@ -32,6 +38,9 @@ DEFINE_CLEANUP(ProtobufCMessage *, grpc_message_free)
 
 /* Percent-encodes a text for the grpc-message trailer. */
 void grpc_encode_text(const char *text, struct buffer *out);
+
+/* Reads the header grpc-timeout, rounding up. -1 if it is malformed. */
+int64_t grpc_read_timeout_ms(const char *text);
 
 /* The header borrows both strings; nghttp2 copies them on submission. */
 nghttp2_nv grpc_header(const char *name, const char *value);

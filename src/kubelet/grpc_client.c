@@ -43,7 +43,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 
     (void)session, (void)frame, (void)name_length, (void)flags;
     if (text_equal((const char *)name, "grpc-status"))
-        exchange->status.code = (int)strtol((const char *)value, NULL, 10);
+        exchange->status.code = grpc_read_status((const char *)value);
     if (text_equal((const char *)name, "grpc-message")) {
         char *text = curl_easy_unescape(NULL, (const char *)value, (int)value_length, NULL);
 

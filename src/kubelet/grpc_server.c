@@ -1,7 +1,9 @@
 #include "grpc_server.h"
 
+#include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
 
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -12,19 +14,28 @@
 enum {
     MAX_CONNECTIONS = 16, /* kubelet makes one */
     MAX_STREAMS = 256,
+    ACCEPT_RETRY_MS = 100,
+};
+
+enum stream_state {
+    STREAM_RECEIVING,
+    STREAM_QUEUED,  /* for a handler */
+    STREAM_RUNNING, /* the handler's thread owns the buffers and the result, and frees the stream */
+    STREAM_ANSWERED,
+    STREAM_SUBSCRIBED,
 };
 
 struct stream {
     struct grpc_server *server;
     nghttp2_session *session; /* NULL once the client has gone */
     int32_t id;
+    enum stream_state state;
     const struct grpc_method *method;
+    struct caller caller;
     struct buffer request;
     struct buffer response; /* what is not sent yet */
-    struct error failure;
-    bool subscribed;
-    bool handler_running; /* then the handler's thread owns the buffers, and frees the stream */
-    LIST_ENTRY(stream) siblings;
+    struct error result;    /* its code is a grpc_status */
+    TAILQ_ENTRY(stream) siblings;
 };
 
 struct grpc_server {
@@ -34,15 +45,29 @@ struct grpc_server {
     int wake_fd;
 
     pthread_mutex_t lock; /* guards what follows, and every call into nghttp2 */
-    pthread_cond_t handler_ended;
     int listen_fd;
     struct grpc_link links[MAX_CONNECTIONS];
     size_t link_count;
-    LIST_HEAD(, stream) streams;
-    size_t running_handlers;
+    TAILQ_HEAD(, stream) streams; /* the open ones, oldest first */
     struct buffer published;
     bool stopping;
+    size_t running;
+    size_t running_by_method[];
 };
+
+/* What the serving thread waits for. */
+struct awaited {
+    struct pollfd sockets[MAX_CONNECTIONS + 2];
+    nfds_t count;
+    int timeout_ms;
+};
+
+static _Thread_local const struct caller *handlers_caller;
+
+const struct caller *grpc_server_caller(void)
+{
+    return handlers_caller;
+}
 
 static void wake(const struct grpc_server *server)
 {
@@ -58,9 +83,10 @@ static void stream_free(struct stream *stream)
 
 static void stream_close(struct stream *stream)
 {
-    LIST_REMOVE(stream, siblings);
+    TAILQ_REMOVE(&stream->server->streams, stream, siblings);
     stream->session = NULL;
-    if (!stream->handler_running)
+    stream->caller.has_left = true;
+    if (stream->state != STREAM_RUNNING)
         stream_free(stream);
 }
 
@@ -69,8 +95,8 @@ static void submit_trailers(const struct stream *stream)
     AUTO_BUFFER struct buffer text = { 0 };
     char status[16];
 
-    snprintf(status, sizeof status, "%d", stream->failure.code);
-    grpc_encode_text(stream->failure.text, &text);
+    snprintf(status, sizeof status, "%d", stream->result.code - GRPC_OK);
+    grpc_encode_text(stream->result.text, &text);
     const nghttp2_nv trailers[] = {
         grpc_header("grpc-status", status),
         grpc_header("grpc-message", buffer_text(&text)),
@@ -86,7 +112,7 @@ static ssize_t read_response(nghttp2_session *session, int32_t stream_id, uint8_
     ssize_t length = grpc_take_bytes(&stream->response, frame, size);
 
     (void)session, (void)stream_id, (void)server;
-    if (stream->subscribed)
+    if (stream->state == STREAM_SUBSCRIBED)
         return length > 0 ? length : NGHTTP2_ERR_DEFERRED;
     if (stream->response.length == 0) {
         *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
@@ -95,7 +121,7 @@ static ssize_t read_response(nghttp2_session *session, int32_t stream_id, uint8_
     return length;
 }
 
-static void respond(struct stream *stream)
+static void respond(struct stream *stream, enum stream_state state)
 {
     const nghttp2_nv headers[] = {
         grpc_header(":status", "200"),
@@ -103,7 +129,14 @@ static void respond(struct stream *stream)
     };
     const nghttp2_data_provider body = { .source.ptr = stream, .read_callback = read_response };
 
+    stream->state = state;
     nghttp2_submit_response(stream->session, stream->id, headers, ARRAY_SIZE(headers), &body);
+}
+
+static void refuse(struct stream *stream, enum grpc_status status, const char *text)
+{
+    error_set_code(&stream->result, status, "%s", text);
+    respond(stream, STREAM_ANSWERED);
 }
 
 static void call_handler(struct stream *stream)
@@ -112,10 +145,20 @@ static void call_handler(struct stream *stream)
     AUTO(grpc_message_free)
     ProtobufCMessage *request = grpc_unframe(stream->method->request_type, &stream->request, &err);
 
-    if (!request)
-        error_set_code(&stream->failure, GRPC_INVALID_ARGUMENT, "%s", err.text);
-    else if (stream->method->handle(stream->server->context, request, &stream->response, &err) < 0)
-        error_set_code(&stream->failure, GRPC_UNKNOWN, "%s", err.text);
+    handlers_caller = &stream->caller;
+    if (!request) {
+        error_set_code(&stream->result, GRPC_INVALID_ARGUMENT, "%s", err.text);
+    } else if (stream->method->handle(stream->server->context, request, &stream->response, &err) <
+               0) {
+        bool is_status = err.code > GRPC_OK && err.code <= GRPC_LAST_STATUS;
+
+        error_set_code(&stream->result, is_status ? err.code : GRPC_UNKNOWN, "%s", err.text);
+    }
+}
+
+static size_t *running_of_its_method(const struct stream *stream)
+{
+    return &stream->server->running_by_method[stream->method - stream->server->methods];
 }
 
 static void *run_handler(void *argument)
@@ -126,33 +169,57 @@ static void *run_handler(void *argument)
     call_handler(stream);
 
     LOCK_SCOPE(&server->lock);
-    stream->handler_running = false;
+    server->running--;
+    (*running_of_its_method(stream))--;
     if (stream->session)
-        respond(stream);
+        respond(stream, STREAM_ANSWERED);
     else
         stream_free(stream);
-    server->running_handlers--;
-    pthread_cond_broadcast(&server->handler_ended);
     wake(server);
     return NULL;
 }
 
+static void start_handler(struct stream *stream)
+{
+    stream->state = STREAM_RUNNING;
+    stream->server->running++;
+    (*running_of_its_method(stream))++;
+    /* The lock is held, so the thread cannot end before it is named and detached. */
+    pthread_detach(xthread_start("grpc-call", run_handler, stream));
+}
+
+/* Starts the queued calls that there is room for. True if it refused any, which is yet to send. */
+static bool advance_queue(struct grpc_server *server)
+{
+    struct stream *stream;
+    bool refused = false;
+
+    TAILQ_FOREACH (stream, &server->streams, siblings) {
+        if (stream->state != STREAM_QUEUED)
+            continue;
+        if (server->stopping)
+            refuse(stream, GRPC_UNAVAILABLE, "the server is stopping");
+        else if (!caller_is_waiting(&stream->caller))
+            refuse(stream, GRPC_DEADLINE_EXCEEDED, "the deadline passed before the call's turn");
+        else if (*running_of_its_method(stream) < GRPC_MAX_HANDLERS_PER_METHOD)
+            start_handler(stream);
+        refused |= stream->state == STREAM_ANSWERED;
+    }
+    return refused;
+}
+
 static void dispatch(struct stream *stream)
 {
-    struct grpc_server *server = stream->server;
+    const struct buffer *published = &stream->server->published;
 
     if (!stream->method) {
-        error_set_code(&stream->failure, GRPC_UNIMPLEMENTED, "no such method");
-        respond(stream);
+        refuse(stream, GRPC_UNIMPLEMENTED, "no such method");
     } else if (!stream->method->handle) {
-        stream->subscribed = true;
-        buffer_append(&stream->response, server->published.data, server->published.length);
-        respond(stream);
+        buffer_append(&stream->response, published->data, published->length);
+        respond(stream, STREAM_SUBSCRIBED);
     } else {
-        stream->handler_running = true;
-        server->running_handlers++;
-        /* The lock is held, so the thread cannot end before it is named and detached. */
-        pthread_detach(xthread_start("grpc-call", run_handler, stream));
+        /* Not started yet, since the bytes that follow may already cancel it. */
+        stream->state = STREAM_QUEUED;
     }
 }
 
@@ -163,25 +230,39 @@ static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
         return 0;
     struct stream *stream = xmalloc(sizeof *stream);
-    *stream = (struct stream){ .server = server, .session = session, .id = frame->hd.stream_id };
-    LIST_INSERT_HEAD(&server->streams, stream, siblings);
+    *stream = (struct stream){
+        .server = server,
+        .session = session,
+        .id = frame->hd.stream_id,
+        .result.code = GRPC_OK,
+    };
+    TAILQ_INSERT_TAIL(&server->streams, stream, siblings);
     nghttp2_session_set_stream_user_data(session, stream->id, stream);
     return 0;
 }
 
+static const struct grpc_method *find_method(const struct grpc_server *server, const char *path)
+{
+    for (const struct grpc_method *method = server->methods; method->path; method++) {
+        if (text_equal(method->path, path))
+            return method;
+    }
+    return NULL;
+}
+
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
-                     void *user_data)
+                     void *server)
 {
-    const struct grpc_server *server = user_data;
     struct stream *stream = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
 
     (void)name_length, (void)value_length, (void)flags;
-    if (!stream || !text_equal((const char *)name, ":path"))
-        return 0;
-    for (const struct grpc_method *method = server->methods; method->path; method++) {
-        if (text_equal(method->path, (const char *)value))
-            stream->method = method;
+    if (stream && text_equal((const char *)name, ":path"))
+        stream->method = find_method(server, (const char *)value);
+    if (stream && text_equal((const char *)name, "grpc-timeout")) {
+        int64_t timeout_ms = grpc_read_timeout_ms((const char *)value);
+
+        stream->caller.deadline_ms = timeout_ms < 0 ? 0 : clock_monotonic_ms() + timeout_ms;
     }
     return 0;
 }
@@ -240,25 +321,28 @@ static nghttp2_session *session_new(struct grpc_server *server)
     return session;
 }
 
-static void accept_connection(struct grpc_server *server)
+/* False if the connection stays in the backlog, as it does for want of a descriptor. */
+static bool accept_connection(struct grpc_server *server)
 {
     AUTO_CLOSE int fd = accept4(server->listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    if (fd < 0 || server->link_count == MAX_CONNECTIONS)
-        return;
-    server->links[server->link_count++] =
-        (struct grpc_link){ .fd = STEAL_FD(fd), .session = session_new(server) };
+    if (fd < 0)
+        return errno == EAGAIN;
+    if (server->link_count < MAX_CONNECTIONS)
+        server->links[server->link_count++] =
+            (struct grpc_link){ .fd = STEAL_FD(fd), .session = session_new(server) };
+    return true;
 }
 
 static void drop_connection(struct grpc_server *server, struct grpc_link *link)
 {
-    struct stream *next = LIST_FIRST(&server->streams);
+    struct stream *next = TAILQ_FIRST(&server->streams);
 
     /* Deleting a session does not report its streams as closed. */
     while (next) {
         struct stream *stream = next;
 
-        next = LIST_NEXT(stream, siblings);
+        next = TAILQ_NEXT(stream, siblings);
         if (stream->session == link->session)
             stream_close(stream);
     }
@@ -266,37 +350,50 @@ static void drop_connection(struct grpc_server *server, struct grpc_link *link)
     *link = server->links[--server->link_count];
 }
 
-/* Does all that can be done now. Returns how many sockets to wait for, or 0 when stopped. */
-static nfds_t serve_once(struct grpc_server *server, struct pollfd *sockets)
+static void pump_connections(struct grpc_server *server)
 {
-    nfds_t count = 0;
+    for (size_t i = server->link_count; i-- > 0;) {
+        if (!grpc_link_pump(&server->links[i]))
+            drop_connection(server, &server->links[i]);
+    }
+}
+
+static void await_socket(struct awaited *awaited, int fd, short events)
+{
+    awaited->sockets[awaited->count++] = (struct pollfd){ .fd = fd, .events = events };
+}
+
+/* Does all that can be done now. False once the server has stopped. */
+static bool serve_once(struct grpc_server *server, struct awaited *awaited)
+{
+    *awaited = (struct awaited){ .timeout_ms = -1 };
 
     LOCK_SCOPE(&server->lock);
-    if (server->listen_fd >= 0)
-        accept_connection(server);
-    for (size_t i = server->link_count; i-- > 0;) {
-        struct grpc_link *link = &server->links[i];
+    /* A socket with a backlog stays readable, so to wait for it would be to spin. */
+    if (server->listen_fd < 0 || accept_connection(server))
+        await_socket(awaited, server->listen_fd, POLLIN);
+    else
+        awaited->timeout_ms = ACCEPT_RETRY_MS;
 
-        if (grpc_link_pump(link))
-            sockets[count++] = (struct pollfd){ .fd = link->fd, .events = grpc_link_events(link) };
-        else
-            drop_connection(server, link);
-    }
-    sockets[count++] = (struct pollfd){ .fd = server->listen_fd, .events = POLLIN };
-    sockets[count++] = (struct pollfd){ .fd = server->wake_fd, .events = POLLIN };
-    return server->stopping ? 0 : count;
+    do {
+        pump_connections(server);
+    } while (advance_queue(server));
+
+    for (size_t i = 0; i < server->link_count; i++)
+        await_socket(awaited, server->links[i].fd, grpc_link_events(&server->links[i]));
+    await_socket(awaited, server->wake_fd, POLLIN);
+    return !server->stopping || server->running > 0;
 }
 
 static void *serve(void *argument)
 {
     struct grpc_server *server = argument;
-    struct pollfd sockets[MAX_CONNECTIONS + 2];
-    nfds_t count;
+    struct awaited awaited;
 
-    while ((count = serve_once(server, sockets)) > 0) {
+    while (serve_once(server, &awaited)) {
         eventfd_t wakes;
 
-        poll(sockets, count, -1);
+        poll(awaited.sockets, awaited.count, awaited.timeout_ms);
         eventfd_read(server->wake_fd, &wakes);
     }
     return NULL;
@@ -304,16 +401,18 @@ static void *serve(void *argument)
 
 struct grpc_server *grpc_server_start(const struct grpc_method *methods, void *context)
 {
-    struct grpc_server *server = xmalloc(sizeof *server);
+    size_t method_count = 0;
 
-    *server = (struct grpc_server){
-        .methods = methods,
-        .context = context,
-        .wake_fd = xeventfd(),
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .handler_ended = PTHREAD_COND_INITIALIZER,
-        .listen_fd = -1,
-    };
+    while (methods[method_count].path)
+        method_count++;
+
+    struct grpc_server *server = xcalloc(1, sizeof *server + method_count * sizeof(size_t));
+    server->methods = methods;
+    server->context = context;
+    server->wake_fd = xeventfd();
+    server->listen_fd = -1;
+    pthread_mutex_init(&server->lock, NULL);
+    TAILQ_INIT(&server->streams);
     server->thread = xthread_start("grpc", serve, server);
     return server;
 }
@@ -351,8 +450,8 @@ void grpc_server_publish(struct grpc_server *server, const ProtobufCMessage *mes
         return;
     buffer_release(&server->published);
     buffer_append(&server->published, frame.data, frame.length);
-    LIST_FOREACH (stream, &server->streams, siblings) {
-        if (stream->subscribed) {
+    TAILQ_FOREACH (stream, &server->streams, siblings) {
+        if (stream->state == STREAM_SUBSCRIBED) {
             buffer_append(&stream->response, frame.data, frame.length);
             nghttp2_session_resume_data(stream->session, stream->id);
         }
@@ -365,29 +464,28 @@ bool grpc_server_has_subscriber(struct grpc_server *server)
     const struct stream *stream;
 
     LOCK_SCOPE(&server->lock);
-    LIST_FOREACH (stream, &server->streams, siblings) {
-        if (stream->subscribed)
+    TAILQ_FOREACH (stream, &server->streams, siblings) {
+        if (stream->state == STREAM_SUBSCRIBED)
             return true;
     }
     return false;
 }
 
-static void await_handlers_and_stop(struct grpc_server *server)
+static void begin_stopping(struct grpc_server *server)
 {
+    struct stream *stream;
+
     LOCK_SCOPE(&server->lock);
-    while (server->running_handlers > 0)
-        pthread_cond_wait(&server->handler_ended, &server->lock);
     server->stopping = true;
+    TAILQ_FOREACH (stream, &server->streams, siblings)
+        stream->caller.has_left = true;
     wake(server);
 }
 
 void grpc_server_stop(struct grpc_server *server)
 {
-    await_handlers_and_stop(server);
+    begin_stopping(server);
     pthread_join(server->thread, NULL);
-    /* The last round of serving, which sent their answers, may have started more. */
-    await_handlers_and_stop(server);
-
     while (server->link_count > 0)
         drop_connection(server, &server->links[0]);
     if (server->listen_fd >= 0)
