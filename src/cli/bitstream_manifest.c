@@ -2,8 +2,8 @@
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/bitstream/signature.h>
+#include <kubefpga/mapping/mapping.h>
 #include <kubefpga/objects/bitstream.h>
-#include <kubefpga/objects/labels.h>
 
 #include <ctype.h>
 #include <regex.h>
@@ -66,7 +66,8 @@ static int check_request(const struct verb *verb, const struct request *request)
     if (!matches(URL_PATTERN, request->url))
         return verb_usage_error(verb, "--url must start with https:// or http:// and a host, and "
                                       "have no spaces");
-    if (!text_equal(request->mode, MODE_REGION) && !text_equal(request->mode, MODE_AF))
+    if (!text_equal(request->mode, mapping_mode_name(MAPPING_MODE_REGION)) &&
+        !text_equal(request->mode, mapping_mode_name(MAPPING_MODE_AF)))
         return verb_usage_error(verb, "unknown mode \"%s\": use region or af", request->mode);
     if (request->namespace && !matches("^" LABEL_PATTERN "$", request->namespace))
         return verb_usage_error(verb, "\"%s\" is not a namespace's name", request->namespace);
@@ -113,7 +114,8 @@ static int print_manifest(const struct request *request, enum output_format form
 
     if (!bitstream)
         return -1;
-    if (bitstream->format == BITSTREAM_AOCX && text_equal(request->mode, MODE_AF))
+    if (bitstream->format == BITSTREAM_AOCX &&
+        text_equal(request->mode, mapping_mode_name(MAPPING_MODE_AF)))
         return error_set(err, "%s: an AOCX needs --mode region, since no port shows its hash",
                          request->file);
 
@@ -137,7 +139,7 @@ static int print_manifest(const struct request *request, enum output_format form
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
-    struct request request = { .mode = MODE_REGION };
+    struct request request = { .mode = mapping_mode_name(MAPPING_MODE_REGION) };
     const char *output = NULL;
     /* clang-format off */
     const struct flag flags[] = {

@@ -1,9 +1,6 @@
 #include "cluster_flags.h"
 
-#include <kubefpga/base/text.h>
 #include <kubefpga/diagnose/inventory.h>
-#include <kubefpga/diagnose/snapshot.h>
-#include <kubefpga/objects/device.h>
 
 #include <stdio.h>
 
@@ -21,9 +18,8 @@ static void add_function(struct output_table *table, const json_t *row)
 {
     const char *name = JSON_TEXT_AT(row, "function");
     const char *afu_id = JSON_TEXT_AT(row, "afuId");
-    bool blank = afu_id[strspn(afu_id, "0")] == '\0';
 
-    output_table_cell(table, "%s", name[0] || blank ? name : afu_id);
+    output_table_cell(table, "%s", name[0] || device_function_is_blank(afu_id) ? name : afu_id);
 }
 
 static void add_holder(struct output_table *table, const json_t *holder)
@@ -37,8 +33,10 @@ static void add_holder(struct output_table *table, const json_t *holder)
 
 static void add_health(struct output_table *table, const json_t *row)
 {
+    const json_t *node_down = JSON_AT(row, "nodeDown");
+
     if (!json_is_true(JSON_AT(row, "healthy"))) {
-        output_table_cell(table, "Unhealthy");
+        output_table_cell(table, "%s", json_is_true(node_down) ? "NodeDown" : "Unhealthy");
         output_table_colour(table, OUTPUT_RED);
     } else if (!json_is_true(JSON_AT(row, "offered"))) {
         output_table_cell(table, "Withheld");
@@ -47,7 +45,7 @@ static void add_health(struct output_table *table, const json_t *row)
         output_table_cell(table, "Throttled");
         output_table_colour(table, OUTPUT_YELLOW);
     } else {
-        output_table_cell(table, "Healthy");
+        output_table_cell(table, "%s", node_down ? "Healthy" : "Healthy?");
     }
 }
 
@@ -99,19 +97,21 @@ static json_t *fetch_mappings(const struct cluster *cluster, bool of_all_namespa
 static int list_devices(const struct cluster *cluster, const char *node, bool all_namespaces,
                         enum output_format format)
 {
-    AUTO_FREE char *selector = node ? xasprintf("spec.nodeName=%s", node) : NULL;
-    const struct kube_target target = { &kube_fpga_devices, .field_selector = selector };
-    AUTO_SEEN struct seen devices = { 0 };
+    AUTO_INVENTORY struct inventory inventory = { 0 };
+    struct error *failure = &inventory.devices.failure;
 
-    seen_list(&devices, cluster->client, &target);
-    if (!devices.value) {
-        if (devices.failure.code == KUBE_NOT_FOUND)
-            error_set(&devices.failure, "the cluster has no FpgaDevice CRD: install the chart");
-        return verb_fail(&devices.failure);
+    inventory_fetch(&inventory, cluster->client, node, node_is_down);
+    if (!inventory.devices.value) {
+        if (failure->code == KUBE_NOT_FOUND)
+            error_set(failure, "the cluster has no FpgaDevice CRD: install the chart");
+        return verb_fail(failure);
     }
+    if (!inventory.nodes.value)
+        fprintf(stderr, "%s: warning: cannot read Nodes (%s), so a card's node may be down\n",
+                verb_program_name(), seen_why_not(&inventory.nodes));
 
     json_auto_t *mappings = fetch_mappings(cluster, all_namespaces);
-    json_auto_t *rows = inventory_describe(devices.value, mappings);
+    json_auto_t *rows = inventory_describe(&inventory, mappings);
     if (format & OUTPUT_DATA)
         output_print(rows, format);
     else if (json_array_size(rows) == 0)
@@ -125,7 +125,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     AUTO_CLUSTER struct cluster cluster = { 0 };
     bool all_namespaces = false;
-    const char *node = NULL;
+    const char *node = "";
     const char *output = NULL;
     /* clang-format off */
     const struct flag flags[] = {

@@ -24,13 +24,6 @@ struct checking {
     struct report *report;
 };
 
-static bool was_read(struct report *report, const struct seen *seen, const char *what)
-{
-    if (!seen->value)
-        report_add(report, FINDING_UNKNOWN, "cannot read %s (%s)", what, seen_why_not(seen));
-    return seen->value != NULL;
-}
-
 static void check_crds(const struct checking *work)
 {
     static const char *const own_plurals[] = { "fpgadevices", "bitstreams", "fpgapools",
@@ -178,7 +171,7 @@ static void check_certificate(const struct checking *work)
     struct timestamp until = clock_format_seconds(expiry * 1000000);
     struct report *report = work->report;
 
-    if (!was_read(report, &snapshot->configurations, "MutatingWebhookConfigurations"))
+    if (!reading_was_read(report, &snapshot->configurations, "MutatingWebhookConfigurations"))
         return;
     if (!webhook) {
         report_add(report, FINDING_SKIPPED, "there is no webhook");
@@ -223,7 +216,7 @@ static const json_t *find_daemon(struct report *report, const struct seen *workl
 {
     const json_t *workload = install_find(workloads, component);
 
-    if (was_read(report, workloads, plural) && !workload) {
+    if (reading_was_read(report, workloads, plural) && !workload) {
         report_add(report, FINDING_FAILED, "not installed");
         reading_advise_on_daemon(report, NULL, component);
     }
@@ -238,7 +231,8 @@ static void check_controller(const struct checking *work)
 
     if (!deployment || !report_replicas(work, deployment, "controller"))
         return;
-    if (lease->failure.code != KUBE_NOT_FOUND && !was_read(work->report, lease, "its Lease"))
+    if (lease->failure.code != KUBE_NOT_FOUND &&
+        !reading_was_read(work->report, lease, "its Lease"))
         return;
     if (lease_is_held(lease->value, work->now_seconds)) {
         report_add(work->report, FINDING_OK, "%s leads",
@@ -274,8 +268,8 @@ static bool a_card_lacks_its_agent(const struct check_snapshot *snapshot)
 {
     json_auto_t *ready = reading_ready_agents(&snapshot->install);
 
-    JSON_EACH (device, snapshot->devices.value) {
-        if (!json_object_get(ready, JSON_TEXT_AT(device, "spec", "nodeName")))
+    INVENTORY_EACH (port, &snapshot->inventory) {
+        if (!json_object_get(ready, port->device->node))
             return true;
     }
     return false;
@@ -298,7 +292,7 @@ static void report_missing_agents(const struct checking *work, const json_t *age
         listing_add(&causes, "no node matches agent.nodeSelector");
 
     bool no_card_found =
-        work->snapshot->devices.value && json_array_size(work->snapshot->devices.value) == 0;
+        work->snapshot->inventory.devices.value && work->snapshot->inventory.count == 0;
     bool matters = ready == 0 || no_card_found || a_card_lacks_its_agent(work->snapshot);
     report_add(work->report, matters ? FINDING_FAILED : FINDING_WARNING,
                "%lld of %lld are ready%s%s", ready, wanted, listing_count(&causes) > 0 ? ": " : "",
@@ -324,32 +318,37 @@ static void check_agents(const struct checking *work)
 
 static void check_devices(const struct checking *work)
 {
-    const struct seen *devices = &work->snapshot->devices;
+    const struct inventory *inventory = &work->snapshot->inventory;
     AUTO_LISTING struct listing troubles = { 0 };
-    size_t count = json_array_size(devices->value);
+    AUTO_LISTING struct listing down = { 0 };
+    struct report *report = work->report;
     size_t emulated = 0;
 
-    if (!was_read(work->report, devices, "FpgaDevices"))
+    if (!reading_was_read(report, &inventory->devices, "FpgaDevices"))
         return;
-    if (count == 0) {
-        report_add(work->report, FINDING_WARNING, "no agent has found a card");
-        report_fix(work->report, "on a node that has one, see why with: kubefpga scan");
+    if (inventory->count == 0) {
+        report_add(report, FINDING_WARNING, "no agent has found a card");
+        report_fix(report, "on a node that has one, see why with: kubefpga scan");
         return;
     }
-    JSON_EACH (device, devices->value) {
-        const char *trouble = reading_device_trouble(device);
-
-        emulated += reading_device_is_emulated(device);
-        if (trouble)
-            listing_add(&troubles, "%s (%s)", OBJECT_NAME(device), trouble);
+    INVENTORY_EACH (port, inventory) {
+        emulated += port->details.emulated;
+        if (port->state == DEVICE_NODE_DOWN)
+            listing_add(&down, "%s", port->device->node);
+        else if (!device_state_serves(port->state))
+            listing_add(&troubles, "%s (%s)", port->device->name, port->details.trouble);
     }
 
     AUTO_FREE char *note = emulated > 0 ? xasprintf(", %zu of them emulated", emulated) : NULL;
-    report_add(work->report, FINDING_OK, "%zu found%s", count, note ?: "");
+    report_add(report, FINDING_OK, "%zu found%s", inventory->count, note ?: "");
+    reading_was_read(report, &inventory->nodes, "whether their nodes are ready");
+    if (listing_count(&down) > 0) {
+        report_add(report, FINDING_WARNING, "on nodes that are not ready: %s", listing_text(&down));
+        report_fix(report, "bring those nodes back, or delete them if they have gone for good");
+    }
     if (listing_count(&troubles) > 0) {
-        report_add(work->report, FINDING_WARNING, "unhealthy or withheld: %s",
-                   listing_text(&troubles));
-        report_fix(work->report, "see all of them with: kubectl fpga devices -o wide");
+        report_add(report, FINDING_WARNING, "unhealthy or withheld: %s", listing_text(&troubles));
+        report_fix(report, "see all of them with: kubectl fpga devices -o wide");
     }
 }
 
@@ -358,7 +357,7 @@ static void report_intel_workloads(struct report *report, const struct seen *wor
 {
     AUTO_FREE char *plural = xasprintf("%ss", kind);
 
-    was_read(report, workloads, plural);
+    reading_was_read(report, workloads, plural);
     JSON_EACH (workload, workloads->value) {
         report_add(report, FINDING_WARNING, "%s %s/%s runs Intel's FPGA software", kind,
                    OBJECT_NAMESPACE(workload), OBJECT_NAME(workload));
@@ -369,7 +368,7 @@ static void report_intel_workloads(struct report *report, const struct seen *wor
 
 static void report_intel_webhooks(struct report *report, const struct seen *configurations)
 {
-    was_read(report, configurations, "MutatingWebhookConfigurations");
+    reading_was_read(report, configurations, "MutatingWebhookConfigurations");
     JSON_EACH (configuration, configurations->value) {
         if (!install_find_webhook(configuration, INTEL_WEBHOOK_NAME))
             continue;

@@ -4,7 +4,6 @@
 
 #include <kubefpga/kube/discovery.h>
 #include <kubefpga/mapping/resource.h>
-#include <kubefpga/objects/device.h>
 #include <kubefpga/objects/mapping_watch.h>
 
 static void discover(struct seen *seen, struct kube_client *client, const char *api_version)
@@ -82,7 +81,7 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
     snapshot->probe_namespace = probe_namespace;
     send_probe(snapshot, client);
     fetch_daemons(snapshot, client);
-    seen_list(&snapshot->devices, client, &(struct kube_target){ .resource = &kube_fpga_devices });
+    inventory_fetch(&snapshot->inventory, client, "", node_is_down);
     seen_list_some(&snapshot->intel_deployments, client,
                    &(struct kube_target){ .resource = &kube_deployments }, is_intels);
     seen_list_some(&snapshot->intel_daemon_sets, client,
@@ -101,7 +100,7 @@ void check_snapshot_release(struct check_snapshot *snapshot)
     seen_release(&snapshot->lease);
     seen_release(&snapshot->agent_namespace);
     seen_release(&snapshot->agent_events);
-    seen_release(&snapshot->devices);
+    inventory_release(&snapshot->inventory);
     seen_release(&snapshot->intel_deployments);
     seen_release(&snapshot->intel_daemon_sets);
 }

@@ -2,12 +2,12 @@
 
 #include <kubefpga/mapping/demand.h>
 
-bool explain_pod_holds(const struct explanation *work, const json_t *device)
+bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port)
 {
     const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
 
-    return uid[0] && (text_equal(JSON_TEXT_AT(device, "status", "holder", "uid"), uid) ||
-                      text_equal(JSON_TEXT_AT(device, "status", "claim", "uid"), uid));
+    return uid[0] &&
+           (text_equal(port->details.holder.uid, uid) || text_equal(port->device->claim.uid, uid));
 }
 
 bool explain_needs_mode_other_than_af(const struct explanation *work)
@@ -17,6 +17,11 @@ bool explain_needs_mode_other_than_af(const struct explanation *work)
             return true;
     }
     return false;
+}
+
+bool explain_devices_were_read(const struct explanation *work)
+{
+    return reading_was_read(work->report, &work->inventory->devices, "FpgaDevices");
 }
 
 /* Kubelet's own words around the agent's answer, or for an agent that it does not know. */
@@ -37,18 +42,21 @@ static const char *hook_error_in_status(const json_t *statuses)
 }
 
 /* The status shows the error only between kubelet's attempts; the Event stays. */
-const char *explain_start_error(const struct explanation *work)
+static struct answer last_answer(const struct explanation *work)
 {
     const json_t *event = reading_newest_event(work->snapshot->pod_events.value, "Failed");
     const char *text = hook_error_in_status(work->statuses);
+    struct answer answer = { .sentence = "" };
 
     if (!text && is_about_agent(JSON_TEXT_AT(event, "message")))
         text = JSON_TEXT_AT(event, "message");
     if (!text || work->started)
-        return "";
+        return answer;
 
     const char *description = strstr(text, "desc = ");
-    return description ? description + strlen("desc = ") : text;
+    answer.reason =
+        reason_find(description ? description + strlen("desc = ") : text, &answer.sentence);
+    return answer;
 }
 
 /* One that waits to be restarted has run, unless it is the agent that holds it back. */
@@ -144,6 +152,7 @@ void explain_decide(const struct explain_snapshot *snapshot, struct report *repo
     json_auto_t *statuses = container_statuses(pod);
     struct explanation work = {
         .snapshot = snapshot,
+        .inventory = &snapshot->inventory,
         .report = report,
         .pod = pod,
         .namespace = OBJECT_NAMESPACE(snapshot->pod ?: snapshot->workload),
@@ -152,6 +161,7 @@ void explain_decide(const struct explain_snapshot *snapshot, struct report *repo
         .started = has_started(statuses, demand),
     };
 
+    work.answer = last_answer(&work);
     if (snapshot->workload) {
         report->step = "admission";
         explain_admission(&work);

@@ -2,8 +2,6 @@
 
 #include "reading.h"
 
-#include <kubefpga/objects/device.h>
-
 #include <strings.h>
 
 static const struct kube_resource replica_sets = { "apps/v1", "replicasets" };
@@ -115,8 +113,8 @@ int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
     if (snapshot->pod)
         seen_list_events(&snapshot->pod_events, client, snapshot->pod);
     seen_list_mappings(&snapshot->mappings, client, target->namespace);
-    seen_list(&snapshot->devices, client, &(struct kube_target){ .resource = &kube_fpga_devices });
-    seen_list(&snapshot->nodes, client, &(struct kube_target){ .resource = &kube_nodes });
+    inventory_fetch(&snapshot->inventory, client, JSON_TEXT_AT(snapshot->pod, "spec", "nodeName"),
+                    NULL);
     install_fetch(&snapshot->install, client);
     return 0;
 }
@@ -128,7 +126,6 @@ void explain_snapshot_release(struct explain_snapshot *snapshot)
     seen_release(&snapshot->workload_events);
     seen_release(&snapshot->pod_events);
     seen_release(&snapshot->mappings);
-    seen_release(&snapshot->nodes);
-    seen_release(&snapshot->devices);
+    inventory_release(&snapshot->inventory);
     install_release(&snapshot->install);
 }

@@ -35,7 +35,7 @@ static json_t *admit_again(const json_t *pod, const struct catalog_view *view, s
     return read_annotation(copy);
 }
 
-/* An entry of the annotation has the fields of a mapping's spec. */
+/* An entry of the annotation has the fields of a mapping's spec, and so one build. */
 static struct mapping *mapping_of_entry(json_t *entry)
 {
     bool is_region =
@@ -54,7 +54,7 @@ static unsigned count_in(const json_t *entries, const char *resource)
     JSON_EACH (entry, entries) {
         AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
 
-        if (!mapping->problem && text_equal(mapping->resource.text, resource))
+        if (mapping_has_resource(mapping, resource))
             count += (unsigned)json_integer_value(JSON_AT(entry, "count"));
     }
     return count;
@@ -79,10 +79,10 @@ static unsigned peak_count(const struct pod_demand *demand, const json_t *functi
     return peak;
 }
 
-static bool has_need(const struct explanation *work, const struct mapping *mapping)
+static bool has_need(const struct explanation *work, const struct mapping_build *build)
 {
     for (size_t i = 0; i < work->need_count; i++) {
-        if (text_equal(work->needs[i].mapping->resource.text, mapping->resource.text))
+        if (text_equal(work->needs[i].build->resource.text, build->resource.text))
             return true;
     }
     return false;
@@ -101,13 +101,16 @@ static json_t *gather_needs(struct explanation *work, const struct pod_demand *d
             if (mapping->problem)
                 continue;
             json_array_append(entries, entry);
-            if (has_need(work, mapping))
+
+            const struct mapping_build *build = &mapping->builds[0];
+            if (has_need(work, build))
                 continue;
             work->needs = xreallocarray(work->needs, work->need_count + 1, sizeof *work->needs);
             work->needs[work->need_count++] = (struct need){
                 .mapping = mapping_retain(mapping),
-                .count = peak_count(demand, functions, mapping->resource.text),
-                .whole_cards = catalog_view_has_region(view, mapping->interface_id),
+                .build = build,
+                .count = peak_count(demand, functions, build->resource.text),
+                .whole_cards = catalog_view_has_region(view, build->interface_id),
             };
         }
     }
@@ -116,9 +119,11 @@ static json_t *gather_needs(struct explanation *work, const struct pod_demand *d
 
 static void list_function(struct listing *listing, const struct mapping *mapping)
 {
+    const struct mapping_build *build = &mapping->builds[0];
+
     listing_add(listing, "%s (mode %s, interface %s%s%s)", mapping->name,
-                mapping_mode_name(mapping->mode), mapping->interface_id,
-                mapping->afu_id[0] ? ", AFU " : "", mapping->afu_id);
+                mapping_mode_name(mapping->mode), build->interface_id,
+                build->afu_id[0] ? ", AFU " : "", build->afu_id);
 }
 
 static void list_functions(struct listing *listing, const json_t *entries)
@@ -134,11 +139,10 @@ static bool is_granted(const struct explanation *work)
 {
     bool granted = false;
 
-    JSON_EACH (device, work->snapshot->devices.value) {
-        if (!explain_pod_holds(work, device))
+    INVENTORY_EACH (port, work->inventory) {
+        if (!explain_pod_holds(work, port))
             continue;
-        granted = text_equal(JSON_TEXT_AT(device, "spec", "grant", "uid"),
-                             JSON_TEXT_AT(work->pod, "metadata", "uid"));
+        granted = text_equal(port->device->grant.uid, JSON_TEXT_AT(work->pod, "metadata", "uid"));
         if (!granted)
             break;
     }
@@ -154,7 +158,8 @@ static bool report_change(struct explanation *work, enum finding_status status, 
     AUTO_LISTING struct listing before = { 0 };
     AUTO_LISTING struct listing after = { 0 };
 
-    if (catalog_view_match(view, then->mode, then->interface_id, then->afu_id) ||
+    if (catalog_view_match(view, then->mode, then->builds[0].interface_id,
+                           then->builds[0].afu_id) ||
         (now && !catalog_view_is_usable(view, now)))
         return false;
     list_function(&before, then);

@@ -3,15 +3,15 @@
 
 #include <kubefpga/objects/labels.h>
 
-#define NODE_OF(device) JSON_TEXT_AT(device, "spec", "nodeName")
-#define STATUS_OF(device, field) JSON_TEXT_AT(device, "status", field)
+#include <sys/param.h>
 
 /* What a device must pass to serve a need, in the order in which it is asked. */
 enum hurdle {
-    HURDLE_INTERFACE,
-    HURDLE_MODE,
-    HURDLE_FUNCTION,
-    HURDLE_NODE,
+    HURDLE_INTERFACE = MATCH_NOTHING,
+    HURDLE_MODE = MATCH_INTERFACE,
+    HURDLE_FUNCTION = MATCH_MODE,
+    HURDLE_SCHEDULER,
+    HURDLE_NODE_UP,
     HURDLE_AGENT,
     HURDLES_PASSED,
 };
@@ -20,10 +20,10 @@ enum hurdle {
 struct search {
     const struct explanation *work;
     const struct need *need;
-    json_t *nodes;        /* by name */
     json_t *ready_agents; /* by node; NULL where that is not known */
     enum hurdle furthest;
-    json_t *devices; /* those that got that far */
+    const struct inventory_port **ports; /* one for each unit that got that far, by node */
+    size_t count;
 };
 
 static bool tolerates(const json_t *pod, const json_t *taint)
@@ -42,20 +42,23 @@ static bool tolerates(const json_t *pod, const json_t *taint)
 }
 
 /* Why the scheduler passes the node over, or NULL. Affinity is left to its own message. */
-static char *node_obstacle(const struct search *search, const char *name)
+static char *node_obstacle(const struct explanation *work, const struct inventory_port *port)
 {
-    const json_t *node = json_object_get(search->nodes, name);
-    const json_t *pod = search->work->pod;
+    const json_t *node = port->node;
+    const json_t *pod = work->pod;
     json_t *selector = JSON_AT(pod, "spec", "nodeSelector");
     const char *key;
     json_t *value;
 
-    if (!node || search->work->node[0])
+    if (!node || work->node[0])
         return NULL;
     json_object_foreach (selector, key, value) {
         if (!json_equal(value, JSON_AT(node, "metadata", "labels", key)))
             return xasprintf("lacks the label %s=%s", key, json_text_or_empty(value));
     }
+    /* Its taints then say no more than that. */
+    if (port->state == DEVICE_NODE_DOWN)
+        return NULL;
     JSON_EACH (taint, JSON_AT(node, "spec", "taints")) {
         key = JSON_TEXT_AT(taint, "key");
         if (text_equal(JSON_TEXT_AT(taint, "effect"), "PreferNoSchedule") || tolerates(pod, taint))
@@ -68,44 +71,32 @@ static char *node_obstacle(const struct search *search, const char *name)
 }
 
 /* An agent that cannot reach kubelet is as good as down: the node then offers none. */
-static bool agent_is_down(const struct search *search, const json_t *device)
+static bool agent_is_down(const struct search *search, const struct inventory_port *port)
 {
-    const json_t *node = json_object_get(search->nodes, NODE_OF(device));
     const char *offered =
-        JSON_TEXT_AT(node, "status", "allocatable", search->need->mapping->resource.text);
+        JSON_TEXT_AT(port->node, "status", "allocatable", search->need->build->resource.text);
 
-    if (search->ready_agents && !json_object_get(search->ready_agents, NODE_OF(device)))
-        return true;
-    return !search->ready_agents && node && !reading_device_trouble(device) &&
-           (!offered[0] || text_equal(offered, "0"));
+    if (search->ready_agents)
+        return !json_object_get(search->ready_agents, port->device->node);
+    return port->node && port->state == DEVICE_OFFERED && (!offered[0] || text_equal(offered, "0"));
 }
 
-static bool mode_serves(const struct need *need, const char *mode)
+static enum hurdle first_hurdle(const struct search *search, const struct inventory_port *port)
 {
-    return text_equal(mode, mapping_mode_name(need->mapping->mode)) ||
-           (need->mapping->mode == MAPPING_MODE_REGION && need->whole_cards &&
-            text_equal(mode, MODE_REGIONDEVEL));
-}
-
-static enum hurdle first_hurdle(const struct search *search, const json_t *device)
-{
-    const struct mapping *mapping = search->need->mapping;
-
-    if (!text_equal(STATUS_OF(device, "interfaceId"), mapping->interface_id))
-        return HURDLE_INTERFACE;
     /* A grant stands whatever has become of the FpgaRegion that allowed it. */
-    if (!mode_serves(search->need, STATUS_OF(device, "mode")) &&
-        !(explain_pod_holds(search->work, device) && JSON_AT(device, "spec", "grant")))
-        return HURDLE_MODE;
-    /* A faulty port shows no true AFU ID, but keeps its resource name. */
-    if (mapping->mode == MAPPING_MODE_AF &&
-        !text_equal(STATUS_OF(device, "resource"), mapping->resource.text))
-        return HURDLE_FUNCTION;
+    bool whole_cards = search->need->whole_cards ||
+                       (explain_pod_holds(search->work, port) && port->device->grant.uid[0]);
+    enum match match = device_match(port->device, search->need->mapping, whole_cards);
 
-    AUTO_FREE char *obstacle = node_obstacle(search, NODE_OF(device));
+    if (match != MATCH_ALL)
+        return (enum hurdle)match;
+
+    AUTO_FREE char *obstacle = node_obstacle(search->work, port);
     if (obstacle)
-        return HURDLE_NODE;
-    return agent_is_down(search, device) ? HURDLE_AGENT : HURDLES_PASSED;
+        return HURDLE_SCHEDULER;
+    if (port->state == DEVICE_NODE_DOWN)
+        return HURDLE_NODE_UP;
+    return agent_is_down(search, port) ? HURDLE_AGENT : HURDLES_PASSED;
 }
 
 static struct search search_devices(const struct explanation *work, const struct need *need)
@@ -113,53 +104,50 @@ static struct search search_devices(const struct explanation *work, const struct
     struct search search = {
         .work = work,
         .need = need,
-        .nodes = json_object(),
         .ready_agents = reading_ready_agents(&work->snapshot->install),
-        .devices = json_array(),
+        .ports = xcalloc(work->inventory->count, sizeof(void *)),
     };
 
-    JSON_EACH (node, work->snapshot->nodes.value)
-        json_object_set(search.nodes, OBJECT_NAME(node), node);
-    JSON_EACH (device, work->snapshot->devices.value) {
-        if (work->node[0] && !text_equal(NODE_OF(device), work->node))
+    INVENTORY_EACH (port, work->inventory) {
+        if (!port->unit.port)
             continue;
 
-        enum hurdle hurdle = first_hurdle(&search, device);
+        enum hurdle hurdle = first_hurdle(&search, port);
         if (hurdle > search.furthest) {
             search.furthest = hurdle;
-            json_array_clear(search.devices);
+            search.count = 0;
         }
         if (hurdle == search.furthest)
-            json_array_append(search.devices, device);
+            search.ports[search.count++] = port;
     }
     return search;
 }
 
 static void search_release(struct search *search)
 {
-    json_decref(search->nodes);
     json_decref(search->ready_agents);
-    json_decref(search->devices);
+    free(search->ports);
 }
 #define AUTO_SEARCH __attribute__((cleanup(search_release)))
 
 /* Says what each device that got furthest has instead of what is needed. */
 static void list_shortfalls(const struct search *search, struct listing *listing)
 {
-    JSON_EACH (device, search->devices) {
-        const char *node = NODE_OF(device);
-        AUTO_FREE char *obstacle = node_obstacle(search, node);
+    for (size_t i = 0; i < search->count; i++) {
+        const struct device *device = search->ports[i]->device;
+        AUTO_FREE char *obstacle = node_obstacle(search->work, search->ports[i]);
 
         if (search->furthest == HURDLE_INTERFACE)
-            listing_add(listing, "%s", STATUS_OF(device, "interfaceId"));
+            listing_add(listing, "%s", device->interface_id);
         else if (search->furthest == HURDLE_MODE)
-            listing_add(listing, "%s is in mode %s", node, STATUS_OF(device, "mode"));
+            listing_add(listing, "%s is in mode %s", device->node,
+                        node_mode_name(device->node_mode));
         else if (search->furthest == HURDLE_FUNCTION)
-            listing_add(listing, "%s", STATUS_OF(device, "afuId"));
-        else if (search->furthest == HURDLE_NODE)
-            listing_add(listing, "%s %s", node, obstacle);
+            listing_add(listing, "%s", device->offered_function);
+        else if (search->furthest == HURDLE_SCHEDULER)
+            listing_add(listing, "%s %s", device->node, obstacle);
         else
-            listing_add(listing, "%s", node);
+            listing_add(listing, "%s", device->node);
     }
 }
 
@@ -191,7 +179,7 @@ static void list_nodes_without_agent(const struct search *search, struct listing
 static void report_no_interface(const struct search *search, const char *others)
 {
     const struct explanation *work = search->work;
-    const struct mapping *mapping = search->need->mapping;
+    const char *interface_id = search->need->build->interface_id;
     AUTO_FREE char *nobody =
         work->node[0] ? xasprintf("node %s has no", work->node) : xstrdup("no node has a");
     AUTO_LISTING struct listing unseen = { 0 };
@@ -200,20 +188,20 @@ static void report_no_interface(const struct search *search, const char *others)
     if (listing_count(&unseen) > 0) {
         report_add(work->report, FINDING_FAILED,
                    "no card with interface %s has been found, and the agent is not running on %s",
-                   mapping->interface_id, listing_text(&unseen));
+                   interface_id, listing_text(&unseen));
         advise_on_agent(work);
     } else if (others[0]) {
         report_add(work->report, FINDING_FAILED, "%s card with interface %s; the cards have %s",
-                   nobody, mapping->interface_id, others);
+                   nobody, interface_id, others);
         report_fix(work->report,
                    "correct interfaceId in mapping %s and create the pod again, or add such a card",
-                   mapping->name);
+                   search->need->mapping->name);
     } else if (search->ready_agents && json_object_size(search->ready_agents) == 0) {
         report_add(work->report, FINDING_FAILED, "no agent is running, so no card has been found");
         advise_on_agent(work);
     } else {
         report_add(work->report, FINDING_FAILED, "%s card with interface %s, nor any other FPGA",
-                   nobody, mapping->interface_id);
+                   nobody, interface_id);
         report_fix(work->report, "on a node that has a card, see why it is not found with: "
                                  "kubefpga scan");
     }
@@ -235,7 +223,7 @@ static void report_wrong_mode(const struct search *search, const char *nodes)
         report_fix(report,
                    "use a mapping for the nodes' mode, or change one's: kubectl annotate "
                    "--overwrite node %s " ANNOTATION_NODE_MODE "=%s",
-                   NODE_OF(json_array_get(search->devices, 0)), mode);
+                   search->ports[0]->device->node, mode);
 }
 
 static void report_nodes(const struct search *search)
@@ -257,15 +245,19 @@ static void report_nodes(const struct search *search)
         break;
     case HURDLE_FUNCTION:
         report_add(report, FINDING_FAILED, "no port in mode af holds AFU %s; they hold %s",
-                   mapping->afu_id, list);
+                   search->need->build->afu_id, list);
         report_fix(report, "load it with kubefpga program, or use mode region to have it loaded");
         break;
-    case HURDLE_NODE:
+    case HURDLE_SCHEDULER:
         report_add(report, FINDING_FAILED, "the pod cannot go where the cards are: %s", list);
         if (strstr(list, TAINT_REPROGRAMMING))
             report_fix(report, "wait: that taint goes once a card there has changed its function");
         else
             report_fix(report, "change the pod's nodeSelector or tolerations, or the node");
+        break;
+    case HURDLE_NODE_UP:
+        report_add(report, FINDING_FAILED, "the cards are on nodes that are not ready: %s", list);
+        report_fix(report, "bring one of them back; the pod then starts by itself");
         break;
     case HURDLE_AGENT:
         report_add(report, FINDING_FAILED, "the agent is not running on %s", list);
@@ -293,8 +285,8 @@ static const json_t *find_mapping_object(const struct explanation *work, const s
 static void report_nodes_by_mapping(const struct explanation *work, const struct need *need)
 {
     const json_t *mapping = find_mapping_object(work, need);
-    const json_t *unavailable = reading_condition(mapping, "Available", "False");
-    const char *why_not = seen_why_not(&work->snapshot->devices);
+    const json_t *unavailable = condition_if(mapping, "Available", "False");
+    const char *why_not = seen_why_not(&work->inventory->devices);
 
     if (unavailable) {
         report_add(work->report, FINDING_FAILED,
@@ -302,108 +294,121 @@ static void report_nodes_by_mapping(const struct explanation *work, const struct
                    need->mapping->name, JSON_TEXT_AT(unavailable, "message"));
         report_fix(work->report, "check the mapping's IDs and mode with an administrator, to whom "
                                  "this command shows the cards");
-    } else if (reading_condition(mapping, "Available", "True")) {
+    } else if (condition_if(mapping, "Available", "True")) {
         report_add(work->report, FINDING_OK, "by the status of %s, %lld device(s) can serve it",
                    need->mapping->name, json_integer_value(JSON_AT(mapping, "status", "devices")));
     } else {
-        report_add(work->report, FINDING_UNKNOWN, "cannot read FpgaDevices (%s)", why_not);
+        explain_devices_were_read(work);
     }
 }
 
-static bool agent_did_not_answer(const char *start_error)
+/* An answer without a reason is kubelet's own, and so are these words. */
+static bool agent_did_not_answer(struct answer answer)
 {
-    return strstr(start_error, "endpoint not found") || strstr(start_error, "connection error") ||
-           strstr(start_error, "is stopped") || strstr(start_error, "agent is restarting");
+    if (answer.reason != REASON_NONE)
+        return answer.reason == REASON_AGENT_RESTARTING;
+    return strstr(answer.sentence, "endpoint not found") ||
+           strstr(answer.sentence, "connection error") || strstr(answer.sentence, "is stopped");
 }
 
-void explain_nodes(struct explanation *work)
+static bool has_ended(const json_t *pod)
 {
-    const struct explain_snapshot *snapshot = work->snapshot;
+    const char *phase = JSON_TEXT_AT(pod, "status", "phase");
 
-    if (work->started) {
-        report_add(work->report, FINDING_OK, "it was scheduled to %s", work->node);
-        return;
-    }
-    if (!snapshot->devices.value && work->node[0]) {
-        const char *error = explain_start_error(work);
+    return text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
+}
 
-        if (!agent_did_not_answer(error)) {
-            report_add(work->report, FINDING_OK, "it was scheduled to %s", work->node);
-            return;
-        }
-        report_add(work->report, FINDING_FAILED, "the agent on %s did not answer kubelet: %s",
-                   work->node, error);
-        advise_on_agent(work);
-        return;
-    }
+/*
+ * For those who may not read Nodes: when one goes down, Kubernetes makes its ready pods unready
+ * without a reason, while kubelet always gives one. A pod that was not ready shows nothing.
+ */
+static bool own_node_is_down(const struct explanation *work)
+{
+    const json_t *nodes = work->inventory->nodes.value;
+    const json_t *unready = condition_if(work->pod, "Ready", "False");
+
+    if (nodes)
+        return node_is_down(json_array_get(nodes, 0));
+    return unready && !JSON_AT(unready, "reason");
+}
+
+static void report_needs(const struct explanation *work)
+{
     for (size_t i = 0; i < work->need_count; i++) {
         AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
 
-        if (snapshot->devices.value)
+        if (work->inventory->devices.value)
             report_nodes(&search);
         else
             report_nodes_by_mapping(work, &work->needs[i]);
     }
-    if (snapshot->devices.value && !snapshot->nodes.value)
-        report_add(work->report, FINDING_UNKNOWN, "cannot read the nodes' labels and taints (%s)",
-                   seen_why_not(&snapshot->nodes));
 }
 
-/* Of each sort, the most devices that one node has, since a pod's must all be on one. */
+void explain_nodes(struct explanation *work)
+{
+    const struct inventory *inventory = work->inventory;
+    struct report *report = work->report;
+    bool is_on_node = work->node[0] && !has_ended(work->pod);
+
+    if (is_on_node && own_node_is_down(work)) {
+        report_add(report, FINDING_FAILED, "its node %s is not ready", work->node);
+        report_fix(report, "bring the node back, or create the pod again to get another");
+        return;
+    }
+    if (!work->node[0] || (inventory->devices.value && !work->started)) {
+        report_needs(work);
+    } else if (agent_did_not_answer(work->answer)) {
+        report_add(report, FINDING_FAILED, "the agent on %s did not answer kubelet: %s", work->node,
+                   work->answer.sentence);
+        advise_on_agent(work);
+    } else {
+        report_add(report, FINDING_OK, "it was scheduled to %s", work->node);
+    }
+
+    if (is_on_node && !condition_if(work->pod, "Ready", "True"))
+        reading_was_read(report, &inventory->nodes, "whether its node is ready");
+    else if (!work->node[0] && inventory->devices.value)
+        reading_was_read(report, &inventory->nodes, "the nodes' health, labels and taints");
+}
+
+struct tally {
+    unsigned free;
+    unsigned usable; /* free or held */
+    unsigned present;
+};
+
 struct stock {
-    json_int_t free;
-    json_int_t usable; /* free or held */
-    json_int_t present;
+    struct tally most; /* that one node has, since a pod's devices must all be on one */
     struct listing holders;
     struct listing troubles;
     bool any_unhealthy;
 };
 
-static void count_on_node(json_t *counts, const char *sort, const json_t *device, json_int_t *most)
+static void take_stock(const struct search *search, struct stock *stock)
 {
-    AUTO_FREE char *key = xasprintf("%s %s", sort, NODE_OF(device));
-    json_int_t count = json_integer_value(json_object_get(counts, key)) + 1;
+    struct tally here = { 0 };
 
-    json_object_set_new(counts, key, json_integer(count));
-    if (count > *most)
-        *most = count;
-}
+    for (size_t i = 0; i < search->count; i++) {
+        const struct inventory_port *port = search->ports[i];
+        const struct device_details *details = &port->details;
+        bool serves = device_state_serves(port->unit.state);
 
-/* False for the further ports of a card that is handed out whole. */
-static bool is_own_device(json_t *cards, const json_t *device)
-{
-    AUTO_FREE char *card = xasprintf("%s/%s", NODE_OF(device), STATUS_OF(device, "pciAddress"));
+        if (i > 0 && !text_equal(port->device->node, search->ports[i - 1]->device->node))
+            here = (struct tally){ 0 };
+        here.present++;
+        here.usable += serves;
+        here.free += serves && !port->unit.held;
+        stock->most.present = MAX(stock->most.present, here.present);
+        stock->most.usable = MAX(stock->most.usable, here.usable);
+        stock->most.free = MAX(stock->most.free, here.free);
+        stock->any_unhealthy |= port->unit.state >= DEVICE_UNHEALTHY;
 
-    if (!text_equal(STATUS_OF(device, "mode"), MODE_REGIONDEVEL))
-        return true;
-    return !json_object_get(cards, card) && json_object_set_new(cards, card, json_true()) == 0;
-}
-
-static void take_stock(const json_t *devices, struct stock *stock)
-{
-    json_auto_t *counts = json_object();
-    json_auto_t *cards = json_object();
-
-    JSON_EACH (device, devices) {
-        const json_t *holder = JSON_AT(device, "status", "holder");
-        const char *trouble = reading_device_trouble(device);
-
-        if (!is_own_device(cards, device))
-            continue;
-        count_on_node(counts, "present", device, &stock->present);
-        if (trouble) {
-            listing_add(&stock->troubles, "%s (%s)", OBJECT_NAME(device), trouble);
-            stock->any_unhealthy |= !json_is_true(JSON_AT(device, "status", "healthy"));
-            continue;
-        }
-        count_on_node(counts, "usable", device, &stock->usable);
-        if (!holder)
-            count_on_node(counts, "free", device, &stock->free);
-        else if (JSON_TEXT_AT(holder, "pod")[0])
-            listing_add(&stock->holders, "%s/%s", JSON_TEXT_AT(holder, "namespace"),
-                        JSON_TEXT_AT(holder, "pod"));
-        else
-            listing_add(&stock->holders, "a pod that is starting on %s", NODE_OF(device));
+        if (!serves)
+            listing_add(&stock->troubles, "%s (%s)", port->device->name, details->trouble);
+        else if (details->holder.pod[0])
+            listing_add(&stock->holders, "%s/%s", details->holder.namespace, details->holder.pod);
+        else if (port->unit.held)
+            listing_add(&stock->holders, "a pod that is starting on %s", port->device->node);
     }
 }
 
@@ -414,17 +419,17 @@ static void report_stock(const struct search *search)
     unsigned count = search->need->count;
     struct stock stock = { 0 };
 
-    take_stock(search->devices, &stock);
-    if (stock.free >= count) {
-        report_add(report, FINDING_OK, "%s needs %u, and a node has %lld free", name, count,
-                   stock.free);
-    } else if (stock.present < count) {
-        report_add(report, FINDING_FAILED, "%s needs %u on one node, and none has more than %lld",
-                   name, count, stock.present);
+    take_stock(search, &stock);
+    if (stock.most.free >= count) {
+        report_add(report, FINDING_OK, "%s needs %u, and a node has %u free", name, count,
+                   stock.most.free);
+    } else if (stock.most.present < count) {
+        report_add(report, FINDING_FAILED, "%s needs %u on one node, and none has more than %u",
+                   name, count, stock.most.present);
         report_fix(report, "ask for fewer, or spread the work over several pods");
     } else {
         if (listing_count(&stock.troubles) > 0) {
-            report_add(report, stock.usable < count ? FINDING_FAILED : FINDING_WARNING,
+            report_add(report, stock.most.usable < count ? FINDING_FAILED : FINDING_WARNING,
                        "unhealthy or withheld: %s", listing_text(&stock.troubles));
             if (stock.any_unhealthy)
                 report_fix(report, "repair or reset the card; after a failed load, also delete "
@@ -432,10 +437,10 @@ static void report_stock(const struct search *search)
             else
                 report_fix(report, "a withheld port is offered once its reason has passed");
         }
-        if (stock.usable >= count) {
+        if (stock.most.usable >= count) {
             report_add(report, FINDING_FAILED,
-                       "%s needs %u, and no node has more than %lld free; busy with %s", name,
-                       count, stock.free, listing_text(&stock.holders));
+                       "%s needs %u, and no node has more than %u free; busy with %s", name, count,
+                       stock.most.free, listing_text(&stock.holders));
             report_fix(report, "wait for one of those pods to end, or delete it");
         }
     }
@@ -445,24 +450,22 @@ static void report_stock(const struct search *search)
 
 static void report_given_devices(const struct explanation *work)
 {
-    const struct seen *devices = &work->snapshot->devices;
     AUTO_LISTING struct listing given = { 0 };
 
-    JSON_EACH (device, devices->value) {
-        if (explain_pod_holds(work, device))
-            listing_add(&given, "%s%s", STATUS_OF(device, "id"),
-                        reading_device_is_emulated(device) ? " (emulated)" : "");
+    INVENTORY_EACH (port, work->inventory) {
+        if (explain_pod_holds(work, port))
+            listing_add(&given, "%s%s", port->device->id,
+                        port->details.emulated ? " (emulated)" : "");
     }
     if (text_equal(JSON_TEXT_AT(work->pod, "status", "reason"), "UnexpectedAdmissionError")) {
         report_add(work->report, FINDING_FAILED, "kubelet could not give it its devices: %s",
                    JSON_TEXT_AT(work->pod, "status", "message"));
         report_fix(work->report, "create the pod again, since kubelet never retries this");
-    } else if (!devices->value) {
-        report_add(work->report, FINDING_UNKNOWN, "cannot read FpgaDevices (%s)",
-                   seen_why_not(devices));
+    } else if (!explain_devices_were_read(work)) {
+        return;
     } else if (listing_count(&given) > 0) {
         report_add(work->report, FINDING_OK, "it holds %s", listing_text(&given));
-    } else if (work->started || text_equal(JSON_TEXT_AT(work->pod, "status", "phase"), "Failed")) {
+    } else if (work->started || has_ended(work->pod)) {
         report_add(work->report, FINDING_OK, "it holds none any more");
     } else {
         report_add(work->report, FINDING_WAITING, "kubelet has not given it a device yet");
@@ -487,7 +490,7 @@ static bool has_other_reasons(const char *message)
 
 static void report_scheduler(const struct explanation *work)
 {
-    const json_t *unscheduled = reading_condition(work->pod, "PodScheduled", "False");
+    const json_t *unscheduled = condition_if(work->pod, "PodScheduled", "False");
     const char *message = JSON_TEXT_AT(unscheduled, "message");
 
     if (!unscheduled || report_has(work->report, FINDING_FAILED))
@@ -495,7 +498,7 @@ static void report_scheduler(const struct explanation *work)
     report_add(work->report, FINDING_FAILED, "the scheduler says: %s", message);
     if (!strstr(message, "Insufficient " RESOURCE_PREFIX))
         report_fix(work->report, "it is not FPGAs that are lacking; follow that message");
-    else if (work->snapshot->devices.value)
+    else if (work->inventory->devices.value)
         report_fix(work->report, "if a card has only just become free, wait a few seconds; else "
                                  "follow the other reasons in that message");
     else if (has_other_reasons(message))
@@ -509,16 +512,13 @@ static void report_scheduler(const struct explanation *work)
 
 void explain_devices(struct explanation *work)
 {
-    const struct seen *devices = &work->snapshot->devices;
-
     if (work->node[0]) {
         report_given_devices(work);
         return;
     }
-    if (!devices->value)
-        report_add(work->report, FINDING_UNKNOWN, "cannot read FpgaDevices (%s)",
-                   seen_why_not(devices));
-    for (size_t i = 0; devices->value && i < work->need_count; i++) {
+
+    bool were_read = explain_devices_were_read(work);
+    for (size_t i = 0; were_read && i < work->need_count; i++) {
         AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
 
         report_stock(&search);

@@ -8,19 +8,28 @@
 
 /* What the pod asks of one node-level resource. */
 struct need {
-    struct mapping *mapping; /* the first that gives it, as it was at admission */
-    unsigned count;          /* the most that its containers hold at one time */
-    bool whole_cards;        /* whether the namespace has an FpgaRegion for the interface */
+    struct mapping *mapping;           /* the first that gives it, as it was at admission */
+    const struct mapping_build *build; /* of that mapping */
+    unsigned count;                    /* the most that its containers hold at one time */
+    bool whole_cards; /* whether the namespace has an FpgaRegion for the interface */
+};
+
+/* Why a container could not start, in the agent's words or else in kubelet's. */
+struct answer {
+    enum reason reason;
+    const char *sentence; /* "" if there is no answer */
 };
 
 struct explanation {
     const struct explain_snapshot *snapshot;
+    const struct inventory *inventory;
     struct report *report;
     const json_t *pod;      /* or a workload's template */
     const json_t *statuses; /* of its init containers, then of the others */
     const char *namespace;
-    const char *node; /* "" until it is scheduled */
-    bool started;     /* every container that asks for an FPGA has run */
+    const char *node;     /* "" until it is scheduled */
+    bool started;         /* every container that asks for an FPGA has run */
+    struct answer answer; /* the last that kubelet got for a container that waits */
 
     /* The mapping step finds these. */
     struct need *needs;
@@ -34,11 +43,11 @@ void explain_grant(struct explanation *work);
 void explain_bitstream(struct explanation *work);
 void explain_load(struct explanation *work);
 
-/* Whether kubelet has given the device to the pod. */
-bool explain_pod_holds(const struct explanation *work, const json_t *device);
+/* Whether kubelet has given the port to the pod. */
+bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port);
 
 /* Whether the controller and the store have a part in starting the pod. */
 bool explain_needs_mode_other_than_af(const struct explanation *work);
 
-/* What the agent last told kubelet for a container that waits, or "". Borrowed. */
-const char *explain_start_error(const struct explanation *work);
+/* Adds a finding if they were not. */
+bool explain_devices_were_read(const struct explanation *work);

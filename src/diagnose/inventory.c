@@ -1,8 +1,81 @@
 #include <kubefpga/diagnose/inventory.h>
 
-#include "reading.h"
+#include <kubefpga/base/text.h>
 
-#include <kubefpga/base/map.h>
+static int compare_ports(const void *left, const void *right)
+{
+    const struct device *a = ((const struct inventory_port *)left)->device;
+    const struct device *b = ((const struct inventory_port *)right)->device;
+
+    return strcmp(a->node, b->node) ?: strcmp(a->id, b->id) ?: strcmp(a->name, b->name);
+}
+
+static void judge_node(struct inventory_port *ports, size_t count, const json_t *node)
+{
+    AUTO_FREE const struct device **devices = xcalloc(count, sizeof(void *));
+    AUTO_FREE struct unit *units = xcalloc(count, sizeof *units);
+    bool down = node_is_down(node);
+
+    for (size_t i = 0; i < count; i++)
+        devices[i] = ports[i].device;
+    size_t unit_count = units_of_node(devices, count, down, units);
+
+    for (struct inventory_port *port = ports; port < ports + count; port++) {
+        port->node = node;
+        port->state = device_state(port->device, down);
+        for (size_t i = 0; i < unit_count; i++) {
+            if (units[i].port == port->device)
+                port->unit = units[i];
+        }
+    }
+}
+
+static void read_ports(struct inventory *inventory)
+{
+    struct inventory_port *ports =
+        xcalloc(json_array_size(inventory->devices.value), sizeof *ports);
+    json_auto_t *nodes = json_object();
+    size_t count = 0;
+
+    JSON_EACH (node, inventory->nodes.value)
+        json_object_set(nodes, OBJECT_NAME(node), node);
+    JSON_EACH (object, inventory->devices.value) {
+        ports[count].device = device_from_json(object);
+        ports[count++].details = device_details_from_json(object);
+    }
+    qsort(ports, count, sizeof *ports, compare_ports);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const char *node = ports[first].device->node;
+
+        while (end < count && text_equal(ports[end].device->node, node))
+            end++;
+        judge_node(ports + first, end - first, json_object_get(nodes, node));
+    }
+    inventory->ports = ports;
+    inventory->count = count;
+}
+
+void inventory_fetch(struct inventory *inventory, struct kube_client *client, const char *node,
+                     bool (*keep_node)(const json_t *node))
+{
+    AUTO_FREE char *on_node = node[0] ? xasprintf("spec.nodeName=%s", node) : NULL;
+    AUTO_FREE char *named = node[0] ? xasprintf("metadata.name=%s", node) : NULL;
+    const struct kube_target devices = { &kube_fpga_devices, .field_selector = on_node };
+    const struct kube_target nodes = { &kube_nodes, .field_selector = named };
+
+    seen_list(&inventory->devices, client, &devices);
+    seen_list_some(&inventory->nodes, client, &nodes, keep_node);
+    read_ports(inventory);
+}
+
+void inventory_release(struct inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->count; i++)
+        device_free(inventory->ports[i].device);
+    free(inventory->ports);
+    seen_release(&inventory->devices);
+    seen_release(&inventory->nodes);
+}
 
 static char *function_key(const char *interface_id, const char *afu_id)
 {
@@ -28,16 +101,15 @@ static json_t *index_functions(const json_t *mappings)
 }
 
 /* Several mappings may name one function. The holder's own comes first, then one of this mode. */
-static const char *choose_name(const json_t *candidates, const json_t *status)
+static const char *choose_name(const json_t *candidates, const struct inventory_port *port)
 {
     const char *name = NULL;
     int best = -1;
 
     JSON_EACH (mapping, candidates) {
-        bool of_holder =
-            text_equal(OBJECT_NAMESPACE(mapping), JSON_TEXT_AT(status, "holder", "namespace"));
+        bool of_holder = text_equal(OBJECT_NAMESPACE(mapping), port->details.holder.namespace);
         bool of_mode =
-            text_equal(JSON_TEXT_AT(mapping, "spec", "mode"), JSON_TEXT_AT(status, "mode"));
+            node_mode_parse(JSON_TEXT_AT(mapping, "spec", "mode")) == port->device->node_mode;
         int rank = 2 * of_holder + of_mode;
 
         if (rank > best) {
@@ -48,58 +120,46 @@ static const char *choose_name(const json_t *candidates, const json_t *status)
     return name;
 }
 
-/* An AOCX is mapped by its hash, which the port itself does not show. */
-static const char *function_name(const json_t *device, const json_t *index)
+static const char *function_name(const struct inventory_port *port, const json_t *index)
 {
-    const json_t *status = JSON_AT(device, "status");
-    const json_t *granted = JSON_AT(device, "spec", "function");
-    const char *store_id = JSON_TEXT_AT(status, "bitstream", "storeId");
-    const char *loaded = store_id[0] ? store_id : JSON_TEXT_AT(status, "afuId");
-    AUTO_FREE char *key = function_key(JSON_TEXT_AT(status, "interfaceId"), loaded);
+    const struct device *device = port->device;
+    AUTO_FREE char *key = function_key(device->interface_id, device_function(device));
 
-    if (JSON_TEXT_AT(granted, "name")[0] && text_equal(JSON_TEXT_AT(granted, "afuId"), loaded))
-        return JSON_TEXT_AT(granted, "name");
-    return choose_name(json_object_get(index, key), status);
+    if (device->function.name[0] && text_equal(device->function.afu_id, device_function(device)))
+        return device->function.name;
+    return choose_name(json_object_get(index, key), port);
 }
 
-static json_t *describe_device(const json_t *device, const json_t *index)
+static json_t *describe_port(const struct inventory_port *port, const json_t *index)
 {
     static const char *const copied[] = {
         "id",     "pciAddress",   "driver",     "mode",      "interfaceId",        "afuId",
         "holder", "programCount", "powerWatts", "throttled", "temperatureCelsius",
     };
-    const json_t *status = JSON_AT(device, "status");
-    json_t *row = json_pack(
-        "{s:s, s:s, s:b, s:b, s:b, s:s*, s:s*}", "name", OBJECT_NAME(device), "node",
-        JSON_TEXT_AT(device, "spec", "nodeName"), "emulated", reading_device_is_emulated(device),
-        "healthy", json_is_true(JSON_AT(status, "healthy")), "offered",
-        !reading_condition(device, "Offered", "False"), "reason", reading_device_trouble(device),
-        "function", function_name(device, index));
+    const struct device_details *details = &port->details;
+    bool down = port->state == DEVICE_NODE_DOWN;
+    json_t *row = json_pack("{s:s, s:s, s:b, s:b, s:b, s:s*, s:s*}", "name", port->device->name,
+                            "node", port->device->node, "emulated", details->emulated, "healthy",
+                            port->state < DEVICE_UNHEALTHY, "offered", details->offered && !down,
+                            "reason", down ? "its node is not ready" : details->trouble, "function",
+                            function_name(port, index));
 
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
-        json_object_set(row, copied[i], JSON_AT(status, copied[i]));
+        json_object_set(row, copied[i], JSON_AT(details->status, copied[i]));
     return row;
 }
 
-static void append_row(const char *key, void *row, void *rows)
-{
-    (void)key;
-    json_array_append_new(rows, row);
-}
-
-json_t *inventory_describe(const json_t *devices, const json_t *mappings)
+json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings)
 {
     json_auto_t *index = index_functions(mappings);
-    struct map ordered = { 0 };
     json_t *rows = json_array();
 
-    JSON_EACH (device, devices) {
-        AUTO_FREE char *key = xasprintf("%s %s %s", JSON_TEXT_AT(device, "spec", "nodeName"),
-                                        JSON_TEXT_AT(device, "status", "id"), OBJECT_NAME(device));
+    INVENTORY_EACH (port, inventory) {
+        json_t *row = describe_port(port, index);
 
-        json_decref(map_put(&ordered, key, describe_device(device, index)));
+        if (inventory->nodes.value)
+            json_object_set_new(row, "nodeDown", json_boolean(port->state == DEVICE_NODE_DOWN));
+        json_array_append_new(rows, row);
     }
-    map_each(&ordered, append_row, rows);
-    map_clear(&ordered, NULL);
     return rows;
 }

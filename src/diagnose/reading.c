@@ -1,7 +1,5 @@
 #include "reading.h"
 
-#include <kubefpga/objects/condition.h>
-
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -9,17 +7,9 @@ enum {
     LISTING_SHOWN = 5
 };
 
-json_t *reading_condition(const json_t *object, const char *type, const char *status)
-{
-    json_t *condition = condition_find(JSON_AT(object, "status", "conditions"), type);
-
-    return text_equal(JSON_TEXT_AT(condition, "status"), status) ? condition : NULL;
-}
-
 bool reading_pod_is_ready(const json_t *pod)
 {
-    return reading_condition(pod, "Ready", "True") &&
-           !JSON_AT(pod, "metadata", "deletionTimestamp");
+    return condition_if(pod, "Ready", "True") && !JSON_AT(pod, "metadata", "deletionTimestamp");
 }
 
 /* In UTC, so that text order is time order. */
@@ -46,7 +36,7 @@ json_t *reading_newest_event(const json_t *events, const char *reason)
 const char *reading_creation_failure(const json_t *workload, const json_t *events,
                                      const json_t *pod)
 {
-    const json_t *condition = reading_condition(workload, "ReplicaFailure", "True");
+    const json_t *condition = condition_if(workload, "ReplicaFailure", "True");
     const json_t *failed = reading_newest_event(events, "FailedCreate");
     const json_t *created = reading_newest_event(events, "SuccessfulCreate");
 
@@ -72,19 +62,11 @@ json_t *reading_ready_agents(const struct install *install)
     return ready;
 }
 
-const char *reading_device_trouble(const json_t *device)
+bool reading_was_read(struct report *report, const struct seen *seen, const char *what)
 {
-    const json_t *condition = reading_condition(device, "Healthy", "False")
-                                  ?: reading_condition(device, "Offered", "False");
-
-    if (condition)
-        return JSON_TEXT_AT(condition, "message");
-    return json_is_true(JSON_AT(device, "status", "healthy")) ? NULL : "not reported as healthy";
-}
-
-bool reading_device_is_emulated(const json_t *device)
-{
-    return text_equal(JSON_TEXT_AT(device, "status", "driver"), "emulated");
+    if (!seen->value)
+        report_add(report, FINDING_UNKNOWN, "cannot read %s (%s)", what, seen_why_not(seen));
+    return seen->value != NULL;
 }
 
 void listing_add(struct listing *listing, const char *format, ...)

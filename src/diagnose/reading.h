@@ -4,9 +4,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/diagnose/install.h>
 #include <kubefpga/diagnose/report.h>
-
-/* The status condition of this type if its status is this one, or NULL. */
-json_t *reading_condition(const json_t *object, const char *type, const char *status);
+#include <kubefpga/objects/condition.h>
 
 bool reading_pod_is_ready(const json_t *pod);
 
@@ -20,10 +18,8 @@ const char *reading_creation_failure(const json_t *workload, const json_t *event
 /* The ready agents' pods by node, which the caller owns; NULL where that is not known. */
 json_t *reading_ready_agents(const struct install *install);
 
-/* Why a device cannot be handed out, or NULL if it can. Being held does not count. */
-const char *reading_device_trouble(const json_t *device);
-
-bool reading_device_is_emulated(const json_t *device);
+/* Adds a finding if it was not. */
+bool reading_was_read(struct report *report, const struct seen *seen, const char *what);
 
 /* A list for a sentence: its first few distinct entries, and how many more there are. */
 struct listing {

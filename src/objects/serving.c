@@ -61,12 +61,14 @@ size_t units_of_node(const struct device *const *ports, size_t count, bool node_
 enum match device_match(const struct device *device, const struct mapping *mapping,
                         bool whole_cards)
 {
-    if (!text_equal(device->interface_id, mapping->interface_id))
+    const struct mapping_build *build = mapping_find_build(mapping, device->interface_id);
+
+    if (!build)
         return MATCH_NOTHING;
     if (!node_mode_serves(device->node_mode, mapping->mode, whole_cards))
         return MATCH_INTERFACE;
     if (node_mode_traits(device->node_mode).names_function &&
-        !text_equal(device->offered_function, mapping->afu_id))
+        !text_equal(device->offered_function, build->afu_id))
         return MATCH_MODE;
     return MATCH_ALL;
 }

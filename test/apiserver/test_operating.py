@@ -1,6 +1,7 @@
 """`devices`, `explain`, `check` and `cleanup` on a control plane. The tests play the rest."""
 
 import base64
+import itertools
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -67,6 +68,22 @@ def add_node(api, name, labels=None, **spec):
               subresource="status")
 
 
+def lose_node(api, name):
+    """As Kubernetes marks a node that has stopped reporting."""
+    api.patch("Node", name, {"status": {"conditions": [condition("Ready", "Unknown")]}},
+              subresource="status")
+    api.patch("Node", name, {"spec": {"taints": [
+        {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}})
+
+
+@pytest.fixture
+def member(control_plane, api, namespace, tmp_path):
+    """Makes the kubeconfig of someone who may not read Nodes."""
+    names = (f"member-{number}" for number in itertools.count())
+    return lambda **rights: operating.member_kubeconfig(
+        api, control_plane.kubeconfig, namespace, tmp_path / next(names), **rights)
+
+
 def test_devices(api, namespace, run):
     api.create(function_mapping("a-preloaded", NLB3, "af"), namespace)
     api.create(function_mapping("nlb3", NLB3), namespace)
@@ -90,6 +107,28 @@ def test_devices(api, namespace, run):
         ("nlb3", False, True), (None, True, True), (None, False, False)]
     assert json.loads(run("devices", "--node", "b", "-o", "json").stdout) == rows[2:]
     assert "nlb3" not in run("devices", "-n", "default").stdout
+
+
+def test_a_card_on_a_dead_node_is_not_healthy(api, namespace, run, report, member):
+    def health(result):
+        return [line.split()[5] for line in result.stdout.splitlines()[1:]]
+
+    for name in ("alive", "dead"):
+        add_node(api, name)
+        add_device(api, name, 1)
+    lose_node(api, "dead")
+
+    assert health(run("devices")) == ["Healthy", "NodeDown"]
+    assert health(run("devices", "--node", "dead")) == ["NodeDown"]
+    assert [(row["healthy"], row["offered"], row["nodeDown"], row.get("reason"))
+            for row in json.loads(run("devices", "-o", "json").stdout)] == [
+        (True, True, False, None), (False, False, True, "its node is not ready")]
+    report("check").says("devices", "warning", "nodes that are not ready: dead\n")
+
+    without_nodes = member(devices=True)
+    unsure = run("devices", "--kubeconfig", without_nodes)
+    assert health(unsure) == ["Healthy?"] * 2 and "cannot read Nodes (forbidden)" in unsure.stderr
+    report("check", kubeconfig=without_nodes).says("devices", "unknown", "nodes are ready")
 
 
 def test_no_devices(namespace, run):
@@ -159,6 +198,65 @@ def test_explain_weighs_every_node(api, namespace, report):
     explain(one).fails_at("nodes", "the agent is not running on left, right")
 
 
+def test_explain_a_pod_on_a_dead_node(api, namespace, report, member):
+    def set_pod(ready, phase="Running"):
+        api.patch("Pod", "p", {"status": {"phase": phase, "conditions": [ready]}}, namespace,
+                  "status")
+
+    workloads.map_functions(api, namespace, ["nlb3"])
+    add_node(api, "n")
+    pod = api.create(workloads.pod(admitted_container("main", NLB3), name="p", nodeName="n"),
+                     namespace)
+    add_device(api, "n", 1, holder={"uid": pod["metadata"]["uid"]})
+    api.patch("Pod", "p", {"status": {"containerStatuses": [
+        {"name": "main", "state": {"running": {}}}]}}, namespace, "status")
+    members = [{"kubeconfig": member()}, {"kubeconfig": member(devices=True)}]
+    set_pod(condition("Ready", True, None))
+    for who in ({}, *members):
+        found = report("explain", "p", **who)
+        assert found.ok and "nodes" not in found.steps("unknown")
+
+    # Kubernetes leaves a pod alone that kubelet has found unready.
+    lose_node(api, "n")
+    set_pod(condition("Ready", False, "ContainersNotReady"))
+    report("explain", "p").fails_at("nodes", "its node n is not ready")
+    for who in members:
+        report("explain", "p", **who).says("nodes", "unknown", "whether its node is ready")
+
+    set_pod(condition("Ready", False, None))
+    for who in members:
+        report("explain", "p", **who).fails_at("nodes", "its node n is not ready")
+
+    set_pod(condition("Ready", False, "PodCompleted"), "Succeeded")
+    assert report("explain", "p").ok
+
+
+def test_explain_counts_no_card_of_a_dead_node(api, namespace, report):
+    workloads.map_functions(api, namespace, ["nlb3"])
+    add_node(api, "dead")
+    add_device(api, "dead", 1)
+    lose_node(api, "dead")
+    api.create(workloads.pod(admitted_container("main", NLB3), name="p",
+                             tolerations=[{"operator": "Exists"}]), namespace)
+    report("explain", "p").fails_at("nodes", "nodes that are not ready: dead")
+
+    add_node(api, "alive")
+    add_device(api, "alive", 1, holder={"namespace": "other", "pod": "hog"})
+    report("explain", "p").fails_at("devices", "more than 0 free", "other/hog")
+
+
+def test_explain_judges_a_whole_card_by_all_its_ports(api, namespace, report):
+    api.create(workloads.region_mapping("card"), namespace)
+    api.create(workload("Deployment", "app", container("main", {"card": 1})), namespace)
+    add_node(api, "n")
+    _, second = (add_device(api, "n", 1, port, mode="regiondevel") for port in (0, 1))
+    report("explain", "deployment/app").says("devices", "ok", "has 1 free")
+
+    operating.set_device(api, second, healthy=False,
+                         conditions=[condition("Healthy", False, "Faulty", "too hot")])
+    report("explain", "deployment/app").fails_at("devices", f"{second} (too hot)")
+
+
 def test_explain_a_template_whose_function_no_port_holds(api, namespace, report):
     api.create(function_mapping("fixed", NLB3, "af"), namespace)
     add_device(api, "n", 1, mode="af", afuId=NLB0, resource="fpga.intel.com/af-other")
@@ -168,16 +266,25 @@ def test_explain_a_template_whose_function_no_port_holds(api, namespace, report)
     found.fails_at("nodes", f"holds AFU {NLB3}; they hold {NLB0}")
 
 
+# Words of other failures, in a name that a user chose.
+NOT_FOUND = "Bitstream ecdsa-signature is not on this node: 404"
+
+
 @pytest.mark.parametrize("message, step, status, phrase", [
-    ("FPGA device d is refused: no whole cards here", "grant", "failed", "it: no whole cards here"),
-    ("the kubefpga controller has not answered the claim on x", "grant", "failed", "fpga check"),
+    ("[ClaimRefused] no whole cards here", "grant", "failed", "n: no whole cards here"),
+    ("[ClaimUnanswered] anything", "grant", "failed", "fpga check"),
     ("connection error: no such file", "nodes", "failed", "did not answer kubelet"),
-    ("Bitstream b is not on this node: 404", "bitstream", "failed", "describe bitstreams"),
-    ("waiting for Bitstream b to be downloaded to this node", "bitstream", "waiting", "download"),
-    ("FPGA device d is still being loaded", "load", "waiting", "still being loaded"),
+    ("[AgentRestarting] anything", "nodes", "failed", "did not answer kubelet"),
+    (f"[BitstreamUndelivered] {NOT_FOUND}", "bitstream", "failed", "describe bitstreams"),
+    ("[BitstreamUndelivered] connection error", "bitstream", "failed", "describe bitstreams"),
+    ("[BitstreamUntrusted] anything", "bitstream", "failed", "have the file signed"),
+    ("[BitstreamAwaited] a download", "bitstream", "waiting", "a download"),
+    ("[Loading] still being loaded", "load", "waiting", "still being loaded"),
+    ("[PortInUse] anything", "grant", "ok", "granted"),
+    ("[OfANewerAgent] a signature", "load", "failed", "follow that message"),
 ])
 def test_explain_for_someone_who_may_read_only_pods(
-        control_plane, api, namespace, report, tmp_path, message, step, status, phrase):
+        api, namespace, report, member, message, step, status, phrase):
     functions = {"main": [
         {"name": "nlb3", "mode": "region", "count": 1, "interfaceId": INTERFACE, "afuId": NLB3}]}
     pod = workloads.pod(admitted_container("main", NLB3), name="p", nodeName="n")
@@ -187,19 +294,18 @@ def test_explain_for_someone_who_may_read_only_pods(
         f"device plugin PreStartContainer rpc failed with err: rpc error: desc = {message}")}
     api.patch("Pod", "p", {"status": {"containerStatuses": [
         {"name": "main", "state": {"waiting": waiting}}]}}, namespace, "status")
-    member = operating.member_kubeconfig(api, control_plane.kubeconfig, namespace,
-                                         tmp_path / "member", mappings=False)
 
-    found = report("explain", "p", kubeconfig=member)
+    found = report("explain", "p", kubeconfig=member(mappings=False))
     found.says("mapping", "unknown", "mappings (forbidden)", "admitted for nlb3")
     found.says(step, status, phrase)
 
 
-@pytest.mark.parametrize("message, status, phrase", [
-    ("Bitstream b is not on this node: 404", "failed", "describe bitstreams"),
-    ("waiting for Bitstream b to be downloaded to this node", "waiting", "download"),
+@pytest.mark.parametrize("reason, message, status, phrase", [
+    ("BitstreamUndelivered", NOT_FOUND, "failed", "describe bitstreams"),
+    ("BitstreamAwaited", "a download", "waiting", "a download"),
 ])
-def test_explain_reads_a_download_from_the_device(api, namespace, report, message, status, phrase):
+def test_explain_reads_a_download_from_the_device(
+        api, namespace, report, reason, message, status, phrase):
     workloads.map_functions(api, namespace, ["nlb3"])
     add_node(api, "n")
     pod = api.create(workloads.pod(admitted_container("main", NLB3), nodeName="n"), namespace)
@@ -208,7 +314,7 @@ def test_explain_reads_a_download_from_the_device(api, namespace, report, messag
     device = add_device(
         api, "n", 1, holder=holder,
         claim={**holder, "container": "main", "devices": ["0000:01:00.0-0"], "claimedAt": "now"},
-        conditions=[condition("Prepared", False, "BitstreamAwaited", message)])
+        conditions=[condition("Prepared", False, reason, message)])
     api.patch("FpgaDevice", device, {"spec": {
         "grant": {"uid": uid, "container": "main"},
         "function": {"name": "nlb3", "interfaceId": INTERFACE, "afuId": NLB3}}})
@@ -233,15 +339,14 @@ def test_explain_suspects_an_agent_that_has_never_run(api, namespace, report):
     ("1 node(s) had untolerated taint {team: x}, ", "follow the other reasons"),
 ])
 def test_explain_weighs_the_schedulers_reasons_for_a_member(
-        control_plane, api, namespace, report, tmp_path, reasons, phrase):
+        api, namespace, report, member, reasons, phrase):
     workloads.map_functions(api, namespace, ["nlb3"])
     api.create(workloads.pod(admitted_container("main", NLB3), name="p"), namespace)
     message = (f"0/6 nodes are available: {reasons}5 Insufficient {workloads.REGION}. no new "
                "claims to deallocate, preemption: 0/6 nodes are available: 6 No victims found.")
     unscheduled = condition("PodScheduled", False, "Unschedulable", message)
     api.patch("Pod", "p", {"status": {"conditions": [unscheduled]}}, namespace, "status")
-    member = operating.member_kubeconfig(api, control_plane.kubeconfig, namespace, tmp_path / "m")
-    report("explain", "p", kubeconfig=member).says("devices", "failed", phrase)
+    report("explain", "p", kubeconfig=member()).says("devices", "failed", phrase)
 
 
 def test_check_with_nothing_installed(report):
@@ -250,9 +355,8 @@ def test_check_with_nothing_installed(report):
     assert found.steps("ok") == ["crds", "intel"]
 
 
-def test_check_says_what_it_may_not_read(control_plane, api, namespace, report, tmp_path):
-    member = operating.member_kubeconfig(api, control_plane.kubeconfig, namespace, tmp_path / "m")
-    found = report("check", kubeconfig=member)
+def test_check_says_what_it_may_not_read(report, member):
+    found = report("check", kubeconfig=member())
     assert not found.ok and not found.steps("failed")
     found.says("agents", "unknown", "DaemonSets (forbidden)")
 

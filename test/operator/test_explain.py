@@ -8,6 +8,8 @@ import pytest
 from support import cards, operating, workloads
 from support.cards import INTERFACE, NLB0, NLB3, OTHER_INTERFACE
 from support.cluster import CARD_COUNT, NODE, SYSTEM_NAMESPACE
+from support.delivery import Build, Declaration
+from support.file_server import FileServer
 from support.waiting import wait_for
 from support.workloads import MATRIX, container, function_mapping, region_mapping
 
@@ -66,7 +68,7 @@ def test_no_node_can_serve_the_mapping(api, namespace, start, explain, stuck, me
     stuck("other", "nodes", "cannot read FpgaDevices (forbidden)", "no node has a card",
           kubeconfig=member)
     stuck("preloaded", "nodes", "in another mode", kubeconfig=member)
-    stuck("card", "grant", "refused it: container main asks for a whole card", kubeconfig=member)
+    stuck("card", "grant", "refused", "container main asks for a whole card", kubeconfig=member)
 
 
 def test_the_pods_of_a_workload_are_denied(api, namespace, explain, stuck, member):
@@ -95,6 +97,25 @@ def test_a_bitstream_is_missing_or_corrupt(cluster, api, namespace, start, stuck
     for options in ({}, {"kubeconfig": member}):
         stuck("missing", "bitstream", NODE, f"{NLB0}.gbs", "is missing", "install FILE", **options)
         stuck("corrupt", "bitstream", NODE, f"{MATRIX}.gbs", "install --force", **options)
+
+
+def test_a_download_fails(cluster, api, namespace, start, stuck, member):
+    build = Build(INTERFACE)
+    addresses = api.get("Node", NODE)["status"]["addresses"]
+    node_ip = next(each["address"] for each in addresses if each["type"] == "InternalIP")
+    api.create(function_mapping("absent", build.afu_id), namespace)
+    with cluster.network():
+        server = FileServer(listen=node_ip)
+
+    with server:
+        # Its name has a word of another failure.
+        declaration = Declaration(api, build, f"{server.origin}/absent", "ecdsa-signature")
+        try:
+            start("absent")
+            for options in ({}, {"kubeconfig": member}):
+                stuck("absent", "bitstream", "404", "describe bitstreams", **options)
+        finally:
+            declaration.delete()
 
 
 def test_cards_are_busy_or_unhealthy_and_mappings_change(

@@ -43,21 +43,27 @@ class Report:
         return self.says(step, "failed", *phrases)
 
 
-def member_kubeconfig(api, admin_kubeconfig, namespace, path, mappings=True, connect=None):
-    """Writes the kubeconfig of someone who may read one namespace, and nothing else."""
+def member_kubeconfig(api, admin_kubeconfig, namespace, path, mappings=True, devices=False,
+                      connect=None):
+    """Writes the kubeconfig of someone who may read one namespace, and at most FpgaDevices too."""
     name = f"member-{uuid.uuid4().hex[:8]}"
     rules = [{"apiGroups": ["", "apps", "batch", *["fpga.intel.com"] * mappings],
               "resources": ["*"], "verbs": ["get", "list"]}]
-    for obj in (
-            {"apiVersion": "v1", "kind": "ServiceAccount"},
-            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "rules": rules},
-            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding",
-             "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
-             "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]}):
-        api.create({**obj, "metadata": {"name": name}}, namespace)
+    device_rules = [{"apiGroups": ["kubefpga.io"], "resources": ["fpgadevices"], "verbs": ["list"]}]
+    metadata = {"name": name}
+    api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, namespace)
+    for kind, granted in [("Role", rules), *[("ClusterRole", device_rules)] * devices]:
+        common = {"apiVersion": f"{RBAC}/v1", "metadata": metadata}
+        api.create({**common, "kind": kind, "rules": granted}, namespace)
+        api.create({**common, "kind": f"{kind}Binding",
+                    "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+                    "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}]},
+                   namespace)
     token = api.token(name, namespace)
     member = Api(admin_kubeconfig, token, connect)
     wait_for(lambda: member.list("Pod", namespace) is not None)
+    if devices:
+        wait_for(lambda: member.list("FpgaDevice") is not None)
 
     config = load_yaml(admin_kubeconfig)[0]
     config["users"][0]["user"] = {"token": token}

@@ -10,7 +10,7 @@ ClusterRole:
     resources: [fpgadevices]
     verbs: [list]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [nodes, pods]
     verbs: [list]
 Role:
   - apiGroups: [coordination.k8s.io]

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kubefpga/diagnose/install.h>
+#include <kubefpga/diagnose/inventory.h>
 #include <kubefpga/diagnose/report.h>
 
 /* Start from `{ 0 }`. */
@@ -16,7 +17,7 @@ struct check_snapshot {
     struct seen lease;
     struct seen agent_namespace;
     struct seen agent_events;
-    struct seen devices;
+    struct inventory inventory;
     struct seen intel_deployments;
     struct seen intel_daemon_sets;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kubefpga/diagnose/install.h>
+#include <kubefpga/diagnose/inventory.h>
 #include <kubefpga/diagnose/report.h>
 
 /* Start from `{ 0 }`. */
@@ -11,8 +12,7 @@ struct explain_snapshot {
     json_t *pod; /* NULL for a workload that has none */
     struct seen pod_events;
     struct seen mappings;
-    struct seen nodes;
-    struct seen devices;
+    struct inventory inventory; /* of the pod's node, once it has one */
     struct install install;
 };
 

@@ -1,10 +1,37 @@
-/* FpgaDevices as people want to see them. Pure. */
+/* The cluster's ports, each with the state of its node. Only inventory_fetch() does any I/O. */
 #pragma once
 
-#include <kubefpga/base/json.h>
+#include <kubefpga/diagnose/snapshot.h>
+#include <kubefpga/objects/serving.h>
+
+struct inventory_port {
+    struct device *device;
+    struct device_details details;
+    const json_t *node; /* NULL where it was not read or not kept */
+    enum device_state state;
+    struct unit unit; /* filled for the one port that stands for it; else its `port` is NULL */
+};
+
+/* Start from `{ 0 }`. */
+struct inventory {
+    struct seen devices;
+    struct seen nodes;
+    struct inventory_port *ports; /* by node and ID */
+    size_t count;
+};
+
+/* Of one node, or for "" of all. Nodes are large, so `keep_node`, unless NULL, picks among them. */
+void inventory_fetch(struct inventory *inventory, struct kube_client *client, const char *node,
+                     bool (*keep_node)(const json_t *node));
+void inventory_release(struct inventory *inventory);
+#define AUTO_INVENTORY __attribute__((cleanup(inventory_release)))
+
+#define INVENTORY_EACH(port, inventory)                                                            \
+    for (const struct inventory_port *port = (inventory)->ports;                                   \
+         port < (inventory)->ports + (inventory)->count; port++)
 
 /*
- * A row for each device, by node and ID; docs/troubleshooting.md lists its fields. `mappings`, as
- * from seen_list_mappings() or NULL, name the functions. The caller owns the array.
+ * A row for each port; docs/troubleshooting.md lists its fields. `mappings`, as from
+ * seen_list_mappings() or NULL, name the functions. The caller owns the array.
  */
-json_t *inventory_describe(const json_t *devices, const json_t *mappings);
+json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings);
