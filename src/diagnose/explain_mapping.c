@@ -3,6 +3,8 @@
 
 #include <kubefpga/mapping/patch.h>
 
+#include <sys/param.h>
+
 static struct catalog_view *view_of(const struct explanation *work)
 {
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
@@ -47,45 +49,22 @@ static struct mapping *mapping_of_entry(json_t *entry)
                              object);
 }
 
-static unsigned count_in(const json_t *entries, const char *resource)
+static struct need *ensure_need(struct explanation *work, struct mapping *mapping,
+                                const struct catalog_view *view)
 {
-    unsigned count = 0;
+    const struct mapping_build *build = &mapping->builds[0];
 
-    JSON_EACH (entry, entries) {
-        AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
-
-        if (mapping_has_resource(mapping, resource))
-            count += (unsigned)json_integer_value(JSON_AT(entry, "count"));
-    }
-    return count;
-}
-
-/* As the scheduler counts: a plain init container has ended before the next one starts. */
-static unsigned peak_count(const struct pod_demand *demand, const json_t *functions,
-                           const char *resource)
-{
-    unsigned lasting = 0;
-    unsigned peak = 0;
-
-    for (size_t i = 0; i < demand->container_count; i++) {
-        const struct container_demand *container = &demand->containers[i];
-        unsigned now = lasting + count_in(json_object_get(functions, container->name), resource);
-
-        if (now > peak)
-            peak = now;
-        if (container->kind != CONTAINER_INIT)
-            lasting = now;
-    }
-    return peak;
-}
-
-static bool has_need(const struct explanation *work, const struct mapping_build *build)
-{
     for (size_t i = 0; i < work->need_count; i++) {
-        if (text_equal(work->needs[i].build->resource.text, build->resource.text))
-            return true;
+        if (mapping_has_resource(work->needs[i].mapping, build->resource.text))
+            return &work->needs[i];
     }
-    return false;
+    work->needs = xreallocarray(work->needs, work->need_count + 1, sizeof *work->needs);
+    work->needs[work->need_count] = (struct need){
+        .mapping = mapping_retain(mapping),
+        .build = build,
+        .whole_cards = catalog_view_has_region(view, build->interface_id),
+    };
+    return &work->needs[work->need_count++];
 }
 
 /* Fills the needs, and returns every entry of the annotation that makes sense. */
@@ -101,17 +80,17 @@ static json_t *gather_needs(struct explanation *work, const struct pod_demand *d
             if (mapping->problem)
                 continue;
             json_array_append(entries, entry);
+            ensure_need(work, mapping, view)->now +=
+                (unsigned)json_integer_value(JSON_AT(entry, "count"));
+        }
+        /* As the scheduler counts: a plain init container has ended before the next one starts. */
+        for (size_t n = 0; n < work->need_count; n++) {
+            struct need *need = &work->needs[n];
 
-            const struct mapping_build *build = &mapping->builds[0];
-            if (has_need(work, build))
-                continue;
-            work->needs = xreallocarray(work->needs, work->need_count + 1, sizeof *work->needs);
-            work->needs[work->need_count++] = (struct need){
-                .mapping = mapping_retain(mapping),
-                .build = build,
-                .count = peak_count(demand, functions, build->resource.text),
-                .whole_cards = catalog_view_has_region(view, build->interface_id),
-            };
+            need->count = MAX(need->count, need->lasting + need->now);
+            if (demand->containers[i].kind != CONTAINER_INIT)
+                need->lasting += need->now;
+            need->now = 0;
         }
     }
     return entries;
@@ -124,15 +103,6 @@ static void list_function(struct listing *listing, const struct mapping *mapping
     listing_add(listing, "%s (mode %s, interface %s%s%s)", mapping->name,
                 mapping_mode_name(mapping->mode), build->interface_id,
                 build->afu_id[0] ? ", AFU " : "", build->afu_id);
-}
-
-static void list_functions(struct listing *listing, const json_t *entries)
-{
-    JSON_EACH (entry, entries) {
-        AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
-
-        list_function(listing, mapping);
-    }
 }
 
 static bool is_granted(const struct explanation *work)
@@ -222,7 +192,11 @@ static void judge(struct explanation *work, const struct pod_demand *demand)
     json_auto_t *entries = gather_needs(work, demand, current ?: recorded, view);
     AUTO_LISTING struct listing functions = { 0 };
 
-    list_functions(&functions, entries);
+    JSON_EACH (entry, entries) {
+        AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
+
+        list_function(&functions, mapping);
+    }
     if (current)
         report_add(work->report, FINDING_OK, "%s", listing_text(&functions));
     else if (mappings->value)

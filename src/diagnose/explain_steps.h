@@ -12,6 +12,10 @@ struct need {
     const struct mapping_build *build; /* of that mapping */
     unsigned count;                    /* the most that its containers hold at one time */
     bool whole_cards; /* whether the namespace has an FpgaRegion for the interface */
+
+    /* While the containers are counted, in order. */
+    unsigned lasting;
+    unsigned now;
 };
 
 /* Why a container could not start, in the agent's words or else in kubelet's. */
