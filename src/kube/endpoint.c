@@ -93,10 +93,8 @@ static void configure_trust(const struct kube_config *config, CURL *easy)
         curl_easy_setopt(easy, CURLOPT_CAINFO, config->ca_file);
         if (config->ca_data)
             set_pem(easy, CURLOPT_CAINFO_BLOB, config->ca_data);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
-        /* Read the file for every new connection, as older releases do: it can be replaced. */
+        /* Read the file for every new connection: it can be replaced. */
         curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, 0L);
-#endif
     }
 }
 

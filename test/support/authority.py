@@ -22,11 +22,11 @@ class Pair:
     def der(self):
         return ssl.PEM_cert_to_DER_cert(self.cert.read_text())
 
-    def issue(self, key_type=P256):
-        """A server's pair for the loopback addresses, signed by this CA."""
+    def issue(self, key_type=P256, names=LOOPBACK):
+        """A server's pair, by default for the loopback addresses, signed by this CA."""
         return _make(
             self.cert.parent, key_type, "-CA", self.cert, "-CAkey", self.key,
-            "-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={LOOPBACK}")
+            "-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={names}")
 
     def intermediate(self):
         return _make(self.cert.parent, P256, "-CA", self.cert, "-CAkey", self.key)
