@@ -11,6 +11,7 @@
 #include <stdio.h>
 
 #define JSON_TYPE "application/json"
+#define APPLY_TYPE "application/apply-patch+yaml" /* of which JSON is a part */
 #define METADATA_TYPE(kind) JSON_TYPE ";as=" kind ";g=meta.k8s.io;v=v1," JSON_TYPE
 #define PAGE_SIZE "500"
 
@@ -23,6 +24,7 @@ enum {
 
 struct kube_client {
     struct transport *transport;
+    char *manager;
 };
 
 struct object_call {
@@ -31,6 +33,7 @@ struct object_call {
     const char *content_type;
     const json_t *body;
     bool on_collection;
+    bool applies;
 };
 
 struct watch_stream {
@@ -44,12 +47,14 @@ const struct kube_resource kube_nodes = { "v1", "nodes" };
 struct kube_client *kube_client_new(const struct kube_config *config, const char *component,
                                     struct error *err)
 {
-    struct transport *transport = transport_new(config, component, err);
+    AUTO_FREE char *manager = xasprintf("kubefpga-%s", component);
+    struct transport *transport = transport_new(config, manager, err);
 
     if (!transport)
         return NULL;
     struct kube_client *client = xcalloc(1, sizeof *client);
     client->transport = transport;
+    client->manager = STEAL(manager);
     return client;
 }
 
@@ -58,6 +63,7 @@ void kube_client_free(struct kube_client *client)
     if (!client)
         return;
     transport_free(client->transport);
+    free(client->manager);
     free(client);
 }
 
@@ -151,6 +157,10 @@ static json_t *call_object(struct kube_client *client, const struct kube_target 
     json_t *object = NULL;
 
     kube_path_append(&path, target);
+    if (call.applies) {
+        kube_path_add_parameter(&path, "fieldManager", client->manager);
+        kube_path_add_parameter(&path, "force", "true");
+    }
     struct transport_request request = {
         .method = call.method,
         .path = path.data,
@@ -185,7 +195,8 @@ json_t *kube_get(struct kube_client *client, const struct kube_target *target,
 json_t *kube_create(struct kube_client *client, const struct kube_target *target,
                     const json_t *object, const struct kube_limits *limits, struct error *err)
 {
-    struct object_call call = { "POST", "create", JSON_TYPE, object, !target->subresource };
+    struct object_call call = { "POST", "create", JSON_TYPE, object,
+                                .on_collection = !target->subresource };
     struct kube_target parent = *target;
 
     if (call.on_collection)
@@ -196,7 +207,7 @@ json_t *kube_create(struct kube_client *client, const struct kube_target *target
 json_t *kube_update(struct kube_client *client, const struct kube_target *target,
                     const json_t *object, const struct kube_limits *limits, struct error *err)
 {
-    struct object_call call = { "PUT", "update", JSON_TYPE, object, false };
+    struct object_call call = { "PUT", "update", JSON_TYPE, .body = object };
 
     return call_object(client, target, call, limits, err);
 }
@@ -204,7 +215,15 @@ json_t *kube_update(struct kube_client *client, const struct kube_target *target
 json_t *kube_merge_patch(struct kube_client *client, const struct kube_target *target,
                          const json_t *patch, const struct kube_limits *limits, struct error *err)
 {
-    struct object_call call = { "PATCH", "patch", "application/merge-patch+json", patch, false };
+    struct object_call call = { "PATCH", "patch", "application/merge-patch+json", .body = patch };
+
+    return call_object(client, target, call, limits, err);
+}
+
+json_t *kube_apply(struct kube_client *client, const struct kube_target *target,
+                   const json_t *object, const struct kube_limits *limits, struct error *err)
+{
+    struct object_call call = { "PATCH", "apply", APPLY_TYPE, object, .applies = true };
 
     return call_object(client, target, call, limits, err);
 }
@@ -212,7 +231,7 @@ json_t *kube_merge_patch(struct kube_client *client, const struct kube_target *t
 int kube_delete(struct kube_client *client, const struct kube_target *target, const json_t *options,
                 const struct kube_limits *limits, struct error *err)
 {
-    struct object_call call = { "DELETE", "delete", JSON_TYPE, options, false };
+    struct object_call call = { "DELETE", "delete", JSON_TYPE, .body = options };
     json_auto_t *answer = call_object(client, target, call, limits, err);
 
     return answer ? 0 : -1;

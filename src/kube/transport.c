@@ -55,7 +55,7 @@ static void init_curl(void)
         abort();
 }
 
-struct transport *transport_new(const struct kube_config *config, const char *component,
+struct transport *transport_new(const struct kube_config *config, const char *program,
                                 struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -64,9 +64,7 @@ struct transport *transport_new(const struct kube_config *config, const char *co
     pthread_once(&once, init_curl);
     pthread_mutex_init(&transport->lock, NULL);
     /* The server names the manager of the fields that we write after the part before the slash. */
-    transport->user_agent =
-        xasprintf("%s%s/" KUBEFPGA_VERSION,
-                  text_starts_with(component, "kubefpga") ? "" : "kubefpga-", component);
+    transport->user_agent = xasprintf("%s/" KUBEFPGA_VERSION, program);
     if (endpoint_init(&transport->endpoint, config, err) < 0) {
         transport_free(transport);
         return NULL;

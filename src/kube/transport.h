@@ -39,7 +39,7 @@ struct transport_result {
 
 struct transport;
 
-struct transport *transport_new(const struct kube_config *config, const char *component,
+struct transport *transport_new(const struct kube_config *config, const char *program,
                                 struct error *err);
 void transport_free(struct transport *transport);
 

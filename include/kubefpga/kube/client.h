@@ -53,7 +53,10 @@ struct kube_limits {
 
 struct kube_client;
 
-/* Contacts nobody. `config` must outlive the client. `component` goes into the User-Agent. */
+/*
+ * Contacts nobody. `config` must outlive the client. "kubefpga-<component>" is its User-Agent, and
+ * the manager of the fields that it writes.
+ */
 struct kube_client *kube_client_new(const struct kube_config *config, const char *component,
                                     struct error *err);
 void kube_client_free(struct kube_client *client);
@@ -72,6 +75,15 @@ json_t *kube_update(struct kube_client *client, const struct kube_target *target
 /* RFC 7386: null removes a key. A metadata.resourceVersion in the patch is a precondition. */
 json_t *kube_merge_patch(struct kube_client *client, const struct kube_target *target,
                          const json_t *patch, const struct kube_limits *limits, struct error *err);
+
+/*
+ * Server-side apply of an object that has its apiVersion and kind. The client's component takes
+ * the fields that it names from any other manager, and those that it applied before and now leaves
+ * out are removed. Fields that came by any other kind of write stay. Unless the target is a
+ * subresource, a missing object is created. A metadata.resourceVersion is a precondition.
+ */
+json_t *kube_apply(struct kube_client *client, const struct kube_target *target,
+                   const json_t *object, const struct kube_limits *limits, struct error *err);
 
 /* `options` is a DeleteOptions, as for preconditions, or NULL. */
 int kube_delete(struct kube_client *client, const struct kube_target *target, const json_t *options,
