@@ -100,7 +100,7 @@ spec:
                   type: integer
                   minimum: 0
                 wantedNodes:
-                  description: How many nodes have a card with the interface.
+                  description: How many nodes are up and have a card with the interface.
                   type: integer
                   minimum: 0
                 failedNodes:

@@ -22,21 +22,22 @@ static const char *prefer_any(const struct device *device)
 static int check_device(const struct device *device, const struct allowance *allowance,
                         struct error *refusal)
 {
-    bool whole_card = text_equal(device->mode, MODE_REGIONDEVEL);
+    enum mapping_mode wanted =
+        allowance->function_count > 0 ? MAPPING_MODE_REGION : MAPPING_MODE_REGIONDEVEL;
 
-    if (whole_card && !allowance->namespace_has_region)
+    if (node_mode_serves(device->node_mode, wanted, allowance->namespace_has_region))
+        return 0;
+    if (wanted == MAPPING_MODE_REGION)
         return error_set(refusal,
                          "node %s hands out whole cards (mode regiondevel), which needs an "
                          "FpgaRegion for interface %s in namespace %s; have one added, or give the "
                          "pod the nodeSelector " LABEL_NODE_MODE ": region",
                          device->node, device->interface_id, device->claim.namespace);
-    if (!whole_card && allowance->function_count == 0)
-        return error_set(refusal,
-                         "container %s asks for a whole card, but node %s hands out single ports "
-                         "(mode region); give the pod the nodeSelector " LABEL_NODE_MODE
-                         ": regiondevel",
-                         device->claim.container, device->node);
-    return 0;
+    return error_set(refusal,
+                     "container %s asks for a whole card, but node %s hands out single ports "
+                     "(mode region); give the pod the nodeSelector " LABEL_NODE_MODE
+                     ": regiondevel",
+                     device->claim.container, device->node);
 }
 
 static const struct function *take_function(const struct allowance *allowance, bool *taken,

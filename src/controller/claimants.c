@@ -111,15 +111,16 @@ static void fill_allowance(const struct device *device, struct claimant *claiman
     allowance->namespace_has_region = catalog_view_has_region(claimant->view, device->interface_id);
     for (size_t i = 0; container && i < container->function_count; i++) {
         const struct mapping *mapping = container->functions[i].mapping;
+        const struct mapping_build *build = container->functions[i].build;
 
         if (mapping->mode == MAPPING_MODE_AF ||
-            !text_equal(mapping->interface_id, device->interface_id))
+            !text_equal(build->interface_id, device->interface_id))
             continue;
         for (unsigned unit = 0; unit < container->functions[i].count; unit++) {
             allowance->units++;
             if (mapping->mode == MAPPING_MODE_REGION)
                 allowance->functions[allowance->function_count++] =
-                    (struct function){ mapping->name, mapping->afu_id };
+                    (struct function){ mapping->name, build->afu_id };
         }
     }
 }

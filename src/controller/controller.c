@@ -1,20 +1,13 @@
 /* Every replica keeps its caches current, so that a new leader answers at once. */
 #include <kubefpga/controller/controller.h>
 
-#include "bitstreams.h"
 #include "claimants.h"
-#include "fences.h"
 #include "fleet.h"
-#include "grants.h"
-#include "mapping_status.h"
-#include "node_labels.h"
-#include "nodes.h"
-#include "pools.h"
+#include "jobs.h"
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/kube/lease.h>
-#include <kubefpga/objects/mapping_watch.h>
 
 #define LEASE_NAME "kubefpga-controller"
 
@@ -23,26 +16,14 @@ enum {
     SYNC_POLL_MS = 20,
 };
 
-static const struct {
-    const char *name;
-    size_t workers;
-    kube_reconciler *reconcile;
-} jobs[QUEUE_COUNT] = {
-    [QUEUE_GRANTS] = { "grants", 8, grants_reconcile },
-    [QUEUE_LABELS] = { "node-labels", 2, node_labels_reconcile },
-    [QUEUE_FENCES] = { "node-taints", 2, fences_reconcile },
-    [QUEUE_POOLS] = { "pools", 1, pools_reconcile },
-};
-
 static int check_ready(void *context, struct error *why_not)
 {
     const struct controller *controller = context;
 
     if (mapping_watch_ready(controller->mappings, why_not) < 0 ||
-        kube_informer_ready(fleet_informer(controller->fleet), why_not) < 0 ||
-        kube_informer_ready(controller->pods, why_not) < 0)
+        fleet_ready(controller->fleet, why_not) < 0)
         return -1;
-    return kube_informer_ready(controller->nodes, why_not);
+    return kube_informer_ready(controller->pods, why_not);
 }
 
 /* False if stopped first. A replica that cannot fill its caches must not take the Lease. */
@@ -55,21 +36,6 @@ static bool await_caches(struct controller *controller, const struct stop *stop)
             return false;
     }
     return true;
-}
-
-static void work_until_stopped(struct controller *controller, const struct stop *stop)
-{
-    struct mapping_status *statuses = mapping_status_start(controller->client);
-
-    log_info("answering claims");
-    for (size_t i = 0; i < QUEUE_COUNT; i++)
-        kube_queue_start(controller->queues[i], jobs[i].workers, jobs[i].reconcile, controller);
-    bitstreams_start_writing(controller->bitstreams, controller->fleet);
-    stop_wait(stop, -1);
-    mapping_status_stop(statuses);
-    bitstreams_stop_writing(controller->bitstreams);
-    for (size_t i = 0; i < QUEUE_COUNT; i++)
-        kube_queue_stop(controller->queues[i]);
 }
 
 static int work_while_leading(struct controller *controller,
@@ -86,7 +52,7 @@ static int work_while_leading(struct controller *controller,
     struct kube_lease *lease = kube_lease_start(controller->client, &lease_options);
 
     if (kube_lease_wait(lease, stop))
-        work_until_stopped(controller, stop);
+        jobs_run(controller->jobs, stop);
     return kube_lease_lost(lease) ? error_set(err, "lost the Lease " LEASE_NAME) : 0;
 }
 
@@ -103,8 +69,13 @@ static int serve(struct controller *controller, const struct controller_options 
         return 0;
     if (options->leader_elect)
         return work_while_leading(controller, options, stop, err);
-    work_until_stopped(controller, stop);
+    jobs_run(controller->jobs, stop);
     return 0;
+}
+
+static void on_mapping_change(void *jobs)
+{
+    jobs_notify(jobs, CHANGED_MAPPING, NULL);
 }
 
 int controller_run(const struct controller_options *options, struct kube_client *client,
@@ -115,29 +86,28 @@ int controller_run(const struct controller_options *options, struct kube_client 
         .client = client,
         .limits = { REQUEST_TIMEOUT_MS, stop },
         .catalog = catalog_new(),
+        .mapping_rounds = mapping_rounds_new(),
     };
 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
-    grants_init();
-    for (size_t i = 0; i < QUEUE_COUNT; i++)
-        controller.queues[i] = kube_queue_new(jobs[i].name);
-    controller.mappings = mapping_watch_start(client, controller.catalog);
-    controller.bitstreams = bitstreams_watch(client, &controller.limits);
-    controller.fleet = fleet_start(client, controller_node_changed, &controller);
+    grants_expose_counters();
+    controller.jobs = jobs_new(&controller);
+    controller.mappings = mapping_watch_start_with_statuses(client, controller.catalog,
+                                                            on_mapping_change, controller.jobs);
+    controller.fleet = fleet_start(client, controller.jobs);
     controller.pods = claimants_watch(client);
-    controller.nodes = nodes_watch(&controller);
     controller.pools = pools_watch(&controller);
+    controller.bitstreams = bitstreams_watch(&controller);
 
     int result = serve(&controller, options, stop, err);
 
+    kube_informer_stop(controller.bitstreams);
     kube_informer_stop(controller.pools);
-    kube_informer_stop(controller.nodes);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
-    bitstreams_free(controller.bitstreams);
     mapping_watch_stop(controller.mappings);
-    for (size_t i = 0; i < QUEUE_COUNT; i++)
-        kube_queue_free(controller.queues[i]);
+    jobs_free(controller.jobs);
+    mapping_rounds_free(controller.mapping_rounds);
     catalog_free(controller.catalog);
     return result;
 }

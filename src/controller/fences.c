@@ -1,7 +1,10 @@
-#include "fences.h"
-
+/*
+ * Taints a node while one of its devices moves to another resource name, and confirms that in the
+ * device's spec. docs/placement.md has the reason.
+ */
 #include "fleet.h"
-#include "nodes.h"
+#include "jobs.h"
+#include "writes.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
@@ -64,37 +67,36 @@ static int update_fence(const struct controller *controller, const struct device
         clock_format_seconds(clock_wall_us() + DEVICE_FENCE_LIFETIME_MS * 1000LL);
 
     if (awaits_fence(device))
-        return controller_patch_spec(controller, device,
-                                     json_pack("{s:{s:s, s:s}}", "fence", "request",
-                                               device->move_requested_at, "expiresAt", expiry.text),
-                                     err);
+        return write_device_spec(controller, device,
+                                 json_pack("{s:{s:s, s:s}}", "fence", "request",
+                                           device->move_requested_at, "expiresAt", expiry.text),
+                                 err);
     if (!device->move_requested_at[0] && device->fence.request[0])
-        return controller_patch_spec(controller, device, json_pack("{s:n}", "fence"), err);
+        return write_device_spec(controller, device, json_pack("{s:n}", "fence"), err);
     return 0;
 }
 
 int fences_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
-    AUTO(kube_cached_release)
-    struct kube_cached *cached = kube_informer_get(controller->nodes, name);
-    AUTO_NODE_DEVICES struct node_devices devices = fleet_node_devices(controller->fleet, name);
+    AUTO_NODE_VIEW struct node_view view = fleet_node_view(controller->fleet, name);
+    const struct fleet_node *node = &view.node;
     struct timestamp now = clock_format_seconds(clock_wall_us());
-    bool tainted = cached && ((const struct node *)cached->item)->tainted;
+    bool tainted = node->node && node->node->tainted;
     bool wanted = false;
     bool unconfirmed = false;
 
-    for (size_t i = 0; i < devices.count; i++) {
-        wanted |= needs_taint(devices.items[i], now.text);
-        unconfirmed |= awaits_fence(devices.items[i]);
+    for (size_t i = 0; i < node->count; i++) {
+        wanted |= needs_taint(node->devices[i], now.text);
+        unconfirmed |= awaits_fence(node->devices[i]);
     }
     if ((unconfirmed || wanted != tainted) && set_taint(controller, name, wanted, err) < 0)
         return -1;
-    for (size_t i = 0; i < devices.count; i++) {
-        if (update_fence(controller, devices.items[i], err) < 0)
+    for (size_t i = 0; i < node->count; i++) {
+        if (update_fence(controller, node->devices[i], err) < 0)
             return -1;
     }
     if (wanted)
-        kube_queue_add_after(controller->queues[QUEUE_FENCES], name, EXPIRY_CHECK_MS);
+        jobs_run_again(controller->jobs, JOB_FENCES, name, EXPIRY_CHECK_MS);
     return 0;
 }

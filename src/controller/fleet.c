@@ -1,14 +1,40 @@
 #include "fleet.h"
 
-struct fleet {
-    struct kube_informer *informer;
-    void (*changed)(const char *node, void *);
-    void *context;
+#include "availability.h"
+#include "jobs.h"
 
-    pthread_mutex_t lock;
-    struct map nodes; /* a node's name to the set of its devices' names */
+#include <kubefpga/base/text.h>
+
+#define BY_NODE "node"
+
+struct fleet {
+    struct jobs *jobs;
+    struct kube_informer *nodes;
+    struct kube_informer *devices;
+    pthread_mutex_t builds_lock;
     struct builds builds;
 };
+
+static void *compact_node(json_t *object, void *context)
+{
+    (void)context;
+    return node_from_json(object);
+}
+
+static bool is_down(const struct node *node)
+{
+    return node && node->down;
+}
+
+static void on_node_change(const char *name, const void *before, const void *after, void *context)
+{
+    const struct fleet *fleet = context;
+
+    if (!before || !after || !node_equal(before, after))
+        jobs_notify(fleet->jobs, CHANGED_NODE, name);
+    if (is_down(before) != is_down(after))
+        jobs_notify(fleet->jobs, CHANGED_NODE_HEALTH, name);
+}
 
 static void *compact_device(json_t *object, void *context)
 {
@@ -21,162 +47,137 @@ static void free_device(void *device)
     device_free(device);
 }
 
-static void free_names(void *names)
+static const char *node_of(const void *device)
 {
-    map_clear(names, NULL);
-    free(names);
+    return ((const struct device *)device)->node;
 }
 
-static void index_add(struct fleet *fleet, const struct device *device)
+static void on_device_change(const char *name, const void *before, const void *after, void *context)
 {
-    struct map *names = map_get(&fleet->nodes, device->node) ?: xcalloc(1, sizeof *names);
-
-    map_put(&fleet->nodes, device->node, names);
-    map_put(names, device->name, NULL);
-}
-
-static void index_remove(struct fleet *fleet, const struct device *device)
-{
-    struct map *names = map_get(&fleet->nodes, device->node);
-
-    map_remove(names, device->name);
-    if (names->count == 0)
-        free_names(map_remove(&fleet->nodes, device->node));
-}
-
-static void announce_node(const char *node, void *names, void *context)
-{
-    const struct fleet *fleet = context;
-
-    (void)names;
-    fleet->changed(node, fleet->context);
-}
-
-static void on_change(const char *key, const void *old_item, const void *new_item, void *context)
-{
-    const struct device *before = old_item;
-    const struct device *after = new_item;
     struct fleet *fleet = context;
 
-    (void)key;
-    LOCK_SCOPE(&fleet->lock);
-    if (before) {
-        index_remove(fleet, before);
-        fleet->changed(before->node, fleet->context);
-    }
-    if (after) {
-        index_add(fleet, after);
-        fleet->changed(after->node, fleet->context);
-    }
+    (void)name;
+    pthread_mutex_lock(&fleet->builds_lock);
+    bool rejections_changed = builds_update(&fleet->builds, before, after);
+    pthread_mutex_unlock(&fleet->builds_lock);
+
+    if (before)
+        jobs_notify(fleet->jobs, CHANGED_DEVICE, node_of(before));
+    if (after)
+        jobs_notify(fleet->jobs, CHANGED_DEVICE, node_of(after));
+    if (!before || !after || supply_differs(before, after))
+        jobs_notify(fleet->jobs, CHANGED_SUPPLY, NULL);
     /* Grants that stand on other nodes carry the list of rejected builds. */
-    if (builds_update(&fleet->builds, before, after))
-        map_each(&fleet->nodes, announce_node, fleet);
+    if (rejections_changed)
+        jobs_notify(fleet->jobs, CHANGED_REJECTIONS, NULL);
 }
 
-struct fleet *fleet_start(struct kube_client *client, void (*changed)(const char *node, void *),
-                          void *context)
+struct fleet *fleet_start(struct kube_client *client, struct jobs *jobs)
 {
     struct fleet *fleet = xmalloc(sizeof *fleet);
-    const struct kube_informer_options options = {
+    const struct kube_informer_options nodes = {
+        .target = { .resource = &kube_nodes },
+        .compact = compact_node,
+        .free_item = free,
+        .changed = on_node_change,
+        .context = fleet,
+    };
+    const struct kube_informer_options devices = {
         .target = { .resource = &kube_fpga_devices },
         .compact = compact_device,
         .free_item = free_device,
-        .changed = on_change,
+        .indexes = { { BY_NODE, node_of } },
+        .changed = on_device_change,
         .context = fleet,
     };
 
-    *fleet = (struct fleet){
-        .changed = changed,
-        .context = context,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-    };
-    fleet->informer = kube_informer_start(client, &options);
+    *fleet = (struct fleet){ .jobs = jobs, .builds_lock = PTHREAD_MUTEX_INITIALIZER };
+    fleet->nodes = kube_informer_start(client, &nodes);
+    fleet->devices = kube_informer_start(client, &devices);
     return fleet;
 }
 
 void fleet_stop(struct fleet *fleet)
 {
-    kube_informer_stop(fleet->informer);
-    map_clear(&fleet->nodes, free_names);
+    /* Devices first: a change of theirs may read the nodes. */
+    kube_informer_stop(fleet->devices);
+    kube_informer_stop(fleet->nodes);
     builds_release(&fleet->builds);
     free(fleet);
 }
 
-struct kube_informer *fleet_informer(const struct fleet *fleet)
+int fleet_ready(struct fleet *fleet, struct error *why_not)
 {
-    return fleet->informer;
+    if (kube_informer_ready(fleet->devices, why_not) < 0)
+        return -1;
+    return kube_informer_ready(fleet->nodes, why_not);
 }
 
-struct gathering {
-    struct kube_informer *informer;
-    struct node_devices devices;
-};
-
-static void gather_device(const char *name, void *value, void *context)
+static struct fleet_node join(const char *name, const struct node *node, const void **devices,
+                              size_t count)
 {
-    struct gathering *gathering = context;
-    struct node_devices *devices = &gathering->devices;
-    struct kube_cached *cached = kube_informer_get(gathering->informer, name);
-
-    (void)value;
-    if (!cached)
-        return;
-    devices->references[devices->count] = cached;
-    devices->items[devices->count++] = cached->item;
+    return (struct fleet_node){ name, node, is_down(node), (const struct device **)devices, count };
 }
 
-struct node_devices fleet_node_devices(struct fleet *fleet, const char *node)
+struct node_view fleet_node_view(struct fleet *fleet, const char *name)
 {
-    struct gathering gathering = { .informer = fleet->informer };
+    struct kube_cached *node = kube_informer_get(fleet->nodes, name);
+    struct kube_items devices = kube_informer_find(fleet->devices, BY_NODE, name);
 
-    LOCK_SCOPE(&fleet->lock);
-    const struct map *names = map_get(&fleet->nodes, node);
-    if (names) {
-        gathering.devices.items = xcalloc(names->count, sizeof(void *));
-        gathering.devices.references = xcalloc(names->count, sizeof(void *));
-        map_each(names, gather_device, &gathering);
+    return (struct node_view){ join(name, node ? node->item : NULL, devices.items, devices.count),
+                               node, devices };
+}
+
+void node_view_release(struct node_view *view)
+{
+    kube_cached_release(view->cached_node);
+    kube_items_release(&view->cached_devices);
+}
+
+static int compare_with_key(const void *name, const void *cached)
+{
+    return strcmp(name, (*(const struct kube_cached *const *)cached)->key);
+}
+
+static const struct node *find_node(const struct kube_items *nodes, const char *name)
+{
+    const struct kube_cached *const *found =
+        bsearch(name, nodes->cached, nodes->count, sizeof(void *), compare_with_key);
+
+    return found ? (*found)->item : NULL;
+}
+
+struct fleet_view fleet_view(struct fleet *fleet)
+{
+    struct kube_items devices = kube_informer_find(fleet->devices, BY_NODE, NULL);
+    struct fleet_view view = {
+        .nodes = xreallocarray(NULL, devices.count, sizeof *view.nodes),
+        .all_nodes = kube_informer_list(fleet->nodes),
+        .all_devices = devices,
+    };
+
+    for (size_t i = 0; i < devices.count; i++) {
+        const char *name = node_of(devices.items[i]);
+
+        if (view.count > 0 && text_equal(name, view.nodes[view.count - 1].name))
+            view.nodes[view.count - 1].count++;
+        else
+            view.nodes[view.count++] =
+                join(name, find_node(&view.all_nodes, name), &devices.items[i], 1);
     }
-    return gathering.devices;
+    return view;
 }
 
-void node_devices_release(struct node_devices *devices)
+void fleet_view_release(struct fleet_view *view)
 {
-    for (size_t i = 0; i < devices->count; i++)
-        kube_cached_release(devices->references[i]);
-    free(devices->references);
-    free(devices->items);
-}
-
-static void copy_name(const char *node, void *names, void *list)
-{
-    (void)names;
-    json_array_append_new(list, json_string(node));
-}
-
-static json_t *node_names(struct fleet *fleet)
-{
-    json_t *list = json_array();
-
-    LOCK_SCOPE(&fleet->lock);
-    map_each(&fleet->nodes, copy_name, list);
-    return list;
-}
-
-void fleet_each_node(struct fleet *fleet, fleet_node_visitor *visit, void *context)
-{
-    json_auto_t *names = node_names(fleet);
-
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        AUTO_NODE_DEVICES struct node_devices devices =
-            fleet_node_devices(fleet, json_string_value(json_array_get(names, i)));
-
-        visit(&devices, context);
-    }
+    kube_items_release(&view->all_nodes);
+    kube_items_release(&view->all_devices);
+    free(view->nodes);
 }
 
 char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,
                    enum build_verdict verdict)
 {
-    LOCK_SCOPE(&fleet->lock);
+    LOCK_SCOPE(&fleet->builds_lock);
     return builds_list(&fleet->builds, interface_id, store_id, verdict);
 }

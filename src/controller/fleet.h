@@ -1,35 +1,45 @@
-/* The cache of every FpgaDevice, by node. Thread-safe. */
+/* The caches of Nodes and of FpgaDevices, and what follows from both. Thread-safe. */
 #pragma once
 
 #include "builds.h"
+#include "node.h"
+#include "state.h"
 
-#include <kubefpga/kube/informer.h>
-#include <kubefpga/objects/device.h>
-
-struct fleet;
-
-/* `changed` is told, on another thread, of each node whose devices need a look. */
-struct fleet *fleet_start(struct kube_client *client, void (*changed)(const char *node, void *),
-                          void *context);
+struct fleet *fleet_start(struct kube_client *client, struct jobs *jobs);
 void fleet_stop(struct fleet *fleet);
+int fleet_ready(struct fleet *fleet, struct error *why_not);
 
-/* Its items are struct device. */
-struct kube_informer *fleet_informer(const struct fleet *fleet);
-
-/* One node's devices, in order of name. */
-struct node_devices {
-    const struct device **items;
+/* A node at one moment. */
+struct fleet_node {
+    const char *name;
+    const struct node *node; /* NULL where there is no such Node */
+    bool down;
+    const struct device *const *devices; /* in order of name */
     size_t count;
-    struct kube_cached **references; /* private */
 };
 
-struct node_devices fleet_node_devices(struct fleet *fleet, const char *node);
-void node_devices_release(struct node_devices *devices);
-#define AUTO_NODE_DEVICES __attribute__((cleanup(node_devices_release)))
+/* One node, and the references that keep it. It borrows the name. */
+struct node_view {
+    struct fleet_node node;
+    struct kube_cached *cached_node;
+    struct kube_items cached_devices;
+};
 
-/* Visits in order of node name, with no lock held. */
-typedef void fleet_node_visitor(const struct node_devices *devices, void *context);
-void fleet_each_node(struct fleet *fleet, fleet_node_visitor *visit, void *context);
+struct node_view fleet_node_view(struct fleet *fleet, const char *name);
+void node_view_release(struct node_view *view);
+#define AUTO_NODE_VIEW __attribute__((cleanup(node_view_release)))
+
+/* Every node that has a device, in order of name. */
+struct fleet_view {
+    struct fleet_node *nodes;
+    size_t count;
+    struct kube_items all_nodes;
+    struct kube_items all_devices;
+};
+
+struct fleet_view fleet_view(struct fleet *fleet);
+void fleet_view_release(struct fleet_view *view);
+#define AUTO_FLEET_VIEW __attribute__((cleanup(fleet_view_release)))
 
 /* As builds_list(). */
 char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,

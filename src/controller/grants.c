@@ -1,17 +1,18 @@
 /*
+ * Answers the claims on one node's devices, and clears the answers to claims that have gone.
+ *
  * Every write names the version that it was decided on, and a container's devices are written in
  * one order, up to the first failure. So whoever takes over after a crash or a conflict sees a
  * prefix of the grants, keeps it, and gives the remaining functions to the remaining devices.
  */
-#include "grants.h"
-
 #include "claimants.h"
 #include "fleet.h"
+#include "jobs.h"
+#include "writes.h"
 
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/objects/labels.h>
 
 static struct metric answers = {
     .name = "kubefpga_claims_total",
@@ -20,7 +21,7 @@ static struct metric answers = {
     .labels = { "result" },
 };
 
-void grants_init(void)
+void grants_expose_counters(void)
 {
     METRIC_SERIES(&answers, "granted");
     METRIC_SERIES(&answers, "refused");
@@ -33,7 +34,7 @@ static int write_spec(const struct controller *controller, const struct device *
     json_t *spec =
         json_pack("{s:o?, s:o?, s:o?}", "function", function, "grant", grant, "refusal", refusal);
 
-    return controller_patch_spec(controller, device, spec, err);
+    return write_device_spec(controller, device, spec, err);
 }
 
 static json_t *describe_function(const char *interface_id, const struct function *function,
@@ -86,10 +87,18 @@ static int refuse(const struct controller *controller, const struct device *devi
     return 0;
 }
 
-/* In af mode the claim only shows who runs there; the agent does not wait for an answer. */
+/* Where the agent waits for no answer, a claim only shows who runs there. */
 static bool wants_answer(const struct device *device)
 {
-    return device->claim.uid[0] && !text_equal(device->mode, MODE_AF);
+    return device->claim.uid[0] && node_mode_traits(device->node_mode).awaits_grant;
+}
+
+/* A port whose mode is not known keeps its answer until it is. */
+static bool has_needless_answer(const struct device *device)
+{
+    if (device->claim.uid[0] && device->node_mode == NODE_MODE_NONE)
+        return false;
+    return !wants_answer(device) && (device->grant.uid[0] || device->refusal.uid[0]);
 }
 
 static bool is_granted(const struct device *device)
@@ -121,11 +130,11 @@ struct decision {
 };
 
 /* False until every device that the claim lists shows it. */
-static bool gather_listed(const struct node_devices *node, const struct device *claimed,
+static bool gather_listed(const struct fleet_node *node, const struct device *claimed,
                           struct decision *decision)
 {
     for (size_t i = 0; i < node->count && decision->count < DEVICE_MAX_PER_CLAIM; i++) {
-        const struct device *device = node->items[i];
+        const struct device *device = node->devices[i];
 
         if (shares_claim(device, claimed) && device_list_has(claimed->claim.devices, device->id))
             decision->devices[decision->count++] = device;
@@ -144,7 +153,7 @@ static const struct function *function_for(const struct decision *decision,
     return NULL;
 }
 
-static int answer_claim(const struct controller *controller, const struct node_devices *node,
+static int answer_claim(const struct controller *controller, const struct fleet_node *node,
                         const struct device *claimed, struct error *err)
 {
     AUTO_CLAIMANT struct claimant claimant = { 0 };
@@ -164,7 +173,7 @@ static int answer_claim(const struct controller *controller, const struct node_d
                                          decision.functions, &decision.reason) < 0;
 
     for (size_t i = 0; i < node->count; i++) {
-        const struct device *device = node->items[i];
+        const struct device *device = node->devices[i];
 
         if (!shares_claim(device, claimed) || !awaits_answer(device))
             continue;
@@ -192,40 +201,40 @@ static int refresh_rejections(const struct controller *controller, const struct 
 }
 
 /* A claim is answered once, on all of its devices, when the first that waits is reached. */
-static bool is_first_waiting(const struct node_devices *node, size_t index)
+static bool is_first_waiting(const struct fleet_node *node, size_t index)
 {
     for (size_t i = 0; i < index; i++) {
-        if (shares_claim(node->items[i], node->items[index]) && awaits_answer(node->items[i]))
+        if (shares_claim(node->devices[i], node->devices[index]) && awaits_answer(node->devices[i]))
             return false;
     }
-    return awaits_answer(node->items[index]);
+    return awaits_answer(node->devices[index]);
 }
 
-static int reconcile_device(const struct controller *controller, const struct node_devices *node,
+static int reconcile_device(const struct controller *controller, const struct fleet_node *node,
                             size_t index, struct error *err)
 {
-    const struct device *device = node->items[index];
+    const struct device *device = node->devices[index];
 
     if (is_first_waiting(node, index))
         return answer_claim(controller, node, device, err);
-    if (!wants_answer(device) && (device->grant.uid[0] || device->refusal.uid[0]))
+    if (has_needless_answer(device))
         return write_spec(controller, device, NULL, NULL, NULL, err);
     if (is_granted(device) && device->function.afu_id[0])
         return refresh_rejections(controller, device, err);
     return 0;
 }
 
-int grants_reconcile(const char *node, void *context, struct error *err)
+int grants_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
-    AUTO_NODE_DEVICES struct node_devices devices = fleet_node_devices(controller->fleet, node);
+    AUTO_NODE_VIEW struct node_view view = fleet_node_view(controller->fleet, name);
     int result = 0;
 
     /* One claim's trouble does not hold up the others. */
-    for (size_t i = 0; i < devices.count; i++) {
+    for (size_t i = 0; i < view.node.count; i++) {
         struct error failure = { 0 };
 
-        if (reconcile_device(controller, &devices, i, &failure) < 0) {
+        if (reconcile_device(controller, &view.node, i, &failure) < 0) {
             *err = failure;
             result = -1;
         }

@@ -1,46 +1,46 @@
-#include "node_labels.h"
-
+/* Keeps the labels that say in which mode a node is, and which functions its idle ports hold. */
 #include "fleet.h"
-#include "nodes.h"
+#include "jobs.h"
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/warm.h>
 #include <kubefpga/objects/labels.h>
+#include <kubefpga/objects/serving.h>
 
-/* "" while a change of mode is under way, since a pod could then get a device of either. */
-static const char *common_mode(const struct node_devices *devices)
+/* None while a change of mode is under way, since a pod could then get a device of either. */
+static enum node_mode common_mode(const struct fleet_node *node)
 {
-    const char *mode = "";
+    enum node_mode mode = NODE_MODE_NONE;
 
-    for (size_t i = 0; i < devices->count; i++) {
-        const char *own = devices->items[i]->mode;
+    for (size_t i = 0; i < node->count; i++) {
+        enum node_mode own = node->devices[i]->node_mode;
 
-        if (own[0] && mode[0] && !text_equal(own, mode))
-            return "";
-        if (own[0])
-            mode = own;
+        if (own == NODE_MODE_NONE)
+            continue;
+        if (mode != NODE_MODE_NONE && own != mode)
+            return NODE_MODE_NONE;
+        mode = own;
     }
     return mode;
 }
 
+/* A node that is down keeps its labels: it gets no pod anyway, and a zone may fail at once. */
 static bool is_warm(const struct device *device)
 {
-    const char *function = device_function(device);
-    bool is_blank = function[strspn(function, "0")] == '\0';
-
-    return text_equal(device->mode, MODE_REGION) && device->healthy && !device->withheld &&
-           !device->held && !is_blank;
+    return node_mode_traits(device->node_mode).warm_labels &&
+           device_state_serves(device->reported_state) && !device->held &&
+           !device_function_is_blank(device_function(device));
 }
 
-static json_t *wanted_labels(const struct node_devices *devices, bool warm_placement)
+static json_t *wanted_labels(const struct fleet_node *node, bool warm_placement)
 {
-    const char *mode = common_mode(devices);
+    enum node_mode mode = common_mode(node);
     json_t *labels = json_object();
 
-    if (mode[0])
-        json_object_set_new(labels, LABEL_NODE_MODE, json_string(mode));
-    for (size_t i = 0; warm_placement && i < devices->count; i++) {
-        const struct device *device = devices->items[i];
+    if (mode != NODE_MODE_NONE)
+        json_object_set_new(labels, LABEL_NODE_MODE, json_string(node_mode_name(mode)));
+    for (size_t i = 0; warm_placement && i < node->count; i++) {
+        const struct device *device = node->devices[i];
 
         if (is_warm(device))
             json_object_set_new(labels,
@@ -67,13 +67,12 @@ int node_labels_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
     const struct kube_target target = { &kube_nodes, .name = name, .metadata_only = true };
-    AUTO(kube_cached_release) struct kube_cached *node = kube_informer_get(controller->nodes, name);
-    AUTO_NODE_DEVICES struct node_devices devices = fleet_node_devices(controller->fleet, name);
-    json_auto_t *labels = wanted_labels(&devices, controller->options->warm_placement);
+    AUTO_NODE_VIEW struct node_view view = fleet_node_view(controller->fleet, name);
+    json_auto_t *labels = wanted_labels(&view.node, controller->options->warm_placement);
 
-    if (!node)
+    if (!view.node.node)
         return 0;
-    keep_differences(node->item, labels);
+    keep_differences(view.node.node, labels);
     if (json_object_size(labels) == 0)
         return 0;
 

@@ -2,7 +2,7 @@
 
 #include <kubefpga/base/map.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/objects/labels.h>
+#include <kubefpga/objects/serving.h>
 
 /* A pool's claims on a device, strongest first. Each is served for all pools before the next. */
 enum claim_strength {
@@ -27,13 +27,16 @@ static bool is_selected(const struct pool *pool, const struct pool_slot *slot)
     return true;
 }
 
-/* For a slot that has a node. A dead node's agent cannot say that its devices are gone. */
+/* For a slot that has a node. */
 static bool is_fit(const struct pool_slot *slot)
 {
-    const struct device *device = slot->device;
+    return node_mode_traits(slot->device->node_mode).joins_pools &&
+           device_state_loads(device_state(slot->device, slot->node->down));
+}
 
-    return !slot->node->down && device->healthy && !device->withheld &&
-           (text_equal(device->mode, MODE_AF) || text_equal(device->mode, MODE_REGION));
+static bool awaits_trial(const struct device *device)
+{
+    return device->unprepared == REASON_BITSTREAM_UNTRIED;
 }
 
 /* A pod's function counts from its grant on, since the load follows. */
@@ -129,7 +132,7 @@ struct pool_census pool_census(const struct pool *pool, const struct pool_slot *
             census.members++;
             census.ready += ready;
             if (!ready && !census.troubled && device->unprepared_because[0] &&
-                !device->awaits_trial)
+                !awaits_trial(device))
                 census.troubled = device;
         } else if (slot->pool) {
             census.in_other_pools++;
@@ -150,7 +153,7 @@ const struct device *pool_trial_device(const struct pool *pool, const struct poo
     for (size_t i = 0; i < slot_count; i++) {
         const struct device *device = slots[i].device;
 
-        if (slots[i].pool != pool || !device->awaits_trial || device->held)
+        if (slots[i].pool != pool || !awaits_trial(device) || device->held)
             continue;
         if (device->pool.trial)
             return device;

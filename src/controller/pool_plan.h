@@ -6,7 +6,9 @@
  */
 #pragma once
 
-#include "nodes.h"
+#include "node.h"
+
+#include <kubefpga/objects/device.h>
 
 struct pool {
     const char *name;

@@ -1,16 +1,13 @@
-#include "pools.h"
-
+/* Gives devices to FpgaPools, and writes each pool's status. */
 #include "fleet.h"
+#include "jobs.h"
 #include "pool_plan.h"
+#include "writes.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/condition.h>
-
-enum {
-    UNSYNCED_RETRY_MS = 1000
-};
 
 static const struct kube_resource kube_fpga_pools = { DEVICE_API_VERSION, "fpgapools" };
 
@@ -20,15 +17,13 @@ struct stored_pool {
     json_t *object;
 };
 
-/* Everything that one plan is made from, kept from changing under it. */
-struct snapshot {
+/* One plan, and the writes that carry it out. */
+struct pass {
     const struct controller *controller;
-    struct kube_cached **references;
-    size_t reference_count;
-    const struct pool **pools;
-    size_t pool_count;
     struct pool_slot *slots;
     size_t slot_count;
+    struct error failure; /* the last */
+    bool abandoned;
 };
 
 static void *compact_pool(json_t *object, void *context)
@@ -60,10 +55,10 @@ static const json_t *object_of(const struct pool *pool)
     return ((const struct stored_pool *)pool)->object;
 }
 
-static void on_change(const char *key, const void *before, const void *after, void *controller)
+static void on_change(const char *key, const void *before, const void *after, void *jobs)
 {
     (void)key, (void)before, (void)after;
-    controller_pools_changed(controller);
+    jobs_notify(jobs, CHANGED_POOL, NULL);
 }
 
 struct kube_informer *pools_watch(struct controller *controller)
@@ -73,62 +68,10 @@ struct kube_informer *pools_watch(struct controller *controller)
         .compact = compact_pool,
         .free_item = free_pool,
         .changed = on_change,
-        .context = controller,
+        .context = controller->jobs,
     };
 
     return kube_informer_start(controller->client, &options);
-}
-
-/* Takes over the reference, which may be NULL, and returns its item. */
-static const void *keep(struct snapshot *snapshot, struct kube_cached *cached)
-{
-    if (!cached)
-        return NULL;
-    snapshot->references =
-        xreallocarray(snapshot->references, snapshot->reference_count + 1, sizeof(void *));
-    snapshot->references[snapshot->reference_count++] = cached;
-    return cached->item;
-}
-
-static void add_pool(const char *name, const void *item, void *context)
-{
-    struct snapshot *snapshot = context;
-    const struct pool *pool = keep(snapshot, kube_informer_get(snapshot->controller->pools, name));
-
-    (void)item;
-    if (!pool)
-        return;
-    snapshot->pools = xreallocarray(snapshot->pools, snapshot->pool_count + 1, sizeof(void *));
-    snapshot->pools[snapshot->pool_count++] = pool;
-}
-
-static void add_slot(const char *name, const void *item, void *context)
-{
-    struct snapshot *snapshot = context;
-    const struct controller *controller = snapshot->controller;
-    const struct device *device = item;
-
-    /* With no pool, only members that are left over matter. */
-    if (snapshot->pool_count == 0 && !device->pool.name[0])
-        return;
-    device = keep(snapshot, kube_informer_get(fleet_informer(controller->fleet), name));
-    if (!device)
-        return;
-    snapshot->slots =
-        xreallocarray(snapshot->slots, snapshot->slot_count + 1, sizeof *snapshot->slots);
-    snapshot->slots[snapshot->slot_count++] = (struct pool_slot){
-        .device = device,
-        .node = keep(snapshot, kube_informer_get(controller->nodes, device->node)),
-    };
-}
-
-static void snapshot_release(struct snapshot *snapshot)
-{
-    for (size_t i = 0; i < snapshot->reference_count; i++)
-        kube_cached_release(snapshot->references[i]);
-    free(snapshot->references);
-    free(snapshot->pools);
-    free(snapshot->slots);
 }
 
 static int compare_ages(const void *left, const void *right)
@@ -167,36 +110,46 @@ static json_t *describe_orders(const struct device *device, const struct orders 
                      device == orders->trial ? json_true() : NULL);
 }
 
+/*
+ * A refusal, as by a policy, holds up no other write. But a stale cache has spoilt the whole plan,
+ * and a server that does not answer one write will answer none.
+ */
+static void note_failure(struct pass *pass, const struct error *failure)
+{
+    pass->failure = *failure;
+    pass->abandoned = failure->code == 0 || write_was_stale(failure);
+}
+
 /* `orders` is NULL to release the device. */
-static int assign(const struct controller *controller, const struct device *device,
-                  const struct orders *orders, struct error *err)
+static int assign(struct pass *pass, const struct device *device, const struct orders *orders)
 {
     const char *name = orders ? orders->pool->name : "";
     json_t *spec = json_pack("{s:o?}", "pool", orders ? describe_orders(device, orders) : NULL);
+    struct error failure = { 0 };
 
-    if (controller_patch_spec(controller, device, spec, err) < 0)
+    if (write_device_spec(pass->controller, device, spec, &failure) < 0) {
+        note_failure(pass, &failure);
         return -1;
+    }
     if (!text_equal(device->pool.name, name))
         log_info("set device's pool", LOG_TEXT("device", device->name), LOG_TEXT("pool", name));
     return 0;
 }
 
-static int release_leftovers(const struct snapshot *snapshot, struct error *err)
+static void release_leftovers(struct pass *pass)
 {
-    for (size_t i = 0; i < snapshot->slot_count; i++) {
-        const struct pool_slot *slot = &snapshot->slots[i];
+    for (size_t i = 0; i < pass->slot_count && !pass->abandoned; i++) {
+        const struct pool_slot *slot = &pass->slots[i];
 
-        if (!slot->pool && slot->device->pool.name[0] &&
-            assign(snapshot->controller, slot->device, NULL, err) < 0)
-            return -1;
+        if (!slot->pool && slot->device->pool.name[0])
+            assign(pass, slot->device, NULL);
     }
-    return 0;
 }
 
-static int assign_members(const struct snapshot *snapshot, const struct pool *pool,
-                          struct error *err)
+/* A device that cannot be given to the pool leaves the plan, and `refusal` says why. */
+static void assign_members(struct pass *pass, const struct pool *pool, struct error *refusal)
 {
-    struct fleet *fleet = snapshot->controller->fleet;
+    struct fleet *fleet = pass->controller->fleet;
     AUTO_FREE char *rejected =
         fleet_builds(fleet, pool->interface_id, pool->afu_id, BUILD_REJECTED);
     AUTO_FREE char *proven = fleet_builds(fleet, pool->interface_id, pool->afu_id, BUILD_PROVEN);
@@ -204,27 +157,33 @@ static int assign_members(const struct snapshot *snapshot, const struct pool *po
         .pool = pool,
         .rejected_digests = rejected,
         .proven_digests = proven,
-        .trial = pool_trial_device(pool, snapshot->slots, snapshot->slot_count),
+        .trial = pool_trial_device(pool, pass->slots, pass->slot_count),
     };
 
-    for (size_t i = 0; i < snapshot->slot_count; i++) {
-        const struct pool_slot *slot = &snapshot->slots[i];
+    for (size_t i = 0; i < pass->slot_count && !pass->abandoned; i++) {
+        struct pool_slot *slot = &pass->slots[i];
 
-        if (slot->pool == pool && !has_orders(slot->device, &orders) &&
-            assign(snapshot->controller, slot->device, &orders, err) < 0)
-            return -1;
+        if (slot->pool != pool || has_orders(slot->device, &orders) ||
+            assign(pass, slot->device, &orders) == 0)
+            continue;
+        *refusal = pass->failure;
+        if (!text_equal(slot->device->pool.name, pool->name))
+            slot->pool = NULL;
     }
-    return 0;
 }
 
 /* Returns the reason of the Ready condition, and writes its message. */
 static const char *explain(const struct pool *pool, const struct pool_census *census,
-                           struct buffer *message)
+                           const struct error *refusal, struct buffer *message)
 {
     size_t others = census->held + census->in_other_pools + census->unfit;
 
     if (census->ready >= pool->replicas)
         return "Filled";
+    if (refusal->text[0]) {
+        buffer_append_text(message, refusal->text);
+        return "CannotAssign";
+    }
     if (census->troubled) {
         buffer_printf(message, "%s: %s", census->troubled->name,
                       census->troubled->unprepared_because);
@@ -247,59 +206,66 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
     return "Loading";
 }
 
-static int write_status(const struct snapshot *snapshot, const struct pool *pool, struct error *err)
+static void report(struct pass *pass, const struct pool *pool, const struct error *refusal)
 {
-    const struct controller *controller = snapshot->controller;
-    const struct kube_target target = { &kube_fpga_pools, .name = pool->name,
-                                        .subresource = "status" };
-    const json_t *before = JSON_AT(object_of(pool), "status");
-    struct pool_census census = pool_census(pool, snapshot->slots, snapshot->slot_count);
+    const json_t *object = object_of(pool);
+    const struct status_owner owner = status_owner_of(&kube_fpga_pools, "FpgaPool", object);
+    const json_t *before = JSON_AT(object, "status");
+    struct pool_census census = pool_census(pool, pass->slots, pass->slot_count);
+    struct error failure = { 0 };
     AUTO_BUFFER struct buffer message = { 0 };
     struct condition ready = {
         .type = "Ready",
         .holds = census.ready >= pool->replicas,
-        .reason = explain(pool, &census, &message),
+        .reason = explain(pool, &census, refusal, &message),
     };
 
     ready.message = buffer_text(&message);
-    json_auto_t *status =
-        json_pack("{s:I, s:I, s:O, s:[o]}", "replicas", (json_int_t)census.members, "readyReplicas",
+    json_auto_t *wanted =
+        json_pack("{s:I, s:I, s:I, s:[o]}", "replicas", (json_int_t)census.members, "readyReplicas",
                   (json_int_t)census.ready, "observedGeneration",
-                  JSON_AT(object_of(pool), "metadata", "generation"), "conditions",
+                  json_integer_value(JSON_AT(object, "metadata", "generation")), "conditions",
                   condition_to_json(&ready, JSON_AT(before, "conditions"), clock_wall_us()));
-    if (json_equal(status, before))
-        return 0;
+    if (!status_is_current(before, wanted) &&
+        write_status(pass->controller, owner, wanted, &failure) < 0)
+        note_failure(pass, &failure);
+}
 
-    json_auto_t *patch = json_pack("{s:O}", "status", status);
-    json_auto_t *written =
-        kube_merge_patch(controller->client, &target, patch, &controller->limits, err);
-    return written || err->code == KUBE_NOT_FOUND ? 0 : -1;
+static size_t fill_slots(const struct fleet_view *fleet, struct pool_slot *slots)
+{
+    size_t count = 0;
+
+    for (const struct fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->count; node++) {
+        for (size_t i = 0; i < node->count; i++)
+            slots[count++] = (struct pool_slot){ .device = node->devices[i], .node = node->node };
+    }
+    return count;
 }
 
 int pools_reconcile(const char *key, void *context, struct error *err)
 {
     const struct controller *controller = context;
-    __attribute__((cleanup(snapshot_release))) struct snapshot snapshot = { .controller =
-                                                                                controller };
 
-    /* Claims are answered without this CRD, so the controller does not wait for it. */
-    if (kube_informer_ready(controller->pools, err) < 0) {
-        kube_queue_add_after(controller->queues[QUEUE_POOLS], key, UNSYNCED_RETRY_MS);
+    (void)key;
+    if (jobs_await_cache(controller->jobs, JOB_POOLS, controller->pools))
         return 0;
-    }
-    kube_informer_each(controller->pools, add_pool, &snapshot);
-    kube_informer_each(fleet_informer(controller->fleet), add_slot, &snapshot);
-    if (snapshot.pool_count > 0)
-        qsort(snapshot.pools, snapshot.pool_count, sizeof(void *), compare_ages);
-    pool_plan(snapshot.pools, snapshot.pool_count, snapshot.slots, snapshot.slot_count);
 
-    /* A conflict means that the plan was made from a stale cache, so nothing more is written. */
-    if (release_leftovers(&snapshot, err) < 0)
-        return -1;
-    for (size_t i = 0; i < snapshot.pool_count; i++) {
-        if (assign_members(&snapshot, snapshot.pools[i], err) < 0 ||
-            write_status(&snapshot, snapshot.pools[i], err) < 0)
-            return -1;
+    AUTO_ITEMS struct kube_items cached = kube_informer_list(controller->pools);
+    AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet);
+    AUTO_FREE struct pool_slot *slots = xcalloc(fleet.all_devices.count, sizeof *slots);
+    struct pass pass = { controller, slots, .slot_count = fill_slots(&fleet, slots) };
+    const struct pool **pools = (const struct pool **)cached.items;
+
+    qsort(pools, cached.count, sizeof(void *), compare_ages);
+    pool_plan(pools, cached.count, slots, pass.slot_count);
+    release_leftovers(&pass);
+    for (size_t i = 0; i < cached.count && !pass.abandoned; i++) {
+        struct error refusal = { 0 };
+
+        assign_members(&pass, pools[i], &refusal);
+        if (!pass.abandoned)
+            report(&pass, pools[i], &refusal);
     }
-    return 0;
+    *err = pass.failure;
+    return err->text[0] ? -1 : 0;
 }

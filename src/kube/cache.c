@@ -8,7 +8,6 @@ struct entry {
     struct kube_cached cached; /* first, so that one pointer is both */
     atomic_uint references;
     void (*free_item)(void *item);
-    const char *version;
     char texts[]; /* the key, then the version */
 };
 
@@ -53,7 +52,7 @@ static struct entry *entry_for(const struct cache *cache, const char *key, json_
     const char *version = JSON_TEXT_AT(object, "metadata", "resourceVersion");
     struct entry *entry = map_get(&cache->shown.entries, key);
 
-    if (entry && version[0] && text_equal(entry->version, version))
+    if (entry && version[0] && text_equal(entry->cached.version, version))
         return entry_retain(entry);
 
     size_t key_size = strlen(key) + 1, version_size = strlen(version) + 1;
@@ -61,7 +60,7 @@ static struct entry *entry_for(const struct cache *cache, const char *key, json_
     atomic_init(&entry->references, 1);
     entry->free_item = cache->options->free_item;
     entry->cached.key = memcpy(entry->texts, key, key_size);
-    entry->version = memcpy(entry->texts + key_size, version, version_size);
+    entry->cached.version = memcpy(entry->texts + key_size, version, version_size);
     entry->cached.item = cache->options->compact(object, cache->options->context);
     if (entry->cached.item)
         return entry;

@@ -3,9 +3,10 @@
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
-#include <kubefpga/kube/informer.h>
+#include <kubefpga/base/text.h>
 #include <kubefpga/kube/queue.h>
 #include <kubefpga/mapping/resolve.h>
+#include <kubefpga/objects/condition.h>
 
 #include <semaphore.h>
 #include <string.h>
@@ -45,6 +46,8 @@ struct kind_watch {
 struct mapping_watch {
     struct kube_client *client;
     struct catalog *catalog;
+    void (*changed)(void *context); /* set where statuses are kept */
+    void *context;
     struct kind_watch kinds[KIND_COUNT];
     struct kube_queue *reads;     /* of namespaces, so that each gets its turn */
     struct kube_queue *deadlines; /* of namespaces too; its thread never waits for the server */
@@ -124,30 +127,57 @@ static void answer_cured(struct mapping_watch *watch, const char *namespace)
     answer_all(&cured, watch->catalog, namespace, true);
 }
 
+static struct mapping_status *status_from_json(const json_t *object)
+{
+    const char *namespace = JSON_TEXT_AT(object, "metadata", "namespace");
+    const json_t *condition = condition_find(JSON_AT(object, "status", "conditions"), "Available");
+    size_t namespace_size = strlen(namespace) + 1;
+    struct mapping_status *status = xmalloc(sizeof *status + namespace_size);
+
+    status->generation = json_integer_value(JSON_AT(object, "metadata", "generation"));
+    status->observed_generation =
+        json_integer_value(JSON_AT(object, "status", "observedGeneration"));
+    status->devices = json_integer_value(JSON_AT(object, "status", "devices"));
+    status->available = text_equal(JSON_TEXT_AT(condition, "status"), "True");
+    TEXT_COPY(status->reason, JSON_TEXT_AT(condition, "reason"));
+    TEXT_COPY(status->since.text, JSON_TEXT_AT(condition, "lastTransitionTime"));
+    memcpy(status->namespace, namespace, namespace_size);
+    return status;
+}
+
 static void *compact(json_t *object, void *context)
 {
     const struct kind_watch *kind = context;
+    struct watched_mapping *watched = xmalloc(sizeof *watched);
 
-    return mapping_from_json(kind->kind, object);
+    watched->mapping = mapping_from_json(kind->kind, object);
+    watched->status = kind->watch->changed ? status_from_json(object) : NULL;
+    return watched;
 }
 
-static void free_item(void *mapping)
+static void free_item(void *item)
 {
-    mapping_release(mapping);
+    struct watched_mapping *watched = item;
+
+    mapping_release(watched->mapping);
+    free(watched->status);
+    free(watched);
 }
 
 static void on_change(const char *key, const void *before, const void *after, void *context)
 {
     const struct kind_watch *kind = context;
+    const struct watched_mapping *watched = after ?: before;
     struct mapping_watch *watch = kind->watch;
     AUTO_FREE char *namespace = xstrndup(key, strcspn(key, "/"));
 
     if (after)
-        catalog_put(watch->catalog, namespace, mapping_retain((struct mapping *)after));
+        catalog_put(watch->catalog, namespace, mapping_retain(watched->mapping));
     else
-        catalog_remove(watch->catalog, namespace, kind->kind,
-                       ((const struct mapping *)before)->name);
+        catalog_remove(watch->catalog, namespace, kind->kind, watched->mapping->name);
     answer_cured(watch, namespace);
+    if (watch->changed)
+        watch->changed(watch->context);
 }
 
 static int add_live_mapping(json_t *object, void *context, struct error *err)
@@ -315,10 +345,20 @@ struct catalog_view *mapping_watch_recheck_wait(struct mapping_watch *watch, con
 
 struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog)
 {
+    return mapping_watch_start_with_statuses(client, catalog, NULL, NULL);
+}
+
+struct mapping_watch *mapping_watch_start_with_statuses(struct kube_client *client,
+                                                        struct catalog *catalog,
+                                                        void (*changed)(void *context),
+                                                        void *context)
+{
     struct mapping_watch *watch = xcalloc(1, sizeof *watch);
 
     watch->client = client;
     watch->catalog = catalog;
+    watch->changed = changed;
+    watch->context = context;
     watch->stop = stop_new();
     watch->reads = kube_queue_new("mapping-reads");
     watch->deadlines = kube_queue_new("mapping-deadlines");
@@ -373,4 +413,9 @@ int mapping_watch_ready(struct mapping_watch *watch, struct error *why_not)
             return -1;
     }
     return 0;
+}
+
+struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind)
+{
+    return kube_informer_list(watch->kinds[kind].informer);
 }

@@ -1,22 +1,29 @@
 """The controller against a real API server. The tests play the agents."""
 
+import contextlib
+
 import pytest
 
 from support import workloads
+from support.api import ApiError
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.fault_proxy import FaultProxy
+from support.operating import condition
+from support.policies import refusing
 from support.replicas import Installation
 from support.scheduling import count_warm_placements
 from support.simulated_node import MODE_LABEL, SimulatedNode
 from support.waiting import wait_for
-from support.workloads import MATRIX, admitted_container, pool, warm_label
+from support.workloads import MATRIX, admitted_container, bitstream, pool, warm_label
 
 TAINT = "kubefpga.io/reprogramming"
+DIGEST = "ab" * 32
 
 
 @pytest.fixture
 def make_node(api):
     yield lambda *afu_ids, mode="region": SimulatedNode(api, afu_ids or [BLANK], mode)
+    api.delete("Bitstream", None)
     api.delete("FpgaPool", None)
     api.delete("FpgaDevice", None)
 
@@ -233,8 +240,7 @@ def test_a_pool_leaves_a_node_that_is_down(api, controller, make_node):
     dying, spare = make_node(NLB0), make_node(BLANK)
     api.create(pool("nlb0", NLB0, 1))
     wait_for(lambda: members(api) == {dying.device_name(0): "nlb0"})
-    silent = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
-    api.patch("Node", dying.name, {"status": silent}, subresource="status")
+    dying.set_ready("Unknown")
     wait_for(lambda: members(api) == {spare.device_name(0): "nlb0"})
 
 
@@ -258,6 +264,97 @@ def test_pools_do_not_fight_and_say_what_they_lack(api, controller, make_node):
     node.set_status(0, healthy=False)
     wait_pool(api, "first", "TooFewDevices")
     assert members(api) == {node.device_name(1): "first", node.device_name(2): "second"}
+
+
+def test_a_refused_write_holds_up_no_other_device_or_pool(api, controller, make_node):
+    node = make_node(NLB0, NLB0, NLB3)
+    frozen = node.device_name(0)
+
+    def is_refused():
+        with contextlib.suppress(ApiError):
+            api.patch("FpgaDevice", frozen, {"metadata": {"labels": {"a": "b"}}}, dryRun="All")
+            return False
+        return True
+
+    with refusing(api, "kubefpga.io", "fpgadevices", frozen):
+        wait_for(is_refused)
+        api.create(pool("first", NLB0, 2))
+        api.create(pool("second", NLB3, 1))
+        wait_pool(api, "second", "Filled")
+        assert frozen in wait_pool(api, "first", "CannotAssign")
+        assert api.get("FpgaPool", "first")["status"]["replicas"] == 1
+        assert members(api) == {node.device_name(1): "first", node.device_name(2): "second"}
+    wait_pool(api, "first", "Filled")
+
+
+def report(node, state, **details):
+    node.set_status(0, bitstreams=[{"name": "fft", "sha256": DIGEST, "state": state, **details}])
+
+
+def wait_bitstream(api, ready, reason):
+    def current():
+        status = api.get("Bitstream", "fft").get("status", {})
+        reasons = {entry["type"]: entry["reason"] for entry in status.get("conditions", [])}
+        assert (status.get("ready"), reasons.get("Ready")) == (ready, reason)
+        return status
+
+    return wait_for(current)
+
+
+def test_a_bitstream_does_not_wait_for_a_node_that_is_down(api, controller, make_node):
+    living, dying = make_node(), make_node()
+    api.create(bitstream("fft", NLB0, DIGEST))
+    report(living, "Ready")
+    wait_bitstream(api, "1/2", "Downloading")
+    dying.set_ready("Unknown")
+    wait_bitstream(api, "1/1", "Staged")
+    dying.set_ready("True")
+    wait_bitstream(api, "1/2", "Downloading")
+
+
+def test_a_status_that_was_not_applied_is_taken_over_whole(api, daemon, control_plane, make_node):
+    """The first release wrote by update and by merge patch, whose fields an apply leaves."""
+    report(make_node(NLB0), "Ready")
+    stale = [condition("Ready", False, "Stale", "no longer so")]
+    failures = [{"node": "gone", "reason": "DiskFull", "message": "no longer so"}]
+    declared = api.create(bitstream("fft", NLB0, DIGEST))
+    api.update({**declared, "status": {"failures": failures, "conditions": stale}}, "status",
+               fieldManager="kubefpga-controller")
+    api.create(pool("nlb0", NLB0, 1))
+    api.patch("FpgaPool", "nlb0", {"status": {"conditions": stale}}, subresource="status",
+              fieldManager="kubefpga-controller")
+
+    daemon("controller", "--kubeconfig", control_plane.kubeconfig)
+    wait_for(lambda: "no longer so" not in str(wait_bitstream(api, "1/1", "Staged")))
+    wait_for(lambda: wait_pool(api, "nlb0", "Filled") is None)
+
+
+def test_a_status_is_applied_and_keeps_the_conditions_of_others(api, controller, make_node):
+    node = make_node()
+    api.create(bitstream("fft", NLB0, DIGEST))
+    report(node, "DiskFull", message="no room")
+    status = wait_bitstream(api, "0/1", "DiskFull")
+    assert status["failures"]
+    theirs = condition("Scanned", True)
+    api.patch("Bitstream", "fft", [{"op": "add", "path": "/status/conditions/0", "value": theirs}],
+              subresource="status")
+
+    report(node, "Ready")
+    status = wait_bitstream(api, "1/1", "Staged")
+    assert "no room" not in str(status) and theirs in status["conditions"]
+    assert [entry["operation"] for entry in api.get("Bitstream", "fft")["metadata"]["managedFields"]
+            if entry["manager"] == "kubefpga-controller"] == ["Apply"]
+
+    def passes():
+        return controller.metric("kubefpga_reconciles_total", queue="bitstreams")
+
+    def writes_after_a_pass(temperature):
+        before = passes()
+        node.set_status(0, temperatureCelsius=temperature)
+        wait_for(lambda: passes() > before)
+        return controller.metric("kubefpga_api_requests_total", method="PATCH")
+
+    assert writes_after_a_pass(60) == writes_after_a_pass(61)
 
 
 @pytest.fixture
@@ -289,6 +386,29 @@ def test_killing_the_leader_in_the_middle_of_a_grant_loses_nothing(
         assert "grant" not in node.spec(1)
 
     assert [node.granted(0), node.granted(1)] == [NLB0, NLB3]
+
+
+def test_a_standby_queues_nothing_and_catches_up_when_it_leads(api, start_replica, make_node, team):
+    api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+                "metadata": {"name": "kubefpga-controller"},
+                "spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}}, team)
+    standby = start_replica()
+    standby.wait_log("standing by")
+
+    gone, bare, claimed = make_node(), make_node(), make_node()
+    api.patch("Node", bare.name, {"metadata": {"labels": {MODE_LABEL: "af"}}})
+    api.delete("FpgaDevice", bare.device_name(0))
+    gone.set_status(0, moveRequestedAt="request")
+    api.delete("Node", gone.name)
+    claimed.claim(claimed.run(team, admitted_container("main", NLB0)))
+    for kind, resource in (("Node", "nodes"), ("FpgaDevice", "fpgadevices")):
+        count = len(api.list(kind))
+        wait_for(lambda: standby.metric("kubefpga_cache_objects", resource=resource) == count)
+    assert standby.metric("kubefpga_queue_depth") == 0
+
+    api.patch("Lease", "kubefpga-controller", {"spec": {"holderIdentity": ""}}, team)
+    assert claimed.granted() == NLB0
+    wait_for(lambda: bare.mode_label() is None and "fence" in gone.spec())
 
 
 def test_a_leader_that_stops_hands_over_and_one_that_is_deposed_exits(api, start_replica, team):

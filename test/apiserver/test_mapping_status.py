@@ -8,6 +8,8 @@ from support.binary import parse_metrics
 from support.cards import NLB0, NLB3
 from support.control_plane import CRDS, ControlPlane
 from support.operating import add_device, condition, set_device
+from support.policies import refusing
+from support.simulated_node import SimulatedNode
 from support.waiting import wait_for
 from support.workloads import function_mapping, region_mapping
 
@@ -45,8 +47,9 @@ def expect(api, namespace, controller):
 def status_writes(api):
     samples = parse_metrics(api.request("GET", "/metrics"))
     return sum(count for series, count in samples.items()
-               if series.startswith("apiserver_request_total{") and 'verb="PATCH"' in series
-               and ('group="fpga.intel.com"' in series))
+               if series.startswith("apiserver_request_total{")
+               and 'group="fpga.intel.com"' in series
+               and ('verb="PATCH"' in series or 'verb="APPLY"' in series))
 
 
 def test_it_follows_the_devices(api, namespace, interface, expect):
@@ -71,6 +74,21 @@ def test_it_follows_the_devices(api, namespace, interface, expect):
     api.delete("FpgaDevice", second)
     expect("fixed", 0, "Unhealthy")
     expect("loaded", 0, "WrongMode")
+
+
+def test_it_follows_a_nodes_death_and_return(api, namespace, interface, expect):
+    nodes = [SimulatedNode(api, [], "region") for _ in range(2)]
+    for node in nodes:
+        add_device(api, node.name, 1, interfaceId=interface)
+    api.create(function_mapping("f", NLB3, "region", interface), namespace)
+    expect("f", 2, "DevicesFound")
+
+    nodes[0].set_ready("Unknown")
+    expect("f", 1, "DevicesFound")
+    nodes[1].set_ready("False")
+    assert "down" in expect("f", 0, "Unhealthy")["status"]["conditions"][0]["message"]
+    nodes[0].set_ready("True")
+    expect("f", 1, "DevicesFound")
 
 
 def test_it_follows_the_namespace(api, namespace, interface, expect):
@@ -134,34 +152,21 @@ def test_more_mappings_than_one_round_writes(api, namespace, interface, expect):
 
 
 def test_a_refused_write_holds_up_no_other(api, namespace, interface, expect, controller):
-    group = "admissionregistration.k8s.io/v1"
-    rule = {"apiGroups": ["fpga.intel.com"], "apiVersions": ["v2"], "operations": ["UPDATE"],
-            "resources": ["acceleratorfunctions/status"], "resourceNames": ["frozen"]}
-    specs = {
-        "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]},
-                                      "validations": [{"expression": "false"}]},
-        "ValidatingAdmissionPolicyBinding": {"policyName": "frozen", "validationActions": ["Deny"]}}
-    for kind, spec in specs.items():
-        api.create({"apiVersion": group, "kind": kind, "metadata": {"name": "frozen"},
-                    "spec": spec})
     api.create(function_mapping("other", NLB3, "region", interface), namespace)
     api.create(function_mapping("frozen", NLB3, "region", interface), namespace)
 
     def is_refused():
         """Until the policy is in force, a new spec gets its status."""
         api.patch("AcceleratorFunction", "frozen", {"spec": {"afuId": uuid.uuid4().hex}}, namespace)
-        return controller.logs("cannot write a mapping's status")
+        return controller.logs("cannot reconcile; retrying", queue="mapping-status")
 
-    try:
+    with refusing(api, "fpga.intel.com", "acceleratorfunctions/status", "frozen"):
         add_device(api, "n", 1, interfaceId=interface)
         expect("other", 1, "DevicesFound")
         wait_for(is_refused)
         add_device(api, "n", 2, interfaceId=interface)
         expect("other", 2, "DevicesFound")
-    finally:
         api.delete("AcceleratorFunction", "frozen", namespace)
-        for kind in specs:
-            api.delete(f"{group}/{kind}", "frozen")
 
 
 def test_nothing_is_written_under_crds_without_a_status_until_ours_replace_them(daemon):

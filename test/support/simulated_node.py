@@ -32,6 +32,11 @@ class SimulatedNode:
         self.api.patch("FpgaDevice", self.device_name(index), {"status": status},
                        subresource="status")
 
+    def set_ready(self, status):
+        """As kubelet or the node controller would: "True", "False" or "Unknown"."""
+        self.api.patch("Node", self.name, {"status": {"conditions": [
+            {"type": "Ready", "status": status}]}}, subresource="status")
+
     def spec(self, index=0):
         return self.api.get("FpgaDevice", self.device_name(index))["spec"]
 

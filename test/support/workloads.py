@@ -26,6 +26,14 @@ def pool(name, afu_id, replicas, **spec):
         "spec": {"interfaceId": INTERFACE, "afuId": afu_id, "replicas": replicas, **spec}}
 
 
+def bitstream(name, afu_id, sha256):
+    """For tests in which no agent runs, so that nothing is fetched."""
+    return {
+        "apiVersion": "kubefpga.io/v1alpha1", "kind": "Bitstream", "metadata": {"name": name},
+        "spec": {"interfaceId": INTERFACE, "afuId": afu_id, "sha256": sha256,
+                 "url": "http://127.0.0.1:1/unused"}}
+
+
 def function_mapping(name, afu_id, mode="region", interface_id=INTERFACE):
     return {
         "apiVersion": "fpga.intel.com/v2", "kind": "AcceleratorFunction",

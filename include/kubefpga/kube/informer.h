@@ -39,7 +39,8 @@ struct kube_informer_options {
 
 /* A reference to an item, which stays valid whatever happens to the object or the informer. */
 struct kube_cached {
-    const char *key; /* "namespace/name", or "name" */
+    const char *key;     /* "namespace/name", or "name" */
+    const char *version; /* the object's resourceVersion */
     const void *item;
 };
 

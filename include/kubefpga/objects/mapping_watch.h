@@ -1,7 +1,8 @@
 /* Keeps a catalog filled with the cluster's mappings. Needs list and watch on both kinds. */
 #pragma once
 
-#include <kubefpga/kube/client.h>
+#include <kubefpga/base/clock.h>
+#include <kubefpga/kube/informer.h>
 #include <kubefpga/mapping/catalog.h>
 #include <kubefpga/mapping/demand.h>
 
@@ -12,6 +13,31 @@ struct mapping_watch;
 
 /* The client and the catalog must outlive the watch. Never fails. */
 struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog);
+
+/* What a mapping's object says besides its spec. */
+struct mapping_status {
+    json_int_t generation;
+    json_int_t observed_generation;
+    json_int_t devices;
+    bool available; /* these three are of its condition */
+    char reason[24];
+    struct timestamp since;
+    char namespace[];
+};
+
+struct watched_mapping {
+    struct mapping *mapping;
+    struct mapping_status *status; /* NULL unless the watch keeps them */
+};
+
+/* A watch that also keeps statuses, and calls `changed` once the catalog shows a change. */
+struct mapping_watch *mapping_watch_start_with_statuses(struct kube_client *client,
+                                                        struct catalog *catalog,
+                                                        void (*changed)(void *context),
+                                                        void *context);
+
+/* The items are struct watched_mapping. */
+struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind);
 
 /* Answers every open recheck, and frees. Every other function is thread-safe. */
 void mapping_watch_stop(struct mapping_watch *watch);

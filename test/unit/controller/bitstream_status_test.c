@@ -31,22 +31,39 @@ static struct device *make_device(size_t node, char kind)
     return device_from_json(object);
 }
 
-static void add_node(struct bitstream_tally *tally, size_t node, const char *kinds)
-{
-    const struct device *items[4];
-    const struct node_devices devices = { .items = items, .count = strlen(kinds) };
+enum {
+    MAX_NODES = 8,
+    MAX_DEVICES = 4,
+};
 
-    for (size_t i = 0; i < devices.count; i++)
-        items[i] = make_device(node, kinds[i]);
-    bitstream_tally_add_node(tally, &devices);
-    for (size_t i = 0; i < devices.count; i++)
-        device_free((struct device *)items[i]);
+/* A node whose letters follow a "-" is down. */
+static json_t *status_on(const struct declarations *declared, const char *const *kinds)
+{
+    const struct device *devices[MAX_NODES][MAX_DEVICES];
+    struct fleet_node nodes[MAX_NODES];
+    size_t count = 0;
+
+    for (; kinds[count]; count++) {
+        bool down = kinds[count][0] == '-';
+        const char *letters = kinds[count] + down;
+
+        nodes[count] = (struct fleet_node){ "node", NULL, down, devices[count], strlen(letters) };
+        for (size_t i = 0; letters[i]; i++)
+            devices[count][i] = make_device(count, letters[i]);
+    }
+
+    json_t *status = bitstream_status(declared, 0, nodes, count, 0);
+    for (size_t node = 0; node < count; node++) {
+        for (size_t i = 0; i < nodes[node].count; i++)
+            device_free((struct device *)devices[node][i]);
+    }
+    return status;
 }
 
 static void nodes_are_counted_once_each(void **state)
 {
     static const struct {
-        const char *nodes[8];
+        const char *nodes[MAX_NODES];
         const char *ready;
         const char *reason;
         int failed;
@@ -57,6 +74,8 @@ static void nodes_are_counted_once_each(void **state)
         { { "R", "D", "SS", "SR" }, "2/4", "Downloading", 0, 0 },
         { { "O" }, "0/1", "Downloading", 0, 0 },
         { { "X", "G" }, "0/0", "NoMatchingCard", 0, 0 },
+        { { "R", "-S", "-F", "-R" }, "1/1", "Staged", 0, 0 },
+        { { "-R" }, "0/0", "NoMatchingCard", 0, 0 },
         { { "D", "FF" }, "0/2", "DiskFull", 1, 1 },
         { { "F", "F", "F", "F", "F", "F", "R" }, "1/7", "DiskFull", 6, 5 },
     };
@@ -67,12 +86,7 @@ static void nodes_are_counted_once_each(void **state)
 
     (void)state;
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct bitstream_tally tally = bitstream_tally_begin(&declared, 0);
-
-        for (size_t node = 0; cases[i].nodes[node]; node++)
-            add_node(&tally, node, cases[i].nodes[node]);
-
-        json_auto_t *status = bitstream_tally_finish(&tally, 0);
+        json_auto_t *status = status_on(&declared, cases[i].nodes);
         const json_t *ready = condition_find(JSON_AT(status, "conditions"), "Ready");
 
         assert_string_equal(JSON_TEXT_AT(status, "ready"), cases[i].ready);

@@ -16,7 +16,8 @@ enum {
 
 static const char *const functions[] = { "aa", "bb", "cc" };
 static const char *const pool_names[] = { "first", "second", "third", "deleted", "" };
-static const char *const modes[] = { "af", "region", "region", "regiondevel" };
+static const enum node_mode modes[] = { NODE_MODE_AF, NODE_MODE_REGION, NODE_MODE_REGION,
+                                        NODE_MODE_REGIONDEVEL };
 static const char *const node_names[] = { "one", "two", "three" };
 static const struct node unlabelled = { 0 };
 
@@ -45,8 +46,8 @@ static void generate(struct fleet_case *fleet, unsigned seed)
             .node = PICK(node_names, &seed),
             .interface_id = rand_r(&seed) % 8 ? "ii" : "other",
             .afu_id = PICK(functions, &seed),
-            .mode = PICK(modes, &seed),
-            .healthy = rand_r(&seed) % 8 != 0,
+            .node_mode = PICK(modes, &seed),
+            .reported_state = rand_r(&seed) % 8 ? DEVICE_OFFERED : DEVICE_UNHEALTHY,
             .held = rand_r(&seed) % 3 == 0,
             .function = { .afu_id = "" },
             .bitstream = { .store_id = "" },
@@ -65,8 +66,9 @@ static void plan(struct fleet_case *fleet)
 
 static bool can_serve(const struct device *device, const struct pool *pool)
 {
-    return device->healthy && text_equal(device->interface_id, pool->interface_id) &&
-           !text_equal(device->mode, "regiondevel") &&
+    return device->reported_state == DEVICE_OFFERED &&
+           text_equal(device->interface_id, pool->interface_id) &&
+           device->node_mode != NODE_MODE_REGIONDEVEL &&
            (!device->held || text_equal(device->afu_id, pool->afu_id));
 }
 

@@ -1,8 +1,8 @@
-#include "nodes.h"
+#include "node.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/objects/condition.h>
 #include <kubefpga/objects/labels.h>
+#include <kubefpga/objects/serving.h>
 
 size_t node_find_taint(const json_t *taints)
 {
@@ -14,15 +14,13 @@ size_t node_find_taint(const json_t *taints)
     return index;
 }
 
-static void *compact_node(json_t *object, void *context)
+struct node *node_from_json(const json_t *object)
 {
     const json_t *taints = JSON_AT(object, "spec", "taints");
-    const json_t *ready = condition_find(JSON_AT(object, "status", "conditions"), "Ready");
     AUTO_BUFFER struct buffer labels = { 0 };
     const char *key;
     const json_t *value;
 
-    (void)context;
     json_object_foreach (JSON_AT(object, "metadata", "labels"), key, value) {
         const char *text = json_text_or_empty(value);
 
@@ -32,7 +30,7 @@ static void *compact_node(json_t *object, void *context)
 
     struct node *node = xmalloc(sizeof *node + labels.length);
     node->tainted = node_find_taint(taints) < json_array_size(taints);
-    node->down = ready && !text_equal(JSON_TEXT_AT(ready, "status"), "True");
+    node->down = node_is_down(object);
     node->labels_size = labels.length;
     memcpy(node->labels, buffer_text(&labels), labels.length);
     return node;
@@ -59,27 +57,8 @@ const char *node_label(const struct node *node, const char *wanted)
     return NULL;
 }
 
-static bool same_node(const struct node *a, const struct node *b)
+bool node_equal(const struct node *a, const struct node *b)
 {
-    return a && b && a->tainted == b->tainted && a->down == b->down &&
-           a->labels_size == b->labels_size && memcmp(a->labels, b->labels, a->labels_size) == 0;
-}
-
-static void on_change(const char *name, const void *old_item, const void *new_item, void *context)
-{
-    if (!same_node(old_item, new_item))
-        controller_node_changed(name, context);
-}
-
-struct kube_informer *nodes_watch(struct controller *controller)
-{
-    const struct kube_informer_options options = {
-        .target = { .resource = &kube_nodes },
-        .compact = compact_node,
-        .free_item = free,
-        .changed = on_change,
-        .context = controller,
-    };
-
-    return kube_informer_start(controller->client, &options);
+    return a->tainted == b->tainted && a->down == b->down && a->labels_size == b->labels_size &&
+           memcmp(a->labels, b->labels, a->labels_size) == 0;
 }

@@ -1,17 +1,18 @@
-/* The cache of Nodes: their labels, whether they are up, and whether they have our taint. */
+/* All that the controller keeps of a Node. Pure. */
 #pragma once
 
-#include "state.h"
+#include <kubefpga/base/json.h>
 
 struct node {
     bool tainted;
-    bool down; /* its Ready condition is False or Unknown */
+    bool down; /* see node_is_down() */
     size_t labels_size;
     char labels[]; /* each key and then its value, both ending in a NUL */
 };
 
-/* The item of each Node is a struct node. */
-struct kube_informer *nodes_watch(struct controller *controller);
+/* The caller frees it. */
+struct node *node_from_json(const json_t *object);
+bool node_equal(const struct node *a, const struct node *b);
 
 /* Steps through the keys, starting from NULL. Returns NULL after the last. */
 const char *node_next_label(const struct node *node, const char *key);

@@ -1,0 +1,31 @@
+/* The controller's writes to our own objects. Each names the version that it was decided on. */
+#pragma once
+
+#include "state.h"
+
+/* Takes over `spec`, a merge patch. It fails with a conflict unless the device is as cached. */
+int write_device_spec(const struct controller *controller, const struct device *device,
+                      json_t *spec, struct error *err);
+
+/* An object as it is cached. */
+struct status_owner {
+    const struct kube_resource *resource;
+    const char *kind;
+    const char *namespace; /* or NULL */
+    const char *name;
+    const char *version;
+};
+
+/* The same for a cluster-scoped object whose JSON is at hand, from which it borrows. */
+struct status_owner status_owner_of(const struct kube_resource *resource, const char *kind,
+                                    const json_t *object);
+
+/* Whether a status is the wanted one, apart from others' conditions. */
+bool status_is_current(const json_t *status, const json_t *wanted);
+
+/* Makes the status the wanted one, and leaves others' conditions in it. */
+int write_status(const struct controller *controller, struct status_owner owner,
+                 const json_t *wanted, struct error *err);
+
+/* Whether a write failed because the cache is behind. The watch then brings another pass. */
+bool write_was_stale(const struct error *err);
