@@ -51,7 +51,6 @@ static const struct {
     FIELD(pci_address, "status", "pciAddress"),
     FIELD(interface_id, "status", "interfaceId"),
     FIELD(afu_id, "status", "afuId"),
-    FIELD(mode, "status", "mode"),
     FIELD(bitstream.store_id, "status", "bitstream", "storeId"),
     FIELD(bitstream.payload_sha256, "status", "bitstream", "payloadSha256"),
     FIELD(failed_bitstream.store_id, "status", "failedBitstream", "storeId"),
@@ -152,10 +151,6 @@ struct device *device_from_json(const json_t *object)
     device->failure_blames_file = json_is_true(JSON_AT(status, "failedBitstream", "likelyCause"));
     device->program_count = json_integer_value(JSON_AT(status, "programCount"));
     device->bitstreams = bitstream_reports_from_json(JSON_AT(status, "bitstreams"));
-
-    device->healthy = device->reported_state < DEVICE_UNHEALTHY;
-    device->withheld = device->reported_state == DEVICE_WITHHELD;
-    device->awaits_trial = device->unprepared == REASON_BITSTREAM_UNTRIED;
     return device;
 }
 

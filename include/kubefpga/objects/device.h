@@ -98,12 +98,6 @@ struct device {
         const char *devices; /* their IDs, joined by commas */
         const char *claimed_at;
     } claim;
-
-    /* Superseded by node_mode, reported_state and unprepared. */
-    const char *mode;
-    bool healthy;
-    bool withheld;
-    bool awaits_trial;
 };
 
 struct device *device_from_json(const json_t *object);
