@@ -1,6 +1,7 @@
 #!/bin/bash
 # Installs the chart on a cluster from node.sh, in region mode, on emulated cards.
 # Run it again after `make image` or a change to the chart: pods restart if they are affected.
+# Run it again after adding a node too, which has no image until then.
 #
 #   deploy.sh DIR [HELM_FLAG...]
 #
@@ -29,7 +30,11 @@ webhook_answers() {
 	[[ $answer == *"denied the request"* ]]
 }
 
-inside ctr images import "$archive" >/dev/null
+for node in "$dir" "$dir"/node[2-9]; do
+	if [ "$node" = "$dir" ] || [ -e "$node/ready" ]; then
+		"$repo/hack/cluster/node.sh" exec "$node" ctr images import "$archive" >/dev/null
+	fi
+done
 mkdir -p "$dir/store" "$dir/cards"
 inside kubectl apply --filename=- >/dev/null <<-END
 	apiVersion: v1

@@ -1,16 +1,27 @@
 #!/bin/bash
-# A throw-away single-node Kubernetes cluster that really runs containers.
+# A throw-away Kubernetes cluster that really runs containers. DIR is its first node.
 #
 #   node.sh up DIR             start it
 #   node.sh exec DIR CMD...    run CMD inside it (kubectl, helm and ctr are set up)
 #   node.sh pid DIR            print the PID of its init; fails if it is not up
-#   node.sh down DIR           stop it; DIR and its logs are kept
+#   node.sh down DIR           stop it and every further node; DIR and its logs are kept
 #
-# Everything lives in its own network, mount, PID, UTS, IPC and cgroup namespaces.
+# DIR/node2 to DIR/node9 are further nodes of a cluster that is up. They take those verbs, of which
+# down is a power cut, since no peer is told of it. They also take:
+#
+#   node.sh cut DIR/nodeN         drop all that it sends and is sent, while it runs on
+#   node.sh mend DIR/nodeN        undo that
+#   node.sh power-on DIR/nodeN    as up, but with the /var/lib that it had
+#
+# Each node lives in its own network, mount, PID, UTS, IPC and cgroup namespaces.
 # The network has no link to the outside, host-wide sysctls are read-only, and
-# killing the namespace's init ends every process. Needs root.
+# killing a node's init ends its every process. Needs root.
 # There is no cluster DNS. DIR must not be under /run, /var/lib or /var/log.
+# A further node sees its own DIR/nodeN/cards and DIR/nodeN/store as DIR/cards and DIR/store.
 # To restart a daemon:  node.sh exec DIR sh -c 'kill $(cat DIR/kubelet.pid)'
+#
+# Environment:
+#   CONTROLLER_MANAGER_FLAGS  further flags of kube-controller-manager
 set -euo pipefail
 
 self=$(realpath "$0")
@@ -19,18 +30,29 @@ source "${self%/*}/../lib.sh"
 # shellcheck source=hack/cluster/cgroups.sh
 source "${self%/*}/cgroups.sh"
 
-node=node1 node_ip=10.244.0.1 pod_net=10.244.0.0/24 service_net=10.96.0.0/24
+cluster_net=10.244.0.0/16 service_net=10.96.0.0/24
+
+is_first() {
+	[ "$dir" = "$first" ]
+}
 
 # ---- Inside the namespaces ----
 
-# Hands the cluster a private /run, /var/lib, /var/log, /sys and cgroup root.
+# Hands the node a private /run, /var/lib, /var/log, /sys and cgroup root.
 isolate_mounts() {
-	local version setting file
+	local version folder setting file
 	version=$(cgroup_version)
 	mount -t tmpfs tmpfs /run
 	mkdir -p "$dir/node-var/lib" "$dir/node-var/log" /run/sysctl
 	mount --bind "$dir/node-var/lib" /var/lib
 	mount --bind "$dir/node-var/log" /var/log
+	if ! is_first; then
+		# A DaemonSet names the same host paths on every node.
+		for folder in cards store; do
+			mkdir -p "$dir/$folder" "$first/$folder"
+			mount --bind "$dir/$folder" "$first/$folder"
+		done
+	fi
 
 	umount --recursive /sys
 	mount -t sysfs -o ro sysfs /sys
@@ -51,17 +73,21 @@ isolate_mounts() {
 }
 
 make_network() {
-	hostname $node
+	hostname "$node"
 	ip link set lo up
 	# A fixed MAC, or the bridge's would change as pods come and go.
-	ip link add cni0 address 02:00:00:00:00:01 type bridge
-	ip address add $node_ip/24 dev cni0
+	ip link add cni0 address "02:00:00:00:00:0$number" type bridge
+	ip address add "$node_ip/24" dev cni0
 	ip link set cni0 up
 	# With no default route, connect() to a Service would fail before DNAT.
 	ip route add $service_net dev cni0
 	# A kernel that has it as a module does not load it for the bridge alone.
 	[ -d /proc/sys/net/bridge ] || modprobe br_netfilter
 	sysctl -q net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
+	if ! is_first; then
+		await 60 ip link set uplink master cni0 up # plug_in makes it
+		ip route add $cluster_net dev cni0
+	fi
 }
 
 write_configs() {
@@ -87,7 +113,7 @@ write_configs() {
 		apiVersion: kubelet.config.k8s.io/v1beta1
 		kind: KubeletConfiguration
 		containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
-		authentication: {x509: {clientCAFile: "$dir/cp/pki/ca.crt"}}
+		authentication: {x509: {clientCAFile: "$first/cp/pki/ca.crt"}}
 		cgroupDriver: cgroupfs
 		cgroupsPerQOS: false
 		enforceNodeAllocatable: []
@@ -142,8 +168,8 @@ import_image() {
 }
 
 node_is_usable() {
-	kubectl wait node/$node --for=condition=Ready --timeout=0 &&
-		[ -z "$(kubectl get node/$node -o 'jsonpath={.spec.taints}')" ] &&
+	kubectl wait "node/$node" --for=condition=Ready --timeout=0 &&
+		[ -z "$(kubectl get "node/$node" -o 'jsonpath={.spec.taints}')" ] &&
 		kubectl get serviceaccount/default configmap/kube-root-ca.crt &&
 		iptables-save -t nat | grep 'default/kubernetes:https.*DNAT'
 }
@@ -154,24 +180,32 @@ enter() {
 	exec unshare --cgroup "$self" init "$dir"
 }
 
-init() {
+start_control_plane() {
 	local pki=$dir/cp/pki
+	APISERVER_IP=$node_ip APISERVER_FLAGS="--kubelet-preferred-address-types=InternalIP
+		--kubelet-client-certificate=$pki/admin.crt --kubelet-client-key=$pki/admin.key" \
+		"${self%/*}/control-plane.sh" up "$dir/cp"
+	# shellcheck disable=SC2086 # the flags are a list of words
+	supervise kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false \
+		--secure-port=0 --root-ca-file="$pki/ca.crt" --use-service-account-credentials \
+		--service-account-private-key-file="$pki/sa.key" \
+		--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins ${CONTROLLER_MANAGER_FLAGS:-}
+	supervise kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
+}
+
+init() {
 	isolate_mounts
 	make_network
 	write_configs
 	supervise containerd --config="$dir/containerd.toml"
-	APISERVER_IP=$node_ip APISERVER_FLAGS="--kubelet-preferred-address-types=InternalIP
-		--kubelet-client-certificate=$pki/admin.crt --kubelet-client-key=$pki/admin.key" \
-		"${self%/*}/control-plane.sh" up "$dir/cp"
-	supervise kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false \
-		--secure-port=0 --root-ca-file="$pki/ca.crt" --use-service-account-credentials \
-		--service-account-private-key-file="$pki/sa.key" \
-		--flex-volume-plugin-dir=/var/lib/kubelet/volume-plugins
-	supervise kube-scheduler --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
+	if is_first; then start_control_plane; fi
 	await 90 ctr version
-	import_image pause sleep 2147483647
-	import_image busybox sh
-	supervise kubelet --config="$dir/kubelet.yaml" --kubeconfig="$KUBECONFIG" --node-ip=$node_ip --v=2
+	if [ -z "$(ctr images list --quiet name==localhost/busybox:test)" ]; then
+		import_image pause sleep 2147483647
+		import_image busybox sh
+	fi
+	supervise kubelet --config="$dir/kubelet.yaml" --kubeconfig="$KUBECONFIG" \
+		--node-ip="$node_ip" --v=2
 	supervise kube-proxy --config="$dir/kube-proxy.yaml"
 	await 180 node_is_usable
 	touch "$dir/ready"
@@ -180,7 +214,7 @@ init() {
 
 # ---- Outside ----
 
-# Prints the host PID of the namespaces' init; fails if the cluster is not up.
+# Prints the host PID of the namespaces' init; fails if the node is not up.
 init_pid() {
 	local pid
 	[ -f "$dir/unshare.pid" ] && pid=$(pgrep -P "$(<"$dir/unshare.pid")") &&
@@ -189,7 +223,7 @@ init_pid() {
 
 check_machine() {
 	local tool
-	[ "$(id -u)" = 0 ] || die "the one-node cluster needs root"
+	[ "$(id -u)" = 0 ] || die "the cluster needs root"
 	case $dir/ in
 	/run/* | /var/lib/* | /var/log/*) die "the cluster cannot see $dir: it has its own ${dir%/*}" ;;
 	esac
@@ -198,15 +232,50 @@ check_machine() {
 	done
 }
 
-up() {
+# Runs ip in the first node's network, whose bridge is the switch between the nodes.
+switch_ip() {
+	local pid
+	pid=$(dir=$first init_pid) || die "$first is not up"
+	nsenter --target "$pid" --net ip "$@"
+}
+
+# Joins this node's bridge to the first's. Neither end of the link is ever in the machine's network.
+plug_in() {
+	await 60 init_pid
+	switch_ip link add "$node" up master cni0 type veth peer name uplink netns "$(init_pid)"
+	switch_ip route replace "$pod_net" dev cni0
+}
+
+is_plugged_in() {
+	(switch_ip link show "$node") &>/dev/null
+}
+
+# The link keeps its carrier and the routes stay, so neither side is told.
+cut_link() {
+	switch_ip link set "$node" nomaster
+}
+
+mend_link() {
+	switch_ip link set "$node" master cni0
+}
+
+only_further() {
+	! is_first || die "$command is for a further node, such as $dir/node2"
+}
+
+prepare() {
 	if init_pid >/dev/null; then die "$dir is already up"; fi
+	is_first || dir=$first init_pid >/dev/null || die "$first is not up"
 	check_machine
 	mkdir -p "$dir"
 	down
-	rm -rf "$dir/node-var" "$dir"/*.log
+}
+
+boot() {
 	setsid unshare --net --mount --pid --uts --ipc --fork --kill-child --mount-proc \
-		--propagation private "$self" enter "$dir" </dev/null >"$dir/init.log" 2>&1 &
+		--propagation private "$self" enter "$dir" </dev/null >>"$dir/init.log" 2>&1 &
 	echo $! >"$dir/unshare.pid"
+	is_first || plug_in
 	until [ -e "$dir/ready" ]; do
 		if ! kill -0 $! 2>/dev/null; then
 			down
@@ -216,8 +285,27 @@ up() {
 	done
 }
 
+up() {
+	prepare
+	rm -rf "$dir/node-var" "$dir"/*.log
+	boot
+}
+
+power_on() {
+	prepare
+	boot
+}
+
 down() {
-	local pid group
+	local further pid group
+	if is_first; then
+		for further in "$dir"/node[2-9]; do
+			[ ! -f "$further/unshare.pid" ] || "$self" down "$further"
+		done
+	elif is_plugged_in; then
+		# First, or the kernel would close the node's connections for it.
+		switch_ip link delete "$node"
+	fi
 	if pid=$(init_pid); then
 		kill -KILL "$pid"
 		await 30 test ! -e "/proc/$pid"
@@ -230,12 +318,21 @@ down() {
 	rm -f "$dir/cgroups" "$dir/ready" "$dir"/*.pid "$dir"/cp/*.pid
 }
 
-[ $# -ge 2 ] || die "usage: ${0##*/} up DIR | exec DIR CMD... | pid DIR | down DIR"
+[ $# -ge 2 ] || die "usage: ${0##*/} up|pid|down|cut|mend|power-on DIR | exec DIR CMD..."
 command=$1 dir=$(realpath -m "$2")
 shift 2
-export KUBECONFIG=$dir/cp/kubeconfig KUBECACHEDIR=$dir/cache CONTAINERD_NAMESPACE=k8s.io
+if [[ $dir =~ ^(.*)/node([2-9])$ && -f ${BASH_REMATCH[1]}/cp/kubeconfig ]]; then
+	first=${BASH_REMATCH[1]} number=${BASH_REMATCH[2]} subnet=10.244.${BASH_REMATCH[2]}
+else
+	first=$dir number=1 subnet=10.244.0
+fi
+node=node$number node_ip=$subnet.1 pod_net=$subnet.0/24
+export KUBECONFIG=$first/cp/kubeconfig KUBECACHEDIR=$first/cache CONTAINERD_NAMESPACE=k8s.io
 case $command in
 up | down) $command ;;
+cut) only_further && cut_link ;;
+mend) only_further && mend_link ;;
+power-on) only_further && power_on ;;
 pid) init_pid ;;
 enter | init)
 	[ $$ = 1 ] || die "$command is internal"

@@ -14,11 +14,7 @@ from support.commands import make
 def cluster():
     with running_cluster() as cluster:
         make("image")
-        try:
-            cluster.deploy()
-        except AssertionError:
-            print(cluster.describe())
-            raise
+        cluster.deploy()
         yield cluster
 
 

@@ -1,4 +1,4 @@
-"""The one-node cluster of hack/cluster/node.sh, driven from outside its namespaces."""
+"""The cluster of hack/cluster/node.sh, driven from outside its namespaces."""
 
 import contextlib
 import ctypes
@@ -17,6 +17,7 @@ from support.paths import REPO
 from support.waiting import wait_for
 
 NODE = "node1"
+NODE_IP = "10.244.0.1"
 SYSTEM_NAMESPACE = "kubefpga-system"
 # The only image for test pods. It is already on the node.
 BUSYBOX = "localhost/busybox:test"
@@ -34,14 +35,17 @@ def enter_network(handle):
 
 
 @contextlib.contextmanager
-def running_cluster(fresh=False):
-    """A cluster without the chart. Unless `fresh`, one in $KUBEFPGA_CLUSTER is reused and kept."""
+def running_cluster(fresh=False, env=None):
+    """One node, without the chart. Unless `fresh`, one in $KUBEFPGA_CLUSTER is reused and kept.
+
+    `env` is for node.sh.
+    """
     if os.geteuid() != 0:
-        pytest.skip("the one-node cluster needs root")
+        pytest.skip("the cluster needs root")
     kept = not fresh and os.environ.get("KUBEFPGA_CLUSTER")
     cluster = Cluster(kept or tempfile.mkdtemp(prefix="kubefpga-cluster-", dir="/tmp"))
     try:
-        cluster.up()
+        cluster.up(env)
         yield cluster
     finally:
         if not kept:
@@ -49,38 +53,33 @@ def running_cluster(fresh=False):
             shutil.rmtree(cluster.dir)
 
 
-class Cluster:
-    """Files under `dir` have the same path on the node, in the agent and here."""
+class Node:
+    """What the first node and the further ones have in common."""
 
-    def __init__(self, folder):
+    def __init__(self, name, folder):
+        self.name = name
         self.dir = Path(folder).resolve()
         self.store = self.dir / "store"
         self.cards = self.dir / "cards"  # the agent's --root
-        self.kubeconfig = self.dir / "cp/kubeconfig"
 
-    def up(self):
-        """Starts the cluster, unless it is up."""
-        if command(NODE_SCRIPT, "pid", self.dir, check=False).returncode != 0:
-            command(NODE_SCRIPT, "up", self.dir)
+    def is_up(self):
+        return command(NODE_SCRIPT, "pid", self.dir, check=False).returncode == 0
+
+    def up(self, env=None):
+        """Starts it, unless it is up."""
+        self._start("up", env)
+
+    def _start(self, verb, env=None):
+        if not self.is_up():
+            command(NODE_SCRIPT, verb, self.dir, env=env)
         self._init_pid = int(command(NODE_SCRIPT, "pid", self.dir).stdout)
-        self.api = Api(self.kubeconfig, connect=self.connect)
 
     def down(self):
         command(NODE_SCRIPT, "down", self.dir)
 
-    def deploy(self, *helm_flags):
-        """Installs or upgrades the chart, and waits. With no flags, restores the usual values."""
-        return command(REPO / "hack/cluster/deploy.sh", self.dir, *helm_flags, timeout=400)
-
     def run(self, *args, **options):
         """Runs a program on the node. Takes the options of command()."""
         return command(NODE_SCRIPT, "exec", self.dir, *args, **options)
-
-    def kubectl(self, *args, **options):
-        return self.run("kubectl", *args, **options)
-
-    def helm(self, *args, **options):
-        return self.run("helm", *args, **options)
 
     @contextlib.contextmanager
     def network(self):
@@ -98,6 +97,57 @@ class Cluster:
         with self.network():
             return socket.create_connection(*args)
 
+    def signal_daemon(self, name, number=signal.SIGTERM, **options):
+        """Signals kubelet, containerd or kube-scheduler. One that ends is started again."""
+        pid = (self.dir / f"{name}.pid").read_text().strip()
+        self.run("kill", f"-{int(number)}", pid, **options)
+
+
+class FurtherNode(Node):
+    """It sees its `store` and `cards` at the paths of the first node's. down() is a power cut."""
+
+    def cut(self):
+        command(NODE_SCRIPT, "cut", self.dir)
+
+    def mend(self):
+        command(NODE_SCRIPT, "mend", self.dir)
+
+    def power_on(self):
+        """As up(), with the disk that it had."""
+        self._start("power-on")
+
+
+class Cluster(Node):
+    """Is also its first node. Files under `dir` have the same path there, in the agent and here."""
+
+    def __init__(self, folder):
+        super().__init__(NODE, folder)
+        self.kubeconfig = self.dir / "cp/kubeconfig"
+
+    def up(self, env=None):
+        super().up(env)
+        self.api = Api(self.kubeconfig, connect=self.connect)
+
+    def add_node(self, name):
+        """Starts one of node2 to node9, unless it is up. deploy() then gives it our image."""
+        node = FurtherNode(name, self.dir / name)
+        node.up()
+        return node
+
+    def deploy(self, *helm_flags):
+        """Installs or upgrades the chart, and waits. With no flags, restores the usual values."""
+        try:
+            return command(REPO / "hack/cluster/deploy.sh", self.dir, *helm_flags, timeout=400)
+        except AssertionError:
+            print(self.describe())
+            raise
+
+    def kubectl(self, *args, **options):
+        return self.run("kubectl", *args, **options)
+
+    def helm(self, *args, **options):
+        return self.run("helm", *args, **options)
+
     def stop_apiserver(self):
         self.run(REPO / "hack/cluster/control-plane.sh", "stop-apiserver", self.dir / "cp")
 
@@ -107,11 +157,6 @@ class Cluster:
         # Left running, they would back off for up to a minute, and hold up the next test.
         for name in ("kube-scheduler", "kube-controller-manager"):
             self.signal_daemon(name, signal.SIGKILL, check=False)  # it may have just ended
-
-    def signal_daemon(self, name, number=signal.SIGTERM, **options):
-        """Signals kubelet, containerd or kube-scheduler. One that ends is started again."""
-        pid = (self.dir / f"{name}.pid").read_text().strip()
-        self.run("kill", f"-{int(number)}", pid, **options)
 
     def pods(self, component):
         """The pods of the webhook, the controller or the agent, without those being deleted."""
@@ -144,7 +189,7 @@ class Cluster:
 
     def describe(self):
         """What helps to explain a failed test."""
-        overview = self.kubectl("get", "pods,fpgadevices", "-A", "-o", "wide", check=False)
+        overview = self.kubectl("get", "nodes,pods,fpgadevices", "-A", "-o", "wide", check=False)
         events = self.kubectl("get", "events", "-A", "--sort-by=.lastTimestamp", check=False)
         parts = [overview.stdout + overview.stderr, *events.stdout.splitlines()[-30:]]
         for pod in self.api.list("Pod", SYSTEM_NAMESPACE):
