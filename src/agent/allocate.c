@@ -36,17 +36,6 @@ bool allocate_covers(const struct agent *agent, const struct kubelet_request *re
            kubelet_request_has(request, port_representative(agent->ports, port)->seen.id);
 }
 
-/* Returns the node's path in the container. The agent's root is not the host's. */
-static char *add_node(struct kubelet_allocation *allocation, enum fpga_driver driver,
-                      const char *name)
-{
-    char *path = xasprintf("/dev/%s", name);
-
-    kubelet_allocation_add_node(allocation, driver == FPGA_DRIVER_EMULATED ? "/dev/null" : path,
-                                path);
-    return path;
-}
-
 /* A variable for each port, since kubelet keeps only one value where two resources set one. */
 static char *variable_name(const char *id)
 {
@@ -59,17 +48,19 @@ static char *variable_name(const char *id)
     return name;
 }
 
-static void add_port(struct kubelet_allocation *allocation, const struct fpga_port *port)
+static void add_port(struct kubelet_allocation *allocation, const struct fpga_port *port,
+                     bool manage_card)
 {
-    AUTO_FREE char *node = add_node(allocation, port->driver, port->name);
+    struct fpga_access access = fpga_describe_access(port, manage_card);
+    const struct fpga_binding *mount = &access.read_only_mount;
     AUTO_FREE char *variable = variable_name(port->id);
 
-    kubelet_allocation_add_variable(allocation, variable, node);
-    if (port->driver == FPGA_DRIVER_EMULATED) {
-        AUTO_FREE char *attributes = xasprintf("/run/kubefpga/ports/%s", port->name);
-
-        kubelet_allocation_add_read_only_mount(allocation, port->sysfs_path, attributes);
-    }
+    kubelet_allocation_add_variable(allocation, variable, access.nodes[0].container_path);
+    for (size_t i = 0; i < access.node_count; i++)
+        kubelet_allocation_add_node(allocation, access.nodes[i].host_path,
+                                    access.nodes[i].container_path);
+    if (mount->host_path[0])
+        kubelet_allocation_add_read_only_mount(allocation, mount->host_path, mount->container_path);
 }
 
 int allocate_devices(void *context, const struct kubelet_request *request,
@@ -90,10 +81,9 @@ int allocate_devices(void *context, const struct kubelet_request *request,
         port->touched_ns = clock_monotonic_ns();
         port_node_names(&port->seen, port->record.mode, port->record.allocated_nodes,
                         sizeof port->record.allocated_nodes);
-        add_port(allocation, &port->seen);
-        if (port_is_in_mode(port, MODE_REGIONDEVEL) && port->seen.fme.name[0] &&
-            port_representative(agent->ports, port) == port)
-            free(add_node(allocation, port->seen.driver, port->seen.fme.name));
+        add_port(allocation, &port->seen,
+                 port_is_in_mode(port, MODE_REGIONDEVEL) &&
+                     port_representative(agent->ports, port) == port);
         log_debug("allocated port", LOG_TEXT("device", port->seen.id));
     }
     agent_commit(agent);

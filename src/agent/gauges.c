@@ -57,10 +57,10 @@ static void collect_readings(const struct fpga_port *seen)
         series_set(METRIC_SERIES(&temperature, seen->id), seen->celsius.value);
     if (seen->watts.known)
         series_set(METRIC_SERIES(&power, seen->id), seen->watts.value);
-    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
-        if (seen->errors[source].known)
-            series_set(METRIC_SERIES(&errors, seen->id, fpga_error_source_name(source)),
-                       __builtin_popcountll(seen->errors[source].bits));
+    for (size_t i = 0; i < seen->error_count; i++) {
+        if (seen->errors[i].known)
+            series_set(METRIC_SERIES(&errors, seen->id, seen->errors[i].name),
+                       __builtin_popcountll(seen->errors[i].bits));
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kubefpga/base/json.h>
-#include <kubefpga/fpga/scan.h>
+#include <kubefpga/fpga/card.h>
 #include <kubefpga/topology/choice.h>
 
 #define LOCALITY_NEAR_ANNOTATION "kubefpga.io/near"

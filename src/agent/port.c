@@ -1,7 +1,6 @@
 #include "port.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/fpga/program.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/labels.h>
 
@@ -47,9 +46,9 @@ void ports_free(struct port *ports)
 
 bool port_shares_card(const struct port *port, const struct port *other)
 {
-    const char *card = port->seen.fme.pci_address;
+    const char *card = port->seen.card.id;
 
-    return port == other || (card[0] && text_equal(card, other->seen.fme.pci_address));
+    return port == other || (card[0] && text_equal(card, other->seen.card.id));
 }
 
 bool port_is_in_mode(const struct port *port, const char *mode)
@@ -87,7 +86,7 @@ bool port_resource_in_mode(const struct fpga_port *port, const char *mode, char 
 void port_node_names(const struct fpga_port *port, const char *mode, char *names, size_t size)
 {
     if (text_equal(mode, MODE_REGIONDEVEL))
-        snprintf(names, size, "%s and %s", port->name, port->fme.name);
+        snprintf(names, size, "%s and %s", port->name, port->card.name);
     else
         text_copy(names, size, port->name);
 }
@@ -106,7 +105,7 @@ struct verdict port_health(const struct port *port)
         return verdict_make(false, "Faulty",
                             "the port has been disabled for over a minute, as after a failed load; "
                             "reset the card by unbinding and binding PCI function %s",
-                            port->seen.fme.pci_address);
+                            port->seen.card.id);
     return (struct verdict){ .good = true, .reason = "Working" };
 }
 

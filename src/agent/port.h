@@ -3,7 +3,7 @@
 
 #include "record.h"
 
-#include <kubefpga/fpga/scan.h>
+#include <kubefpga/fpga/card.h>
 
 /* A condition of the FpgaDevice. It says nothing while the reason is NULL. */
 struct verdict {

@@ -41,7 +41,7 @@ int preparation_read_afu_id(struct preparation *work, struct error *err)
     const char *fault = work->record.fault.message;
 
     work->failure_reason = "Unhealthy";
-    while (fpga_port_read_afu_id(&work->seen, work->seen.afu_id, err) < 0) {
+    while (fpga_identify(&work->seen, work->seen.afu_id, err) < 0) {
         if (fault[0])
             return error_set(err, "%s", fault);
         if (!retry_busy(work, err, since_ms))

@@ -7,7 +7,7 @@
 #include "state.h"
 
 #include <kubefpga/bitstream/store.h>
-#include <kubefpga/fpga/program.h>
+#include <kubefpga/fpga/card.h>
 
 struct preparation;
 

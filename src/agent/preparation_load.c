@@ -199,7 +199,7 @@ int preparation_load(struct preparation *work, enum load_reason reason, struct e
     int result = fpga_load(work->hold, work->bitstream, err);
     const struct load_report report = {
         .device_id = work->seen.id,
-        .emulated = work->seen.driver == FPGA_DRIVER_EMULATED,
+        .emulated = fpga_is_emulated(&work->seen),
         .record = &work->record,
         .function_name = work->wanted.function_name,
         .bitstream = work->bitstream,

@@ -58,9 +58,9 @@ static json_t *describe_errors(const struct fpga_port *seen, const json_t *befor
 {
     json_auto_t *errors = json_object();
 
-    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
-        const struct fpga_register *reading = &seen->errors[source];
-        const char *name = fpga_error_source_name(source);
+    for (size_t i = 0; i < seen->error_count; i++) {
+        const struct fpga_register *reading = &seen->errors[i];
+        const char *name = seen->errors[i].name;
 
         if (!reading->known)
             json_object_set(errors, name, json_object_get(before, name));

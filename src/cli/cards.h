@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kubefpga/bitstream/store.h>
-#include <kubefpga/fpga/program.h>
+#include <kubefpga/fpga/card.h>
 
 /* Rows for a flag table. */
 #define CARDS_ROOT_FLAG(destination)                                                               \

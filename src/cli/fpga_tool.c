@@ -2,7 +2,9 @@
 #include "cards.h"
 #include "flags.h"
 
+#include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/fpga/intel.h>
 
 #include <limits.h>
 #include <stdio.h>
@@ -79,9 +81,9 @@ static int list_fmes(const struct job *job, struct error *err)
 {
     (void)err;
     if (!job->quiet)
-        printf("Detected FPGA FMEs: %zu\n", job->scan->fme_count);
-    for (size_t i = 0; i < job->scan->fme_count; i++)
-        puts(job->scan->fmes[i].name);
+        printf("Detected FPGA FMEs: %zu\n", job->scan->card_count);
+    for (size_t i = 0; i < job->scan->card_count; i++)
+        puts(job->scan->cards[i].name);
     return 0;
 }
 
@@ -109,30 +111,35 @@ static void print_field(const char *label, const char *text)
 
 static void print_attribute(const char *label, const char *sysfs_path, const char *name)
 {
-    AUTO_FREE char *text = fpga_read_attribute(sysfs_path, name);
+    struct attribute value;
 
-    print_field(label, text);
+    sysfs_read(sysfs_path, name, &value);
+    print_field(label, value.text);
 }
 
 static void print_pci_function(const char *address, const char *sysfs_path, bool quiet)
 {
-    AUTO_FREE char *vendor = fpga_read_attribute(sysfs_path, FPGA_PCI_FUNCTION "vendor");
-    AUTO_FREE char *device = fpga_read_attribute(sysfs_path, FPGA_PCI_FUNCTION "device");
-    AUTO_FREE char *ids = xasprintf("%s:%s", vendor, device);
+    struct attribute vendor;
+    struct attribute device;
+
+    sysfs_read(sysfs_path, INTEL_PCI_FUNCTION "vendor", &vendor);
+    sysfs_read(sysfs_path, INTEL_PCI_FUNCTION "device", &device);
+
+    AUTO_FREE char *ids = xasprintf("%s:%s", vendor.text, device.text);
 
     print_field("PCIe s:b:d:f", address);
-    print_field("Device Id", vendor[0] ? ids : "");
+    print_field("Device Id", vendor.text[0] ? ids : "");
     if (quiet)
         return;
-    print_attribute("Device Class", sysfs_path, FPGA_PCI_FUNCTION "class");
-    print_attribute("Local CPUs", sysfs_path, FPGA_PCI_FUNCTION "local_cpulist");
-    print_attribute("NUMA", sysfs_path, FPGA_PCI_FUNCTION "numa_node");
-    print_attribute("SR-IOV Virtual Functions", sysfs_path, FPGA_PCI_FUNCTION "sriov_numvfs");
+    print_attribute("Device Class", sysfs_path, INTEL_PCI_FUNCTION "class");
+    print_attribute("Local CPUs", sysfs_path, INTEL_PCI_FUNCTION "local_cpulist");
+    print_attribute("NUMA", sysfs_path, INTEL_PCI_FUNCTION "numa_node");
+    print_attribute("SR-IOV Virtual Functions", sysfs_path, INTEL_PCI_FUNCTION "sriov_numvfs");
     print_attribute("SR-IOV maximum Virtual Functions", sysfs_path,
-                    FPGA_PCI_FUNCTION "sriov_totalvfs");
+                    INTEL_PCI_FUNCTION "sriov_totalvfs");
 }
 
-static void print_fme(const struct fpga_fme *fme, bool quiet)
+static void print_fme(const struct fpga_card *fme, bool quiet)
 {
     char interface_id[BITSTREAM_ID_SIZE];
     struct error problem = { 0 };
@@ -142,8 +149,8 @@ static void print_fme(const struct fpga_fme *fme, bool quiet)
     print_field("Driver", fpga_driver_name(fme->driver));
     print_field("Device Node", fme->node_path);
     print_field("SysFS Path", fme->sysfs_path);
-    print_pci_function(fme->pci_address, fme->sysfs_path, quiet);
-    if (fpga_fme_read_interface_id(fme, interface_id, &problem) == 0)
+    print_pci_function(fme->id, fme->sysfs_path, quiet);
+    if (intel_read_fme_interface(fme, interface_id, &problem) == 0)
         print_field("Interface UUID", interface_id);
     print_field("Problem", problem.text);
     if (quiet)
@@ -162,9 +169,9 @@ static void print_port(const struct fpga_port *port, bool quiet)
     print_field("Device Node", port->node_path);
     print_field("SysFS Path", port->sysfs_path);
     print_pci_function(port->pci_address, port->sysfs_path, quiet);
-    if (!quiet && !text_equal(port->fme.pci_address, port->pci_address))
-        print_field("Physical Function PCIe s:b:d:f", port->fme.pci_address);
-    print_field("FME Name", port->fme.name);
+    if (!quiet && !text_equal(port->card.id, port->pci_address))
+        print_field("Physical Function PCIe s:b:d:f", port->card.id);
+    print_field("FME Name", port->card.name);
     print_attribute("Port Id", port->sysfs_path, "id");
     print_field("Interface UUID", port->interface_id);
     print_field("Accelerator UUID", port->afu_id);
@@ -173,7 +180,7 @@ static void print_port(const struct fpga_port *port, bool quiet)
 
 static int device_info(const struct job *job, struct error *err)
 {
-    const struct fpga_fme *fme = fpga_scan_find_fme(job->scan, job->device);
+    const struct fpga_card *fme = fpga_scan_find_card(job->scan, job->device);
     const struct fpga_port *port = fpga_scan_find_port(job->scan, job->device);
 
     if (fme)
@@ -191,7 +198,7 @@ static void print_ids(const char *when, const struct fpga_port *port)
     struct error unreadable = { 0 };
 
     /* An ID that cannot be read is shown empty, and the load's own error says why. */
-    fpga_port_read_afu_id(port, afu_id, &unreadable);
+    fpga_identify(port, afu_id, &unreadable);
     printf("%s: Interface ID: \"%s\" AFU ID: \"%s\"\n", when, port->interface_id, afu_id);
 }
 
@@ -215,9 +222,9 @@ static int reconfigure(const struct job *job, struct error *err)
 }
 
 static int move_port(const struct job *job,
-                     int (*move)(const struct fpga_fme *, int, struct error *), struct error *err)
+                     int (*move)(const struct fpga_card *, int, struct error *), struct error *err)
 {
-    const struct fpga_fme *fme = fpga_scan_find_fme(job->scan, job->device);
+    const struct fpga_card *fme = fpga_scan_find_card(job->scan, job->device);
 
     if (!fme)
         return error_set(err, "there is no FME %s; the verb list-fme shows them", job->device);
@@ -226,12 +233,12 @@ static int move_port(const struct job *job,
 
 static int release(const struct job *job, struct error *err)
 {
-    return move_port(job, fpga_fme_release_port, err);
+    return move_port(job, intel_release_port, err);
 }
 
 static int assign(const struct job *job, struct error *err)
 {
-    return move_port(job, fpga_fme_assign_port, err);
+    return move_port(job, intel_assign_port, err);
 }
 
 static const struct command {

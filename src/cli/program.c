@@ -16,7 +16,7 @@ static int program(const char *root, const char *device, const char *file, bool 
 
     if (!port || cards_program(port, bitstream, dry_run, err) < 0)
         return -1;
-    printf("%s%s %s AFU %s\n", port->id, port->driver == FPGA_DRIVER_EMULATED ? " (emulated)" : "",
+    printf("%s%s %s AFU %s\n", port->id, fpga_is_emulated(port) ? " (emulated)" : "",
            dry_run ? "could load" : "now holds", bitstream->afu_id);
     return 0;
 }

@@ -2,7 +2,6 @@
 #include "output.h"
 
 #include <kubefpga/base/buffer.h>
-#include <kubefpga/fpga/scan.h>
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -23,10 +22,10 @@ static json_t *errors_to_json(const struct fpga_port *port)
 {
     json_t *errors = json_object();
 
-    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
-        if (port->errors[source].bits)
-            json_object_set_new(errors, fpga_error_source_name(source),
-                                json_sprintf("0x%" PRIx64, port->errors[source].bits));
+    for (size_t i = 0; i < port->error_count; i++) {
+        if (port->errors[i].bits)
+            json_object_set_new(errors, port->errors[i].name,
+                                json_sprintf("0x%" PRIx64, port->errors[i].bits));
     }
     return errors;
 }
@@ -39,11 +38,11 @@ static json_t *port_to_json(const struct fpga_port *port)
     json_object_set_new(object, "pciAddress", json_string_lossy(port->pci_address));
     json_object_set_new(object, "port",
                         port->number < 0 ? json_null() : json_integer(port->number));
-    json_object_set_new(object, "card", json_string_lossy(port->fme.pci_address));
+    json_object_set_new(object, "card", json_string_lossy(port->card.id));
     json_object_set_new(object, "driver", json_string(fpga_driver_name(port->driver)));
     json_object_set_new(object, "name", json_string_lossy(port->name));
     json_object_set_new(object, "devicePath", json_string_lossy(port->node_path));
-    json_object_set_new(object, "fmeDevicePath", json_string_lossy(port->fme.node_path));
+    json_object_set_new(object, "fmeDevicePath", json_string_lossy(port->card.node_path));
     json_object_set_new(object, "sysfsPath", json_string_lossy(port->sysfs_path));
     json_object_set_new(object, "interfaceId", json_string(port->interface_id));
     json_object_set_new(object, "afuId", json_string(port->afu_id));
@@ -93,10 +92,10 @@ static void add_errors_cell(struct output_table *table, const struct fpga_port *
 {
     AUTO_BUFFER struct buffer list = { 0 };
 
-    for (enum fpga_error_source source = 0; source < FPGA_ERROR_SOURCES; source++) {
-        if (port->errors[source].bits)
-            buffer_printf(&list, "%s%s=0x%" PRIx64, list.length ? "," : "",
-                          fpga_error_source_name(source), port->errors[source].bits);
+    for (size_t i = 0; i < port->error_count; i++) {
+        if (port->errors[i].bits)
+            buffer_printf(&list, "%s%s=0x%" PRIx64, list.length ? "," : "", port->errors[i].name,
+                          port->errors[i].bits);
     }
     output_table_cell(table, "%s", buffer_text(&list));
 }
@@ -114,7 +113,7 @@ static void print_table(const struct fpga_scan *scan, enum output_format format)
         output_table_cell(table, "%s", port->afu_id);
         add_state_cell(table, port);
         output_table_cell(table, "%s", port->name);
-        output_table_cell(table, "%s", port->fme.pci_address);
+        output_table_cell(table, "%s", port->card.id);
         add_reading_cell(table, (struct fpga_reading){ port->numa_node >= 0, port->numa_node }, "");
         add_reading_cell(table, port->celsius, "C");
         add_reading_cell(table, port->watts, "W");

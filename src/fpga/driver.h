@@ -1,67 +1,44 @@
-/* All that differs between the drivers. Operations fail with -1 and errno, as system calls do. */
+/* What a folder below this one gives to card.c, whose table lists it. */
 #pragma once
 
-#include "sysfs.h"
+#include <kubefpga/fpga/card.h>
 
-#include <kubefpga/fpga/scan.h>
-
-/* The bits of the hardware's status register after a load. */
-enum load_status {
-    LOAD_STATUS_OPERATION = 1 << 0,
-    LOAD_STATUS_CRC = 1 << 1,
-    LOAD_STATUS_INCOMPATIBLE = 1 << 2,
-    LOAD_STATUS_PROTOCOL = 1 << 3,
-    LOAD_STATUS_OVERFLOW = 1 << 4,
-    LOAD_STATUS_TIMEOUT = 1 << 5,
-    LOAD_STATUS_SECURE_LOAD = 1 << 6,
+/* The descriptors that keep others out. Releasing the hold closes them. */
+struct fpga_hold {
+    struct fpga_port port;
+    int fds[FPGA_MAX_NODES];
+    size_t fd_count;
 };
 
-struct load_request {
-    const struct fpga_port *port;
-    int fme_fd;
-    const uint8_t *payload;
-    size_t payload_size;
-};
-
-/* Where a driver keeps things in sysfs. */
-struct layout {
-    const char *class_name; /* under sys/class, and under a PCI function */
-    const char *fme_pattern;
-    const char *port_pattern;
-    /* Below the FME: */
-    const char *interface_id_pattern;
-    const char *fme_errors;
-    const char *manager_pattern; /* NULL where a failed load does not leave the port disabled */
-    void (*read_sensors)(const char *fme_path, struct fpga_port *port);
-};
-
-struct driver {
+/* Errors have the codes that card.h gives for the call of the same name. */
+struct fpga_driver {
     const char *name;
-    const struct layout *layout;
-    const char *pci_driver; /* the kernel's name for it; NULL for an emulated card */
+    bool emulated;
+    const void *variant; /* the folder's own */
 
-    int (*read_afu_id)(const struct fpga_port *port, struct attribute *value);
-    /* Both return a descriptor. The port is opened exclusively. */
-    int (*open_port)(const struct fpga_port *port);
-    int (*open_fme)(const struct fpga_fme *fme);
-    int (*clear_port_errors)(const struct fpga_port *port, const char *bits);
-    /* Sets the load_status bits that the hardware reports. */
-    int (*load)(const struct load_request *request, uint64_t *status);
-    /* NULL without SR-IOV. */
-    int (*release_port)(int fme_fd, int number);
-    int (*assign_port)(int fme_fd, int number);
+    /* Adds its cards and ports, in any order. */
+    int (*scan)(const struct fpga_driver *driver, const char *root, struct fpga_scan *scan,
+                struct error *err);
+    int (*identify)(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
+                    struct error *err);
+    struct fpga_access (*describe_access)(const struct fpga_port *port, bool manage_card);
+    int (*hold)(struct fpga_hold *hold, struct error *err);
+    /* Fails unless the port can be loaded at all, and reads its interface ID afresh. */
+    int (*check_load)(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
+                      struct error *err);
+    int (*load)(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
+    /* How to revive the port, as a command to a person. The caller frees it. */
+    char *(*reset_advice)(const struct fpga_port *port);
 };
 
-extern const struct layout dfl_layout;
-extern const struct layout intel_fpga_layout;
+extern const struct fpga_driver dfl_driver;
+extern const struct fpga_driver intel_fpga_driver;
+extern const struct fpga_driver emulated_driver;
 
-extern const struct driver dfl_driver;
-extern const struct driver intel_fpga_driver;
-extern const struct driver emulated_driver;
+/* Both set the error's code and return -1. The second adds "<state>: <reset advice>" to it. */
+int driver_blame(enum fpga_load_failure failure, struct error *err);
+int driver_blame_with_advice(enum fpga_load_failure failure, const struct fpga_port *port,
+                             const char *state, struct error *err);
 
-const struct driver *driver_for(enum fpga_driver driver);
-
-/* What the two kernel drivers do alike. */
-int driver_read_afu_id(const struct fpga_port *port, struct attribute *value);
-int driver_open_port(const struct fpga_port *port);
-int driver_open_fme(const struct fpga_fme *fme);
+/* Says why a device node did not open, from errno, which becomes the code. Returns -1. */
+int driver_explain_open_failure(const char *node_path, struct error *err);

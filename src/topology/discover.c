@@ -1,8 +1,8 @@
 /* Builds the tree from sysfs, or completes a file's, in the way that NCCL does. */
-#include "folder.h"
 #include "pci.h"
 #include "xgmi.h"
 
+#include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 
 #define PCI_DEVICES "sys/bus/pci/devices"
@@ -24,36 +24,33 @@ static void fill_link(struct element *pci, const char *attribute, const char *fu
 {
     AUTO_FREE char *own_file = xasprintf("max_%s", attribute);
     AUTO_FREE char *port_file = xasprintf("../max_%s", attribute);
-    AUTO_FREE char *own = folder_read(function, own_file);
-    AUTO_FREE char *port = folder_read(function, port_file);
-    double port_value = strtod(port, NULL);
+    struct attribute own;
+    struct attribute port;
 
-    fill(pci, attribute, port_value > 0 && port_value < strtod(own, NULL) ? port : own);
+    sysfs_read(function, own_file, &own);
+    sysfs_read(function, port_file, &port);
+
+    double port_value = strtod(port.text, NULL);
+    bool port_is_less = port_value > 0 && port_value < strtod(own.text, NULL);
+
+    fill(pci, attribute, port_is_less ? port.text : own.text);
 }
 
-static bool add_interfaces(struct element *pci, const char *function, const char *name)
+static bool add_interfaces(struct element *pci, const char *function, const char *pattern)
 {
-    AUTO_FOLDER struct folder interfaces = folder_list(function, name);
-    struct element *nic = interfaces.count > 0 ? element_add(pci, TAG_NIC) : NULL;
+    AUTO_GLOB glob_t interfaces = sysfs_glob(function, pattern);
+    struct element *nic = interfaces.gl_pathc > 0 ? element_add(pci, TAG_NIC) : NULL;
 
-    for (int i = 0; i < interfaces.count; i++)
-        element_set(element_add(nic, TAG_NET), "name", interfaces.entries[i]->d_name);
+    for (size_t i = 0; i < interfaces.gl_pathc; i++)
+        element_set(element_add(nic, TAG_NET), "name", basename(interfaces.gl_pathv[i]));
     return nic != NULL;
 }
 
 /* By its RDMA devices if it has any, as NCCL names it. virtio has a folder in between. */
 static void name_nic(struct element *pci, const char *function)
 {
-    AUTO_FOLDER struct folder entries = folder_list(function, ".");
-
-    if (add_interfaces(pci, function, "infiniband") || add_interfaces(pci, function, "net"))
-        return;
-    for (int i = 0; i < entries.count; i++) {
-        AUTO_FREE char *name = xasprintf("%s/net", entries.entries[i]->d_name);
-
-        if (text_starts_with(name, "virtio") && add_interfaces(pci, function, name))
-            return;
-    }
+    if (!add_interfaces(pci, function, "infiniband/*") && !add_interfaces(pci, function, "net/*"))
+        add_interfaces(pci, function, "virtio*/net/*");
 }
 
 static void describe(struct element *pci, const char *function)
@@ -62,28 +59,21 @@ static void describe(struct element *pci, const char *function)
                                        "subsystem_device" };
 
     for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
-        AUTO_FREE char *text = folder_read(function, ids[i]);
+        struct attribute id;
 
-        fill(pci, ids[i], text);
+        sysfs_read(function, ids[i], &id);
+        fill(pci, ids[i], id.text);
     }
     fill_link(pci, "link_speed", function);
     fill_link(pci, "link_width", function);
 
     /* The folders of the DFL driver and of Intel's older one. */
-    bool has_fpga_driver = folder_has(function, "fpga_region") || folder_has(function, "fpga");
+    bool has_fpga_driver = sysfs_exists(function, "fpga_region") || sysfs_exists(function, "fpga");
 
     if (has_fpga_driver && pci_kind(pci) != TOPOLOGY_FPGA)
         element_set(pci, PCI_FPGA_ATTRIBUTE, "1");
     if (pci_kind(pci) == TOPOLOGY_NIC && !element_child(pci, TAG_NIC))
         name_nic(pci, function);
-}
-
-/* -1 where there is none. */
-static int read_numa_node(const char *function)
-{
-    AUTO_FREE char *text = folder_read(function, "numa_node");
-
-    return text[0] >= '0' && text[0] <= '9' && strlen(text) < 9 ? (int)strtol(text, NULL, 10) : -1;
 }
 
 static struct element *ensure_cpu(struct element *system, int numa_node)
@@ -123,7 +113,7 @@ static struct element *ensure_pci(struct element *system, const char *function, 
         return pci;
 
     AUTO_FREE char *above = xstrdup(function);
-    int own_numa_node = read_numa_node(function);
+    int own_numa_node = sysfs_read_index(function, "numa_node");
     int numa_node = own_numa_node >= 0 ? own_numa_node : numa_below;
     bool has_port = climb(above);
     bool has_switch = has_port && climb(above);
@@ -145,14 +135,13 @@ static bool is_of_interest(const char *function)
 
     enum topology_kind kind = pci_kind(probe);
 
-    return kind == TOPOLOGY_FPGA || (kind != TOPOLOGY_OTHER && !folder_has(function, "physfn"));
+    return kind == TOPOLOGY_FPGA || (kind != TOPOLOGY_OTHER && !sysfs_exists(function, "physfn"));
 }
 
-static void add_function(const struct discovery *discovery, const char *name)
+static void add_function(const struct discovery *discovery, const char *link)
 {
-    AUTO_FREE char *link = xasprintf("%s/" PCI_DEVICES "/%s", discovery->root, name);
     AUTO_FREE char *function = realpath(link, NULL);
-    struct element *listed = element_find_pci(discovery->system, name);
+    struct element *listed = element_find_pci(discovery->system, basename(link));
     struct bus_id unused;
 
     if (!function || !pci_parse_bus_id(basename(function), &unused))
@@ -168,9 +157,10 @@ static void fill_affinities(const struct discovery *discovery)
     for (struct element *cpu = discovery->system->first_child; cpu; cpu = cpu->next_sibling) {
         AUTO_FREE char *file =
             xasprintf("sys/devices/system/node/node%d/cpumap", element_number(cpu, "numaid", -1));
-        AUTO_FREE char *mask = folder_read(discovery->root, file);
+        struct attribute mask;
 
-        fill(cpu, "affinity", mask);
+        sysfs_read(discovery->root, file, &mask);
+        fill(cpu, "affinity", mask.text);
     }
 }
 
@@ -187,13 +177,13 @@ static bool has_amd_gpu(const struct element *system)
 struct topology *topology_discover(const char *root, const struct topology *skeleton,
                                    struct error *err)
 {
-    AUTO_FOLDER struct folder functions = folder_list(root, PCI_DEVICES);
+    AUTO_GLOB glob_t functions = sysfs_glob(root, PCI_DEVICES "/*");
     struct element *system =
         skeleton ? element_copy(NULL, skeleton->system) : element_add(NULL, TAG_SYSTEM);
     const struct discovery discovery = { root, system };
 
-    for (int i = 0; i < functions.count; i++)
-        add_function(&discovery, functions.entries[i]->d_name);
+    for (size_t i = 0; i < functions.gl_pathc; i++)
+        add_function(&discovery, functions.gl_pathv[i]);
     fill_affinities(&discovery);
     xgmi_discover(root, system);
     if (!skeleton)

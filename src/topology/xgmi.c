@@ -1,8 +1,8 @@
 #include "xgmi.h"
 
-#include "folder.h"
 #include "pci.h"
 
+#include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 
 #define KFD_NODES "sys/class/kfd/kfd/topology/nodes"
@@ -36,9 +36,12 @@ static bool is_direct_xgmi(const char *properties)
 /* NULL for a node that is a CPU. */
 static struct element *find_gpu(const struct element *system, const char *node)
 {
-    AUTO_FREE char *properties = folder_read(node, "properties");
-    unsigned location = property(properties, "location_id");
-    AUTO_FREE char *bus_id = xasprintf("%04x:%02x:%02x.%x", property(properties, "domain"),
+    struct attribute properties;
+
+    sysfs_read_lines(node, "properties", &properties);
+
+    unsigned location = property(properties.text, "location_id");
+    AUTO_FREE char *bus_id = xasprintf("%04x:%02x:%02x.%x", property(properties.text, "domain"),
                                        location >> 8, (location >> 3) & 0x1f, location & 7);
     struct element *pci = element_find_pci(system, bus_id);
 
@@ -67,28 +70,27 @@ static void add_link(const char *nodes, const struct element *system, struct ele
     element_set(link, "tclass", element_text(peer, "class"));
 }
 
-static void add_links(const char *nodes, const char *name, struct element *system)
+static void add_links(const char *nodes, const char *node, struct element *system)
 {
-    AUTO_FREE char *node = xasprintf("%s/%s", nodes, name);
-    AUTO_FOLDER struct folder links = folder_list(node, "io_links");
+    AUTO_GLOB glob_t links = sysfs_glob(node, "io_links/*");
     struct element *pci = find_gpu(system, node);
     const struct element *gpu = pci ? element_child(pci, TAG_GPU) : NULL;
 
     if (!pci || (gpu && element_child(gpu, TAG_XGMI)))
         return;
-    for (int i = 0; i < links.count; i++) {
-        AUTO_FREE char *file = xasprintf("io_links/%s/properties", links.entries[i]->d_name);
-        AUTO_FREE char *properties = folder_read(node, file);
+    for (size_t i = 0; i < links.gl_pathc; i++) {
+        struct attribute properties;
 
-        add_link(nodes, system, pci, properties);
+        sysfs_read_lines(links.gl_pathv[i], "properties", &properties);
+        add_link(nodes, system, pci, properties.text);
     }
 }
 
 void xgmi_discover(const char *root, struct element *system)
 {
     AUTO_FREE char *nodes = xasprintf("%s/" KFD_NODES, root);
-    AUTO_FOLDER struct folder folder = folder_list(root, KFD_NODES);
+    AUTO_GLOB glob_t found = sysfs_glob(nodes, "*");
 
-    for (int i = 0; i < folder.count; i++)
-        add_links(nodes, folder.entries[i]->d_name, system);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add_links(nodes, found.gl_pathv[i], system);
 }

@@ -3,7 +3,7 @@
 
 #include <kubefpga/base/buffer.h>
 #include <kubefpga/bitstream/id.h>
-#include <kubefpga/fpga/scan.h>
+#include <kubefpga/fpga/card.h>
 
 enum {
     EMULATE_MAX_CARDS = 128,

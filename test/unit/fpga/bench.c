@@ -1,8 +1,7 @@
 #include "bench.h"
 
-#include "fpga/sysfs.h"
-
 #include <kubefpga/base/file.h>
+#include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/fpga/emulate.h>
 

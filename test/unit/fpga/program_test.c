@@ -1,5 +1,5 @@
 /* The codes that the agent branches on, and loads from several threads. */
-#include <kubefpga/fpga/program.h>
+#include <kubefpga/fpga/card.h>
 
 #include "bench.h"
 
@@ -48,7 +48,7 @@ static void assert_afu_id(const struct fpga_port *port, const char *want)
     char afu_id[BITSTREAM_ID_SIZE];
     struct error err = { 0 };
 
-    assert_int_equal(fpga_port_read_afu_id(port, afu_id, &err), 0);
+    assert_int_equal(fpga_identify(port, afu_id, &err), 0);
     assert_string_equal(afu_id, want);
 }
 
@@ -118,7 +118,7 @@ static void a_silent_port_has_a_code_and_blames_the_card(void **state)
         struct error err = { 0 };
 
         bench_write_text(port.sysfs_path, "afu_id", cases[i].afu_id);
-        assert_int_equal(fpga_port_read_afu_id(&port, afu_id, &err), -1);
+        assert_int_equal(fpga_identify(&port, afu_id, &err), -1);
         assert_int_equal(err.code, cases[i].code);
         assert_int_equal(load(&port, bitstream), FPGA_LOAD_CARD_FAULT);
     }
@@ -159,7 +159,7 @@ static void a_stalled_card_delays_no_other(void **state)
     struct job stalled = { add_card(*state, BENCH_INTERFACE), bitstream, -1 };
     struct fpga_port other = add_card(*state, BENCH_INTERFACE);
     /* As the load of another of the card's ports would. */
-    AUTO_CLOSE int fme = open(stalled.port.fme.sysfs_path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fme = open(stalled.port.card.sysfs_path, O_RDONLY | O_CLOEXEC);
 
     assert_int_equal(flock(fme, LOCK_EX), 0);
 

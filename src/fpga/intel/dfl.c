@@ -1,6 +1,5 @@
 /* The kernel's own driver, Device Feature List. */
-#include "driver.h"
-#include "hwmon.h"
+#include "family.h"
 
 #include <kubefpga/base/text.h>
 
@@ -20,7 +19,7 @@ static const struct {
     { "reconfig fifo overflow error", LOAD_STATUS_OVERFLOW },
 };
 
-static uint64_t read_load_status(const struct fpga_fme *fme)
+static uint64_t read_load_status(const struct fpga_card *fme)
 {
     AUTO_GLOB glob_t managers = sysfs_glob(fme->sysfs_path, dfl_layout.manager_pattern);
     struct attribute lines;
@@ -48,7 +47,7 @@ static int load(const struct load_request *request, uint64_t *status)
         return 0;
     /* After any other failure the register may still describe an earlier load. */
     if (errno == EIO) {
-        *status = read_load_status(&request->port->fme);
+        *status = read_load_status(&request->port->card);
         errno = EIO;
     }
     return -1;
@@ -79,15 +78,22 @@ const struct layout dfl_layout = {
     .read_sensors = hwmon_read_sensors,
 };
 
-const struct driver dfl_driver = {
-    .name = "dfl",
+static const struct variant variant = {
     .layout = &dfl_layout,
     .pci_driver = "dfl-pci",
-    .read_afu_id = driver_read_afu_id,
-    .open_port = driver_open_port,
-    .open_fme = driver_open_fme,
+    .read_afu_id = intel_read_afu_id_file,
+    .open_port = intel_open_port_node,
+    .open_fme = intel_open_fme_node,
     .clear_port_errors = clear_port_errors,
     .load = load,
     .release_port = release_port,
     .assign_port = assign_port,
+};
+
+const struct fpga_driver dfl_driver = {
+    .name = "dfl",
+    .variant = &variant,
+    .describe_access = intel_describe_access,
+    .reset_advice = intel_reset_advice,
+    INTEL_OPERATIONS,
 };

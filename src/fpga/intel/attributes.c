@@ -1,6 +1,5 @@
-#include "port.h"
-
-#include "driver.h"
+/* The state of a port that the scan has found. */
+#include "family.h"
 
 #include <kubefpga/base/text.h>
 
@@ -10,32 +9,17 @@
 /* Every read from a PCIe device that has stopped answering gives all ones. */
 #define DEAD_ID "ffffffffffffffffffffffffffffffff"
 
-const char *fpga_error_source_name(enum fpga_error_source source)
-{
-    static const char *const names[FPGA_ERROR_SOURCES] = {
-        [FPGA_ERRORS_PORT] = "port",         [FPGA_ERRORS_FME] = "fme",
-        [FPGA_ERRORS_PCIE0] = "pcie0",       [FPGA_ERRORS_PCIE1] = "pcie1",
-        [FPGA_ERRORS_NONFATAL] = "nonfatal", [FPGA_ERRORS_CATFATAL] = "catfatal",
-    };
-
-    return names[source];
-}
-
-bool port_is_gone(const struct fpga_port *port)
+bool intel_port_is_gone(const struct fpga_port *port)
 {
     return access(port->class_path, F_OK) < 0 || access(port->sysfs_path, F_OK) < 0;
 }
 
-char *port_reset_advice(const struct fpga_port *port)
+char *intel_reset_advice(const struct fpga_port *port)
 {
-    const char *pci_driver = driver_for(port->driver)->pci_driver;
-
-    if (!pci_driver)
-        return xasprintf("reset the emulated port by writing an AFU ID to %s/afu_id", port->name);
     return xasprintf("reset the card by writing %s to unbind and then to bind in "
                      "/sys/bus/pci/drivers/%s, or power-cycle the node",
-                     port->fme.pci_address[0] ? port->fme.pci_address : port->pci_address,
-                     pci_driver);
+                     port->card.id[0] ? port->card.id : port->pci_address,
+                     variant_of(port->driver)->pci_driver);
 }
 
 static int check_alive(const struct fpga_port *port, const char *what, const char *id,
@@ -44,7 +28,7 @@ static int check_alive(const struct fpga_port *port, const char *what, const cha
     if (!text_equal(id, DEAD_ID))
         return 0;
 
-    AUTO_FREE char *advice = port_reset_advice(port);
+    AUTO_FREE char *advice = port->driver->reset_advice(port);
 
     return error_set_code(err, ENODEV, "the %s reads as all f, so the card does not answer; %s",
                           what, advice);
@@ -58,15 +42,19 @@ static int accept_afu_id(const struct fpga_port *port, const char *text,
     return check_alive(port, "AFU ID", afu_id, err);
 }
 
-int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
-                          struct error *err)
+int intel_read_afu_id_file(const struct fpga_port *port, struct attribute *value)
+{
+    return sysfs_read(port->sysfs_path, "afu_id", value);
+}
+
+int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err)
 {
     struct attribute value;
 
     afu_id[0] = '\0';
-    if (port_is_gone(port))
+    if (intel_port_is_gone(port))
         return error_set_code(err, ENODEV, "the port is gone from sysfs");
-    if (driver_for(port->driver)->read_afu_id(port, &value) == 0)
+    if (variant_of(port->driver)->read_afu_id(port, &value) == 0)
         return accept_afu_id(port, value.text, afu_id, err);
     if (errno == EBUSY)
         return error_set_code(err, EBUSY,
@@ -79,10 +67,10 @@ int fpga_port_read_afu_id(const struct fpga_port *port, char afu_id[BITSTREAM_ID
     return error_set_errno(err, "the AFU ID is unreadable");
 }
 
-int fpga_fme_read_interface_id(const struct fpga_fme *fme, char interface_id[BITSTREAM_ID_SIZE],
-                               struct error *err)
+int intel_read_fme_interface(const struct fpga_card *fme, char interface_id[BITSTREAM_ID_SIZE],
+                             struct error *err)
 {
-    const char *pattern = driver_for(fme->driver)->layout->interface_id_pattern;
+    const char *pattern = variant_of(fme->driver)->layout->interface_id_pattern;
     /* DFL has a file for each port, and they all say the same. */
     AUTO_GLOB glob_t files = sysfs_glob(fme->sysfs_path, pattern);
     struct attribute value;
@@ -103,34 +91,27 @@ int fpga_fme_read_interface_id(const struct fpga_fme *fme, char interface_id[BIT
     return 0;
 }
 
-int port_read_interface_id(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
-                           struct error *err)
+int intel_read_interface(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
+                         struct error *err)
 {
-    if (!port->fme.name[0])
+    if (!port->card.name[0])
         return error_set(err, "the port has no FME (management engine) on this machine, so its "
                               "interface ID is unknown and it cannot be loaded");
-    if (fpga_fme_read_interface_id(&port->fme, interface_id, err) < 0)
+    if (intel_read_fme_interface(&port->card, interface_id, err) < 0)
         return -1;
     return check_alive(port, "interface ID", interface_id, err);
-}
-
-char *fpga_read_attribute(const char *sysfs_path, const char *name)
-{
-    struct attribute value;
-
-    return xstrdup(sysfs_read(sysfs_path, name, &value) == 0 ? value.text : "");
 }
 
 /* What the FPGA manager says of the card's current or last load; "" where there is none. */
 static struct attribute read_manager_state(const struct fpga_port *port)
 {
-    const char *pattern = driver_for(port->driver)->layout->manager_pattern;
+    const char *pattern = variant_of(port->driver)->layout->manager_pattern;
     struct attribute state = { 0 };
 
-    if (!pattern || !port->fme.name[0])
+    if (!pattern || !port->card.name[0])
         return state;
 
-    AUTO_GLOB glob_t managers = sysfs_glob(port->fme.sysfs_path, pattern);
+    AUTO_GLOB glob_t managers = sysfs_glob(port->card.sysfs_path, pattern);
 
     if (managers.gl_pathc == 0 || sysfs_read(managers.gl_pathv[0], "state", &state) < 0)
         state.text[0] = '\0';
@@ -146,14 +127,14 @@ static bool last_load_failed(const struct fpga_port *port)
 /* A load disables only the physical function's port, so a virtual function's gives no EBUSY. */
 static bool is_loading_behind_virtual_function(const struct fpga_port *port)
 {
-    if (text_equal(port->pci_address, port->fme.pci_address))
+    if (text_equal(port->pci_address, port->card.id))
         return false;
 
     struct attribute state = read_manager_state(port);
     return text_starts_with(state.text, "write") && !text_ends_with(state.text, "error");
 }
 
-bool port_is_dead(const struct fpga_port *port)
+bool intel_port_is_dead(const struct fpga_port *port)
 {
     return text_equal(port->afu_id, DEAD_ID);
 }
@@ -163,15 +144,15 @@ static int read_ids(struct fpga_port *port, struct error *why)
     struct error afu_problem = { 0 };
     int afu_result = is_loading_behind_virtual_function(port)
                          ? error_set_code(&afu_problem, EBUSY, "the card is being loaded")
-                         : fpga_port_read_afu_id(port, port->afu_id, &afu_problem);
+                         : intel_identify(port, port->afu_id, &afu_problem);
 
     port->busy = afu_result < 0 && afu_problem.code == EBUSY;
-    if (port_read_interface_id(port, port->interface_id, why) < 0)
+    if (intel_read_interface(port, port->interface_id, why) < 0)
         return -1;
     if (port->number < 0)
         return error_set(why, "the port's number is unreadable: see %s/id", port->name);
     if (port->busy && last_load_failed(port)) {
-        AUTO_FREE char *advice = port_reset_advice(port);
+        AUTO_FREE char *advice = port->driver->reset_advice(port);
 
         return error_set(why, "a failed load left the port disabled; %s", advice);
     }
@@ -179,40 +160,39 @@ static int read_ids(struct fpga_port *port, struct error *why)
     return port->busy ? 0 : afu_result;
 }
 
-static struct fpga_register read_register(const char *directory, const char *name)
+static void add_register(struct fpga_port *port, const char *name, const char *directory,
+                         const char *file)
 {
     uint64_t bits = 0;
+    bool known = directory && sysfs_read_bits(directory, file, &bits) == 0;
 
-    if (sysfs_read_bits(directory, name, &bits) < 0)
-        return (struct fpga_register){ 0 };
-    return (struct fpga_register){ .known = true, .bits = bits };
+    port->errors[port->error_count++] = (struct fpga_register){ name, known, known ? bits : 0 };
 }
 
-void port_read_state(struct fpga_port *port)
+void intel_read_port_state(struct fpga_port *port)
 {
     struct error why = { 0 };
+    uint64_t power_state = 0;
 
     port->healthy = read_ids(port, &why) == 0;
     TEXT_COPY(port->reason, why.text);
-    port->throttled = read_register(port->sysfs_path, "power_state").bits != 0;
-    port->errors[FPGA_ERRORS_PORT] = read_register(port->sysfs_path, "errors/errors");
+    port->throttled =
+        sysfs_read_bits(port->sysfs_path, "power_state", &power_state) == 0 && power_state != 0;
+    add_register(port, "port", port->sysfs_path, "errors/errors");
 }
 
-void port_read_card_state(struct fpga_port *port, bool card_is_loading)
+void intel_read_card_state(struct fpga_port *port, bool card_is_loading)
 {
-    const struct layout *layout = driver_for(port->driver)->layout;
-    const char *fme = port->fme.sysfs_path;
-
-    if (!port->fme.name[0])
-        return;
-    layout->read_sensors(fme, port);
-
+    const struct layout *layout = variant_of(port->driver)->layout;
     /* The kernel locks the FME for a whole load, and reading its errors would wait for that. */
-    if (card_is_loading)
+    const char *fme = card_is_loading ? NULL : port->card.sysfs_path;
+
+    if (!port->card.name[0])
         return;
-    port->errors[FPGA_ERRORS_FME] = read_register(fme, layout->fme_errors);
-    port->errors[FPGA_ERRORS_PCIE0] = read_register(fme, "errors/pcie0_errors");
-    port->errors[FPGA_ERRORS_PCIE1] = read_register(fme, "errors/pcie1_errors");
-    port->errors[FPGA_ERRORS_NONFATAL] = read_register(fme, "errors/nonfatal_errors");
-    port->errors[FPGA_ERRORS_CATFATAL] = read_register(fme, "errors/catfatal_errors");
+    layout->read_sensors(port->card.sysfs_path, port);
+    add_register(port, "fme", fme, layout->fme_errors);
+    add_register(port, "pcie0", fme, "errors/pcie0_errors");
+    add_register(port, "pcie1", fme, "errors/pcie1_errors");
+    add_register(port, "nonfatal", fme, "errors/nonfatal_errors");
+    add_register(port, "catfatal", fme, "errors/catfatal_errors");
 }

@@ -6,10 +6,10 @@
 #include <glob.h>
 
 struct attribute {
-    char text[256];
+    char text[4096]; /* the kernel gives a page at most */
 };
 
-/* All of the text, up to any NUL and without white space around it. */
+/* All of the text, up to any NUL and without white space around it; "" on failure. */
 int sysfs_read_lines(const char *directory, const char *name, struct attribute *value);
 
 /* The first line alone. */
@@ -18,6 +18,9 @@ int sysfs_read(const char *directory, const char *name, struct attribute *value)
 /* Both take decimal or 0x numbers, and fail with EINVAL on other text. */
 int sysfs_read_integer(const char *directory, const char *name, int64_t *number);
 int sysfs_read_bits(const char *directory, const char *name, uint64_t *bits);
+
+/* A number that counts from 0, such as a NUMA node's; -1 where there is none. */
+int sysfs_read_index(const char *directory, const char *name);
 
 /* Never creates the file. */
 int sysfs_write(const char *directory, const char *name, const char *text);
@@ -30,3 +33,9 @@ glob_t sysfs_glob(const char *directory, const char *pattern);
 
 /* The folder that holds a path. The caller frees it. */
 char *sysfs_parent(const char *path);
+
+/*
+ * What cannot be read looks like what is not there. This gives EMFILE, ENFILE or ENOMEM if one of
+ * them has failed a read or a glob on this thread since the last call, and else 0.
+ */
+int sysfs_take_shortage(void);

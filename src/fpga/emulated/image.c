@@ -5,8 +5,6 @@
  */
 #include "emulated.h"
 
-#include "driver.h"
-
 #include <kubefpga/base/text.h>
 #include <kubefpga/bitstream/gbs.h>
 #include <kubefpga/fpga/emulate.h>

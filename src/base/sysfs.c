@@ -1,11 +1,31 @@
-#include "sysfs.h"
+#include <kubefpga/base/sysfs.h>
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
+
+static _Thread_local int shortage;
+
+/* Returns 0, which lets glob() go on. */
+static int note_failure(const char *path, int error_number)
+{
+    (void)path;
+    if (error_number == EMFILE || error_number == ENFILE || error_number == ENOMEM)
+        shortage = error_number;
+    return 0;
+}
+
+int sysfs_take_shortage(void)
+{
+    int taken = shortage;
+
+    shortage = 0;
+    return taken;
+}
 
 static int open_attribute(const char *directory, const char *name, int flags)
 {
@@ -17,15 +37,14 @@ static int open_attribute(const char *directory, const char *name, int flags)
 int sysfs_read_lines(const char *directory, const char *name, struct attribute *value)
 {
     AUTO_CLOSE int fd = open_attribute(directory, name, O_RDONLY);
+    ssize_t length =
+        fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, value->text, sizeof value->text - 1));
 
-    value->text[0] = '\0';
-    if (fd < 0)
+    if (length < 0) {
+        note_failure(name, errno);
+        value->text[0] = '\0';
         return -1;
-
-    ssize_t length = TEMP_FAILURE_RETRY(read(fd, value->text, sizeof value->text - 1));
-
-    if (length < 0)
-        return -1;
+    }
     value->text[length] = '\0';
     text_trim(value->text);
     return 0;
@@ -57,6 +76,15 @@ int sysfs_read_integer(const char *directory, const char *name, int64_t *number)
     errno = 0;
     *number = strtoll(value.text, &end, 0);
     return check_number(value.text, end);
+}
+
+int sysfs_read_index(const char *directory, const char *name)
+{
+    int64_t number = 0;
+
+    if (sysfs_read_integer(directory, name, &number) < 0 || number < 0 || number > INT_MAX)
+        return -1;
+    return (int)number;
 }
 
 int sysfs_read_bits(const char *directory, const char *name, uint64_t *bits)
@@ -97,7 +125,7 @@ glob_t sysfs_glob(const char *directory, const char *pattern)
     }
     buffer_printf(&full, "/%s", pattern);
     /* Whatever cannot be listed has no matches, which is how callers want it. */
-    glob(full.data, 0, NULL, &matches);
+    glob(full.data, 0, note_failure, &matches);
     return matches;
 }
 

@@ -8,8 +8,6 @@
  */
 #include "emulated.h"
 
-#include "driver.h"
-
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
@@ -54,13 +52,13 @@ static int complete_load(const struct fpga_port *port)
     struct attribute value;
 
     /* What was written to afu_id meanwhile stays, so that a port can die during a load. */
-    bool overtaken = driver_read_afu_id(port, &value) == 0 && value.text[0] != '\0';
+    bool overtaken = intel_read_afu_id_file(port, &value) == 0 && value.text[0] != '\0';
     int result = overtaken ? unlink(next) : rename(next, current);
 
     return result < 0 && errno != ENOENT ? -1 : 0;
 }
 
-static int open_fme(const struct fpga_fme *fme)
+static int open_fme(const struct fpga_card *fme)
 {
     return open(fme->sysfs_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
@@ -68,12 +66,12 @@ static int open_fme(const struct fpga_fme *fme)
 static int read_afu_id(const struct fpga_port *port, struct attribute *value)
 {
     if (sysfs_exists(port->sysfs_path, NEXT_AFU_ID)) {
-        AUTO_CLOSE int fme_fd = open_fme(&port->fme);
+        AUTO_CLOSE int fme_fd = open_fme(&port->card);
 
         if (fme_fd >= 0 && flock(fme_fd, LOCK_SH | LOCK_NB) == 0)
             complete_load(port);
     }
-    if (driver_read_afu_id(port, value) < 0)
+    if (intel_read_afu_id_file(port, value) < 0)
         return -1;
     if (value->text[0] == '\0') {
         errno = EBUSY;
@@ -154,7 +152,7 @@ static int log_load(const char *controls, int port_number, const struct outcome 
     return fd < 0 ? -1 : file_write_all(fd, line, strlen(line));
 }
 
-static int set_manager_state(const struct fpga_fme *fme, const char *state)
+static int set_manager_state(const struct fpga_card *fme, const char *state)
 {
     AUTO_GLOB glob_t managers = sysfs_glob(fme->sysfs_path, dfl_layout.manager_pattern);
 
@@ -185,7 +183,7 @@ static int reconfigure(const struct fpga_port *port, const char *controls,
 {
     bool succeeds = outcome->error_number == 0;
 
-    if (set_manager_state(&port->fme, "write") < 0 ||
+    if (set_manager_state(&port->card, "write") < 0 ||
         (succeeds && replace_attribute(port->sysfs_path, NEXT_AFU_ID, outcome->image.afu_id) < 0) ||
         replace_attribute(port->sysfs_path, "afu_id", "") < 0 ||
         log_load(controls, port->number, outcome) < 0)
@@ -193,13 +191,13 @@ static int reconfigure(const struct fpga_port *port, const char *controls,
     take_load_time(controls);
     if (complete_load(port) < 0)
         return -1;
-    return set_manager_state(&port->fme, succeeds ? "operating" : "write error");
+    return set_manager_state(&port->card, succeeds ? "operating" : "write error");
 }
 
 static int load(const struct load_request *request, uint64_t *status)
 {
     const struct fpga_port *port = request->port;
-    AUTO_FREE char *controls = xasprintf("%s/../" EMULATED_CONTROLS, port->fme.sysfs_path);
+    AUTO_FREE char *controls = xasprintf("%s/../" EMULATED_CONTROLS, port->card.sysfs_path);
 
     /* The lock lasts until the caller closes the FME. */
     if (TEMP_FAILURE_RETRY(flock(request->fme_fd, LOCK_EX)) < 0)
@@ -216,12 +214,39 @@ static int load(const struct load_request *request, uint64_t *status)
     return -1;
 }
 
-const struct driver emulated_driver = {
-    .name = "emulated",
+static const struct variant variant = {
     .layout = &dfl_layout,
     .read_afu_id = read_afu_id,
     .open_port = open_port,
     .open_fme = open_fme,
     .clear_port_errors = clear_port_errors,
     .load = load,
+};
+
+/* No kernel has these nodes. The port's folder is mounted instead, where afu_id follows loads. */
+static struct fpga_access describe_access(const struct fpga_port *port, bool manage_card)
+{
+    struct fpga_access access = intel_describe_access(port, manage_card);
+    struct fpga_binding *mount = &access.read_only_mount;
+
+    for (size_t i = 0; i < access.node_count; i++)
+        TEXT_COPY(access.nodes[i].host_path, "/dev/null");
+    TEXT_COPY(mount->host_path, port->sysfs_path);
+    snprintf(mount->container_path, sizeof mount->container_path, "/run/kubefpga/ports/%s",
+             port->name);
+    return access;
+}
+
+static char *reset_advice(const struct fpga_port *port)
+{
+    return xasprintf("reset the emulated port by writing an AFU ID to %s/afu_id", port->name);
+}
+
+const struct fpga_driver emulated_driver = {
+    .name = "emulated",
+    .emulated = true,
+    .variant = &variant,
+    .describe_access = describe_access,
+    .reset_advice = reset_advice,
+    INTEL_OPERATIONS,
 };

@@ -1,10 +1,9 @@
 /* The files that an emulated card has beyond DFL's, and the payloads that it understands. */
 #pragma once
 
-#include <kubefpga/bitstream/id.h>
+#include "../intel/family.h"
 
-/* A folder beside the FME. It marks the card as emulated, and holds the files that steer it. */
-#define EMULATED_CONTROLS "emulated"
+/* In the folder EMULATED_CONTROLS. */
 #define EMULATED_LOAD_TIME "load_time_ms"
 #define EMULATED_FAIL_NEXT "fail_next"
 #define EMULATED_FAIL_ALWAYS "fail_always"

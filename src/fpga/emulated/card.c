@@ -2,7 +2,6 @@
 #include <kubefpga/fpga/emulate.h>
 
 #include "emulated.h"
-#include "sysfs.h"
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>

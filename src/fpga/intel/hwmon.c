@@ -1,6 +1,5 @@
-#include "hwmon.h"
-
-#include "sysfs.h"
+/* A DFL card's sensors, which belong to its FME or to the board's management controller. */
+#include "family.h"
 
 #include <kubefpga/base/text.h>
 

@@ -1,5 +1,5 @@
 /* Intel's out-of-tree driver. No distribution ships its header, so its interface is spelt out. */
-#include "driver.h"
+#include "family.h"
 
 #include <sys/ioctl.h>
 
@@ -74,7 +74,7 @@ static void read_sensors(const char *fme_path, struct fpga_port *port)
     port->watts = read_sensor(fme_path, "power_mgmt/consumed");
 }
 
-const struct layout intel_fpga_layout = {
+static const struct layout intel_fpga_layout = {
     .class_name = "fpga",
     .fme_pattern = "intel-fpga-fme.[0-9]*",
     .port_pattern = "intel-fpga-port.[0-9]*",
@@ -83,15 +83,22 @@ const struct layout intel_fpga_layout = {
     .read_sensors = read_sensors,
 };
 
-const struct driver intel_fpga_driver = {
-    .name = "intel-fpga",
+static const struct variant variant = {
     .layout = &intel_fpga_layout,
     .pci_driver = "intel-fpga-pci",
-    .read_afu_id = driver_read_afu_id,
-    .open_port = driver_open_port,
-    .open_fme = driver_open_fme,
+    .read_afu_id = intel_read_afu_id_file,
+    .open_port = intel_open_port_node,
+    .open_fme = intel_open_fme_node,
     .clear_port_errors = clear_port_errors,
     .load = load,
     .release_port = release_port,
     .assign_port = assign_port,
+};
+
+const struct fpga_driver intel_fpga_driver = {
+    .name = "intel-fpga",
+    .variant = &variant,
+    .describe_access = intel_describe_access,
+    .reset_advice = intel_reset_advice,
+    INTEL_OPERATIONS,
 };

@@ -1,0 +1,137 @@
+/*
+ * Any vendor's cards: finding their ports, and loading them. A port is what one load replaces.
+ * Every function is thread-safe, but a hold is for one thread at a time.
+ */
+#pragma once
+
+#include <kubefpga/bitstream/bitstream.h>
+
+enum {
+    FPGA_NAME_SIZE = 48,
+    FPGA_PATH_SIZE = 640,
+    FPGA_MAX_REGISTERS = 8,
+    FPGA_MAX_NODES = 4, /* of one port */
+};
+
+struct fpga_driver;
+
+struct fpga_reading {
+    bool known;
+    double value;
+};
+
+struct fpga_register {
+    const char *name; /* static */
+    bool known;
+    uint64_t bits;
+};
+
+/* The device through which a whole card is managed. Where a port has none, every text is "". */
+struct fpga_card {
+    char id[FPGA_NAME_SIZE];   /* its PCI address */
+    char name[FPGA_NAME_SIZE]; /* the kernel's */
+    char node_path[FPGA_PATH_SIZE];
+    char sysfs_path[FPGA_PATH_SIZE];
+    const struct fpga_driver *driver;
+};
+
+/* Plain data: copy it freely. Paths include the root. What is not known is "". */
+struct fpga_port {
+    char id[FPGA_NAME_SIZE];          /* such as 0000:05:00.0-0 */
+    char pci_address[FPGA_NAME_SIZE]; /* with SR-IOV, the virtual function's */
+    int number;
+    const struct fpga_driver *driver;
+    char name[FPGA_NAME_SIZE]; /* the kernel's */
+    char node_path[FPGA_PATH_SIZE];
+    char sysfs_path[FPGA_PATH_SIZE];
+    char class_path[FPGA_PATH_SIZE]; /* the link under sys/class that led to it */
+    struct fpga_card card;
+
+    char interface_id[BITSTREAM_ID_SIZE];
+    char afu_id[BITSTREAM_ID_SIZE];
+
+    /*
+     * It shows no AFU ID: the port is being loaded, or a failed load left it disabled. A busy port
+     * is healthy unless the driver reports that the card's last load failed.
+     */
+    bool busy;
+    bool healthy;
+    char reason[320]; /* why it is unhealthy or busy */
+
+    int numa_node; /* -1 for none */
+    struct fpga_reading celsius;
+    struct fpga_reading watts;
+    bool throttled;
+    struct fpga_register errors[FPGA_MAX_REGISTERS]; /* some may be unknown during a load */
+    size_t error_count;
+};
+
+const char *fpga_driver_name(const struct fpga_driver *driver);
+bool fpga_is_emulated(const struct fpga_port *port);
+
+/* Start from `{ 0 }`. Ports are in order of PCI address and number, and cards of ID. */
+struct fpga_scan {
+    struct fpga_port *ports;
+    size_t port_count;
+    struct fpga_card *cards;
+    size_t card_count;
+};
+
+/*
+ * Replaces `scan` with what is under <root>/sys. It opens no port, since closing one resets it.
+ * A machine with no FPGA driver has no ports, and a faulty port is listed with its reason. A scan
+ * that could not look, for want of descriptors say, fails and says nothing of any card.
+ */
+int fpga_scan(const char *root, struct fpga_scan *scan, struct error *err);
+
+void fpga_scan_release(struct fpga_scan *scan);
+#define AUTO_FPGA_SCAN __attribute__((cleanup(fpga_scan_release)))
+
+/* By ID, kernel name or the path of its device node. Borrowed from the scan, or NULL. */
+const struct fpga_port *fpga_scan_find_port(const struct fpga_scan *scan, const char *name);
+const struct fpga_card *fpga_scan_find_card(const struct fpga_scan *scan, const char *name);
+
+/* Reads it afresh. The code is EBUSY for a busy port, and ENODEV for one that is dead or gone. */
+int fpga_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
+
+struct fpga_binding {
+    char host_path[FPGA_PATH_SIZE];
+    char container_path[2 * FPGA_NAME_SIZE];
+};
+
+/* What a container needs to use a port. */
+struct fpga_access {
+    struct fpga_binding nodes[FPGA_MAX_NODES]; /* the port's own comes first */
+    size_t node_count;
+    struct fpga_binding read_only_mount; /* none while its paths are "" */
+};
+
+/* With `manage_card`, it may also load the card itself. Pure. */
+struct fpga_access fpga_describe_access(const struct fpga_port *port, bool manage_card);
+
+/* A port that is open exclusively: nobody else has it open, and nobody can open it. */
+struct fpga_hold;
+
+/* Tries once, and copies `port`. Returns NULL on failure, with code EBUSY if it is in use. */
+struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err);
+
+/* The kernel resets the accelerator, which keeps its function. */
+void fpga_release(struct fpga_hold *hold);
+DEFINE_CLEANUP(struct fpga_hold *, fpga_release)
+
+/* The code of a failed load. Only after FPGA_LOAD_REFUSED does the port still work as it did. */
+enum fpga_load_failure {
+    FPGA_LOAD_REFUSED = 1000, /* before the card was touched */
+    FPGA_LOAD_FILE_FAULT,     /* the file is the likely cause: try it on no other card */
+    FPGA_LOAD_CARD_FAULT,
+};
+
+/* For a dry run: that the port answers, and that the interface IDs agree. It needs no hold. */
+int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
+                    struct error *err);
+
+/*
+ * Checks as above, loads, and reads the AFU ID back. It blocks for seconds and cannot be
+ * interrupted; the ports of one card take turns. The error's text says what to do.
+ */
+int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);

@@ -1,0 +1,203 @@
+/* What is the same for every driver, and the order of a load: check, load, read back. */
+#include "driver.h"
+
+#include <kubefpga/base/sysfs.h>
+#include <kubefpga/base/text.h>
+
+#include <errno.h>
+#include <unistd.h>
+
+static const struct fpga_driver *const drivers[] = {
+    &dfl_driver,
+    &intel_fpga_driver,
+    &emulated_driver,
+};
+
+const char *fpga_driver_name(const struct fpga_driver *driver)
+{
+    return driver->name;
+}
+
+bool fpga_is_emulated(const struct fpga_port *port)
+{
+    return port->driver->emulated;
+}
+
+static int compare_ports(const void *left, const void *right)
+{
+    const struct fpga_port *a = left;
+    const struct fpga_port *b = right;
+    int order = strcmp(a->pci_address, b->pci_address);
+
+    return order != 0 ? order
+                      : strverscmp(a->id + strlen(a->pci_address), b->id + strlen(b->pci_address));
+}
+
+static int compare_cards(const void *left, const void *right)
+{
+    return strcmp(((const struct fpga_card *)left)->id, ((const struct fpga_card *)right)->id);
+}
+
+int fpga_scan(const char *root, struct fpga_scan *scan, struct error *err)
+{
+    AUTO_FREE char *prefix = xstrdup(root);
+
+    while (text_ends_with(prefix, "/"))
+        prefix[strlen(prefix) - 1] = '\0';
+    fpga_scan_release(scan);
+    sysfs_take_shortage();
+    for (size_t i = 0; i < ARRAY_SIZE(drivers); i++) {
+        if (drivers[i]->scan(drivers[i], prefix, scan, err) < 0)
+            return -1;
+    }
+    errno = sysfs_take_shortage();
+    if (errno != 0)
+        return error_set_errno(err, "read %s/sys", prefix);
+
+    if (scan->ports)
+        qsort(scan->ports, scan->port_count, sizeof *scan->ports, compare_ports);
+    if (scan->cards)
+        qsort(scan->cards, scan->card_count, sizeof *scan->cards, compare_cards);
+    return 0;
+}
+
+void fpga_scan_release(struct fpga_scan *scan)
+{
+    free(scan->ports);
+    free(scan->cards);
+    *scan = (struct fpga_scan){ 0 };
+}
+
+/* A path may be a link to the node, such as those in /dev/char. */
+static bool names_device(const char *given, const char *kernel_name)
+{
+    AUTO_FREE char *resolved = strchr(given, '/') ? realpath(given, NULL) : NULL;
+
+    return text_equal(basename(resolved ? resolved : given), kernel_name);
+}
+
+const struct fpga_port *fpga_scan_find_port(const struct fpga_scan *scan, const char *name)
+{
+    for (size_t i = 0; i < scan->port_count; i++) {
+        if (strcasecmp(scan->ports[i].id, name) == 0 || names_device(name, scan->ports[i].name))
+            return &scan->ports[i];
+    }
+    return NULL;
+}
+
+const struct fpga_card *fpga_scan_find_card(const struct fpga_scan *scan, const char *name)
+{
+    for (size_t i = 0; i < scan->card_count; i++) {
+        const struct fpga_card *card = &scan->cards[i];
+
+        if (strcasecmp(card->id, name) == 0 || names_device(name, card->name))
+            return card;
+    }
+    return NULL;
+}
+
+int fpga_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err)
+{
+    return port->driver->identify(port, afu_id, err);
+}
+
+struct fpga_access fpga_describe_access(const struct fpga_port *port, bool manage_card)
+{
+    return port->driver->describe_access(port, manage_card);
+}
+
+int driver_explain_open_failure(const char *node_path, struct error *err)
+{
+    int code = errno;
+
+    switch (code) {
+    case EBUSY:
+        return error_set_code(err, code, "%s is in use: another process has it open", node_path);
+    case ENOENT:
+        return error_set_code(err, code, "%s does not exist; a container needs the host's /dev",
+                              node_path);
+    case EACCES:
+    case EPERM:
+        return error_set_code(err, code,
+                              "no permission to open %s; that takes root, and in a "
+                              "container privilege",
+                              node_path);
+    default:
+        return error_set_errno(err, "open %s", node_path);
+    }
+}
+
+struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err)
+{
+    AUTO(fpga_release) struct fpga_hold *hold = xcalloc(1, sizeof *hold);
+
+    hold->port = *port;
+    return port->driver->hold(hold, err) < 0 ? NULL : STEAL(hold);
+}
+
+void fpga_release(struct fpga_hold *hold)
+{
+    for (size_t i = 0; hold && i < hold->fd_count; i++)
+        close(hold->fds[i]);
+    free(hold);
+}
+
+int driver_blame(enum fpga_load_failure failure, struct error *err)
+{
+    err->code = failure;
+    return -1;
+}
+
+int driver_blame_with_advice(enum fpga_load_failure failure, const struct fpga_port *port,
+                             const char *state, struct error *err)
+{
+    AUTO_FREE char *advice = port->driver->reset_advice(port);
+    const struct error cause = *err;
+
+    return error_set_code(err, failure, "%s. %s: %s", cause.text, state, advice);
+}
+
+/* The port must show its AFU ID, or no load could be confirmed. */
+static int check_port_answers(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
+                              struct error *err)
+{
+    if (fpga_identify(port, afu_id, err) == 0)
+        return 0;
+    if (err->code == EBUSY)
+        return driver_blame_with_advice(FPGA_LOAD_CARD_FAULT, port, "If it stays so", err);
+    return driver_blame(FPGA_LOAD_CARD_FAULT, err);
+}
+
+int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
+                    struct error *err)
+{
+    char interface_id[BITSTREAM_ID_SIZE];
+    char afu_id[BITSTREAM_ID_SIZE];
+
+    /* The kernel does not check the interface ID, and the scan's may be stale. */
+    if (port->driver->check_load(port, interface_id, err) < 0)
+        return -1;
+    if (!text_equal(interface_id, bitstream->interface_id))
+        return error_set_code(err, FPGA_LOAD_REFUSED,
+                              "the bitstream is for interface %s, but the card has interface %s; "
+                              "use a build for that one",
+                              bitstream->interface_id, interface_id);
+    return check_port_answers(port, afu_id, err);
+}
+
+int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err)
+{
+    const struct fpga_port *port = &hold->port;
+    char afu_id[BITSTREAM_ID_SIZE];
+
+    if (fpga_check_load(port, bitstream, err) < 0 || port->driver->load(hold, bitstream, err) < 0)
+        return -1;
+    if (check_port_answers(port, afu_id, err) < 0)
+        return error_wrap(err, "after the load");
+    if (!text_equal(afu_id, bitstream->afu_id))
+        return error_set_code(err, FPGA_LOAD_FILE_FAULT,
+                              "after the load the port shows AFU ID %s, not the %s that the file "
+                              "declares; package the file again with its accelerator's own ID",
+                              afu_id, bitstream->afu_id);
+    return 0;
+}

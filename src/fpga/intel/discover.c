@@ -1,0 +1,165 @@
+/*
+ * Both drivers link a container for each PCI function from a folder of sys/class:
+ *
+ *     <PCI function>/<class>/<container>/{<FME>, <port>...}
+ *
+ * A container may hold neither. A virtual function's holds a port alone.
+ */
+#include "family.h"
+
+#include <kubefpga/base/text.h>
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+
+enum {
+    DEAD_PORT_NUMBER = 3 /* the field has two bits */
+};
+
+struct container {
+    const char *root;
+    const char *class_path;
+    const char *path;
+    const char *function_path;
+    const struct fpga_driver *driver;
+};
+
+static bool set_node_path(char node_path[FPGA_PATH_SIZE], const char *root, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/dev/%s", root, name);
+
+    return text_copy(node_path, FPGA_PATH_SIZE, path);
+}
+
+/* Leaves `fme` as it is where the PCI function has none. */
+static bool find_fme(const struct container *container, const char *function_path,
+                     struct fpga_card *fme)
+{
+    const struct layout *layout = variant_of(container->driver)->layout;
+    AUTO_FREE char *pattern = xasprintf("%s/*/%s", layout->class_name, layout->fme_pattern);
+    AUTO_GLOB glob_t found = sysfs_glob(function_path, pattern);
+
+    if (found.gl_pathc == 0)
+        return false;
+    fme->driver = container->driver;
+    TEXT_COPY(fme->id, basename(function_path));
+    TEXT_COPY(fme->name, basename(found.gl_pathv[0]));
+    TEXT_COPY(fme->sysfs_path, found.gl_pathv[0]);
+    set_node_path(fme->node_path, container->root, fme->name);
+    return true;
+}
+
+static void find_physical_fme(const struct container *container, struct fpga_card *fme)
+{
+    AUTO_FREE char *link = xasprintf("%s/physfn", container->function_path);
+    AUTO_FREE char *physical_function = realpath(link, NULL);
+
+    if (physical_function)
+        find_fme(container, physical_function, fme);
+}
+
+static struct fpga_port describe_port(const struct container *container, const char *path,
+                                      size_t position, const struct fpga_card *fme)
+{
+    struct fpga_port port = {
+        .driver = container->driver,
+        .number = sysfs_read_index(path, "id"),
+        .numa_node = sysfs_read_index(container->function_path, "numa_node"),
+        .card = *fme,
+    };
+
+    TEXT_COPY(port.pci_address, basename(container->function_path));
+    TEXT_COPY(port.name, basename(path));
+
+    if (TEXT_COPY(port.sysfs_path, path) && TEXT_COPY(port.class_path, container->class_path) &&
+        set_node_path(port.node_path, container->root, port.name))
+        intel_read_port_state(&port);
+    else
+        TEXT_COPY(port.reason, "the port's path is too long; use a shorter root");
+
+    /* The number is a register, which on a dead card is all ones too. Its ID must not change. */
+    if (intel_port_is_dead(&port) && port.number == DEAD_PORT_NUMBER)
+        port.number = (int)position;
+
+    /* Without its number a port gets an ID that no other port can have. */
+    AUTO_FREE char *id = port.number >= 0 ? xasprintf("%s-%d", port.pci_address, port.number)
+                                          : xasprintf("%s-%s", port.pci_address, port.name);
+
+    TEXT_COPY(port.id, id);
+    return port;
+}
+
+static void add_container(const struct container *container, struct fpga_scan *scan)
+{
+    const struct layout *layout = variant_of(container->driver)->layout;
+    AUTO_GLOB glob_t ports = sysfs_glob(container->path, layout->port_pattern);
+    struct fpga_card fme = { 0 };
+
+    if (find_fme(container, container->function_path, &fme)) {
+        scan->cards = xreallocarray(scan->cards, scan->card_count + 1, sizeof fme);
+        scan->cards[scan->card_count++] = fme;
+    } else {
+        find_physical_fme(container, &fme);
+    }
+    for (size_t i = 0; i < ports.gl_pathc; i++) {
+        scan->ports = xreallocarray(scan->ports, scan->port_count + 1, sizeof *scan->ports);
+        scan->ports[scan->port_count++] = describe_port(container, ports.gl_pathv[i], i, &fme);
+    }
+}
+
+static void follow_class_link(const char *root, const char *link, const struct fpga_driver *driver,
+                              struct fpga_scan *scan)
+{
+    /* The resolved path holds the PCI address, so it cannot come to mean another card. */
+    AUTO_FREE char *path = realpath(link, NULL);
+
+    if (!path || sysfs_exists(path, EMULATED_CONTROLS) != driver->emulated)
+        return;
+
+    AUTO_FREE char *class_folder = sysfs_parent(path);
+    AUTO_FREE char *function_path = sysfs_parent(class_folder);
+    struct container container = {
+        .root = root,
+        .class_path = link,
+        .path = path,
+        .function_path = function_path,
+        .driver = driver,
+    };
+
+    add_container(&container, scan);
+}
+
+static bool card_is_loading(const struct fpga_scan *scan, const struct fpga_card *fme)
+{
+    for (size_t i = 0; i < scan->port_count; i++) {
+        const struct fpga_port *port = &scan->ports[i];
+
+        if (port->busy && port->healthy && text_equal(port->card.id, fme->id))
+            return true;
+    }
+    return false;
+}
+
+int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_scan *scan,
+               struct error *err)
+{
+    const char *class_name = variant_of(driver)->layout->class_name;
+    AUTO_FREE char *class_path = xasprintf("%s/sys/class/%s", root, class_name);
+    size_t first = scan->port_count;
+    DIR *class = opendir(class_path);
+
+    if (!class)
+        return errno == ENOENT ? 0 : error_set_errno(err, "list %s", class_path);
+    /* cppcheck-suppress readdirCalled ; it is safe on a stream that one thread owns */
+    for (const struct dirent *entry = readdir(class); entry; entry = readdir(class)) {
+        AUTO_FREE char *link = xasprintf("%s/%s", class_path, entry->d_name);
+
+        if (entry->d_name[0] != '.')
+            follow_class_link(root, link, driver, scan);
+    }
+    closedir(class);
+    for (size_t i = first; i < scan->port_count; i++)
+        intel_read_card_state(&scan->ports[i], card_is_loading(scan, &scan->ports[i].card));
+    return 0;
+}

@@ -1,0 +1,98 @@
+/* Intel's cards, under either of their kernel drivers or emulated: what those share, and what not.
+ */
+#pragma once
+
+#include "../driver.h"
+
+#include <kubefpga/base/sysfs.h>
+#include <kubefpga/fpga/intel.h>
+
+/* A folder beside the FME. It marks the card as emulated, and holds the files that steer it. */
+#define EMULATED_CONTROLS "emulated"
+
+/* The bits of the hardware's status register after a load. */
+enum load_status {
+    LOAD_STATUS_OPERATION = 1 << 0,
+    LOAD_STATUS_CRC = 1 << 1,
+    LOAD_STATUS_INCOMPATIBLE = 1 << 2,
+    LOAD_STATUS_PROTOCOL = 1 << 3,
+    LOAD_STATUS_OVERFLOW = 1 << 4,
+    LOAD_STATUS_TIMEOUT = 1 << 5,
+    LOAD_STATUS_SECURE_LOAD = 1 << 6,
+};
+
+struct load_request {
+    const struct fpga_port *port;
+    int fme_fd;
+    const uint8_t *payload;
+    size_t payload_size;
+};
+
+/* Where a driver keeps things in sysfs. */
+struct layout {
+    const char *class_name; /* under sys/class, and under a PCI function */
+    const char *fme_pattern;
+    const char *port_pattern;
+    /* Below the FME: */
+    const char *interface_id_pattern;
+    const char *fme_errors;
+    const char *manager_pattern; /* NULL where a failed load does not leave the port disabled */
+    void (*read_sensors)(const char *fme_path, struct fpga_port *port);
+};
+
+/* Its operations fail with -1 and errno, as system calls do. */
+struct variant {
+    const struct layout *layout;
+    const char *pci_driver; /* the kernel's name for it; NULL for an emulated card */
+
+    int (*read_afu_id)(const struct fpga_port *port, struct attribute *value);
+    /* Both return a descriptor. The port is opened exclusively. */
+    int (*open_port)(const struct fpga_port *port);
+    int (*open_fme)(const struct fpga_card *fme);
+    int (*clear_port_errors)(const struct fpga_port *port, const char *bits);
+    /* Sets the load_status bits that the hardware reports. */
+    int (*load)(const struct load_request *request, uint64_t *status);
+    /* NULL without SR-IOV. */
+    int (*release_port)(int fme_fd, int number);
+    int (*assign_port)(int fme_fd, int number);
+};
+
+extern const struct layout dfl_layout;
+
+static inline const struct variant *variant_of(const struct fpga_driver *driver)
+{
+    return driver->variant;
+}
+
+/* discover.c */
+int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_scan *scan,
+               struct error *err);
+
+/* attributes.c. The code of a dead card's error is ENODEV. */
+int intel_read_afu_id_file(const struct fpga_port *port, struct attribute *value);
+int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
+int intel_read_interface(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
+                         struct error *err);
+char *intel_reset_advice(const struct fpga_port *port);
+bool intel_port_is_gone(const struct fpga_port *port);
+/* Its IDs, health, throttling and own errors; and then what its FME knows of the whole card. */
+void intel_read_port_state(struct fpga_port *port);
+void intel_read_card_state(struct fpga_port *port, bool card_is_loading);
+bool intel_port_is_dead(const struct fpga_port *port); /* by the state that was read */
+
+/* hwmon.c. Sets the port's celsius and watts, where the card has them. */
+void hwmon_read_sensors(const char *fme_path, struct fpga_port *port);
+
+/* load.c */
+int intel_open_port_node(const struct fpga_port *port);
+int intel_open_fme_node(const struct fpga_card *fme);
+struct fpga_access intel_describe_access(const struct fpga_port *port, bool manage_card);
+int intel_hold(struct fpga_hold *hold, struct error *err);
+int intel_check_load(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
+                     struct error *err);
+int intel_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
+
+/* The entries of an fpga_driver that no variant changes. */
+#define INTEL_OPERATIONS                                                                           \
+    .scan = intel_scan, .identify = intel_identify, .hold = intel_hold,                            \
+    .check_load = intel_check_load, .load = intel_load
