@@ -1,26 +1,16 @@
 /*
- * A reader locks only the stripe that its thread was dealt, for as long as it takes to count a
- * reference to a view. A writer locks every stripe, and copies a view that anyone still holds.
+ * A reader holds the lock for as long as it takes to count a reference to a view. A writer copies
+ * a view that anyone still holds.
  */
 #include <kubefpga/mapping/catalog.h>
 
 #include <kubefpga/base/map.h>
-#include <kubefpga/base/text.h>
 
 #include <stdatomic.h>
-
-enum {
-    STRIPES = 16,
-    CACHE_LINE = 64,
-};
-
-struct stripe {
-    pthread_mutex_t mutex;
-    char apart[CACHE_LINE];
-};
+#include <string.h>
 
 struct catalog {
-    struct stripe stripes[STRIPES];
+    pthread_rwlock_t lock;
     struct map views; /* namespace to struct catalog_view, which is never empty */
     _Atomic size_t count;
 };
@@ -125,8 +115,7 @@ struct catalog *catalog_new(void)
 {
     struct catalog *catalog = xcalloc(1, sizeof *catalog);
 
-    for (size_t i = 0; i < STRIPES; i++)
-        pthread_mutex_init(&catalog->stripes[i].mutex, NULL);
+    catalog->lock = RWLOCK_WRITERS_FIRST;
     return catalog;
 }
 
@@ -140,24 +129,11 @@ void catalog_free(struct catalog *catalog)
     if (!catalog)
         return;
     map_clear(&catalog->views, release_stored_view);
-    for (size_t i = 0; i < STRIPES; i++)
-        pthread_mutex_destroy(&catalog->stripes[i].mutex);
+    pthread_rwlock_destroy(&catalog->lock);
     free(catalog);
 }
 
-static void lock_all(struct catalog *catalog)
-{
-    for (size_t i = 0; i < STRIPES; i++)
-        pthread_mutex_lock(&catalog->stripes[i].mutex);
-}
-
-static void unlock_all(struct catalog *catalog)
-{
-    for (size_t i = 0; i < STRIPES; i++)
-        pthread_mutex_unlock(&catalog->stripes[i].mutex);
-}
-
-/* The namespace's view, which nobody but the catalog holds. Every stripe must be locked. */
+/* The namespace's view, which nobody but the catalog holds. Needs the write lock. */
 static struct catalog_view *writable_view(struct catalog *catalog, const char *namespace)
 {
     struct catalog_view *view = map_get(&catalog->views, namespace);
@@ -173,7 +149,7 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
 {
     size_t at;
 
-    lock_all(catalog);
+    pthread_rwlock_wrlock(&catalog->lock);
     struct catalog_view *view = writable_view(catalog, namespace);
     if (view_search(view, mapping->kind, mapping->name, &at)) {
         mapping_release(view->mappings[at]);
@@ -185,7 +161,7 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
         catalog->count++;
     }
     view->mappings[at] = mapping;
-    unlock_all(catalog);
+    pthread_rwlock_unlock(&catalog->lock);
 }
 
 void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping_kind kind,
@@ -193,7 +169,7 @@ void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping
 {
     size_t at;
 
-    lock_all(catalog);
+    pthread_rwlock_wrlock(&catalog->lock);
     struct catalog_view *view = writable_view(catalog, namespace);
     if (view_search(view, kind, name, &at)) {
         size_t after = --view->count - at;
@@ -204,7 +180,7 @@ void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping
     }
     if (view->count == 0)
         catalog_view_release(map_remove(&catalog->views, namespace));
-    unlock_all(catalog);
+    pthread_rwlock_unlock(&catalog->lock);
 }
 
 size_t catalog_count(const struct catalog *catalog)
@@ -212,23 +188,13 @@ size_t catalog_count(const struct catalog *catalog)
     return catalog->count;
 }
 
-static size_t own_stripe(void)
-{
-    static _Atomic size_t threads_seen;
-    static _Thread_local size_t ticket;
-
-    if (ticket == 0)
-        ticket = ++threads_seen;
-    return ticket % STRIPES;
-}
-
 struct catalog_view *catalog_view(struct catalog *catalog, const char *namespace)
 {
-    LOCK_SCOPE(&catalog->stripes[own_stripe()].mutex);
+    pthread_rwlock_rdlock(&catalog->lock);
     struct catalog_view *view = map_get(&catalog->views, namespace);
 
-    if (!view)
-        return view_new(namespace);
-    atomic_fetch_add(&view->references, 1);
-    return view;
+    if (view)
+        atomic_fetch_add(&view->references, 1);
+    pthread_rwlock_unlock(&catalog->lock);
+    return view ? view : view_new(namespace);
 }

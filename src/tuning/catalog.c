@@ -16,13 +16,8 @@ struct tuning_catalog {
 struct tuning_catalog *tuning_catalog_new(void)
 {
     struct tuning_catalog *catalog = xcalloc(1, sizeof *catalog);
-    pthread_rwlockattr_t attributes;
 
-    /* Or else a steady stream of pods could keep a change out for ever. */
-    pthread_rwlockattr_init(&attributes);
-    pthread_rwlockattr_setkind_np(&attributes, PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP);
-    pthread_rwlock_init(&catalog->lock, &attributes);
-    pthread_rwlockattr_destroy(&attributes);
+    catalog->lock = RWLOCK_WRITERS_FIRST;
     return catalog;
 }
 

@@ -63,3 +63,6 @@ void memory_unlock_cleanup(pthread_mutex_t *const *mutex);
 #define LOCK_SCOPE(mutex)                                                                          \
     __attribute__((cleanup(memory_unlock_cleanup), unused)) pthread_mutex_t *scope_lock_ =         \
         memory_lock(mutex)
+
+/* With the default kind, a steady stream of readers could keep a writer out for ever. */
+#define RWLOCK_WRITERS_FIRST ((pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP)

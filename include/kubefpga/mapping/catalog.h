@@ -1,4 +1,4 @@
-/* The mappings of every namespace. All functions are thread-safe; readers share no lock. */
+/* The mappings of every namespace. All functions are thread-safe. */
 #pragma once
 
 #include <kubefpga/mapping/mapping.h>
