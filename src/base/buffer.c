@@ -2,6 +2,7 @@
 
 #include <kubefpga/base/text.h>
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -10,17 +11,22 @@ enum {
     MIN_CAPACITY = 128
 };
 
+/* Out of line, so that the usual append saves no registers for it. */
+__attribute__((noinline)) static void grow(struct buffer *buffer, size_t needed)
+{
+    size_t doubled = MAX(2 * buffer->capacity, MIN_CAPACITY);
+
+    buffer->capacity = MAX(needed, doubled);
+    buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
+    buffer->data[buffer->length] = '\0';
+}
+
 char *buffer_reserve(struct buffer *buffer, size_t extra)
 {
     size_t needed = buffer->length + extra + 1;
 
-    if (!buffer->data || needed > buffer->capacity) {
-        size_t doubled = MAX(2 * buffer->capacity, MIN_CAPACITY);
-
-        buffer->capacity = MAX(needed, doubled);
-        buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
-        buffer->data[buffer->length] = '\0';
-    }
+    if (!buffer->data || needed > buffer->capacity)
+        grow(buffer, needed);
     return buffer->data + buffer->length;
 }
 
@@ -28,10 +34,10 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
 {
     char *end = buffer_reserve(buffer, length);
 
-    if (length > 0)
-        memcpy(end, bytes, length);
     end[length] = '\0';
     buffer->length += length;
+    if (length > 0)
+        memcpy(end, bytes, length);
 }
 
 void buffer_append_text(struct buffer *buffer, const char *text)
@@ -70,17 +76,24 @@ static void append_escape(struct buffer *buffer, unsigned char byte)
 /* How many bytes at the start of `text` stand for themselves in a JSON string. */
 static size_t literal_length(const char *text, size_t length)
 {
+    static const bool is_plain[UCHAR_MAX + 1] = {
+        [' ' ... '"' - 1] = true,
+        ['"' + 1 ... '\\' - 1] = true,
+        ['\\' + 1 ... 0x7f] = true,
+    };
     size_t at = 0;
 
-    while (at < length) {
-        unsigned char byte = (unsigned char)text[at];
-        size_t step = byte < 0x80 ? 1 : text_utf8_char_length(text + at, length - at);
+    for (;;) {
+        while (at < length && is_plain[(unsigned char)text[at]])
+            at++;
+        if (at == length || (unsigned char)text[at] < 0x80)
+            return at;
 
-        if (step == 0 || byte < ' ' || byte == '"' || byte == '\\')
-            break;
+        size_t step = text_utf8_char_length(text + at, length - at);
+        if (step == 0)
+            return at;
         at += step;
     }
-    return at;
 }
 
 void buffer_append_json_string(struct buffer *buffer, const char *text, size_t length)

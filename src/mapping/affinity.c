@@ -2,55 +2,58 @@
 
 #include "operations.h"
 
-#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/patch.h>
+
+#define TERMS_PATH "/spec/affinity/nodeAffinity/" POD_PREFERRED_TERMS
+#define TERM                                                                                       \
+    "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{\"key\":\"%s\",\"operator\":"           \
+    "\"Exists\"}]}}"
 
 enum {
     WEIGHT = 100
 };
 
-static const char *const path_to_terms[] = { "affinity", "nodeAffinity", PATCH_PREFERRED_TERMS };
+static const char *const path_to_terms[] = { "affinity", "nodeAffinity", POD_PREFERRED_TERMS };
 
 /* Where new terms go. */
 struct place {
-    size_t depth;        /* how many steps of path_to_terms the pod has */
-    const json_t *terms; /* the pod's own, if it has them all */
+    size_t depth;          /* how many steps of path_to_terms the pod has */
+    struct pod_part terms; /* the pod's own, if it has them all */
     unsigned added;
 };
 
 /* False where a step has the wrong type. That is left as it is, for the API server to refuse. */
-static bool find_place(const json_t *spec, struct place *place)
+static bool find_place(struct pod_part spec, struct place *place)
 {
-    const json_t *value = spec;
+    struct pod_part part = spec;
 
     for (*place = (struct place){ 0 }; place->depth < ARRAY_SIZE(path_to_terms); place->depth++) {
-        if (!json_is_object(value))
+        if (!json_is_object(part.json))
             return false;
-        value = json_object_get(value, path_to_terms[place->depth]);
-        if (!value || json_is_null(value))
+        part = pod_member(part, path_to_terms[place->depth]);
+        if (pod_is_absent(part))
             return true;
     }
-    place->terms = value;
-    return json_is_array(value);
+    place->terms = part;
+    return json_is_array(part.json);
 }
 
-static bool is_term_for(const json_t *term, const char *label)
+static bool is_term_for(struct pod_part term, const char *label)
 {
-    const json_t *expressions = JSON_AT(term, "preference", "matchExpressions");
-    const json_t *fields = JSON_AT(term, "preference", "matchFields");
-    const json_t *only = json_array_size(expressions) == 1 ? json_array_get(expressions, 0) : NULL;
+    struct pod_part preference = pod_member(term, "preference");
+    struct pod_part expressions = pod_member(preference, "matchExpressions");
+    struct pod_part only = pod_item(expressions, 0);
 
-    return text_equal(JSON_TEXT_AT(only, "key"), label) &&
-           text_equal(JSON_TEXT_AT(only, "operator"), "Exists") &&
-           json_integer_value(JSON_AT(term, "weight")) == WEIGHT &&
-           (!fields || json_is_null(fields));
+    return json_array_size(expressions.json) == 1 && text_equal(pod_text(only, "key"), label) &&
+           text_equal(pod_text(only, "operator"), "Exists") &&
+           json_integer_value(pod_member(term, "weight").json) == WEIGHT &&
+           pod_is_absent(pod_member(preference, "matchFields"));
 }
 
-static bool has_term(const json_t *terms, const char *label)
+static bool has_term(struct pod_part terms, const char *label)
 {
-    for (size_t i = 0; i < json_array_size(terms); i++) {
-        if (is_term_for(json_array_get(terms, i), label))
+    for (size_t i = 0; i < json_array_size(terms.json); i++) {
+        if (is_term_for(pod_item(terms, i), label))
             return true;
     }
     return false;
@@ -72,59 +75,31 @@ static bool is_first_use(const struct resolution *resolution, const struct resol
     return false;
 }
 
-/* Begins an operation on the first step that the pod lacks, or else on its list of terms. */
-static void begin_at(struct buffer *out, const struct place *place)
+/* The first step that the pod lacks is added with the term inside it. */
+static void add_term(struct patch *patch, struct place *place, const char *label)
 {
-    operations_begin(out);
-    APPEND_LITERAL(out, "/spec");
-    for (size_t i = 0; i <= place->depth && i < ARRAY_SIZE(path_to_terms); i++)
-        operations_key(out, path_to_terms[i]);
-}
+    AUTO_BUFFER struct buffer value = { 0 };
+    unsigned end = (unsigned)json_array_size(place->terms.json) + place->added++;
 
-static void append_term(struct buffer *out, const char *label)
-{
-    APPEND_LITERAL(out, "{\"weight\":");
-    operations_append_number(out, WEIGHT);
-    APPEND_LITERAL(out, ",\"preference\":{\"matchExpressions\":[{\"key\":\"");
-    buffer_append_text(out, label);
-    APPEND_LITERAL(out, "\",\"operator\":\"Exists\"}]}}");
-}
-
-static void create_terms(struct buffer *out, struct place *place, const char *label)
-{
-    size_t first_nested = place->depth + 1;
-
-    begin_at(out, place);
-    operations_value(out);
-    for (size_t i = first_nested; i < ARRAY_SIZE(path_to_terms); i++) {
-        APPEND_LITERAL(out, "{\"");
-        buffer_append_text(out, path_to_terms[i]);
-        APPEND_LITERAL(out, "\":");
+    buffer_reserve(&value, USUAL_VALUE_SIZE);
+    if (place->depth == 0) {
+        operations_format(&value, "{\"nodeAffinity\":{\"" POD_PREFERRED_TERMS "\":[" TERM "]}}",
+                          WEIGHT, label);
+        operations_add(patch, value.data, "/spec/affinity");
+    } else if (place->depth == 1) {
+        operations_format(&value, "{\"" POD_PREFERRED_TERMS "\":[" TERM "]}", WEIGHT, label);
+        operations_add(patch, value.data, "/spec/affinity/nodeAffinity");
+    } else if (place->depth == 2) {
+        operations_format(&value, "[" TERM "]", WEIGHT, label);
+        operations_add(patch, value.data, TERMS_PATH);
+    } else {
+        operations_format(&value, TERM, WEIGHT, label);
+        operations_add(patch, value.data, TERMS_PATH "/%u", end);
     }
-    APPEND_LITERAL(out, "[");
-    append_term(out, label);
-    APPEND_LITERAL(out, "]");
-    for (size_t i = first_nested; i < ARRAY_SIZE(path_to_terms); i++)
-        APPEND_LITERAL(out, "}");
-    operations_end_add(out);
     place->depth = ARRAY_SIZE(path_to_terms);
 }
 
-static void add_term(struct buffer *out, struct place *place, const char *label)
-{
-    if (place->depth < ARRAY_SIZE(path_to_terms)) {
-        create_terms(out, place, label);
-    } else {
-        begin_at(out, place);
-        operations_index(out, (unsigned)json_array_size(place->terms) + place->added);
-        operations_value(out);
-        append_term(out, label);
-        operations_end_add(out);
-    }
-    place->added++;
-}
-
-void affinity_patch(struct buffer *out, const struct resolution *resolution, const json_t *spec)
+void affinity_patch(struct patch *patch, const struct resolution *resolution, struct pod_part spec)
 {
     struct place place;
 
@@ -138,7 +113,7 @@ void affinity_patch(struct buffer *out, const struct resolution *resolution, con
             const char *label = function->build->warm.text;
 
             if (label[0] && is_first_use(resolution, function) && !has_term(place.terms, label))
-                add_term(out, &place, label);
+                add_term(patch, &place, label);
         }
     }
 }

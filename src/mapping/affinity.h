@@ -1,8 +1,7 @@
 /* The patch's preference for nodes where an idle port already holds a function of the pod. */
 #pragma once
 
-#include <kubefpga/base/buffer.h>
-#include <kubefpga/mapping/resolve.h>
+#include "pod.h"
 
-/* Appends the operations that add the terms which the pod's spec lacks. */
-void affinity_patch(struct buffer *out, const struct resolution *resolution, const json_t *spec);
+/* Adds the terms that the pod's spec lacks. */
+void affinity_patch(struct patch *patch, const struct resolution *resolution, struct pod_part spec);

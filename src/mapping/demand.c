@@ -1,8 +1,8 @@
 #include <kubefpga/mapping/demand.h>
 
+#include "pod.h"
 #include "quantity.h"
 
-#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 
 #include <sys/param.h>
@@ -21,25 +21,19 @@ const char *container_kind_list(enum container_kind kind)
     return kind == CONTAINER_APP ? "containers" : "initContainers";
 }
 
-/* Null means absent, as it does to the API server. */
-static bool is_absent(const json_t *value)
+static int check_type(struct pod_part part, json_type type, const char *what, struct error *err)
 {
-    return !value || json_is_null(value);
-}
-
-static int check_type(const json_t *value, json_type type, const char *what, struct error *err)
-{
-    if (is_absent(value) || json_typeof(value) == type)
+    if (pod_is_absent(part) || json_typeof(part.json) == type)
         return 0;
     return error_set(err, "%s must be %s", what, type == JSON_ARRAY ? "a list" : "an object");
 }
 
 /* NULL unless it is a string that C's functions see all of. */
-static const char *whole_text(const json_t *value)
+static const char *whole_text(struct pod_part part)
 {
-    const char *text = json_string_value(value);
+    const char *text = json_string_value(part.json);
 
-    return text && strlen(text) == json_string_length(value) ? text : NULL;
+    return text && strlen(text) == json_string_length(part.json) ? text : NULL;
 }
 
 static int compare_items(const void *a, const void *b)
@@ -47,36 +41,36 @@ static int compare_items(const void *a, const void *b)
     return strcmp(((const struct demand_item *)a)->name, ((const struct demand_item *)b)->name);
 }
 
-static int read_count(const json_t *value, const char *name, unsigned *count, struct error *err)
+static int read_count(struct pod_part value, const char *name, unsigned *count, struct error *err)
 {
     *count = 0;
-    if (is_absent(value) || quantity_read_count(value, count))
+    if (pod_is_absent(value) || quantity_read_count(value.json, count))
         return 0;
     return error_set(err, "the count of %.300s must be a whole number, 0 or more", name);
 }
 
 /* An absent request takes its limit's value, but a limit has no default. */
-static int read_request(const json_t *limits, const json_t *requests, const char *name,
+static int read_request(struct pod_part limits, struct pod_part requests, const char *name,
                         unsigned *count, struct error *err)
 {
-    const json_t *request = json_object_get(requests, name);
+    struct pod_part request = pod_member(requests, name);
     unsigned requested;
 
-    if (read_count(json_object_get(limits, name), name, count, err) < 0 ||
+    if (read_count(pod_member(limits, name), name, count, err) < 0 ||
         read_count(request, name, &requested, err) < 0)
         return -1;
-    if (request && requested != *count)
+    if (request.json && requested != *count)
         return error_set(err, "%.300s needs a limit that equals its request", name);
     if (*count > 0 && strlen(name) > strlen(RESOURCE_PREFIX) + MAX_NAME_LENGTH)
         return error_set(err, "the resource name %.80s... is too long", name);
     return 0;
 }
 
-static int read_requests(struct container_demand *container, const json_t *resources,
+static int read_requests(struct container_demand *container, struct pod_part resources,
                          struct error *err)
 {
-    json_t *limits = json_object_get(resources, "limits");
-    json_t *requests = json_object_get(resources, "requests");
+    struct pod_part limits = pod_member(resources, "limits");
+    struct pod_part requests = pod_member(resources, "requests");
     unsigned units = 0;
     unsigned count;
     const char *name;
@@ -87,7 +81,7 @@ static int read_requests(struct container_demand *container, const json_t *resou
         check_type(requests, JSON_OBJECT, "resources.requests", err) < 0)
         return -1;
 
-    json_object_foreach (limits, name, value) {
+    json_object_foreach (limits.json, name, value) {
         if (!text_starts_with(name, RESOURCE_PREFIX))
             continue;
         if (read_request(limits, requests, name, &count, err) < 0)
@@ -100,8 +94,8 @@ static int read_requests(struct container_demand *container, const json_t *resou
             *APPEND(container->requests, container->request_count) =
                 (struct demand_item){ xstrdup(name), count };
     }
-    json_object_foreach (requests, name, value) {
-        if (text_starts_with(name, RESOURCE_PREFIX) && !json_object_get(limits, name) &&
+    json_object_foreach (requests.json, name, value) {
+        if (text_starts_with(name, RESOURCE_PREFIX) && !pod_member(limits, name).json &&
             read_request(limits, requests, name, &count, err) < 0)
             return -1;
     }
@@ -124,15 +118,15 @@ static unsigned variable_number(const char *name, const char *prefix)
     return (unsigned)strtoul(digits, NULL, 10);
 }
 
-static int read_variable(struct container_demand *container, const json_t *entry, size_t position,
+static int read_variable(struct container_demand *container, struct pod_part entry, size_t position,
                          struct error *err)
 {
-    const json_t *name_value = json_object_get(entry, "name");
+    struct pod_part name_value = pod_member(entry, "name");
     const char *name = whole_text(name_value);
 
     if (check_type(entry, JSON_OBJECT, "each entry of env", err) < 0)
         return -1;
-    if (!is_absent(name_value) && !json_is_string(name_value))
+    if (!pod_is_absent(name_value) && !json_is_string(name_value.json))
         return error_set(err, "env[%zu].name must be a string", position);
 
     unsigned afu_number = name ? variable_number(name, DEMAND_AFU_VARIABLE) : 0;
@@ -142,8 +136,8 @@ static int read_variable(struct container_demand *container, const json_t *entry
     if (container->variable_count == DEMAND_MAX_VARIABLES)
         return error_set(err, "env has more than %d FPGA variables", DEMAND_MAX_VARIABLES);
 
-    const json_t *value = json_object_get(entry, "value");
-    if (!is_absent(value) && !json_is_string(value))
+    struct pod_part value = pod_member(entry, "value");
+    if (!pod_is_absent(value) && !json_is_string(value.json))
         return error_set(err, "the value of %s must be a string", name);
 
     struct demand_variable *variable = APPEND(container->variables, container->variable_count);
@@ -151,36 +145,39 @@ static int read_variable(struct container_demand *container, const json_t *entry
         .position = (unsigned)position,
         .number = afu_number + region_number,
         .is_afu = afu_number > 0,
-        .is_literal = is_absent(json_object_get(entry, "valueFrom")),
+        .is_literal = pod_is_absent(pod_member(entry, "valueFrom")),
     };
     if (!variable->is_literal || !TEXT_COPY(variable->value, whole_text(value)))
         variable->value[0] = '\0';
     return 0;
 }
 
-static int read_variables(struct container_demand *container, const json_t *env, struct error *err)
+static int read_variables(struct container_demand *container, struct pod_part env,
+                          struct error *err)
 {
     if (check_type(env, JSON_ARRAY, "env", err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(env); i++) {
-        const json_t *entry = json_array_get(env, i);
+    for (size_t i = 0; i < json_array_size(env.json); i++) {
+        struct pod_part entry = pod_item(env, i);
 
-        if (!is_absent(entry) && read_variable(container, entry, i, err) < 0)
+        if (!pod_is_absent(entry) && read_variable(container, entry, i, err) < 0)
             return -1;
     }
     return 0;
 }
 
 /* The annotation grants nothing, so whatever is wrong with it is passed over. */
-static void read_hints(struct container_demand *container, const json_t *entries)
+static void read_hints(struct container_demand *container, const json_t *hints)
 {
+    const json_t *entries = json_object_getn(hints, container->name, strlen(container->name));
     size_t count = MIN(json_array_size(entries), DEMAND_MAX_CONTAINER_UNITS);
 
     for (size_t i = 0; i < count; i++) {
-        const json_t *entry = json_array_get(entries, i);
-        const char *name = JSON_TEXT_AT(entry, "name");
-        json_int_t units = json_integer_value(json_object_get(entry, "count"));
+        json_t *entry = json_array_get(entries, i);
+        const char *name = "";
+        json_int_t units = 1;
 
+        json_unpack(entry, "{s:s, s:I}", "name", &name, "count", &units);
         if (name[0] && strlen(name) <= MAX_NAME_LENGTH)
             *APPEND(container->hints, container->hint_count) = (struct demand_item){
                 xstrdup(name),
@@ -204,41 +201,41 @@ static void release_container(struct container_demand *container)
     release_items(container->hints, container->hint_count);
 }
 
-static int read_container(struct container_demand *container, const json_t *object,
+static int read_container(struct container_demand *container, struct pod_part object,
                           struct error *err)
 {
     if (check_type(object, JSON_OBJECT, "it", err) < 0 ||
-        read_requests(container, json_object_get(object, "resources"), err) < 0)
+        read_requests(container, pod_member(object, "resources"), err) < 0)
         return -1;
     if (container->request_count == 0)
         return 0;
 
-    const char *name = whole_text(json_object_get(object, "name"));
+    const char *name = whole_text(pod_member(object, "name"));
     if (!name || !name[0] || strlen(name) > MAX_NAME_LENGTH)
         return error_set(err, "it needs a name: a string of at most 63 characters");
     container->name = xstrdup(name);
     if (container->kind == CONTAINER_INIT &&
-        text_equal(JSON_TEXT_AT(object, "restartPolicy"), "Always"))
+        text_equal(pod_text(object, "restartPolicy"), "Always"))
         container->kind = CONTAINER_SIDECAR;
-    return read_variables(container, json_object_get(object, "env"), err);
+    return read_variables(container, pod_member(object, "env"), err);
 }
 
-static int read_containers(struct pod_demand *demand, const json_t *spec, enum container_kind kind,
-                           unsigned *pod_units, struct error *err)
+static int read_containers(struct pod_demand *demand, struct pod_part spec,
+                           enum container_kind kind, unsigned *pod_units, struct error *err)
 {
     const char *key = container_kind_list(kind);
-    const json_t *list = json_object_get(spec, key);
+    struct pod_part list = pod_member(spec, key);
 
     if (check_type(list, JSON_ARRAY, key, err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *object = json_array_get(list, i);
+    for (size_t i = 0; i < json_array_size(list.json); i++) {
+        struct pod_part object = pod_item(list, i);
         struct container_demand container = { .kind = kind, .position = (unsigned)i };
 
-        if (is_absent(object))
+        if (pod_is_absent(object))
             continue;
         if (read_container(&container, object, err) < 0) {
-            const char *name = JSON_TEXT_AT(object, "name");
+            const char *name = pod_text(object, "name");
 
             release_container(&container);
             return name[0] ? error_wrap(err, "container \"%.63s\"", name)
@@ -267,28 +264,28 @@ static int check_names_differ(const struct pod_demand *demand, struct error *err
     return 0;
 }
 
-static int read_metadata(struct pod_demand *demand, const json_t *metadata, struct error *err)
+static int read_metadata(struct pod_demand *demand, struct pod_part metadata, struct error *err)
 {
-    const json_t *annotations = json_object_get(metadata, "annotations");
+    struct pod_part annotations = pod_member(metadata, "annotations");
 
     if (check_type(metadata, JSON_OBJECT, "metadata", err) < 0 ||
-        check_type(json_object_get(metadata, "labels"), JSON_OBJECT, "metadata.labels", err) < 0 ||
+        check_type(pod_member(metadata, "labels"), JSON_OBJECT, "metadata.labels", err) < 0 ||
         check_type(annotations, JSON_OBJECT, "metadata.annotations", err) < 0)
         return -1;
 
-    const json_t *text = json_object_get(annotations, DEMAND_ANNOTATION);
+    const json_t *text = pod_member(annotations, DEMAND_ANNOTATION).json;
     if (!json_is_string(text) || json_string_length(text) > MAX_ANNOTATION_SIZE)
         return 0;
 
     json_auto_t *hints = json_loadb(json_string_value(text), json_string_length(text), 0, NULL);
     for (size_t i = 0; i < demand->container_count; i++)
-        read_hints(&demand->containers[i], json_object_get(hints, demand->containers[i].name));
+        read_hints(&demand->containers[i], hints);
     return 0;
 }
 
-static int read_pod(struct pod_demand *demand, const json_t *pod, struct error *err)
+static int read_pod(struct pod_demand *demand, struct pod_part pod, struct error *err)
 {
-    const json_t *spec = json_object_get(pod, "spec");
+    struct pod_part spec = pod_member(pod, "spec");
     unsigned units = 0;
 
     if (check_type(pod, JSON_OBJECT, "the pod", err) < 0 ||
@@ -297,7 +294,7 @@ static int read_pod(struct pod_demand *demand, const json_t *pod, struct error *
         read_containers(demand, spec, CONTAINER_APP, &units, err) < 0 ||
         check_names_differ(demand, err) < 0)
         return -1;
-    return units > 0 ? read_metadata(demand, json_object_get(pod, "metadata"), err) : 0;
+    return units > 0 ? read_metadata(demand, pod_member(pod, "metadata"), err) : 0;
 }
 
 struct pod_demand *pod_demand_from_json(const json_t *pod)
@@ -306,7 +303,7 @@ struct pod_demand *pod_demand_from_json(const json_t *pod)
     struct error problem = { 0 };
 
     *demand = (struct pod_demand){ 0 };
-    if (read_pod(demand, pod, &problem) < 0)
+    if (read_pod(demand, pod_root(pod), &problem) < 0)
         demand->problem = xstrdup(problem.text);
     return demand;
 }

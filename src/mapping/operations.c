@@ -3,10 +3,16 @@
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 
+#include <assert.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 
-void operations_append_number(struct buffer *out, unsigned number)
+enum {
+    USUAL_PATCH_SIZE = 4096
+};
+
+static void append_number(struct buffer *out, unsigned number)
 {
     char digits[16];
     size_t start = sizeof digits;
@@ -18,23 +24,17 @@ void operations_append_number(struct buffer *out, unsigned number)
     buffer_append(out, digits + start, sizeof digits - start);
 }
 
-void operations_begin(struct buffer *out)
-{
-    if (out->length == 0)
-        APPEND_LITERAL(out, "[{\"path\":\"");
-    else
-        APPEND_LITERAL(out, ",{\"path\":\"");
-}
-
 /* Escapes twice over: for a JSON Pointer, and for the JSON string that holds it. */
-void operations_key(struct buffer *out, const char *key)
+static void append_key(struct buffer *out, const char *key)
 {
-    APPEND_LITERAL(out, "/");
+    static const bool is_special[UCHAR_MAX + 1] = {
+        [0 ... ' ' - 1] = true, ['/'] = true, ['~'] = true, ['"'] = true, ['\\'] = true,
+    };
+
     for (;;) {
         size_t plain = 0;
 
-        while ((unsigned char)key[plain] >= ' ' && key[plain] != '/' && key[plain] != '~' &&
-               key[plain] != '"' && key[plain] != '\\')
+        while (!is_special[(unsigned char)key[plain]])
             plain++;
         buffer_append(out, key, plain);
         key += plain;
@@ -50,31 +50,66 @@ void operations_key(struct buffer *out, const char *key)
     }
 }
 
-void operations_index(struct buffer *out, unsigned index)
+static void append_format(struct buffer *out, void (*append_text)(struct buffer *, const char *),
+                          const char *format, va_list args)
 {
-    APPEND_LITERAL(out, "/");
-    operations_append_number(out, index);
+    for (;;) {
+        const char *percent = strchrnul(format, '%');
+
+        buffer_append(out, format, (size_t)(percent - format));
+        if (!percent[0])
+            return;
+        assert(percent[1] == 's' || percent[1] == 'u');
+        if (percent[1] == 's')
+            append_text(out, va_arg(args, const char *));
+        else
+            append_number(out, va_arg(args, unsigned));
+        format = percent + 2;
+    }
 }
 
-void operations_end_remove(struct buffer *out)
+void operations_format(struct buffer *out, const char *format, ...)
 {
-    APPEND_LITERAL(out, "\",\"op\":\"remove\"}");
+    va_list args;
+
+    va_start(args, format);
+    append_format(out, buffer_append_text, format, args);
+    va_end(args);
 }
 
-void operations_value(struct buffer *out)
+/* The list is closed after each operation, so the next takes the place of its bracket. */
+static void begin_operation(struct buffer *out, const char *path, va_list args)
 {
-    APPEND_LITERAL(out, "\",\"op\":\"add\",\"value\":");
+    if (out->length == 0) {
+        buffer_reserve(out, USUAL_PATCH_SIZE);
+        APPEND_LITERAL(out, "[");
+    } else {
+        out->data[out->length - 1] = ',';
+    }
+    APPEND_LITERAL(out, "{\"path\":\"");
+    append_format(out, append_key, path, args);
 }
 
-void operations_end_add(struct buffer *out)
+void operations_add(struct patch *patch, const char *value, const char *path, ...)
 {
-    APPEND_LITERAL(out, "}");
+    va_list args;
+
+    va_start(args, path);
+    begin_operation(&patch->operations, path, args);
+    va_end(args);
+    APPEND_LITERAL(&patch->operations, "\",\"op\":\"add\",\"value\":");
+    buffer_append_text(&patch->operations, value);
+    APPEND_LITERAL(&patch->operations, "}]");
 }
 
-void operations_finish(struct buffer *out)
+void operations_remove(struct patch *patch, const char *path, ...)
 {
-    if (out->length > 0)
-        APPEND_LITERAL(out, "]");
+    va_list args;
+
+    va_start(args, path);
+    begin_operation(&patch->operations, path, args);
+    va_end(args);
+    APPEND_LITERAL(&patch->operations, "\",\"op\":\"remove\"}]");
 }
 
 void operations_warn(struct patch *patch, const char *container, const char *format, ...)

@@ -3,23 +3,20 @@
 
 #include <kubefpga/mapping/patch.h>
 
+enum {
+    USUAL_VALUE_SIZE = 500 /* to reserve, since growing a buffer costs more than filling it */
+};
+
 /* Appends a string literal, whose length the compiler knows. */
 #define APPEND_LITERAL(buffer, text) buffer_append((buffer), "" text, sizeof(text) - 1)
 
-void operations_append_number(struct buffer *out, unsigned number);
+/* As buffer_printf(), for only %s and %u, and at a fraction of its cost. It escapes nothing. */
+PRINTF_LIKE(2, 3) void operations_format(struct buffer *out, const char *format, ...);
 
-/*
- * An operation is written in steps: operations_begin(), any number of operations_key() and
- * operations_index() for its path, and then operations_end_remove(), or operations_value(), the
- * value as JSON and operations_end_add(). operations_finish() closes a list that is not empty.
- */
-void operations_begin(struct buffer *out);
-void operations_key(struct buffer *out, const char *key);
-void operations_index(struct buffer *out, unsigned index);
-void operations_end_remove(struct buffer *out);
-void operations_value(struct buffer *out);
-void operations_end_add(struct buffer *out);
-void operations_finish(struct buffer *out);
+/* `value` is JSON text. In `path`, each %s is one key, which is escaped, and each %u an index. */
+PRINTF_LIKE(3, 4)
+void operations_add(struct patch *patch, const char *value, const char *path, ...);
+PRINTF_LIKE(2, 3) void operations_remove(struct patch *patch, const char *path, ...);
 
 /* Adds a warning about a container, for the pod's author. */
 PRINTF_LIKE(3, 4)

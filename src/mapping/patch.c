@@ -4,34 +4,16 @@
 
 #include "affinity.h"
 #include "operations.h"
+#include "pod.h"
 #include "tuned.h"
 
-#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 
-enum {
-    USUAL_PATCH_SIZE = 4096,
-    USUAL_ANNOTATION_SIZE = 500,
-};
+/* A container's path, and its two arguments. */
+#define CONTAINER "/spec/%s/%u"
+#define CONTAINER_OF(demand) container_kind_list((demand)->kind), (demand)->position
 
-/* Begins an operation on a field of the container. */
-static void begin_in_container(struct buffer *out, const struct container_demand *container,
-                               const char *field)
-{
-    operations_begin(out);
-    APPEND_LITERAL(out, "/spec/");
-    buffer_append_text(out, container_kind_list(container->kind));
-    operations_index(out, container->position);
-    operations_key(out, field);
-}
-
-static void begin_in_resources(struct buffer *out, const struct container_demand *container,
-                               const char *section, const char *name)
-{
-    begin_in_container(out, container, "resources");
-    operations_key(out, section);
-    operations_key(out, name);
-}
+#define TUNING_ENTRY "{\"name\":\"" TUNING_VARIABLE "\",\"value\":%s}"
 
 static unsigned units_of_resource(const struct resolved_container *container, const char *name)
 {
@@ -54,40 +36,37 @@ static unsigned units_asked_as(const struct container_demand *container, const c
 }
 
 /* `section` is limits or requests. One that names no FPGA is left for the API server to fill. */
-static void patch_resources(struct buffer *out, const struct resolved_container *container,
-                            const json_t *object, const char *section)
+static void patch_resources(struct patch *patch, const struct resolved_container *container,
+                            struct pod_part resources, const char *section)
 {
     const struct container_demand *demand = container->demand;
-    const json_t *present = JSON_AT(object, "resources", section);
+    struct pod_part present = pod_member(resources, section);
     bool names_fpga = false;
 
     for (size_t i = 0; i < demand->request_count; i++) {
         const char *name = demand->requests[i].name;
 
-        if (!json_object_get(present, name))
+        if (!pod_member(present, name).json)
             continue;
         names_fpga = true;
-        if (units_of_resource(container, name) == 0) {
-            begin_in_resources(out, demand, section, name);
-            operations_end_remove(out);
-        }
+        if (units_of_resource(container, name) == 0)
+            operations_remove(patch, CONTAINER "/resources/%s/%s", CONTAINER_OF(demand), section,
+                              name);
     }
     for (size_t i = 0; i < container->function_count; i++) {
         const char *name = container->functions[i].build->resource.text;
         unsigned units = units_of_resource(container, name);
+        AUTO_BUFFER struct buffer value = { 0 };
 
         /* The functions of one resource are neighbours. */
         if (i > 0 && text_equal(name, container->functions[i - 1].build->resource.text))
             continue;
         if (units == units_asked_as(demand, name) ||
-            (!names_fpga && !json_object_get(present, name)))
+            (!names_fpga && !pod_member(present, name).json))
             continue;
-        begin_in_resources(out, demand, section, name);
-        operations_value(out);
-        APPEND_LITERAL(out, "\"");
-        operations_append_number(out, units);
-        APPEND_LITERAL(out, "\"");
-        operations_end_add(out);
+        operations_format(&value, "\"%u\"", units);
+        operations_add(patch, value.data, CONTAINER "/resources/%s/%s", CONTAINER_OF(demand),
+                       section, name);
     }
 }
 
@@ -128,50 +107,43 @@ static bool has_variables(const struct container_demand *demand, const struct va
 
 static void append_variable(struct buffer *out, const struct variables *wanted, unsigned position)
 {
-    if (position % 2 == 0)
-        APPEND_LITERAL(out, "{\"name\":\"" DEMAND_REGION_VARIABLE);
-    else
-        APPEND_LITERAL(out, "{\"name\":\"" DEMAND_AFU_VARIABLE);
-    operations_append_number(out, position / 2 + 1);
-    APPEND_LITERAL(out, "\",\"value\":\"");
-    buffer_append_text(out, wanted->values[position]);
-    APPEND_LITERAL(out, "\"}");
+    operations_format(out, "{\"name\":\"%s%u\",\"value\":\"%s\"}",
+                      position % 2 == 0 ? DEMAND_REGION_VARIABLE : DEMAND_AFU_VARIABLE,
+                      position / 2 + 1, wanted->values[position]);
 }
 
-static void create_env(struct buffer *out, const struct container_demand *demand,
+static void create_env(struct patch *patch, const struct container_demand *demand,
                        const struct variables *wanted)
 {
-    begin_in_container(out, demand, "env");
-    operations_value(out);
+    AUTO_BUFFER struct buffer list = { 0 };
+
+    buffer_reserve(&list, USUAL_VALUE_SIZE);
     for (unsigned i = 0; i < wanted->count; i++) {
-        buffer_append(out, i == 0 ? "[" : ",", 1);
-        append_variable(out, wanted, i);
+        buffer_append(&list, i == 0 ? "[" : ",", 1);
+        append_variable(&list, wanted, i);
     }
-    APPEND_LITERAL(out, "]");
-    operations_end_add(out);
+    APPEND_LITERAL(&list, "]");
+    operations_add(patch, list.data, CONTAINER "/env", CONTAINER_OF(demand));
 }
 
 /* Entry by entry, so that the others stay as they are, whatever they hold. */
-static void edit_env(struct buffer *out, const struct container_demand *demand,
+static void edit_env(struct patch *patch, const struct container_demand *demand,
                      const struct variables *wanted)
 {
-    for (size_t i = demand->variable_count; i > 0; i--) {
-        begin_in_container(out, demand, "env");
-        operations_index(out, demand->variables[i - 1].position);
-        operations_end_remove(out);
-    }
+    for (size_t i = demand->variable_count; i > 0; i--)
+        operations_remove(patch, CONTAINER "/env/%u", CONTAINER_OF(demand),
+                          demand->variables[i - 1].position);
     for (unsigned i = 0; i < wanted->count; i++) {
-        begin_in_container(out, demand, "env");
-        operations_index(out, i);
-        operations_value(out);
-        append_variable(out, wanted, i);
-        operations_end_add(out);
+        AUTO_BUFFER struct buffer variable = { 0 };
+
+        append_variable(&variable, wanted, i);
+        operations_add(patch, variable.data, CONTAINER "/env/%u", CONTAINER_OF(demand), i);
     }
 }
 
 /* Returns how many pairs' entries then lead the container's env. */
 static unsigned patch_pairs(struct patch *patch, const struct resolved_container *container,
-                            const json_t *env)
+                            struct pod_part env)
 {
     const struct container_demand *demand = container->demand;
     struct variables wanted;
@@ -183,33 +155,32 @@ static unsigned patch_pairs(struct patch *patch, const struct resolved_container
         operations_warn(patch, demand->name,
                         "its own " DEMAND_REGION_VARIABLE "n and " DEMAND_AFU_VARIABLE
                         "n variables were replaced, since they follow from its FPGA resources");
-    if (json_is_array(env))
-        edit_env(&patch->operations, demand, &wanted);
+    if (json_is_array(env.json))
+        edit_env(patch, demand, &wanted);
     else
-        create_env(&patch->operations, demand, &wanted);
+        create_env(patch, demand, &wanted);
     return wanted.count;
 }
 
 /* KUBEFPGA_TUNING follows the pairs, so that the container's own variables can refer to it. */
 static void patch_env(struct patch *patch, const struct resolved_container *container,
-                      const json_t *env, struct tuned_pod *tuned)
+                      struct pod_part env, struct tuned_pod *tuned)
 {
-    struct buffer *out = &patch->operations;
+    const struct container_demand *demand = container->demand;
     unsigned position = patch_pairs(patch, container, env);
-    const struct buffer *value = tuned_value(tuned, container, env, patch);
-    bool has_env = position > 0 || json_is_array(env);
+    const struct buffer *tuning = tuned_value(tuned, container, env, patch);
+    AUTO_BUFFER struct buffer value = { 0 };
 
-    if (!value)
+    if (!tuning)
         return;
-    begin_in_container(out, container->demand, "env");
-    if (has_env)
-        operations_index(out, position);
-    operations_value(out);
-    buffer_append_text(out, has_env ? "" : "[");
-    APPEND_LITERAL(out, "{\"name\":\"" TUNING_VARIABLE "\",\"value\":");
-    buffer_append(out, value->data, value->length);
-    buffer_append_text(out, has_env ? "}" : "}]");
-    operations_end_add(out);
+    buffer_reserve(&value, sizeof "[" TUNING_ENTRY "]" + tuning->length);
+    if (position > 0 || json_is_array(env.json)) {
+        operations_format(&value, TUNING_ENTRY, tuning->data);
+        operations_add(patch, value.data, CONTAINER "/env/%u", CONTAINER_OF(demand), position);
+    } else {
+        operations_format(&value, "[" TUNING_ENTRY "]", tuning->data);
+        operations_add(patch, value.data, CONTAINER "/env", CONTAINER_OF(demand));
+    }
 }
 
 static void append_string(struct buffer *out, const char *text)
@@ -219,26 +190,21 @@ static void append_string(struct buffer *out, const char *text)
 
 static void describe_function(struct buffer *out, const struct resolved_function *function)
 {
-    const struct mapping *mapping = function->mapping;
+    const struct mapping_build *build = function->build;
 
     APPEND_LITERAL(out, "{\"name\":");
-    append_string(out, mapping->name);
-    APPEND_LITERAL(out, ",\"mode\":\"");
-    buffer_append_text(out, mapping_mode_name(mapping->mode));
-    APPEND_LITERAL(out, "\",\"count\":");
-    operations_append_number(out, function->count);
-    APPEND_LITERAL(out, ",\"interfaceId\":\"");
-    buffer_append_text(out, function->build->interface_id);
-    if (function->build->afu_id[0]) {
-        APPEND_LITERAL(out, "\",\"afuId\":\"");
-        buffer_append_text(out, function->build->afu_id);
-    }
-    APPEND_LITERAL(out, "\"}");
+    append_string(out, function->mapping->name);
+    operations_format(out, ",\"mode\":\"%s\",\"count\":%u,\"interfaceId\":\"%s\"",
+                      mapping_mode_name(function->mapping->mode), function->count,
+                      build->interface_id);
+    if (build->afu_id[0])
+        operations_format(out, ",\"afuId\":\"%s\"", build->afu_id);
+    APPEND_LITERAL(out, "}");
 }
 
 static void describe_pod(struct buffer *out, const struct resolution *resolution)
 {
-    buffer_reserve(out, USUAL_ANNOTATION_SIZE);
+    buffer_reserve(out, USUAL_VALUE_SIZE);
     for (size_t i = 0; i < resolution->container_count; i++) {
         const struct resolved_container *container = &resolution->containers[i];
 
@@ -255,48 +221,37 @@ static void describe_pod(struct buffer *out, const struct resolution *resolution
 }
 
 /* `section` is labels or annotations. */
-static void patch_metadata_entry(struct buffer *out, const json_t *metadata, const char *section,
-                                 const char *key, const char *value)
+static void patch_metadata_entry(struct patch *patch, struct pod_part metadata, const char *section,
+                                 const char *key, const char *text)
 {
-    const json_t *entries = json_object_get(metadata, section);
-    const json_t *present = json_object_get(entries, key);
+    struct pod_part entries = pod_member(metadata, section);
+    const json_t *present = pod_member(entries, key).json;
+    AUTO_BUFFER struct buffer value = { 0 };
 
-    if (text_equal(json_string_value(present), value) &&
-        json_string_length(present) == strlen(value))
+    if (text_equal(json_string_value(present), text) && json_string_length(present) == strlen(text))
         return;
-    operations_begin(out);
-    APPEND_LITERAL(out, "/metadata");
-    operations_key(out, section);
-    if (json_is_object(entries)) {
-        operations_key(out, key);
-        operations_value(out);
-        append_string(out, value);
+    buffer_reserve(&value, USUAL_VALUE_SIZE);
+    if (json_is_object(entries.json)) {
+        append_string(&value, text);
+        operations_add(patch, value.data, "/metadata/%s/%s", section, key);
     } else {
-        operations_value(out);
-        APPEND_LITERAL(out, "{");
-        append_string(out, key);
-        APPEND_LITERAL(out, ":");
-        append_string(out, value);
-        APPEND_LITERAL(out, "}");
+        operations_format(&value, "{\"%s\":", key);
+        append_string(&value, text);
+        APPEND_LITERAL(&value, "}");
+        operations_add(patch, value.data, "/metadata/%s", section);
     }
-    operations_end_add(out);
 }
 
-static void patch_metadata(struct buffer *out, const struct resolution *resolution,
-                           const json_t *metadata)
+static void patch_metadata(struct patch *patch, const struct resolution *resolution,
+                           struct pod_part metadata)
 {
     AUTO_BUFFER struct buffer annotation = { 0 };
 
-    if (!json_is_object(metadata)) {
-        operations_begin(out);
-        APPEND_LITERAL(out, "/metadata");
-        operations_value(out);
-        APPEND_LITERAL(out, "{}");
-        operations_end_add(out);
-    }
+    if (!json_is_object(metadata.json))
+        operations_add(patch, "{}", "/metadata");
     describe_pod(&annotation, resolution);
-    patch_metadata_entry(out, metadata, "labels", DEMAND_LABEL, "true");
-    patch_metadata_entry(out, metadata, "annotations", DEMAND_ANNOTATION, annotation.data);
+    patch_metadata_entry(patch, metadata, "labels", DEMAND_LABEL, "true");
+    patch_metadata_entry(patch, metadata, "annotations", DEMAND_ANNOTATION, annotation.data);
 }
 
 int patch_pod(const json_t *pod, const struct catalog_view *view,
@@ -312,20 +267,20 @@ int patch_pod(const json_t *pod, const struct catalog_view *view,
     if (resolution.container_count == 0)
         return 0;
 
-    buffer_reserve(&out->operations, USUAL_PATCH_SIZE);
+    struct pod_part spec = pod_member(pod_root(pod), "spec");
     for (size_t i = 0; i < resolution.container_count; i++) {
         const struct resolved_container *container = &resolution.containers[i];
-        const json_t *list = JSON_AT(pod, "spec", container_kind_list(container->demand->kind));
-        const json_t *object = json_array_get(list, container->demand->position);
+        struct pod_part list = pod_member(spec, container_kind_list(container->demand->kind));
+        struct pod_part object = pod_item(list, container->demand->position);
+        struct pod_part resources = pod_member(object, "resources");
 
-        patch_resources(&out->operations, container, object, "limits");
-        patch_resources(&out->operations, container, object, "requests");
-        patch_env(out, container, json_object_get(object, "env"), &tuned);
+        patch_resources(out, container, resources, "limits");
+        patch_resources(out, container, resources, "requests");
+        patch_env(out, container, pod_member(object, "env"), &tuned);
     }
     if (options->warm_placement)
-        affinity_patch(&out->operations, &resolution, json_object_get(pod, "spec"));
-    patch_metadata(&out->operations, &resolution, json_object_get(pod, "metadata"));
-    operations_finish(&out->operations);
+        affinity_patch(out, &resolution, spec);
+    patch_metadata(out, &resolution, pod_member(pod_root(pod), "metadata"));
     return 0;
 }
 

@@ -2,30 +2,28 @@
 
 #include "operations.h"
 
-#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 
 #define GETS_NONE "it gets no " TUNING_VARIABLE ", since "
 
-/* The last entry of that name, which is the one that counts; or NULL. */
-static const json_t *own_variable(const json_t *env)
+static bool has_text(struct pod_part object, const char *key, const char *text, size_t length)
 {
-    for (size_t i = json_array_size(env); i > 0; i--) {
-        const json_t *name = json_object_get(json_array_get(env, i - 1), "name");
+    const json_t *value = pod_member(object, key).json;
 
-        if (json_string_length(name) == strlen(TUNING_VARIABLE) &&
-            text_equal(json_string_value(name), TUNING_VARIABLE))
-            return json_array_get(env, i - 1);
-    }
-    return NULL;
+    return json_string_length(value) == length && text_equal(json_string_value(value), text);
 }
 
-static bool has_value(const json_t *variable, const struct buffer *text)
+/* The last entry of that name, which is the one that counts. */
+static struct pod_part own_variable(struct pod_part env)
 {
-    const json_t *value = json_object_get(variable, "value");
+    for (size_t i = json_array_size(env.json); i > 0; i--) {
+        struct pod_part entry = pod_item(env, i - 1);
 
-    return json_string_length(value) == text->length &&
-           text_equal(json_string_value(value), text->data);
+        if (!pod_is_absent(entry) &&
+            has_text(entry, "name", TUNING_VARIABLE, strlen(TUNING_VARIABLE)))
+            return entry;
+    }
+    return (struct pod_part){ 0 };
 }
 
 static void warn_of_invalid(const struct tuning_selection *selection, const char *container,
@@ -55,10 +53,10 @@ static void warn_of_collision(const struct tuning_collision *collision, const ch
 }
 
 /* A second pass finds the values of the first, and counts them towards the pod's limit again. */
-static void keep_own(struct tuned_pod *pod, const json_t *own, const struct buffer *text,
+static void keep_own(struct tuned_pod *pod, struct pod_part own, const struct buffer *text,
                      const char *container, struct patch *patch)
 {
-    if (has_value(own, text))
+    if (has_text(own, "value", text->data, text->length))
         pod->size += text->length;
     else
         operations_warn(patch, container,
@@ -85,7 +83,7 @@ static bool fits(const struct tuned_pod *pod, const struct buffer *text, const c
 }
 
 const struct buffer *tuned_value(struct tuned_pod *pod, const struct resolved_container *container,
-                                 const json_t *env, struct patch *patch)
+                                 struct pod_part env, struct patch *patch)
 {
     const char *name = container->demand->name;
     struct tuning_collision collision;
@@ -100,9 +98,9 @@ const struct buffer *tuned_value(struct tuned_pod *pod, const struct resolved_co
         return NULL;
 
     const struct buffer *text = tuning_selection_text(&pod->selection, &pod->merged, &collision);
-    const json_t *own = own_variable(env);
+    struct pod_part own = own_variable(env);
 
-    if (own) {
+    if (own.json) {
         keep_own(pod, own, text, name, patch);
         return NULL;
     }

@@ -1,7 +1,7 @@
 /* Which KUBEFPGA_TUNING each container of a pod gets. Tuning never denies a pod; it warns. */
 #pragma once
 
-#include <kubefpga/mapping/patch.h>
+#include "pod.h"
 
 /* For one pod. Start with the first two fields set. */
 struct tuned_pod {
@@ -19,7 +19,7 @@ struct tuned_pod {
  * the next call. Call it for the containers in order, since they share a limit.
  */
 const struct buffer *tuned_value(struct tuned_pod *pod, const struct resolved_container *container,
-                                 const json_t *env, struct patch *patch);
+                                 struct pod_part env, struct patch *patch);
 
 void tuned_pod_release(struct tuned_pod *pod);
 #define AUTO_TUNED_POD __attribute__((cleanup(tuned_pod_release)))

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <kubefpga/base/buffer.h>
+#include <kubefpga/base/pick_field.h>
 #include <kubefpga/mapping/resolve.h>
 #include <kubefpga/tuning/catalog.h>
 
-#define PATCH_PREFERRED_TERMS "preferredDuringSchedulingIgnoredDuringExecution"
+/* All that patch_pod() and pod_demand_from_json() can read of a pod. */
+extern const struct pick_field pod_fields[];
 
 /* The optional parts of the patch. All zero leaves both out. */
 struct patch_options {

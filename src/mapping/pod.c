@@ -1,0 +1,119 @@
+#include "pod.h"
+
+#include <kubefpga/base/text.h>
+
+#include <err.h>
+
+static const struct pick_field quantity_fields[] = {
+    { PICK_KEY(RESOURCE_PREFIX), .key_is_prefix = true, .selects = true },
+    { 0 },
+};
+
+static const struct pick_field resources_fields[] = {
+    { PICK_KEY("limits"), .type = PICK_OBJECT, .fields = quantity_fields, .selects = true },
+    { PICK_KEY("requests"), .type = PICK_OBJECT, .fields = quantity_fields, .selects = true },
+    { 0 },
+};
+
+static const struct pick_field variable_fields[] = {
+    { PICK_KEY("name"), .selects = true, .value_prefixes = { "FPGA_", TUNING_VARIABLE } },
+    { PICK_KEY("value") },
+    { PICK_KEY("valueFrom") },
+    { 0 },
+};
+
+static const struct pick_field container_fields[] = {
+    { PICK_KEY("name") },
+    { PICK_KEY("restartPolicy") },
+    { PICK_KEY("resources"), .type = PICK_OBJECT, .fields = resources_fields, .selects = true },
+    { PICK_KEY("env"), .type = PICK_LIST, .fields = variable_fields },
+    { 0 },
+};
+
+static const struct pick_field expression_fields[] = {
+    { PICK_KEY("key"), .selects = true, .value_prefixes = { WARM_LABEL_PREFIX } },
+    { PICK_KEY("operator") },
+    { 0 },
+};
+
+static const struct pick_field preference_fields[] = {
+    { PICK_KEY("matchExpressions"), .type = PICK_LIST, .fields = expression_fields },
+    { PICK_KEY("matchFields") },
+    { 0 },
+};
+
+static const struct pick_field term_fields[] = {
+    { PICK_KEY("weight"), .selects = true },
+    { PICK_KEY("preference"), .type = PICK_OBJECT, .fields = preference_fields },
+    { 0 },
+};
+
+static const struct pick_field node_affinity_fields[] = {
+    { PICK_KEY(POD_PREFERRED_TERMS), .type = PICK_LIST, .fields = term_fields },
+    { 0 },
+};
+
+static const struct pick_field affinity_fields[] = {
+    { PICK_KEY("nodeAffinity"), .type = PICK_OBJECT, .fields = node_affinity_fields },
+    { 0 },
+};
+
+static const struct pick_field spec_fields[] = {
+    { PICK_KEY("affinity"), .type = PICK_OBJECT, .fields = affinity_fields },
+    { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
+    { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
+    { 0 },
+};
+
+static const struct pick_field label_fields[] = { { PICK_KEY(DEMAND_LABEL) }, { 0 } };
+static const struct pick_field annotation_fields[] = { { PICK_KEY(DEMAND_ANNOTATION) }, { 0 } };
+
+static const struct pick_field metadata_fields[] = {
+    { PICK_KEY("labels"), .type = PICK_OBJECT, .fields = label_fields },
+    { PICK_KEY("annotations"), .type = PICK_OBJECT, .fields = annotation_fields },
+    { 0 },
+};
+
+const struct pick_field pod_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = metadata_fields },
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = spec_fields },
+    { 0 },
+};
+
+struct pod_part pod_root(const json_t *pod)
+{
+    return (struct pod_part){ (json_t *)pod, pod_fields };
+}
+
+struct pod_part pod_member(struct pod_part object, const char *key)
+{
+    for (const struct pick_field *field = object.fields; field && field->key; field++) {
+        if (field->key[0] != key[0])
+            continue;
+        if (field->key_is_prefix && text_starts_with(key, field->key))
+            return (struct pod_part){ json_object_getn(object.json, key, strlen(key)),
+                                      field->fields };
+        if (strcmp(key, field->key) == 0)
+            return (struct pod_part){ json_object_getn(object.json, key, field->key_length),
+                                      field->fields };
+    }
+    warnx("bug: \"%s\" is read from a pod, but is not in pod_fields", key);
+    abort();
+}
+
+struct pod_part pod_item(struct pod_part list, size_t index)
+{
+    return (struct pod_part){ json_array_get(list.json, index), list.fields };
+}
+
+const char *pod_text(struct pod_part object, const char *key)
+{
+    const char *text = json_string_value(pod_member(object, key).json);
+
+    return text ? text : "";
+}
+
+bool pod_is_absent(struct pod_part part)
+{
+    return !part.json || json_is_null(part.json);
+}
