@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from support import workloads
+from support import chart, workloads
 from support.api import ApiError
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.fault_proxy import FaultProxy
@@ -312,8 +312,11 @@ def test_a_bitstream_does_not_wait_for_a_node_that_is_down(api, controller, make
     wait_bitstream(api, "1/2", "Downloading")
 
 
-def test_a_status_that_was_not_applied_is_taken_over_whole(api, daemon, control_plane, make_node):
-    """The first release wrote by update and by merge patch, whose fields an apply leaves."""
+def test_a_status_that_was_not_applied_is_taken_over_whole(api, daemon, make_node, team, tmp_path):
+    """The first release wrote by update and by merge patch, whose fields an apply leaves.
+
+    The controller has only the rights that the chart gives it.
+    """
     report(make_node(NLB0), "Ready")
     stale = [condition("Ready", False, "Stale", "no longer so")]
     failures = [{"node": "gone", "reason": "DiskFull", "message": "no longer so"}]
@@ -323,10 +326,17 @@ def test_a_status_that_was_not_applied_is_taken_over_whole(api, daemon, control_
     api.create(pool("nlb0", NLB0, 1))
     api.patch("FpgaPool", "nlb0", {"status": {"conditions": stale}}, subresource="status",
               fieldManager="kubefpga-controller")
+    api.patch("AcceleratorFunction", "nlb0",
+              {"status": {"conditions": [condition("Available", False, "Stale", "no longer so")]}},
+              team, "status", fieldManager="kubefpga-controller")
 
-    daemon("controller", "--kubeconfig", control_plane.kubeconfig)
-    wait_for(lambda: "no longer so" not in str(wait_bitstream(api, "1/1", "Staged")))
-    wait_for(lambda: wait_pool(api, "nlb0", "Filled") is None)
+    with Installation(api, tmp_path) as site:
+        rules = chart.render()["ClusterRole/kubefpga-controller"]["rules"]
+        api.patch("ClusterRole", site.namespace, {"rules": rules})
+        daemon("controller", env=site.env)
+        wait_for(lambda: "no longer so" not in str(wait_bitstream(api, "1/1", "Staged")))
+        wait_for(lambda: wait_pool(api, "nlb0", "Filled") is None)
+        wait_for(lambda: "no longer so" not in str(api.get("AcceleratorFunction", "nlb0", team)))
 
 
 def test_a_status_is_applied_and_keeps_the_conditions_of_others(api, controller, make_node):
