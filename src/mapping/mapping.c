@@ -117,9 +117,6 @@ struct mapping *mapping_from_json(enum mapping_kind kind, const json_t *object)
 
     if (!is_valid)
         mapping->problem = xstrdup(problem.text);
-    TEXT_COPY(mapping->interface_id, build.interface_id);
-    TEXT_COPY(mapping->afu_id, build.afu_id);
-    mapping->resource = build.resource;
     return mapping;
 }
 

@@ -34,10 +34,6 @@ struct mapping {
     uint16_t build_count; /* 0 if it is invalid; each of Intel's kinds has one */
     const char *name;
     char *problem; /* NULL, or why it is invalid; then only kind and name have a meaning */
-    /* Deprecated copies of builds[0]. */
-    char interface_id[RESOURCE_INTERFACE_ID_SIZE];
-    char afu_id[RESOURCE_AFU_ID_SIZE];
-    struct resource_name resource;
     struct mapping_build builds[]; /* best first, and at most one for an interface */
 };
 
