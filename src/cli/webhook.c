@@ -144,6 +144,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         return verb_usage_error(verb, "%s", err.text);
     if (settings.read_timeout_ms == 0)
         return verb_usage_error(verb, "--read-timeout must be more than 0");
+    webhook_use_arenas();
     return connect_and_serve(&settings, &err) < 0 ? daemon_fail(&err) : EXIT_OK;
 }
 

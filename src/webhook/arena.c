@@ -1,6 +1,7 @@
 #include "arena.h"
 
 #include <kubefpga/base/memory.h>
+#include <kubefpga/webhook/server.h>
 
 #include <jansson.h>
 #include <sys/param.h>
@@ -41,8 +42,8 @@ static void release(void *pointer)
         free(pointer);
 }
 
-/* Before any thread starts. Outside an arena, these are jansson's own defaults. */
-__attribute__((constructor)) static void install(void)
+/* Outside an arena these are jansson's own defaults, so values made before stay valid. */
+void webhook_use_arenas(void)
 {
     json_set_alloc_funcs(allocate, release);
 }

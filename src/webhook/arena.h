@@ -1,6 +1,7 @@
 /*
  * Memory for a JSON tree that is built once and then only read. A review is some eighty small
  * allocations, and taking them from one block saves a tenth of a request's time.
+ * Until webhook_use_arenas() is called, every arena stays empty and jansson uses the heap.
  */
 #pragma once
 

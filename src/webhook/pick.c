@@ -253,6 +253,9 @@ int pick_json(const char *text, size_t length, const struct pick_field *fields, 
 
 void picked_release(struct picked *picked)
 {
-    arena_free(picked->arena);
+    if (picked->arena)
+        arena_free(picked->arena);
+    else
+        json_decref((json_t *)picked->root);
     *picked = (struct picked){ 0 };
 }

@@ -6,6 +6,7 @@
 #include "webhook/scanner.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/webhook/server.h>
 
 #include <assert.h>
 #include <ctype.h>
@@ -230,6 +231,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *text = xcalloc(size + 1, 1); /* exact, so that ASan sees any read past it */
     struct scanner scanner = { .end = text + size };
 
+    webhook_use_arenas();
     memcpy(text, data, size);
     check_vectors(text, scanner.end);
 

@@ -10,6 +10,7 @@ import pytest
 from support.admission import ARRIA, container, pairs, pod, review
 from support.binary import preloading
 from support.commands import command
+from support.manifests import EXAMPLE_MAPPINGS
 from support.paths import tool
 from support.waiting import wait_for
 
@@ -148,3 +149,27 @@ def test_it_says_why_it_cannot_start(kubefpga, certificate, webhook, tmp_path):
         "webhook", *tls, "--mappings", tmp_path / "absent.yaml", status=1).stderr
     assert "in use" in kubefpga(
         "webhook", *tls, "--mappings", tmp_path / "card.yaml", "--listen", taken, status=1).stderr
+
+
+ALLOCATOR_SPY = r"""
+#include <stdio.h>
+
+void json_set_alloc_funcs(void *allocate, void *release)
+{
+    fputs("allocator replaced\n", stderr);
+}
+"""
+
+
+def test_no_other_verb_replaces_janssons_allocator(kubefpga, certificate, tmp_path):
+    env = preloading(tmp_path / "spy.so", ALLOCATOR_SPY)
+    cert, key = certificate
+    no_cluster = ["--kubeconfig", tmp_path / "absent"]
+
+    def replaces(*args, status):
+        return "allocator replaced" in kubefpga(*args, env=env, status=status).stderr
+
+    assert replaces("webhook", "--tls-cert", cert, "--tls-key", key, *no_cluster, status=1)
+    assert not replaces("controller", *no_cluster, status=1)
+    assert not replaces("agent", "--node-name", "here", *no_cluster, status=1)
+    assert not replaces("mutate", "-f", EXAMPLE_MAPPINGS, "--mappings", EXAMPLE_MAPPINGS, status=0)

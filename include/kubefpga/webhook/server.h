@@ -18,6 +18,9 @@ struct webhook_options {
     struct patch_options patch;
 };
 
+/* Replaces jansson's allocator, to read reviews faster. Call it before any thread starts. */
+void webhook_use_arenas(void);
+
 struct webhook_server;
 
 /* Logs "serving admission" with the port. Returns NULL on failure. */
