@@ -17,6 +17,8 @@
 struct loader {
     yaml_parser_t parser;
     const char *bytes;
+    size_t length;
+    yaml_encoding_t encoding;
     struct yaml_source *source;
     json_t *anchors;
     size_t value_count;
@@ -54,6 +56,33 @@ static size_t line_at(const char *bytes, size_t offset)
     return line;
 }
 
+/* A byte of UTF-8, or two of UTF-16. */
+static unsigned unit_at(const struct loader *loader, size_t offset)
+{
+    const unsigned char *at = (const unsigned char *)loader->bytes + offset;
+
+    if (loader->encoding == YAML_UTF16LE_ENCODING)
+        return at[1] << 8 | at[0];
+    return loader->encoding == YAML_UTF16BE_ENCODING ? at[0] << 8 | at[1] : at[0];
+}
+
+/* A mark counts characters, from behind the byte order mark that UTF-16 has. */
+static bool is_tab_at(const struct loader *loader, yaml_mark_t mark)
+{
+    bool is_utf8 = loader->encoding == YAML_UTF8_ENCODING;
+    size_t width = is_utf8 ? 1 : 2;
+    size_t index = 0;
+
+    for (size_t offset = is_utf8 ? 0 : width; offset + width <= loader->length; offset += width) {
+        unsigned unit = unit_at(loader, offset);
+        bool continues = is_utf8 ? (unit & 0xc0) == 0x80 : (unit & 0xfc00) == 0xdc00;
+
+        if (!continues && index++ == mark.index)
+            return unit == '\t';
+    }
+    return false;
+}
+
 static int next_event(struct loader *loader, yaml_event_t *event)
 {
     const yaml_parser_t *parser = &loader->parser;
@@ -67,7 +96,7 @@ static int next_event(struct loader *loader, yaml_event_t *event)
         return error_set(loader->err, "not text: %s", parser->problem);
     }
     loader->line = parser->problem_mark.line + 1;
-    if (parser->error == YAML_SCANNER_ERROR && parser->buffer.pointer[0] == '\t')
+    if (parser->error == YAML_SCANNER_ERROR && is_tab_at(loader, parser->problem_mark))
         return error_set(loader->err, "found a tab, but YAML is indented with spaces");
     if (!parser->context)
         return error_set(loader->err, "%s", parser->problem ? parser->problem : "out of memory");
@@ -334,6 +363,8 @@ static int load_stream(struct loader *loader)
             return -1;
         if (event.type == YAML_STREAM_END_EVENT)
             return 0;
+        if (event.type == YAML_STREAM_START_EVENT)
+            loader->encoding = event.data.stream_start.encoding;
         if (event.type == YAML_STREAM_START_EVENT || event.type == YAML_DOCUMENT_START_EVENT ||
             event.type == YAML_DOCUMENT_END_EVENT)
             continue;
@@ -348,11 +379,12 @@ static int load_stream(struct loader *loader)
     }
 }
 
-static int load_yaml(struct loader *loader, size_t length)
+static int load_yaml(struct loader *loader)
 {
     if (!yaml_parser_initialize(&loader->parser))
         abort();
-    yaml_parser_set_input_string(&loader->parser, (const unsigned char *)loader->bytes, length);
+    yaml_parser_set_input_string(&loader->parser, (const unsigned char *)loader->bytes,
+                                 loader->length);
     loader->anchors = json_object();
 
     int result = load_stream(loader);
@@ -438,7 +470,8 @@ int yaml_source_load(struct yaml_source *source, const char *bytes, size_t lengt
     /* Most JSON is also YAML, and libyaml knows each value's line. But it folds Unicode breaks. */
     if (!is_json || !yaml_scalar_has_unicode_break(bytes)) {
         loader.bytes = bytes;
-        if (load_yaml(&loader, length) == 0)
+        loader.length = length;
+        if (load_yaml(&loader) == 0)
             return 0;
         is_json = is_json && err->code != EFBIG;
     }

@@ -6,6 +6,7 @@ import random
 import pytest
 import yaml
 
+from support.binary import preloading
 from support.commands import command
 from support.manifests import EXAMPLE_MAPPINGS
 from support.paths import tool
@@ -203,3 +204,38 @@ def test_no_input_is_an_error(mutate, tmp_path):
     assert "no .yaml, .yml or .json file" in mutate(tmp_path, status=1).stderr
     assert f"{tmp_path}/absent: No such file" in mutate(tmp_path / "absent", status=1).stderr
     assert "no objects in standard input" in mutate("-", stdin="# nothing", status=1).stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_tab_is_told_from_other_bad_characters_in_any_text(mutate, tmp_path, encoding, line_end):
+    def message(character):
+        text = f"\ufeff{HEAD}# \u00e9 \u4e2d \U0001f600\na:\n{character}b: 1\n"
+        write(tmp_path / "in.yaml", text.replace("\n", line_end), encoding)
+        return mutate(tmp_path / "in.yaml", status=1).stderr
+
+    assert "in.yaml:6: found a tab" in message("\t")
+    assert "in.yaml:6: found character that cannot start" in message("@\t")
+
+
+WITHOUT_PRIVATE_BUFFER = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <yaml.h>
+
+int yaml_parser_parse(yaml_parser_t *parser, yaml_event_t *event)
+{
+    __typeof__(yaml_parser_parse) *real = dlsym(RTLD_NEXT, "yaml_parser_parse");
+
+    if (real(parser, event))
+        return 1;
+    parser->buffer.pointer = NULL;
+    return 0;
+}
+"""
+
+
+def test_messages_do_not_depend_on_libyamls_private_buffer(mutate, tmp_path):
+    env = preloading(tmp_path / "libyaml.so", WITHOUT_PRIVATE_BUFFER)
+    write(tmp_path / "in.yaml", REFUSED["tab"][0])
+    assert "in.yaml:5: found a tab" in mutate(tmp_path / "in.yaml", status=1, env=env).stderr
