@@ -52,6 +52,7 @@ UNIT_SUPPORT_SOURCES := $(filter-out $(UNIT_SOURCES),$(wildcard test/unit/*/*.c)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
+VERSION_STAMP := $(BUILD)/version
 BINARY := $(BUILD)/kubefpga
 LIBRARY := $(BUILD)/libkubefpga.a
 UNIT_SUPPORT := $(BUILD)/libunit.a
@@ -59,7 +60,7 @@ UNIT_TESTS := $(UNIT_SOURCES:test/%.c=$(BUILD)/%)
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all libraries unit clean help
+.PHONY: all libraries unit clean help FORCE
 
 all: $(BINARY) ## Build build/kubefpga
 
@@ -71,6 +72,12 @@ $(UNIT_SUPPORT): $(call objects,$(UNIT_SUPPORT_SOURCES))
 $(LIBRARY) $(UNIT_SUPPORT):
 	@rm -f $@
 	@$(AR) rcs $@ $^
+
+# The stamp is rewritten only when VERSION differs from what it holds.
+$(call objects,$(shell grep -l KUBEFPGA_VERSION $(CLI_SOURCES) $(LIB_SOURCES))): $(VERSION_STAMP)
+$(VERSION_STAMP): FORCE
+	@mkdir -p $(@D)
+	@[ "$$(cat $@ 2>/dev/null)" = '$(VERSION)' ] || echo '$(VERSION)' >$@
 
 $(BUILD)/obj/%.o: %.c | libraries $(GENERATED_HEADERS)
 	@mkdir -p $(@D)

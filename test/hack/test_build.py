@@ -33,6 +33,18 @@ def test_make_names_a_missing_library(tmp_path):
     assert result.returncode != 0 and "libjansson-dev" in result.stderr
 
 
+def test_a_new_version_is_compiled_in_and_the_same_one_rebuilds_nothing(tmp_path):
+    target = tmp_path / "obj/src/cli/version.o"
+
+    def build(version):
+        make(f"BUILD={tmp_path}", f"VERSION={version}", target)
+        assert f"kubefpga {version}".encode() in target.read_bytes()
+        return target.stat().st_mtime_ns
+
+    assert build("1.2.3") == build("1.2.3")
+    build("4.5.6")
+
+
 @pytest.fixture(scope="module")
 def image():
     make("image")
