@@ -1,5 +1,6 @@
 """The chart on a real API server. No pod runs here."""
 
+import hashlib
 import shutil
 
 import pytest
@@ -44,15 +45,20 @@ def refusal(action):
     return None
 
 
-@pytest.fixture(scope="module")
-def agent(control_plane, api):
-    """A client with the token of the agent's pod on the node `here`."""
-    api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "here"}})
-    api.create(workloads.pod(workloads.container("agent", {}), name="agent", nodeName="here",
+def agent_of(control_plane, node, pod):
+    """A client with the token of an agent's pod on that node."""
+    api = control_plane.api
+    api.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node}})
+    api.create(workloads.pod(workloads.container("agent", {}), name=pod, nodeName=node,
                              serviceAccountName="kubefpga-agent"), SYSTEM_NAMESPACE)
     token = api.token("kubefpga-agent", SYSTEM_NAMESPACE,
-                      boundObjectRef={"apiVersion": "v1", "kind": "Pod", "name": "agent"})
-    client = Api(control_plane.kubeconfig, token)
+                      boundObjectRef={"apiVersion": "v1", "kind": "Pod", "name": pod})
+    return Api(control_plane.kubeconfig, token)
+
+
+@pytest.fixture(scope="module")
+def agent(control_plane):
+    client = agent_of(control_plane, "here", "agent")
     wait_for(lambda: "ValidatingAdmissionPolicy" in (
         refusal(lambda: client.create(device("there"), dryRun="All")) or ""))
     return client
@@ -77,6 +83,39 @@ def test_an_agent_cannot_write_another_nodes_status(api, agent):
 def test_an_agent_cannot_create(agent, obj, message):
     with pytest.raises(ApiError, match=message):
         agent.create(obj)
+
+
+def device_name(node, port):
+    """As device_object_name() makes it."""
+    suffix = "-" + port.replace(":", "-")
+    if len(node + suffix) <= 253:
+        return node + suffix
+    return node[:253 - len(suffix) - 8] + hashlib.sha256(node.encode()).hexdigest()[:8] + suffix
+
+
+PORTS = ["0000:05:00.0-0", "10000:af:1f.7-12", "0000:05:00.0-dfl-port.3",
+         "0000:05:00.0-intel-fpga-port.10"]
+LONG = "n" * 205
+NODES = [
+    "near", "near-2", "near-0000", "near-0000-05-00.0", "near-0000-05-00.0-0", "near.example",
+    # With the first port, these make a name that is short enough, just fits, and is cut.
+    LONG, LONG + "-2", LONG + "a" * 33, LONG + "b" * 34, LONG + "c" * 48,
+]
+
+
+@pytest.mark.usefixtures("agent")
+@pytest.mark.parametrize("number", range(len(NODES)))
+def test_an_agent_can_take_the_names_of_its_own_ports_and_no_others(control_plane, number):
+    node = NODES[number]
+    client = agent_of(control_plane, node, f"agent-{number}")
+    for owner in NODES:
+        for port in PORTS:
+            name = device_name(owner, port)
+            why_not = refusal(lambda: client.create(device(node, name), dryRun="All"))
+            if owner == node:
+                assert why_not is None
+            else:
+                assert "must begin with that of its node" in (why_not or ""), name
 
 
 @pytest.mark.usefixtures("agent")
