@@ -13,7 +13,7 @@ enum {
 
 /* Includes RESOURCE_PREFIX. */
 struct resource_name {
-    char text[72];
+    char text[sizeof RESOURCE_PREFIX "af-abc.def." + 43]; /* the longest has both IDs in base64 */
 };
 
 struct resource_ids {
