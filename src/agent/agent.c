@@ -1,152 +1,137 @@
 /* Starts the agent's parts, runs its surveys, and stops the parts in a safe order. */
-#include "allocate.h"
-#include "delivery.h"
-#include "gauges.h"
-#include "locality.h"
-#include "node.h"
-#include "pods.h"
-#include "preference.h"
-#include "publisher.h"
-#include "reports.h"
-#include "start.h"
-#include "survey.h"
+#include <kubefpga/agent/agent.h>
+
+#include "parts.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/broker/reports.h>
+#include <kubefpga/deviceplugin/deviceplugin.h>
 
 #include <poll.h>
 #include <sys/eventfd.h>
 
 enum {
+    SURVEY_INTERVAL_MS = 1000,
+    SETTLING_INTERVAL_MS = 200,
     /* Offering under the flag's mode and then under the annotation's would fail early pods. */
-    NODE_PATIENCE_MS = 5000
+    NODE_PATIENCE_MS = 5000,
 };
 
-static void wake(void *agent)
+struct agent {
+    const struct agent_options *options;
+    struct wiring wiring;
+    struct deviceplugin *plugin;
+    struct publisher *publisher;
+    int wake_fd;
+    struct error scan_failure; /* of the last scan, so that it is logged once */
+};
+
+static void survey_now(void *context)
 {
-    agent_wake(agent);
+    eventfd_write(((const struct agent *)context)->wake_fd, 1);
 }
 
-/* A file has arrived or failed to: containers may be waiting for that, and status shows it. */
-static void on_delivery(void *context)
+static void announce(const struct port_table *table, void *context)
 {
-    struct agent *agent = context;
+    const struct agent *agent = context;
 
-    LOCK_SCOPE(&agent->lock);
-    pthread_cond_broadcast(&agent->changed);
-    agent_wake(agent);
+    deviceplugin_offer(agent->plugin, table);
+    publisher_notify(agent->publisher, table);
 }
 
 static int check_ready(void *context, struct error *why_not)
 {
-    struct agent *agent = context;
+    const struct agent *agent = context;
+    const char *node_name = agent->options->node_name;
+    AUTO(kube_cached_release)
+    struct kube_cached *node = kube_informer_get(agent->wiring.node, node_name);
 
     if (publisher_ready(agent->publisher, why_not) < 0 ||
-        kubelet_plugins_check(agent->plugins, why_not) < 0)
+        deviceplugin_check(agent->plugin, why_not) < 0)
         return -1;
-
-    LOCK_SCOPE(&agent->lock);
-    if (!agent->node_uid[0])
-        return error_set(why_not, "the API server has not shown node %s",
-                         agent->options->node_name);
-    return agent->surveyed ? 0 : error_set(why_not, "looking for cards");
+    return node ? 0 : error_set(why_not, "the API server has not shown node %s", node_name);
 }
 
-static void fall_back_on_flag(struct agent *agent)
+/* Returns how many milliseconds may pass before the next one. */
+static int survey(struct agent *agent)
 {
-    LOCK_SCOPE(&agent->lock);
-    if (agent->mode[0])
-        return;
-    log_warning("cannot read the node's mode annotation yet",
-                LOG_TEXT("mode", agent->options->mode));
-    TEXT_COPY(agent->mode, agent->options->mode);
-}
+    static const struct own_node unseen = { 0 };
+    const struct wiring *wiring = &agent->wiring;
+    AUTO(kube_cached_release)
+    struct kube_cached *cached = kube_informer_get(wiring->node, wiring->node_name);
+    const struct own_node *node = cached ? cached->item : &unseen;
+    struct error err = { 0 };
 
-static void survey_until_stopped(struct agent *agent)
-{
-    int64_t started_ms = clock_monotonic_ms();
+    if (broker_scan(wiring->broker, &err) < 0 && !text_equal(err.text, agent->scan_failure.text))
+        log_error("cannot look for cards", LOG_ERROR(&err));
+    agent->scan_failure = err;
 
-    while (!stop_triggered(agent->stop)) {
-        struct pollfd events[] = {
-            { .fd = agent->wake_fd, .events = POLLIN },
-            { .fd = stop_fd(agent->stop), .events = POLLIN },
-        };
-        eventfd_t wakes;
-
-        eventfd_read(agent->wake_fd, &wakes);
-        if (clock_monotonic_ms() - started_ms >= NODE_PATIENCE_MS)
-            fall_back_on_flag(agent);
-        poll(events, ARRAY_SIZE(events), survey_run(agent));
-    }
-}
-
-static int start_plugins(struct agent *agent, struct error *err)
-{
-    const struct kubelet_handlers handlers = { preference_choose, allocate_devices, start_container,
-                                               agent };
-
-    LOCK_SCOPE(&agent->lock);
-    agent->plugins =
-        kubelet_plugins_start(agent->options->device_plugin_directory, "kubefpga", &handlers, err);
-    return agent->plugins ? 0 : -1;
-}
-
-/* Wakes the calls that are waiting, and takes the plugins away from those who would use them. */
-static struct kubelet_plugins *detach_plugins(struct agent *agent)
-{
-    LOCK_SCOPE(&agent->lock);
-    pthread_cond_broadcast(&agent->changed);
-    return STEAL(agent->plugins);
-}
-
-static void await_preparations(struct agent *agent)
-{
-    LOCK_SCOPE(&agent->lock);
-    for (const struct port *port = agent->ports; port; port = port->next) {
-        while (port->preparing)
-            pthread_cond_wait(&agent->changed, &agent->lock);
-    }
+    bool settling = deviceplugin_survey(agent->plugin, node->uid, node->allocatable);
+    report_survey();
+    return settling ? SETTLING_INTERVAL_MS : SURVEY_INTERVAL_MS;
 }
 
 static int serve(struct agent *agent, struct error *err)
 {
+    const struct wiring *wiring = &agent->wiring;
+    int64_t started_ms = clock_monotonic_ms();
     AUTO(health_server_stop)
     struct health_server *health =
         health_server_start(agent->options->health_listen, check_ready, agent, err);
 
     if (!health)
         return -1;
-    metrics_add_collector(gauges_collect, agent);
-    survey_until_stopped(agent);
-    metrics_remove_collector(gauges_collect, agent);
+    metrics_add_collector(gauges_collect, wiring->broker);
+    while (!stop_triggered(wiring->stop)) {
+        struct pollfd events[] = {
+            { .fd = agent->wake_fd, .events = POLLIN },
+            { .fd = stop_fd(wiring->stop), .events = POLLIN },
+        };
+        eventfd_t wakes;
+
+        eventfd_read(agent->wake_fd, &wakes);
+        if (clock_monotonic_ms() - started_ms >= NODE_PATIENCE_MS)
+            node_fall_back_on_flag(wiring);
+        poll(events, ARRAY_SIZE(events), survey(agent));
+    }
+    metrics_remove_collector(gauges_collect, wiring->broker);
     return 0;
 }
 
-static int run_parts(struct agent *agent, struct error *err)
+static int run_parts(struct agent *agent, struct stop *stop, struct error *err)
 {
-    const char *node_name = agent->options->node_name;
+    const struct agent_options *options = agent->options;
+    struct wiring *wiring = &agent->wiring;
+    const struct deviceplugin_options plugin_options = {
+        .node_name = options->node_name,
+        .device_plugin_directory = options->device_plugin_directory,
+        .pod_resources_directory = options->pod_resources_directory,
+        .warm_placement = options->warm_placement,
+        .broker = wiring->broker,
+        .links = wiring->links,
+        .client = wiring->client,
+        .stop = stop,
+    };
 
-    reports_init();
-    agent_restore(agent);
-    agent->events = kube_events_start(agent->client, "kubefpga-agent", node_name);
-    agent->pods = pods_start(agent->client, node_name, wake, agent);
-    agent->publisher = publisher_start(agent);
-    struct kube_informer *node = node_watch(agent);
+    agent->plugin = deviceplugin_start(&plugin_options, err);
+    if (!agent->plugin)
+        return -1;
+    /* Nothing is announced before the first survey. */
+    broker_start(wiring->broker, &wiring->links);
+    wiring->node = node_watch(wiring);
+    agent->publisher = publisher_start(wiring);
 
-    int result = start_plugins(agent, err) < 0 ? -1 : serve(agent, err);
+    int result = serve(agent, err);
 
-    stop_trigger(agent->stop);
-    kubelet_plugins_stop(detach_plugins(agent));
-    await_preparations(agent);
-    kube_informer_stop(node);
+    stop_trigger(stop);
+    broker_stop(wiring->broker);
+    deviceplugin_stop(agent->plugin);
     publisher_stop(agent->publisher);
-    pods_stop(agent->pods);
-    kube_events_stop(agent->events);
-    json_decref(agent->allocatable);
-    ports_free(agent->ports);
+    kube_informer_stop(wiring->node);
     return result;
 }
 
@@ -154,30 +139,39 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
               struct error *err)
 {
     AUTO_CLOSE int wake_fd = xeventfd();
-    struct agent agent = {
-        .options = options,
-        .client = client,
+    struct agent agent = { .options = options, .wake_fd = wake_fd };
+    const struct broker_options broker_options = {
+        .node_name = options->node_name,
+        .root = options->root,
+        .state_directory = options->state_directory,
+        .reload_between_namespaces = options->reload_between_namespaces,
+        .pool_rest_ms = options->pool_rest_ms,
         .stop = stop,
-        .wake_fd = wake_fd,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .changed = PTHREAD_COND_INITIALIZER,
     };
-    int result = -1;
 
     log_info("starting agent", LOG_TEXT("version", KUBEFPGA_VERSION),
              LOG_TEXT("node", options->node_name));
-    agent.locality = locality_new(options->root, options->topology_file, err);
-    if (agent.locality)
-        agent.state_file = state_file_open(options->state_directory, stop, err);
+    AUTO(locality_free)
+    struct locality *locality = locality_new(options->root, options->topology_file, err);
+    AUTO(broker_close) struct broker *broker = locality ? broker_open(&broker_options, err) : NULL;
+    if (!broker)
+        return -1;
+
     /* Only now, since the last agent may have been writing to the store. */
-    if (agent.state_file)
-        agent.delivery =
-            delivery_start(&options->delivery, options->store, client, on_delivery, &agent, err);
-    if (agent.delivery) {
-        result = run_parts(&agent, err);
-        delivery_stop(agent.delivery);
-    }
-    state_file_close(agent.state_file);
-    locality_free(agent.locality);
-    return result;
+    AUTO(delivery_stop)
+    struct delivery *delivery = delivery_start(&options->delivery, client, survey_now, &agent, err);
+    if (!delivery)
+        return -1;
+
+    AUTO(kube_events_stop)
+    struct kube_events *events = kube_events_start(client, "kubefpga-agent", options->node_name);
+    agent.wiring = (struct wiring){
+        .node_name = options->node_name,
+        .default_mode = options->mode,
+        .client = client,
+        .stop = stop,
+        .broker = broker,
+        .links = { delivery, locality, events, announce, survey_now, &agent },
+    };
+    return run_parts(&agent, stop, err);
 }

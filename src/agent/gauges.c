@@ -1,6 +1,5 @@
-#include "gauges.h"
-
-#include "state.h"
+/* The metrics that describe each port, taken at every scrape. */
+#include "parts.h"
 
 #include <kubefpga/base/metrics.h>
 
@@ -69,15 +68,14 @@ void gauges_collect(void *context)
     static struct metric *const all[] = {
         &info, &healthy, &held, &temperature, &power, &throttled, &errors,
     };
-    struct agent *agent = context;
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(context);
 
     for (size_t i = 0; i < ARRAY_SIZE(all); i++)
         metric_reset(all[i]);
 
-    LOCK_SCOPE(&agent->lock);
-    for (const struct port *port = agent->ports; port; port = port->next) {
+    PORTS_EACH (port, &table) {
         series_set(METRIC_SERIES(&healthy, port->seen.id), port_health(port).good);
-        series_set(METRIC_SERIES(&held, port->seen.id), port->record.hold.held);
+        series_set(METRIC_SERIES(&held, port->seen.id), port->holder != HOLDER_FREE);
         if (port->present)
             collect_readings(&port->seen);
     }

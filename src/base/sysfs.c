@@ -10,11 +10,16 @@
 
 static _Thread_local int shortage;
 
+bool sysfs_is_shortage(int error_number)
+{
+    return error_number == EMFILE || error_number == ENFILE || error_number == ENOMEM;
+}
+
 /* Returns 0, which lets glob() go on. */
 static int note_failure(const char *path, int error_number)
 {
     (void)path;
-    if (error_number == EMFILE || error_number == ENFILE || error_number == ENOMEM)
+    if (sysfs_is_shortage(error_number))
         shortage = error_number;
     return 0;
 }

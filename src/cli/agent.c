@@ -1,34 +1,31 @@
 #include "daemon.h"
-#include "delivery_flags.h"
 
 #include <kubefpga/agent/agent.h>
-#include <kubefpga/bitstream/store.h>
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
+    const char *mode = "af";
     struct agent_options options = {
         .node_name = getenv("NODE_NAME"),
-        .mode = "af",
         .root = "/",
-        .store = STORE_DEFAULT_DIRECTORY,
         .device_plugin_directory = "/var/lib/kubelet/device-plugins",
         .pod_resources_directory = "/var/lib/kubelet/pod-resources",
         .state_directory = "/run/kubefpga-agent",
         .reload_between_namespaces = true,
         .warm_placement = true,
         .pool_rest_ms = 10000,
-        .delivery = DELIVERY_FLAG_DEFAULTS,
+        .delivery = { .store = STORE_DEFAULT_DIRECTORY, .max_mib = 256, .stall_ms = 30000 },
     };
     /* clang-format off */
     const struct flag flags[] = {
-        { .name = "mode", .value_name = "MODE", .text = &options.mode,
+        { .name = "mode", .value_name = "MODE", .text = &mode,
           .help = "af, region or regiondevel, unless the node's annotation says" },
         { .name = "node-name", .value_name = "NAME", .text = &options.node_name, .required = true,
           .help = "this node; else $NODE_NAME" },
         { .name = "root", .value_name = "DIR", .text = &options.root,
           .help = "where sys and dev are" },
-        { .name = "store", .value_name = "DIR", .text = &options.store,
+        { .name = "store", .value_name = "DIR", .text = &options.delivery.store,
           .help = "where the bitstreams are" },
         { .name = "device-plugin-dir", .value_name = "DIR", .text = &options.device_plugin_directory,
           .help = "kubelet's folder for device plugins" },
@@ -44,7 +41,18 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "how long after a pod a pool may load its port" },
         { .name = "topology-file", .value_name = "FILE", .text = &options.topology_file,
           .help = "an NCCL or RCCL topology file, for what a virtual machine hides" },
-        DELIVERY_FLAGS(&options.delivery),
+        { .name = "public-keys", .value_name = "FILE", .text = &options.delivery.public_keys,
+          .help = "load only bitstreams that one of these P-256 keys has signed" },
+        { .name = "download-ca", .value_name = "FILE", .text = &options.delivery.ca_file,
+          .help = "CA certificates to trust for downloads, beside the system's" },
+        { .name = "download-credentials", .value_name = "DIR",
+          .text = &options.delivery.credentials_directory,
+          .help = "a folder with a file of credentials for each server" },
+        { .name = "download-max-mib", .value_name = "N", .number = &options.delivery.max_mib,
+          .help = "the largest file to download" },
+        { .name = "download-stall-timeout", .value_name = "TIME",
+          .duration_ms = &options.delivery.stall_ms,
+          .help = "give up a download that takes this long for 64 KiB" },
         DAEMON_FLAGS(&common),
         { 0 },
     };
@@ -54,9 +62,9 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    if (!agent_is_mode(options.mode))
-        return verb_usage_error(verb, "unknown mode \"%s\": use af, region or regiondevel",
-                                options.mode);
+    options.mode = node_mode_parse(mode);
+    if (options.mode == NODE_MODE_NONE)
+        return verb_usage_error(verb, "unknown mode \"%s\": use af, region or regiondevel", mode);
     options.health_listen = common.health_listen;
 
     AUTO(kube_config_free)

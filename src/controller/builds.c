@@ -2,16 +2,11 @@
 
 #include <kubefpga/base/buffer.h>
 
-struct tally {
-    int holders;
-    int failure_weight;
-};
-
 /* One device's part in one build's tally. */
 struct contribution {
     const char *interface_id;
     const struct device_build *build;
-    struct tally amount;
+    struct build_tally amount;
 };
 
 struct listing {
@@ -19,13 +14,6 @@ struct listing {
     size_t count;
     struct buffer digests;
 };
-
-static enum build_verdict judge(const struct tally *tally)
-{
-    if (tally->holders > 0)
-        return BUILD_PROVEN;
-    return tally->failure_weight >= DEVICE_REJECTION_WEIGHT ? BUILD_REJECTED : BUILD_UNTRIED;
-}
 
 static char *function_key(const char *interface_id, const char *store_id)
 {
@@ -40,20 +28,21 @@ static void free_tallies(void *tallies)
 
 /* Adds the amount, and returns the verdict then. Tallies that reach zero are dropped. */
 static enum build_verdict add(struct builds *builds, const struct contribution *to,
-                              struct tally amount)
+                              struct build_tally amount)
 {
     const char *digest = to->build->payload_sha256;
     AUTO_FREE char *key = function_key(to->interface_id, to->build->store_id);
     struct map *tallies = map_get(&builds->functions, key) ?: xcalloc(1, sizeof *tallies);
-    struct tally *tally = map_get(tallies, digest) ?: xcalloc(1, sizeof *tally);
+    struct build_tally *tally = map_get(tallies, digest) ?: xcalloc(1, sizeof *tally);
 
     map_put(&builds->functions, key, tallies);
     map_put(tallies, digest, tally);
     tally->holders += amount.holders;
-    tally->failure_weight += amount.failure_weight;
+    tally->failures += amount.failures;
+    tally->blames += amount.blames;
 
-    enum build_verdict verdict = judge(tally);
-    if (tally->holders == 0 && tally->failure_weight == 0)
+    enum build_verdict verdict = build_judge(*tally);
+    if (tally->holders == 0 && tally->failures == 0)
         free(map_remove(tallies, digest));
     if (tallies->count == 0)
         free_tallies(map_remove(&builds->functions, key));
@@ -66,19 +55,19 @@ static size_t contribute(const struct device *device, int sign, struct contribut
 
     if (!device)
         return 0;
-    int weight = sign * (int)device_failure_weight(device->failure_blames_file);
+    const struct build_tally failure = { 0, sign, device->failure_blames_file ? sign : 0 };
     if (device->bitstream.payload_sha256[0])
         out[count++] =
-            (struct contribution){ device->interface_id, &device->bitstream, { sign, 0 } };
+            (struct contribution){ device->interface_id, &device->bitstream, { .holders = sign } };
     if (device->failed_bitstream.payload_sha256[0])
         out[count++] =
-            (struct contribution){ device->interface_id, &device->failed_bitstream, { 0, weight } };
+            (struct contribution){ device->interface_id, &device->failed_bitstream, failure };
     return count;
 }
 
 static bool is_rejected(struct builds *builds, const struct contribution *contribution)
 {
-    return add(builds, contribution, (struct tally){ 0 }) == BUILD_REJECTED;
+    return add(builds, contribution, (struct build_tally){ 0 }) == BUILD_REJECTED;
 }
 
 bool builds_update(struct builds *builds, const struct device *before, const struct device *after)
@@ -102,7 +91,8 @@ static void list_digest(const char *digest, void *tally, void *context)
 {
     struct listing *listing = context;
 
-    if (judge(tally) == listing->verdict && listing->count < DEVICE_MAX_DIGESTS)
+    if (build_judge(*(struct build_tally *)tally) == listing->verdict &&
+        listing->count < DEVICE_MAX_DIGESTS)
         buffer_printf(&listing->digests, "%s%s", listing->count++ > 0 ? "," : "", digest);
 }
 

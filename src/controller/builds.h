@@ -2,16 +2,11 @@
 #pragma once
 
 #include <kubefpga/base/map.h>
+#include <kubefpga/objects/build.h>
 #include <kubefpga/objects/device.h>
 
 struct builds {
     struct map functions; /* private */
-};
-
-enum build_verdict {
-    BUILD_UNTRIED,
-    BUILD_PROVEN,   /* a port has loaded it, and holds it */
-    BUILD_REJECTED, /* it has made cards fail, and is not proven */
 };
 
 /* Accounts for a device's change; either may be NULL. True if the rejected builds are now others.

@@ -88,7 +88,8 @@ static Plugin__Options describe_options(void)
 static struct kubelet_request describe_request(const struct plugin_service *service,
                                                char *const *ids, size_t count)
 {
-    return (struct kubelet_request){ service->resource, (const char *const *)ids, count };
+    return (struct kubelet_request){ service->resource, (const char *const *)ids, count,
+                                     grpc_server_caller() };
 }
 
 static int handle_options(void *context, const ProtobufCMessage *message, struct buffer *response,
@@ -213,8 +214,8 @@ static Plugin__Device *describe_device(const struct kubelet_device *device,
     return &entry->device;
 }
 
-void plugin_service_offer(const struct plugin_service *service,
-                          const struct kubelet_device *devices, size_t count)
+size_t plugin_service_offer(const struct plugin_service *service,
+                            const struct kubelet_device *devices, size_t count)
 {
     AUTO_FREE struct listed_device *entries = xcalloc(count, sizeof *entries);
     AUTO_FREE Plugin__Device **listed = xcalloc(count, sizeof(void *));
@@ -226,6 +227,7 @@ void plugin_service_offer(const struct plugin_service *service,
             listed[list.n_devices++] = describe_device(&devices[i], &entries[i]);
     }
     grpc_server_publish(service->server, &list.base);
+    return list.n_devices;
 }
 
 int plugin_service_register(const struct plugin_service *service, const char *kubelet_socket,

@@ -23,6 +23,7 @@ enum {
     EAGER_PERIOD_MS = 5000,
     CHECK_INTERVAL_MS = 1000,
     WATCH_GRACE_MS = 5000, /* for kubelet to call ListAndWatch after a registration */
+    EMPTY_GRACE_MS = 2000, /* for kubelet to hear that a resource has no device left */
     NAME_HASH_BYTES = 8,
 };
 
@@ -33,7 +34,9 @@ struct plugin {
     /* Only the registrar's thread writes these. */
     bool listening;
     int64_t registered_ms; /* 0: not with the kubelet that runs now */
-    struct error failure;  /* under the lock */
+    /* Under the lock. */
+    struct error failure;
+    int64_t empty_since_ms; /* 0 while it has a device */
 };
 
 struct kubelet_plugins {
@@ -47,7 +50,8 @@ struct kubelet_plugins {
     pthread_t registrar;
 
     pthread_mutex_t lock;
-    struct plugin *first; /* only ever prepended to */
+    struct plugin
+        *first; /* only the registrar's thread removes one, so it may walk them unlocked */
 };
 
 static struct plugin *first_plugin(struct kubelet_plugins *plugins)
@@ -112,6 +116,30 @@ static bool kubelet_has_started(int inotify_fd)
     return started;
 }
 
+static void free_plugin(struct plugin *plugin)
+{
+    unlink(plugin->socket_path);
+    plugin_service_stop(&plugin->service);
+    free(plugin->socket_path);
+    free(plugin);
+}
+
+/* Takes out a plugin whose resource no device has any more, or gives NULL. */
+static struct plugin *take_unused(struct kubelet_plugins *plugins)
+{
+    LOCK_SCOPE(&plugins->lock);
+    for (struct plugin **link = &plugins->first; *link; link = &(*link)->next) {
+        struct plugin *plugin = *link;
+
+        if (plugin->empty_since_ms &&
+            clock_monotonic_ms() - plugin->empty_since_ms >= EMPTY_GRACE_MS) {
+            *link = plugin->next;
+            return plugin;
+        }
+    }
+    return NULL;
+}
+
 static void *run_registrar(void *argument)
 {
     struct kubelet_plugins *plugins = argument;
@@ -135,6 +163,9 @@ static void *run_registrar(void *argument)
                 plugin->registered_ms = 0;
             complete &= keep_registered(plugins, plugin);
         }
+
+        for (struct plugin *unused; (unused = take_unused(plugins));)
+            free_plugin(unused);
 
         bool eager = !complete && clock_monotonic_ms() < eager_until;
         poll(events, ARRAY_SIZE(events), eager ? EAGER_RETRY_MS : CHECK_INTERVAL_MS);
@@ -196,8 +227,12 @@ void kubelet_plugins_offer(struct kubelet_plugins *plugins, const struct kubelet
     LOCK_SCOPE(&plugins->lock);
     for (size_t i = 0; i < count; i++)
         ensure_plugin(plugins, devices[i].resource);
-    for (const struct plugin *plugin = plugins->first; plugin; plugin = plugin->next)
-        plugin_service_offer(&plugin->service, devices, count);
+    for (struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
+        if (plugin_service_offer(&plugin->service, devices, count) > 0)
+            plugin->empty_since_ms = 0;
+        else if (!plugin->empty_since_ms)
+            plugin->empty_since_ms = clock_monotonic_ms();
+    }
 }
 
 int kubelet_plugins_check(struct kubelet_plugins *plugins, struct error *err)
@@ -222,10 +257,7 @@ void kubelet_plugins_stop(struct kubelet_plugins *plugins)
         struct plugin *plugin = plugins->first;
 
         plugins->first = plugin->next;
-        unlink(plugin->socket_path);
-        plugin_service_stop(&plugin->service);
-        free(plugin->socket_path);
-        free(plugin);
+        free_plugin(plugin);
     }
     stop_free(plugins->stop);
     close(plugins->wake_fd);

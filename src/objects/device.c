@@ -225,11 +225,6 @@ bool device_refuses(const struct device *device, const char *uid, const char *co
            text_equal(device->refusal.claimed_at, claimed_at);
 }
 
-unsigned device_failure_weight(bool blames_file)
-{
-    return blames_file ? DEVICE_REJECTION_WEIGHT : 1;
-}
-
 char *device_list_from_json(const json_t *array)
 {
     struct buffer list = { 0 };

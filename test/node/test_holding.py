@@ -28,6 +28,8 @@ def test_a_force_deleted_pods_process_keeps_its_function(rig, team):
 
 
 def test_no_container_starts_while_a_process_has_the_port_open(rig, team):
+    # So that the port needs no load, which would have to open it anyway.
+    rig.agent_flags = ["--reload-between-namespaces=false"]
     (card,) = rig.start(afu_id=NLB0)
     with card.port.opened():
         pod = rig.run_once(team, NLB0)
@@ -37,6 +39,8 @@ def test_no_container_starts_while_a_process_has_the_port_open(rig, team):
 
 
 def test_a_new_mode_applies_only_to_idle_ports(rig, team):
+    # Or the function that is found would be loaded once, as nobody knows who has used it.
+    rig.agent_flags = ["--reload-between-namespaces=false"]
     rig.start(4, afu_id=NLB0)
     running = rig.run_lasting(team, NLB0).wait_phase("Running")
     absent_image = admitted_container("main", NLB3, image="localhost/absent:test")

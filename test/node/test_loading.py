@@ -41,6 +41,8 @@ def test_a_port_that_passes_to_another_namespace(rig, team, reload, loads):
 
 
 def test_a_rebuilt_file_is_loaded_again_and_its_clocks_are_warned_of(rig, team):
+    # Or the function that is found would be loaded once, as nobody knows who has used it.
+    rig.agent_flags = ["--reload-between-namespaces=false"]
     (card,) = rig.start(afu_id=NLB0)
     assert rig.run_once(team, NLB0).result() == [NLB0]
     assert not card.loads

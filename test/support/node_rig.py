@@ -23,6 +23,7 @@ class NodeRig(Rig):
         self.agent = None
         self.controller = None
         self.agent_flags = []
+        self.agent_env = None
 
     def add_cards(self, count=1, **options):
         added = [cards.add_card(self.root, **options) for _ in range(count)]
@@ -34,7 +35,8 @@ class NodeRig(Rig):
             "agent", "--kubeconfig", self.cluster.kubeconfig, "--node-name", self.node,
             "--mode", "region", "--root", self.root, "--store", self.store,
             "--state-dir", self.state, "--device-plugin-dir", self.kubelet_dir / "device-plugins",
-            "--pod-resources-dir", self.kubelet_dir / "pod-resources", *self.agent_flags)
+            "--pod-resources-dir", self.kubelet_dir / "pod-resources", *self.agent_flags,
+            env=self.agent_env)
         return self.agent
 
     def start_controller(self, *flags):

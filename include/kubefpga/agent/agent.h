@@ -1,15 +1,14 @@
 /* The node agent: offers ports to kubelet, and loads each before its container starts. */
 #pragma once
 
-#include <kubefpga/agent/delivery_options.h>
 #include <kubefpga/base/stop.h>
-#include <kubefpga/kube/client.h>
+#include <kubefpga/delivery/delivery.h>
+#include <kubefpga/objects/mode.h>
 
 struct agent_options {
     const char *node_name;
-    const char *mode; /* unless the node's annotation says otherwise */
+    enum node_mode mode; /* unless the node's annotation says otherwise */
     const char *root;
-    const char *store;
     const char *device_plugin_directory;
     const char *pod_resources_directory;
     const char *state_directory;
@@ -20,8 +19,6 @@ struct agent_options {
     int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
     struct delivery_options delivery;
 };
-
-bool agent_is_mode(const char *text);
 
 /* Runs until stopped. A load that has begun is finished first. */
 int agent_run(const struct agent_options *options, struct kube_client *client, struct stop *stop,

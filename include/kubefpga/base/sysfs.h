@@ -34,8 +34,11 @@ glob_t sysfs_glob(const char *directory, const char *pattern);
 /* The folder that holds a path. The caller frees it. */
 char *sysfs_parent(const char *path);
 
+/* Whether an errno says that descriptors or memory ran out, and so nothing of the file. */
+bool sysfs_is_shortage(int error_number);
+
 /*
- * What cannot be read looks like what is not there. This gives EMFILE, ENFILE or ENOMEM if one of
- * them has failed a read or a glob on this thread since the last call, and else 0.
+ * What cannot be read looks like what is not there. This gives the errno of a shortage that has
+ * failed a read or a glob on this thread since the last call, or 0.
  */
 int sysfs_take_shortage(void);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <kubefpga/base/caller.h>
 #include <kubefpga/base/error.h>
 
 struct kubelet_device {
@@ -18,6 +19,7 @@ struct kubelet_request {
     const char *resource;
     const char *const *ids;
     size_t count;
+    const struct caller *caller; /* kubelet, which may give up */
 };
 
 /* The devices that kubelet could give a container, some of which it has settled on already. */
@@ -55,7 +57,7 @@ struct kubelet_plugins *kubelet_plugins_start(const char *directory, const char 
                                               const struct kubelet_handlers *handlers,
                                               struct error *err);
 
-/* Replaces all that is offered. A resource that is no longer named is offered with no device. */
+/* Replaces all that is offered. A resource that is no longer named is soon unregistered. */
 void kubelet_plugins_offer(struct kubelet_plugins *plugins, const struct kubelet_device *devices,
                            size_t count);
 

@@ -8,9 +8,6 @@
 
 #define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
 
-/* The reason of the Prepared condition by which an agent asks to be the first to load a build. */
-#define DEVICE_REASON_UNTRIED "BitstreamUntried"
-
 extern const struct kube_resource kube_fpga_devices;
 
 enum {
@@ -131,15 +128,6 @@ bool device_function_is_blank(const char *id);
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
 bool device_refuses(const struct device *device, const char *uid, const char *container,
                     const char *claimed_at);
-
-/*
- * A bad file must not take out one card after another, nor a bad card a good file. So a build is
- * rejected once its failures weigh this much, unless a port holds it.
- */
-enum {
-    DEVICE_REJECTION_WEIGHT = 2
-};
-unsigned device_failure_weight(bool blames_file);
 
 /* Lists of IDs or digests, which hold no commas, are kept joined by them. */
 char *device_list_from_json(const json_t *array);

@@ -6,7 +6,3 @@
 
 /* Keeps new pods off a node while a device there moves to another resource name. */
 #define TAINT_REPROGRAMMING "kubefpga.io/reprogramming"
-
-#define MODE_AF "af"
-#define MODE_REGION "region"
-#define MODE_REGIONDEVEL "regiondevel"

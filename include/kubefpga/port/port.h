@@ -1,0 +1,228 @@
+/*
+ * A node's ports as the agent knows them, and what follows from that. All of it is plain data,
+ * which only port_step() changes; docs/architecture.md draws the states. Pure.
+ * A text that is not known is "".
+ */
+#pragma once
+
+#include <kubefpga/fpga/card.h>
+#include <kubefpga/objects/device.h>
+
+/* From HOLDER_CLAIMED on the port has a claim, and from HOLDER_GRANTED on its function. */
+enum holder_state {
+    HOLDER_FREE,
+    HOLDER_RESERVED, /* given to a pod, none of whose containers has begun to start */
+    HOLDER_CLAIMED,  /* the controller has yet to answer */
+    HOLDER_REFUSED,
+    HOLDER_GRANTED,
+    HOLDER_PREPARING, /* a job for the claim runs, or waits for an earlier job to end */
+    HOLDER_FAILED,    /* `prepared` says why; the next attempt to start tries again */
+    HOLDER_READY,
+};
+
+enum contents_state {
+    CONTENTS_FOUND,   /* we have only the AFU ID to go by */
+    CONTENTS_LOADED,  /* by us */
+    CONTENTS_UNKNOWN, /* a load failed or was cut short, the card vanished, or a pod had it whole */
+};
+
+enum job_state {
+    JOB_NONE,
+    JOB_PROBING, /* whether a process has the port open */
+    JOB_CHECKING,
+    JOB_LOADING,
+};
+
+enum offer_state {
+    OFFER_NONE,
+    OFFER_WITHHELD, /* another plugin's pod may be using the card */
+    OFFER_MADE,
+    OFFER_LEAVING, /* it is idle, and gives up its name once no pod is on its way to it */
+};
+
+struct owner {
+    char namespace[64];
+    char pod[254];
+    char uid[40];
+};
+
+/* The container that is being started, or runs. */
+struct claim {
+    struct owner owner;
+    char container[64];
+    char devices[DEVICE_MAX_PER_CLAIM * 24]; /* joined by commas */
+    char claimed_at[40];
+};
+
+/* What a grant or a pool wants on the port. Nothing is to be loaded while `afu_id` is "". */
+struct function_order {
+    char name[254]; /* of the mapping, or the pool */
+    char interface_id[BITSTREAM_ID_SIZE];
+    char afu_id[BITSTREAM_STORE_ID_SIZE];
+    char rejected_digests[DEVICE_MAX_DIGESTS * BITSTREAM_DIGEST_SIZE]; /* joined by commas */
+};
+
+/* One build of a function. */
+struct build {
+    char store_id[BITSTREAM_STORE_ID_SIZE];
+    char payload_sha256[BITSTREAM_DIGEST_SIZE];
+};
+
+struct contents {
+    enum contents_state state;
+    struct build build;             /* of a function that was found, the store's at that time */
+    char afu_id[BITSTREAM_ID_SIZE]; /* as read then; another now means that someone else loaded */
+    char file_identity[96];         /* of the file that the digest was taken from */
+    char tenant[64]; /* the last namespace on it; "" means none only for contents that we loaded */
+};
+
+/* A failed load. The message goes once the port works again; a build that is blamed stays. */
+struct fault {
+    char message[1024];
+    struct build build;
+    bool blames_file;
+    bool port_went_down; /* if so, its coming back means that the card was reset */
+};
+
+/* A condition of the FpgaDevice. It says nothing while the reason is NULL. */
+struct verdict {
+    bool good;
+    const char *reason; /* static, in CamelCase */
+    char message[1024];
+};
+
+struct port_job {
+    enum job_state state;
+    bool for_pool;
+    bool abandoned; /* the claim or the pool that it began for is gone, so it may not load */
+    bool separates_namespaces;
+};
+
+/* A request for the node to be tainted; see offer.c. There is none while `request` is "". */
+struct move {
+    char request[40];
+    int64_t requested_ms;
+    int64_t fenced_ms; /* when the controller confirmed the taint, or 0 */
+    char left_resource[128];
+    int64_t retry_ms;
+};
+
+struct pool_membership {
+    struct function_order function; /* has no name where the port is in no pool */
+    char proven_digests[DEVICE_MAX_DIGESTS * BITSTREAM_DIGEST_SIZE];
+    bool trial;
+    bool orders_changed; /* since the last try */
+    bool needs_move;
+    unsigned failed_loads;
+    int64_t next_try_ms;
+};
+
+/* Lives as long as the agent, even if its card goes. */
+struct port {
+    struct fpga_port seen; /* by the last scan that found it */
+    bool present;
+    int64_t busy_since_ms; /* without our loading it; else 0 */
+    bool stuck;
+    char object_name[254]; /* of its FpgaDevice */
+    char object_uid[40];
+    bool object_was_read; /* by this agent */
+
+    /* Versions of the table. What was observed before the first is out of date. */
+    uint64_t touched_in;
+    uint64_t reserved_in;
+
+    enum offer_state offer;
+    enum node_mode mode;
+    char resource[128]; /* the name that it is offered or held under */
+    struct verdict offered;
+    bool found_closed; /* by the probe that has just ended */
+    struct move move;
+
+    enum holder_state holder;
+    struct owner owner;       /* as far as it is known */
+    int64_t reserved_ms;      /* of a reservation whose pod is not yet known; else 0 */
+    char reserved_nodes[128]; /* the kernel's names that the holder was given */
+    int64_t last_held_ms;     /* 0: not since the agent started */
+    struct claim claim;
+    struct function_order grant; /* kept, so that a restart needs no API server */
+    char refusal[1024];
+    char started_uid[40]; /* of the last pod that was let start a container on it */
+
+    struct port_job job;
+    struct verdict prepared;
+    struct contents contents;
+    struct fault fault;
+    int64_t program_count;
+    struct pool_membership pool;
+};
+
+/* Set the first three, and zero the rest. */
+struct port_table {
+    const char *node_name; /* borrowed */
+    bool reload_between_namespaces;
+    int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
+
+    uint64_t version;    /* counts the steps */
+    uint64_t renamed_in; /* the last in which a port took a name */
+    enum node_mode mode;
+    bool scanned;
+    bool surveyed;      /* the front end has reported since the first scan */
+    bool holders_known; /* its last report could tell of every port */
+    int64_t quiet_ms;   /* when that showed no pod on its way to the node; else 0 */
+    bool stopping;
+    struct port *ports; /* in order of ID */
+    size_t count;
+};
+
+#define PORTS_EACH(each, table)                                                                    \
+    for (struct port *each = (table)->ports; each < (table)->ports + (table)->count; each++)
+
+struct port_table port_table_copy(const struct port_table *table);
+void port_table_release(struct port_table *table);
+#define AUTO_PORT_TABLE __attribute__((cleanup(port_table_release)))
+
+/* Borrowed, or NULL. */
+struct port *port_find(const struct port_table *table, const char *id);
+
+/* The devices of one container, by the IDs and the name that they are offered under. */
+struct port_request {
+    const char *resource;
+    const char *const *ids;
+    size_t count;
+};
+
+/* The port under whose ID this one is offered: of a whole card, its first. */
+const struct port *port_representative(const struct port_table *table, const struct port *port);
+
+/* Whether the port is one of the request's devices, or part of one. */
+bool port_is_requested(const struct port_table *table, const struct port *port,
+                       const struct port_request *request);
+
+/* Whether a front end shows it as a device, and whether as one that may be handed out. */
+bool port_is_listed(const struct port_table *table, const struct port *port);
+bool port_is_usable(const struct port_table *table, const struct port *device);
+
+struct verdict port_health(const struct port *port);
+
+enum load_reason {
+    LOAD_NOT_NEEDED,
+    LOAD_OTHER_FUNCTION,
+    LOAD_REBUILT,
+    LOAD_OTHER_NAMESPACE,
+    LOAD_UNKNOWN_NAMESPACE,
+    LOAD_UNTRUSTED,
+};
+
+struct load_question {
+    const char *afu_id;    /* that the port shows now */
+    struct build wanted;   /* without a digest where no usable file has been read */
+    const char *namespace; /* NULL where it does not matter who was there before */
+    bool has_file;         /* usable or not */
+    bool build_matters;    /* a function that we merely found on the port will not do */
+};
+
+enum load_reason contents_load_reason(const struct contents *contents,
+                                      const struct load_question *question);
+
+/* Completes "loaded because ...". */
+const char *load_reason_text(enum load_reason reason);

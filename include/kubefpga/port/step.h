@@ -1,0 +1,116 @@
+/* Every change to a port, and every decision of a job. No lock, clock, log or I/O. */
+#pragma once
+
+#include <kubefpga/port/port.h>
+
+/* Whether a pod holds a port, as a front end makes it out. */
+struct hold {
+    bool held;
+    struct owner owner;
+    int64_t reserved_ms; /* of a reservation whose pod is not yet known; else 0 */
+};
+
+struct holder_report {
+    const char *id;
+    struct hold hold;
+    const char *resource;        /* under which the holder has it, or NULL */
+    char withheld_because[1024]; /* or "" */
+};
+
+struct holder_survey {
+    const struct holder_report *reports;
+    size_t count;
+    bool complete;             /* false if no record could be read, so that any port may be held */
+    bool pods_arriving;        /* bound to the node, but not yet given devices or turned away */
+    const json_t *allocatable; /* as the Node shows it to the scheduler */
+};
+
+/* What a job does in turn. Each skips some. */
+enum job_task {
+    TASK_AWAIT_FILE, /* fails unless a declared file has been delivered */
+    TASK_OPEN,       /* exclusively, until the job ends */
+    TASK_IDENTIFY,
+    TASK_FIND_FILE,
+    TASK_READ_FILE,
+    TASK_CHECK_FIT,
+    TASK_ASK_LEAVE, /* by PORT_LOAD_WANTED, and waits until that is saved */
+    TASK_LOAD,
+    TASK_END,
+};
+
+/* What a job has learnt. Start from `{ 0 }`. An error's code is an `enum reason`. */
+struct findings {
+    bool done[TASK_END];
+    bool governed; /* a Bitstream or the public keys say which builds may run; asked once */
+    char afu_id[BITSTREAM_ID_SIZE];
+    bool has_file;
+    struct contents file;      /* its identity once found, and the rest once read */
+    struct error file_problem; /* of finding or reading it, which matters only to a load */
+    struct error failure;      /* of any other task */
+    enum load_reason load_reason;
+    enum fpga_load_failure load_failure;
+};
+
+/* What the job that began with this copy of its port is to have on it. */
+const struct function_order *job_function(const struct port *port);
+
+/* Its next task, which is marked as done. The job has succeeded if it ends with no `failure`. */
+enum job_task job_next_task(const struct port *port, struct findings *found);
+
+void job_note_failure(struct findings *found, enum job_task task, const struct error *failure);
+
+enum port_event_kind {
+    PORT_MODE_SET,      /* mode */
+    PORT_MODE_PROPOSED, /* mode; refused if there is one */
+    PORT_SCANNED,       /* scan, since; a scan that failed is no event */
+    PORT_SURVEYED,      /* survey, since; also lets time pass, so it must come every second */
+    PORT_STORED,        /* id, stored: its FpgaDevice, as the cache has it */
+    PORT_RESERVED,      /* request */
+    PORT_CLAIMED,       /* request, claim, since: an attempt to start a container begins */
+    PORT_ADVANCED,    /* request, claim: that attempt goes on, or is refused with what it awaits */
+    PORT_LOAD_WANTED, /* id, findings */
+    PORT_JOB_ENDED,   /* id, findings; the port is closed again */
+    PORT_STOPPING,
+};
+
+/* Borrows all that it points to. */
+struct port_event {
+    enum port_event_kind kind;
+    int64_t now_ms;
+    int64_t wall_us;
+    uint64_t since; /* the table's version before the sender began to look */
+
+    enum node_mode mode;
+    const struct fpga_scan *scan;
+    const struct holder_survey *survey;
+    const struct device *stored;
+    const struct port_request *request;
+    const struct claim *claim;
+    const char *id;
+    const struct findings *findings;
+};
+
+enum port_effect_kind {
+    EFFECT_RUN_JOB, /* which must end with PORT_JOB_ENDED */
+    /* News, for the log: */
+    EFFECT_FOUND,
+    EFFECT_VANISHED,
+    EFFECT_NAMED,
+    EFFECT_RELEASED,
+    EFFECT_MOVE_GIVEN_UP,
+};
+
+/* What the caller has to do after a step, beside saving and publishing. Start from `{ 0 }`. */
+struct port_effects {
+    struct port_effect {
+        enum port_effect_kind kind;
+        struct port port; /* as it was then */
+    } * items;            /* the caller frees it */
+    size_t count;
+    bool survey_now;
+    bool may_start; /* the container of PORT_ADVANCED, once this step is saved */
+};
+
+/* A refused event changes nothing, and its error's code is an `enum reason`. */
+int port_step(struct port_table *table, const struct port_event *event,
+              struct port_effects *effects, struct error *err);

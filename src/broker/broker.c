@@ -1,0 +1,334 @@
+#include <kubefpga/broker/broker.h>
+
+#include "job.h"
+#include "state_file.h"
+
+#include <kubefpga/base/clock.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/broker/reports.h>
+#include <kubefpga/port/stored.h>
+
+enum {
+    /* Kubelet's own records cover a reservation that is lost, so it does not wait for a hung disk.
+     */
+    RESERVATION_SAVE_MS = 2000
+};
+
+/* A thread that acts on the newest table. It skips versions, and never goes back to an older one.
+ */
+struct follower {
+    struct broker *broker;
+    void (*act)(struct broker *broker, const struct port_table *table);
+    pthread_t thread;
+    uint64_t wanted; /* a version of the table, as is `done` */
+    uint64_t done;
+};
+
+struct broker {
+    struct broker_options options;
+    struct broker_links links;
+    struct state_file *state_file; /* the saver's */
+
+    /* Held for one step or one copy, and never over I/O, a callback or another lock. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed; /* anything below */
+    struct port_table table;
+    size_t job_threads;
+    struct follower saver;
+    struct follower announcer;
+    bool followers_end;
+};
+
+static void save(struct broker *broker, const struct port_table *table)
+{
+    json_auto_t *state = port_table_to_json(table);
+
+    state_file_write(broker->state_file, state);
+}
+
+static void announce(struct broker *broker, const struct port_table *table)
+{
+    if (table->surveyed)
+        broker->links.announce(table, broker->links.context);
+}
+
+/* Replaces the table that it has acted on with a newer one. False when it should end. */
+static bool await_table(struct follower *follower, struct port_table *table)
+{
+    struct broker *broker = follower->broker;
+
+    LOCK_SCOPE(&broker->lock);
+    follower->done = table->version;
+    pthread_cond_broadcast(&broker->changed);
+    while (follower->done >= follower->wanted) {
+        if (broker->followers_end)
+            return false;
+        pthread_cond_wait(&broker->changed, &broker->lock);
+    }
+    port_table_release(table);
+    *table = port_table_copy(&broker->table);
+    return true;
+}
+
+static void *follow(void *argument)
+{
+    struct follower *follower = argument;
+    AUTO_PORT_TABLE struct port_table table = { 0 };
+
+    while (await_table(follower, &table))
+        follower->act(follower->broker, &table);
+    return NULL;
+}
+
+struct broker *broker_open(const struct broker_options *options, struct error *err)
+{
+    struct state_file *state_file = state_file_open(options->state_directory, options->stop, err);
+
+    if (!state_file)
+        return NULL;
+
+    json_auto_t *state = state_file_read(state_file);
+    struct broker *broker = xmalloc(sizeof *broker);
+    *broker = (struct broker){
+        .options = *options,
+        .state_file = state_file,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+        .table = { options->node_name, options->reload_between_namespaces, options->pool_rest_ms },
+        .saver = { broker, save },
+        .announcer = { broker, announce },
+    };
+    port_table_restore(&broker->table, state);
+    return broker;
+}
+
+void broker_start(struct broker *broker, const struct broker_links *links)
+{
+    reports_init();
+    broker->links = *links;
+    broker->saver.thread = xthread_start("saver", follow, &broker->saver);
+    broker->announcer.thread = xthread_start("announcer", follow, &broker->announcer);
+}
+
+static void end_followers_after_jobs(struct broker *broker)
+{
+    LOCK_SCOPE(&broker->lock);
+    while (broker->job_threads > 0)
+        pthread_cond_wait(&broker->changed, &broker->lock);
+    broker->followers_end = true;
+    pthread_cond_broadcast(&broker->changed);
+}
+
+void broker_stop(struct broker *broker)
+{
+    broker_step(broker, (struct port_event){ .kind = PORT_STOPPING }, &(struct error){ 0 });
+    end_followers_after_jobs(broker);
+    pthread_join(broker->saver.thread, NULL);
+    pthread_join(broker->announcer.thread, NULL);
+}
+
+void broker_close(struct broker *broker)
+{
+    if (!broker)
+        return;
+    state_file_close(broker->state_file);
+    port_table_release(&broker->table);
+    free(broker);
+}
+
+uint64_t broker_version(struct broker *broker)
+{
+    LOCK_SCOPE(&broker->lock);
+    return broker->table.version;
+}
+
+struct port_table broker_copy_table(struct broker *broker)
+{
+    LOCK_SCOPE(&broker->lock);
+    return port_table_copy(&broker->table);
+}
+
+bool broker_copy_port(struct broker *broker, const char *object_name, struct port *copy)
+{
+    LOCK_SCOPE(&broker->lock);
+    PORTS_EACH (port, &broker->table) {
+        if (text_equal(port->object_name, object_name)) {
+            *copy = *port;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct job_thread {
+    struct broker *broker;
+    struct port port;
+};
+
+static void *run_job(void *argument)
+{
+    struct job_thread *thread = argument;
+    struct broker *broker = thread->broker;
+
+    job_run(broker, &broker->links, broker->options.stop, &thread->port);
+    free(thread);
+
+    LOCK_SCOPE(&broker->lock);
+    broker->job_threads--;
+    pthread_cond_broadcast(&broker->changed);
+    return NULL;
+}
+
+/* A step, and the versions of the table after it, whether or not it was refused. */
+struct outcome {
+    struct port_effects effects;
+    uint64_t version;
+    uint64_t renamed_in;
+};
+
+static int step_locked(struct broker *broker, struct port_event *event, struct outcome *outcome,
+                       struct error *err)
+{
+    LOCK_SCOPE(&broker->lock);
+    event->now_ms = clock_monotonic_ms();
+    event->wall_us = clock_wall_us();
+
+    int result = port_step(&broker->table, event, &outcome->effects, err);
+    outcome->version = broker->table.version;
+    outcome->renamed_in = broker->table.renamed_in;
+    if (result < 0)
+        return -1;
+
+    for (size_t i = 0; i < outcome->effects.count; i++)
+        broker->job_threads += outcome->effects.items[i].kind == EFFECT_RUN_JOB;
+    broker->saver.wanted = outcome->version;
+    /* Announcing has each object read again, and a survey follows each scan. */
+    if (event->kind != PORT_STORED && event->kind != PORT_SCANNED)
+        broker->announcer.wanted = outcome->version;
+    pthread_cond_broadcast(&broker->changed);
+    return 0;
+}
+
+static int step(struct broker *broker, struct port_event event, struct outcome *outcome,
+                struct error *err)
+{
+    *outcome = (struct outcome){ 0 };
+    if (step_locked(broker, &event, outcome, err) < 0)
+        return -1;
+
+    AUTO_FREE struct port_effect *effects = STEAL(outcome->effects.items);
+    for (size_t i = 0; i < outcome->effects.count; i++) {
+        if (effects[i].kind != EFFECT_RUN_JOB) {
+            report_news(&effects[i]);
+            continue;
+        }
+        struct job_thread *thread = xmalloc(sizeof *thread);
+        *thread = (struct job_thread){ broker, effects[i].port };
+        pthread_detach(xthread_start("prepare", run_job, thread));
+    }
+    if (outcome->effects.survey_now)
+        broker->links.survey_now(broker->links.context);
+    return 0;
+}
+
+int broker_step(struct broker *broker, struct port_event event, struct error *err)
+{
+    struct outcome outcome;
+
+    return step(broker, event, &outcome, err);
+}
+
+/* Waits until one of the broker's versions is at least `version`. False if it gives up first. */
+static bool await_version(struct broker *broker, const uint64_t *current, uint64_t version,
+                          const struct caller *caller, int64_t deadline_ms)
+{
+    LOCK_SCOPE(&broker->lock);
+    while (*current < version) {
+        if (!caller_wait_until(caller, &broker->changed, &broker->lock, deadline_ms))
+            return false;
+    }
+    return true;
+}
+
+int broker_scan(struct broker *broker, struct error *err)
+{
+    AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
+    uint64_t since = broker_version(broker);
+
+    if (fpga_scan(broker->options.root, &scan, err) < 0)
+        return -1;
+    locality_refresh(broker->links.locality, &scan);
+    for (size_t i = 0; i < scan.port_count; i++) {
+        struct fpga_port *port = &scan.ports[i];
+
+        port->numa_node = locality_numa_node(broker->links.locality, port->pci_address);
+        delivery_add_interface(broker->links.delivery, port->interface_id);
+    }
+    return broker_step(broker, (struct port_event){ PORT_SCANNED, .since = since, .scan = &scan },
+                       err);
+}
+
+int broker_reserve(struct broker *broker, const struct port_request *request,
+                   const struct caller *caller, struct error *err)
+{
+    struct outcome outcome;
+
+    if (step(broker, (struct port_event){ PORT_RESERVED, .request = request }, &outcome, err) < 0)
+        return -1;
+    await_version(broker, &broker->saver.done, outcome.version, caller,
+                  clock_monotonic_ms() + RESERVATION_SAVE_MS);
+    /* But they do not tell in which mode it was made. */
+    await_version(broker, &broker->saver.done, outcome.renamed_in, caller, INT64_MAX);
+    return 0;
+}
+
+int broker_permit_load(struct broker *broker, const char *id, const struct findings *found,
+                       struct error *err)
+{
+    const struct port_event event = { PORT_LOAD_WANTED, .id = id, .findings = found };
+    struct outcome outcome;
+
+    if (step(broker, event, &outcome, err) < 0)
+        return -1;
+    await_version(broker, &broker->saver.done, outcome.version, &(struct caller){ 0 }, INT64_MAX);
+    return 0;
+}
+
+static bool is_under_way(enum reason reason)
+{
+    return reason == REASON_CLAIM_UNANSWERED || reason == REASON_BITSTREAM_AWAITED ||
+           reason == REASON_LOADING;
+}
+
+int broker_prepare(struct broker *broker, const struct port_request *request,
+                   const struct claim *claim, uint64_t since, const struct caller *caller,
+                   int64_t deadline_ms, struct error *err)
+{
+    struct port_event event = { PORT_CLAIMED, .since = since, .request = request, .claim = claim };
+    struct outcome outcome;
+    bool wait_reported = false;
+
+    if (step(broker, event, &outcome, err) < 0)
+        return -1;
+
+    event.kind = PORT_ADVANCED;
+    while (!outcome.effects.may_start) {
+        if (step(broker, event, &outcome, err) == 0)
+            continue;
+        if (err->code == REASON_BITSTREAM_AWAITED && !wait_reported) {
+            report_waiting(broker->links.events, claim, err->text);
+            wait_reported = true;
+        }
+        if (!is_under_way(err->code) || !await_version(broker, &broker->table.version,
+                                                       outcome.version + 1, caller, deadline_ms))
+            return -1;
+    }
+
+    /* The next agent must know who has been on the ports. */
+    if (!await_version(broker, &broker->saver.done, outcome.version, caller, deadline_ms))
+        return error_set_code(
+            err, REASON_LOADING,
+            "the kubefpga agent is still writing its state to %s; check that disk",
+            broker->options.state_directory);
+    return 0;
+}

@@ -1,0 +1,190 @@
+#include "job.h"
+
+#include <kubefpga/base/clock.h>
+#include <kubefpga/base/sysfs.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/broker/reports.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    /* A force-deleted pod's process may outlive the pod by seconds. */
+    BUSY_PATIENCE_MS = 10000,
+    BUSY_POLL_MS = 50,
+};
+
+struct job {
+    struct broker *broker;
+    const struct broker_links *links;
+    const struct stop *stop;
+    const struct port *port;
+    struct delivery_terms terms;
+
+    struct findings found;
+    struct fpga_hold *hold;
+    struct store_entry entry;
+    struct bitstream *bitstream;
+    int64_t load_ns;
+};
+
+static int fail_as(enum reason reason, struct error *err)
+{
+    err->code = reason;
+    return -1;
+}
+
+/* Only a container's job waits, since a container might be waiting for any other in turn. */
+static bool retry_busy(const struct job *job, const struct error *err, int64_t since_ms)
+{
+    return err->code == EBUSY && job->port->holder == HOLDER_PREPARING &&
+           clock_monotonic_ms() - since_ms < BUSY_PATIENCE_MS &&
+           !stop_wait(job->stop, BUSY_POLL_MS);
+}
+
+static int open_port(struct job *job, struct error *err)
+{
+    int64_t since_ms = clock_monotonic_ms();
+
+    do
+        job->hold = fpga_hold(&job->port->seen, err);
+    while (!job->hold && retry_busy(job, err, since_ms));
+
+    if (job->hold)
+        return 0;
+    if (err->code == EBUSY)
+        return error_set_code(err, REASON_PORT_IN_USE,
+                              "another process still has the port open, perhaps of a pod that was "
+                              "deleted by force; the container starts once it has closed it");
+    /* Where we merely could not try, it may be open all the same. */
+    return fail_as(sysfs_is_shortage(err->code) ? REASON_PORT_IN_USE : REASON_UNHEALTHY, err);
+}
+
+static int identify(struct job *job, struct error *err)
+{
+    const char *fault = job->port->fault.message;
+    int64_t since_ms = clock_monotonic_ms();
+
+    while (fpga_identify(&job->port->seen, job->found.afu_id, err) < 0) {
+        if (fault[0])
+            return error_set_code(err, REASON_UNHEALTHY, "%s", fault);
+        if (!retry_busy(job, err, since_ms))
+            return fail_as(REASON_UNHEALTHY, err);
+    }
+    return 0;
+}
+
+static void note_identity(struct contents *file, const struct bitstream_identity *identity)
+{
+    snprintf(file->file_identity, sizeof file->file_identity,
+             "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64, identity->device,
+             identity->inode, identity->size, identity->modified_ns, identity->changed_ns);
+}
+
+static int find_file(struct job *job, struct error *err)
+{
+    int result = delivery_find(job->links->delivery, &job->terms, &job->entry, err);
+
+    job->found.has_file = result == 0 || err->code != ENOENT;
+    if (result < 0)
+        return fail_as(REASON_BITSTREAM_MISSING, err);
+    note_identity(&job->found.file, &job->entry.identity);
+    return 0;
+}
+
+static int read_file(struct job *job, struct error *err)
+{
+    struct contents *file = &job->found.file;
+
+    job->bitstream = delivery_open(job->links->delivery, &job->terms, &job->entry, err);
+    if (!job->bitstream)
+        return -1;
+    TEXT_COPY(file->build.store_id, job->bitstream->store_id);
+    TEXT_COPY(file->build.payload_sha256, job->bitstream->payload_sha256);
+    TEXT_COPY(file->afu_id, job->bitstream->afu_id);
+    note_identity(file, &job->bitstream->identity);
+    return 0;
+}
+
+static int check_fit(struct job *job, struct error *err)
+{
+    if (fpga_check_load(&job->port->seen, job->bitstream, err) == 0)
+        return 0;
+    return fail_as(err->code == FPGA_LOAD_REFUSED ? REASON_BITSTREAM_INVALID : REASON_UNHEALTHY,
+                   err);
+}
+
+static int ask_leave(struct job *job, struct error *err)
+{
+    if (broker_permit_load(job->broker, job->port->seen.id, &job->found, err) == 0)
+        return 0;
+    return error_wrap(err, "%s is not loaded", job->entry.path);
+}
+
+static int load(struct job *job, struct error *err)
+{
+    int64_t began_ns = clock_monotonic_ns();
+    int result = fpga_load(job->hold, job->bitstream, err);
+
+    job->load_ns = clock_monotonic_ns() - began_ns;
+    if (result == 0)
+        return 0;
+    job->found.load_failure = err->code;
+    return fail_as(REASON_LOAD_FAILED, err);
+}
+
+static int perform(struct job *job, enum job_task task, struct error *err)
+{
+    switch (task) {
+    case TASK_AWAIT_FILE:
+        return delivery_check_staged(job->links->delivery, &job->terms, err);
+    case TASK_OPEN:
+        return open_port(job, err);
+    case TASK_IDENTIFY:
+        return identify(job, err);
+    case TASK_FIND_FILE:
+        return find_file(job, err);
+    case TASK_READ_FILE:
+        return read_file(job, err);
+    case TASK_CHECK_FIT:
+        return check_fit(job, err);
+    case TASK_ASK_LEAVE:
+        return ask_leave(job, err);
+    case TASK_LOAD:
+        return load(job, err);
+    case TASK_END:
+        break;
+    }
+    return 0;
+}
+
+void job_run(struct broker *broker, const struct broker_links *links, const struct stop *stop,
+             const struct port *port)
+{
+    const struct function_order *function = job_function(port);
+    struct job job = { .broker = broker, .links = links, .stop = stop, .port = port };
+    struct findings *found = &job.found;
+    enum job_task task;
+
+    /* Once, so that a Bitstream that comes or goes meanwhile cannot change the plan half way. */
+    if (function->afu_id[0])
+        job.terms = delivery_terms(links->delivery, function->interface_id, function->afu_id);
+    found->governed = job.terms.governed;
+
+    while ((task = job_next_task(port, found)) != TASK_END) {
+        struct error err = { 0 };
+
+        if (perform(&job, task, &err) < 0)
+            job_note_failure(found, task, &err);
+    }
+
+    /* The container must find the port closed. */
+    fpga_release(job.hold);
+    report_job(links->events, port, found, job.bitstream, job.load_ns);
+    bitstream_close(job.bitstream);
+    delivery_terms_release(&job.terms);
+    broker_step(broker,
+                (struct port_event){ PORT_JOB_ENDED, .id = port->seen.id, .findings = found },
+                &(struct error){ 0 });
+}

@@ -1,0 +1,12 @@
+/* Carries out one job's tasks on its port and the store, as job_next_task() names them. */
+#pragma once
+
+#include <kubefpga/broker/broker.h>
+
+/* Blocks for as long as the card and the store do. `port` is the copy that the job began with. */
+void job_run(struct broker *broker, const struct broker_links *links, const struct stop *stop,
+             const struct port *port);
+
+/* The broker's part in TASK_ASK_LEAVE: the step, and the wait until it is saved. */
+int broker_permit_load(struct broker *broker, const char *id, const struct findings *found,
+                       struct error *err);

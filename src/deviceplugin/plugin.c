@@ -1,0 +1,130 @@
+/* Kubelet's calls: Allocate reserves ports, and PreStartContainer claims and prepares them. */
+#include "plugin.h"
+
+#include <kubefpga/base/clock.h>
+#include <kubefpga/base/log.h>
+#include <kubefpga/broker/reports.h>
+
+#include <ctype.h>
+
+enum {
+    /* Kubelet gives up at 30 s with a text of its own; just before that, ours says more. */
+    ANSWER_WITHIN_MS = 28000
+};
+
+/* A variable for each port, since kubelet keeps only one value where two resources set one. */
+static char *variable_name(const char *id)
+{
+    char *name = xasprintf("KUBEFPGA_DEVICE_%s", id);
+
+    for (char *letter = name; *letter; letter++) {
+        if (!isalnum((unsigned char)*letter))
+            *letter = '_';
+    }
+    return name;
+}
+
+static void add_port(struct kubelet_allocation *allocation, const struct fpga_port *port,
+                     bool manage_card)
+{
+    struct fpga_access access = fpga_describe_access(port, manage_card);
+    const struct fpga_binding *mount = &access.read_only_mount;
+    AUTO_FREE char *variable = variable_name(port->id);
+
+    kubelet_allocation_add_variable(allocation, variable, access.nodes[0].container_path);
+    for (size_t i = 0; i < access.node_count; i++)
+        kubelet_allocation_add_node(allocation, access.nodes[i].host_path,
+                                    access.nodes[i].container_path);
+    if (mount->host_path[0])
+        kubelet_allocation_add_read_only_mount(allocation, mount->host_path, mount->container_path);
+    log_debug("allocated port", LOG_TEXT("device", port->id));
+}
+
+static int allocate(void *context, const struct kubelet_request *devices,
+                    struct kubelet_allocation *allocation, struct error *err)
+{
+    struct broker *broker = ((struct deviceplugin *)context)->options.broker;
+    const struct port_request request = { devices->resource, devices->ids, devices->count };
+
+    if (broker_reserve(broker, &request, devices->caller, err) < 0) {
+        log_warning("refused an allocation", LOG_ERROR(err));
+        return reason_prefix(err->code, err);
+    }
+
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
+    PORTS_EACH (port, &table) {
+        bool stands_for_card =
+            node_mode_traits(port->mode).whole_card && port_representative(&table, port) == port;
+
+        if (port_is_requested(&table, port, &request))
+            add_port(allocation, &port->seen, stands_for_card);
+    }
+    return 0;
+}
+
+static int pre_start(void *context, const struct kubelet_request *devices, struct error *err)
+{
+    const struct deviceplugin *plugin = context;
+    struct broker *broker = plugin->options.broker;
+    const struct port_request request = { devices->resource, devices->ids, devices->count };
+    int64_t began_ns = clock_monotonic_ns();
+    int64_t deadline_ms = clock_monotonic_ms() + ANSWER_WITHIN_MS;
+    uint64_t since = broker_version(broker);
+    struct claim claim = { 0 };
+    int result = holders_find_claimant(plugin, devices, &claim, err);
+
+    if (result < 0)
+        err->code = REASON_CONTAINER_UNKNOWN;
+    else
+        result = broker_prepare(broker, &request, &claim, since, devices->caller, deadline_ms, err);
+    report_start(&claim, clock_monotonic_ns() - began_ns, result < 0 ? err : NULL);
+    return result < 0 ? reason_prefix(err->code, err) : 0;
+}
+
+struct deviceplugin *deviceplugin_start(const struct deviceplugin_options *options,
+                                        struct error *err)
+{
+    AUTO_FREE struct deviceplugin *plugin = xcalloc(1, sizeof *plugin);
+    const struct kubelet_handlers handlers = { preference_choose, allocate, pre_start, plugin };
+
+    plugin->options = *options;
+    plugin->plugins =
+        kubelet_plugins_start(options->device_plugin_directory, "kubefpga", &handlers, err);
+    if (!plugin->plugins)
+        return NULL;
+    plugin->pods = pods_start(options->client, options->node_name, options->links.survey_now,
+                              options->links.context);
+    return STEAL(plugin);
+}
+
+void deviceplugin_stop(struct deviceplugin *plugin)
+{
+    kubelet_plugins_stop(plugin->plugins);
+    pods_stop(plugin->pods);
+    free(plugin);
+}
+
+void deviceplugin_offer(struct deviceplugin *plugin, const struct port_table *table)
+{
+    AUTO_FREE struct kubelet_device *devices = xcalloc(table->count, sizeof *devices);
+    size_t count = 0;
+
+    PORTS_EACH (port, table) {
+        if (port_is_listed(table, port))
+            devices[count++] = (struct kubelet_device){
+                .resource = port->resource,
+                .id = port->seen.id,
+                .healthy = port_is_usable(table, port),
+                .numa_node = port->seen.numa_node,
+            };
+    }
+    kubelet_plugins_offer(plugin->plugins, devices, count);
+    plugin->has_offered = true;
+}
+
+int deviceplugin_check(struct deviceplugin *plugin, struct error *why_not)
+{
+    if (!plugin->has_offered)
+        return error_set(why_not, "looking for cards");
+    return kubelet_plugins_check(plugin->plugins, why_not);
+}

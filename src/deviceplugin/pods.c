@@ -1,0 +1,232 @@
+#include "pods.h"
+
+#include <kubefpga/base/clock.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/demand.h>
+
+enum {
+    /* Kubelet's checkpoint goes on naming pods that are gone, at most one for each device. */
+    REMEMBERED_DEPARTURES = 256,
+    REQUEST_TIMEOUT_MS = 2000,
+    SETTLE_RETRY_MS = 5000,
+};
+
+struct pods {
+    struct kube_client *client;
+    char *node_selector;
+    struct kube_informer *informer;
+    void (*changed)(void *);
+    void *context;
+
+    pthread_mutex_t lock;
+    char departed[REMEMBERED_DEPARTURES][sizeof((struct owner *)NULL)->uid];
+    size_t departure_count;
+    int64_t next_settle_ms;
+};
+
+static struct owner read_identity(const json_t *pod)
+{
+    struct owner identity;
+
+    TEXT_COPY(identity.namespace, JSON_TEXT_AT(pod, "metadata", "namespace"));
+    TEXT_COPY(identity.pod, JSON_TEXT_AT(pod, "metadata", "name"));
+    TEXT_COPY(identity.uid, JSON_TEXT_AT(pod, "metadata", "uid"));
+    return identity;
+}
+
+static void *compact_pod(json_t *object, void *context)
+{
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(object);
+    const char *phase = JSON_TEXT_AT(object, "status", "phase");
+    struct pod *pod = xcalloc(1, sizeof *pod);
+
+    (void)context;
+    pod->identity = read_identity(object);
+    pod->terminal = text_equal(phase, "Succeeded") || text_equal(phase, "Failed");
+    pod->asks_for_fpga = demand->container_count > 0 || demand->problem;
+    for (size_t i = 0; i < demand->container_count; i++)
+        pod->awaits_init_container |=
+            demand->containers[i].kind == CONTAINER_INIT && text_equal(phase, "Pending");
+    if (pod->asks_for_fpga && !pod->terminal && !JSON_AT(object, "status", "startTime"))
+        pod->unadmitted = json_incref(object);
+    return pod;
+}
+
+static void free_pod(void *item)
+{
+    struct pod *pod = item;
+
+    json_decref(pod->unadmitted);
+    free(pod);
+}
+
+static const char *uid_of(const void *pod)
+{
+    return ((const struct pod *)pod)->identity.uid;
+}
+
+/* An index whose value is "" has the pods of one kind. */
+static const char *if_unadmitted(const void *pod)
+{
+    return ((const struct pod *)pod)->unadmitted ? "" : NULL;
+}
+
+static const char *if_awaiting_init(const void *pod)
+{
+    return ((const struct pod *)pod)->awaits_init_container ? "" : NULL;
+}
+
+static void remember_departure(struct pods *pods, const char *uid)
+{
+    LOCK_SCOPE(&pods->lock);
+    TEXT_COPY(pods->departed[pods->departure_count % REMEMBERED_DEPARTURES], uid);
+    pods->departure_count++;
+}
+
+static bool has_departed(struct pods *pods, const char *uid)
+{
+    LOCK_SCOPE(&pods->lock);
+    for (size_t i = 0; i < REMEMBERED_DEPARTURES; i++) {
+        if (text_equal(pods->departed[i], uid))
+            return true;
+    }
+    return false;
+}
+
+static void on_change(const char *key, const void *old_item, const void *new_item, void *context)
+{
+    const struct pod *before = old_item;
+    const struct pod *after = new_item;
+    struct pods *pods = context;
+    bool same_pod = before && after && text_equal(before->identity.uid, after->identity.uid);
+
+    (void)key;
+    if (same_pod && before->terminal == after->terminal)
+        return;
+    if (before && before->asks_for_fpga && !same_pod)
+        remember_departure(pods, before->identity.uid);
+    if ((before && before->asks_for_fpga) || (after && after->asks_for_fpga))
+        pods->changed(pods->context);
+}
+
+struct pods *pods_start(struct kube_client *client, const char *node, void (*changed)(void *),
+                        void *context)
+{
+    struct pods *pods = xcalloc(1, sizeof *pods);
+
+    pods->client = client;
+    pods->node_selector = xasprintf("spec.nodeName=%s", node);
+    pods->changed = changed;
+    pods->context = context;
+    pthread_mutex_init(&pods->lock, NULL);
+
+    /* Not by our label: a pod that bypassed the webhook has none, and can still hold a port. */
+    const struct kube_informer_options options = {
+        .target = { &kube_pods, .field_selector = pods->node_selector },
+        .compact = compact_pod,
+        .free_item = free_pod,
+        .indexes = { { "uid", uid_of },
+                     { "unadmitted", if_unadmitted },
+                     { "init", if_awaiting_init } },
+        .changed = on_change,
+        .context = pods,
+    };
+    pods->informer = kube_informer_start(client, &options);
+    return pods;
+}
+
+void pods_stop(struct pods *pods)
+{
+    if (!pods)
+        return;
+    kube_informer_stop(pods->informer);
+    free(pods->node_selector);
+    free(pods);
+}
+
+enum pod_state pods_state(struct pods *pods, const char *uid)
+{
+    AUTO_ITEMS struct kube_items found = kube_informer_find(pods->informer, "uid", uid);
+
+    if (found.count > 0)
+        return ((const struct pod *)found.items[0])->terminal ? POD_ENDED : POD_LIVE;
+    return uid[0] && has_departed(pods, uid) ? POD_ENDED : POD_UNKNOWN;
+}
+
+struct search {
+    const char *uid;
+    bool exists;
+};
+
+static int match_listed_uid(json_t *object, void *context, struct error *err)
+{
+    struct search *search = context;
+
+    (void)err;
+    search->exists |= text_equal(JSON_TEXT_AT(object, "metadata", "uid"), search->uid);
+    return 0;
+}
+
+void pods_settle(struct pods *pods, const char *uid)
+{
+    const struct kube_target target = {
+        &kube_pods,
+        .field_selector = pods->node_selector,
+        .metadata_only = true,
+    };
+    const struct kube_limits limits = { .timeout_ms = REQUEST_TIMEOUT_MS };
+    struct search search = { .uid = uid };
+    struct error err = { 0 };
+
+    if (!uid[0] || pods_state(pods, uid) != POD_UNKNOWN ||
+        clock_monotonic_ms() < pods->next_settle_ms ||
+        kube_informer_ready(pods->informer, &err) < 0)
+        return;
+    if (kube_list(pods->client, &target, match_listed_uid, &search, &limits, &err) < 0 ||
+        search.exists) {
+        pods->next_settle_ms = clock_monotonic_ms() + SETTLE_RETRY_MS;
+        return;
+    }
+    remember_departure(pods, uid);
+    pods->changed(pods->context);
+}
+
+bool pods_name_owner(struct pods *pods, struct owner *owner)
+{
+    AUTO_ITEMS struct kube_items found = kube_informer_find(pods->informer, "uid", owner->uid);
+
+    if (found.count > 0)
+        *owner = ((const struct pod *)found.items[0])->identity;
+    return found.count > 0;
+}
+
+int pods_fetch_uid(struct pods *pods, struct owner *owner, struct error *err)
+{
+    const struct kube_target target = {
+        &kube_pods,
+        .namespace = owner->namespace,
+        .name = owner->pod,
+        .metadata_only = true,
+    };
+    const struct kube_limits limits = { .timeout_ms = REQUEST_TIMEOUT_MS };
+    json_auto_t *object = kube_get(pods->client, &target, &limits, err);
+
+    if (!object)
+        return error_wrap(err, "look up the pod's UID");
+    TEXT_COPY(owner->uid, JSON_TEXT_AT(object, "metadata", "uid"));
+    return 0;
+}
+
+bool pods_await_init_container(struct pods *pods)
+{
+    struct error unsynced = { 0 };
+    bool may_miss_some = kube_informer_ready(pods->informer, &unsynced) < 0;
+    AUTO_ITEMS struct kube_items waiting = kube_informer_find(pods->informer, "init", "");
+
+    return may_miss_some || waiting.count > 0;
+}
+
+struct kube_items pods_unadmitted(struct pods *pods)
+{
+    return kube_informer_find(pods->informer, "unadmitted", "");
+}

@@ -1,0 +1,276 @@
+/* Takes in what others say of the ports: sysfs, the front end, and the stored FpgaDevices. */
+#include "rules.h"
+
+#include <kubefpga/base/text.h>
+
+enum {
+    STUCK_AFTER_MS = 60000 /* no load by another program takes this long */
+};
+
+/* A successful load by anyone, or a reset of the card, brings a disabled port back. */
+static void track_recovery(struct port *port)
+{
+    struct fault *fault = &port->fault;
+    bool up = port->present && port->seen.healthy && !port->seen.busy;
+
+    if (port_is_preparing(port))
+        return;
+    if (!up)
+        fault->port_went_down |= fault->message[0] != '\0';
+    else if (fault->port_went_down)
+        fault_recover(fault);
+}
+
+static void see_port(struct step *step, struct port *port, struct fpga_port seen)
+{
+    int64_t now_ms = step->event->now_ms;
+
+    /* A port that is being loaded shows no AFU ID, and must not lose its name over that. */
+    if (seen.busy)
+        TEXT_COPY(seen.afu_id, port->seen.afu_id);
+    if (!seen.busy || port_is_preparing(port))
+        port->busy_since_ms = 0;
+    else if (!port->busy_since_ms)
+        port->busy_since_ms = now_ms;
+    port->stuck = port->busy_since_ms && now_ms - port->busy_since_ms > STUCK_AFTER_MS;
+    port->seen = seen;
+    if (!port->present)
+        step_add_effect(step, EFFECT_FOUND, port);
+    port->present = true;
+}
+
+static void miss_port(struct step *step, struct port *port)
+{
+    if (port->present)
+        step_add_effect(step, EFFECT_VANISHED, port);
+    /* It may also have gone while no agent ran. */
+    if (port->present || port->contents.state == CONTENTS_LOADED)
+        port->contents.state = CONTENTS_UNKNOWN;
+    if (port->holder == HOLDER_READY)
+        port->holder = HOLDER_GRANTED;
+    port->present = false;
+}
+
+void observe_scan(struct step *step)
+{
+    const struct fpga_scan *scan = step->event->scan;
+
+    for (size_t i = 0; i < scan->port_count; i++)
+        port_ensure(step->table, scan->ports[i].id);
+    PORTS_EACH (port, step->table) {
+        const struct fpga_port *found = NULL;
+
+        if (port->touched_in > step->event->since)
+            continue;
+        for (size_t i = 0; i < scan->port_count; i++) {
+            if (text_equal(scan->ports[i].id, port->seen.id))
+                found = &scan->ports[i];
+        }
+        if (found)
+            see_port(step, port, *found);
+        else
+            miss_port(step, port);
+        track_recovery(port);
+    }
+    step->table->scanned = true;
+}
+
+static bool has_sibling(const struct port_table *table, const struct port *port)
+{
+    PORTS_EACH (other, table) {
+        if (other != port && port_shares_card(port, other))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * The name does not tell the two region modes apart, so that waits for the node's, and may err.
+ * It errs on the safe side: a port never comes to stand for one that another pod may hold.
+ */
+static enum node_mode guess_mode(const struct port_table *table, const struct port *port,
+                                 const char *resource)
+{
+    const struct port *first = port_representative(table, port);
+    bool is_alone = !has_sibling(table, port) && port->offer != OFFER_WITHHELD;
+    struct resource_ids ids;
+
+    if (resource_parse(resource, &ids) && ids.afu_id[0])
+        return NODE_MODE_AF;
+    if (first != port)
+        return first->mode;
+    if (table->mode == NODE_MODE_NONE || (node_mode_traits(table->mode).whole_card && is_alone))
+        return table->mode;
+    return NODE_MODE_REGION;
+}
+
+/* A held port whose record lacks the name that its pod has it under takes that name. */
+static void adopt_name(struct step *step, struct port *port, const char *resource)
+{
+    enum node_mode mode = guess_mode(step->table, port, resource);
+
+    if (mode == NODE_MODE_NONE)
+        return;
+    step_drop_claim(port);
+    port->mode = mode;
+    TEXT_COPY(port->resource, resource);
+    port->reserved_nodes[0] = '\0';
+    if (node_mode_traits(mode).whole_card)
+        port->contents.state = CONTENTS_UNKNOWN;
+}
+
+static void see_holder(struct step *step, struct port *port, const struct holder_report *report)
+{
+    const struct hold *hold = &report->hold;
+
+    if (port->holder == HOLDER_FREE && !hold->held)
+        return;
+    if (!hold->held)
+        step_add_effect(step, EFFECT_RELEASED, port);
+    if (port->holder > HOLDER_RESERVED && !text_equal(port->claim.owner.uid, hold->owner.uid))
+        step_drop_claim(port);
+    if (!hold->held || port->holder == HOLDER_FREE)
+        port->holder = hold->held ? HOLDER_RESERVED : HOLDER_FREE;
+    port->owner = hold->owner;
+    port->reserved_ms = hold->reserved_ms;
+    port->last_held_ms = step->event->now_ms;
+    if (hold->held && report->resource && !text_equal(report->resource, port->resource))
+        adopt_name(step, port, report->resource);
+}
+
+void observe_holders(struct step *step)
+{
+    const struct holder_survey *survey = step->event->survey;
+    struct port_table *table = step->table;
+
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct holder_report *report = &survey->reports[i];
+        struct port *port = port_find(table, report->id);
+
+        if (report->withheld_because[0]) {
+            port->offer = OFFER_WITHHELD;
+            port->offered = verdict_against("ForeignDevices", "%s", report->withheld_because);
+        } else if (port->offer == OFFER_WITHHELD) {
+            port->offer = port->resource[0] ? OFFER_MADE : OFFER_NONE;
+        }
+        if (port->touched_in <= step->event->since)
+            see_holder(step, port, report);
+        /* A start that waits for a download has a job look again. */
+        if (port->holder == HOLDER_FAILED &&
+            reason_from_name(port->prepared.reason) == REASON_BITSTREAM_AWAITED)
+            port->holder = HOLDER_GRANTED;
+    }
+    table->surveyed = true;
+    table->holders_known = survey->complete && survey->count == table->count;
+    table->quiet_ms = survey->pods_arriving ? 0 : step->event->now_ms;
+}
+
+/* After a reboot, or a crash before the last save, only the object knows of a failed build. */
+static void recall_failure(struct port *port, const struct device *stored)
+{
+    if (port->fault.build.store_id[0] || !stored->failed_bitstream.store_id[0])
+        return;
+    /* The ban on a build that is not blamed ends as ever, once the port is seen to work. */
+    port->fault =
+        (struct fault){ .blames_file = stored->failure_blames_file, .port_went_down = true };
+    TEXT_COPY(port->fault.build.store_id, stored->failed_bitstream.store_id);
+    TEXT_COPY(port->fault.build.payload_sha256, stored->failed_bitstream.payload_sha256);
+}
+
+/* By deleting the object, an operator says that what we remember of the port no longer holds. */
+static void see_identity(struct port *port, const struct device *stored)
+{
+    if (!port->object_uid[0]) {
+        port->program_count += stored->program_count;
+    } else if (!text_equal(port->object_uid, stored->uid)) {
+        port->fault = (struct fault){ 0 };
+        /* Only an AOCX has a name that is not the AFU ID, which cannot vouch for it. */
+        if (!text_equal(port->contents.build.store_id, port->contents.afu_id))
+            port->contents.state = CONTENTS_UNKNOWN;
+    }
+    TEXT_COPY(port->object_uid, stored->uid);
+    if (!port->object_was_read)
+        recall_failure(port, stored);
+    port->object_was_read = true;
+}
+
+/* A grant must go on standing though the agent has forgotten its claim. */
+static void recall_claim(struct port *port, const struct device *stored)
+{
+    struct claim *claim = &port->claim;
+
+    if (port->holder != HOLDER_RESERVED || !stored->claim.uid[0] ||
+        !text_equal(port->owner.uid, stored->claim.uid))
+        return;
+    port->holder = HOLDER_CLAIMED;
+    TEXT_COPY(claim->owner.namespace, stored->claim.namespace);
+    TEXT_COPY(claim->owner.pod, stored->claim.pod);
+    TEXT_COPY(claim->owner.uid, stored->claim.uid);
+    TEXT_COPY(claim->container, stored->claim.container);
+    TEXT_COPY(claim->devices, stored->claim.devices);
+    TEXT_COPY(claim->claimed_at, stored->claim.claimed_at);
+}
+
+static void see_answer(struct port *port, const struct device *stored)
+{
+    const struct claim *claim = &port->claim;
+
+    /* Beside any other claim, even this container's grant may be about to be cleared. */
+    if (!text_equal(stored->claim.claimed_at, claim->claimed_at))
+        return;
+    if (port->holder == HOLDER_CLAIMED &&
+        device_refuses(stored, claim->owner.uid, claim->container, claim->claimed_at)) {
+        port->holder = HOLDER_REFUSED;
+        TEXT_COPY(port->refusal, stored->refusal.reason);
+    } else if (device_is_granted_to(stored, claim->owner.uid, claim->container)) {
+        if (port->holder < HOLDER_GRANTED)
+            port->holder = HOLDER_GRANTED;
+        TEXT_COPY(port->grant.name, stored->function.name);
+        TEXT_COPY(port->grant.interface_id, stored->function.interface_id);
+        TEXT_COPY(port->grant.afu_id, stored->function.afu_id);
+        TEXT_COPY(port->grant.rejected_digests, stored->function.rejected_digests);
+    }
+}
+
+static void see_pool(struct step *step, struct port *port, const struct device *stored)
+{
+    struct pool_membership *pool = &port->pool;
+    bool is_other_function = !text_equal(pool->function.afu_id, stored->pool.afu_id);
+    bool is_news = is_other_function || pool->trial != stored->pool.trial ||
+                   !text_equal(pool->proven_digests, stored->pool.proven_digests) ||
+                   !text_equal(pool->function.rejected_digests, stored->pool.rejected_digests);
+
+    if (is_other_function) {
+        *pool = (struct pool_membership){ 0 };
+        port->job.abandoned |= port->job.for_pool;
+        if (port->holder == HOLDER_FREE)
+            port->prepared = (struct verdict){ 0 };
+    }
+    TEXT_COPY(pool->function.name, stored->pool.name);
+    TEXT_COPY(pool->function.interface_id, stored->interface_id);
+    TEXT_COPY(pool->function.afu_id, stored->pool.afu_id);
+    TEXT_COPY(pool->function.rejected_digests, stored->pool.rejected_digests);
+    TEXT_COPY(pool->proven_digests, stored->pool.proven_digests);
+    pool->trial = stored->pool.trial;
+    /* After a failed load the delay stands, or each failure would bring on the next try. */
+    if (is_news && pool->failed_loads == 0) {
+        pool->orders_changed = true;
+        step->effects->survey_now = true;
+    }
+}
+
+/* A card that did not come back after a reboot gets a port here, so as not to go on looking
+ * healthy. */
+void observe_stored(struct step *step)
+{
+    const struct device *stored = step->event->stored;
+    struct port *port = port_ensure(step->table, step->event->id);
+    struct move *move = &port->move;
+
+    see_identity(port, stored);
+    recall_claim(port, stored);
+    see_answer(port, stored);
+    see_pool(step, port, stored);
+    if (move->request[0] && !move->fenced_ms && text_equal(stored->fence.request, move->request))
+        move->fenced_ms = step->event->now_ms;
+}

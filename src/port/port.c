@@ -1,0 +1,211 @@
+/* Questions about ports. Nothing here changes one. */
+#include "rules.h"
+
+#include <kubefpga/base/text.h>
+
+#include <stdarg.h>
+#include <stdio.h>
+
+struct port_table port_table_copy(const struct port_table *table)
+{
+    struct port_table copy = *table;
+
+    copy.ports = xreallocarray(NULL, table->count + 1, sizeof *copy.ports);
+    for (size_t i = 0; i < table->count; i++)
+        copy.ports[i] = table->ports[i];
+    return copy;
+}
+
+void port_table_release(struct port_table *table)
+{
+    free(table->ports);
+}
+
+struct port *port_find(const struct port_table *table, const char *id)
+{
+    PORTS_EACH (port, table) {
+        if (text_equal(port->seen.id, id))
+            return port;
+    }
+    return NULL;
+}
+
+struct port *port_ensure(struct port_table *table, const char *id)
+{
+    struct port *port = port_find(table, id);
+
+    if (port)
+        return port;
+    table->holders_known = false;
+    table->ports = xreallocarray(table->ports, table->count + 1, sizeof *port);
+    port = &table->ports[table->count++];
+    for (; port > table->ports && strcmp(port[-1].seen.id, id) > 0; port--)
+        *port = port[-1];
+
+    AUTO_FREE char *object_name = device_object_name(table->node_name, id);
+    *port = (struct port){ .seen.numa_node = -1 };
+    TEXT_COPY(port->seen.id, id);
+    TEXT_COPY(port->object_name, object_name);
+    /* Until a scan has found it, the PCI address in its ID is all that ties it to a card. */
+    TEXT_COPY(port->seen.card.id, id);
+    *strchrnul(port->seen.card.id, '-') = '\0';
+    return port;
+}
+
+bool port_shares_card(const struct port *port, const struct port *other)
+{
+    const char *card = port->seen.card.id;
+
+    return port == other || (card[0] && text_equal(card, other->seen.card.id));
+}
+
+bool port_matters(const struct port *port)
+{
+    return port->present || port->holder != HOLDER_FREE;
+}
+
+bool port_is_preparing(const struct port *port)
+{
+    return port->job.state == JOB_CHECKING || port->job.state == JOB_LOADING;
+}
+
+const struct port *port_representative(const struct port_table *table, const struct port *port)
+{
+    for (const struct port *first = table->ports; first != port; first++) {
+        if (first->resource[0] && port_shares_card(port, first) &&
+            node_mode_traits(first->mode).whole_card)
+            return first;
+    }
+    return port;
+}
+
+bool port_is_requested(const struct port_table *table, const struct port *port,
+                       const struct port_request *request)
+{
+    const char *id = port_representative(table, port)->seen.id;
+
+    for (size_t i = 0; i < request->count; i++) {
+        if (text_equal(request->ids[i], id))
+            return port_matters(port);
+    }
+    return false;
+}
+
+struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
+                                       const char *afu_id)
+{
+    const char *interface_id = port->seen.interface_id;
+    bool names_function = node_mode_traits(mode).names_function;
+
+    if (!interface_id[0] || (names_function && !afu_id[0]))
+        return (struct resource_name){ "" };
+    return names_function ? resource_af_name(interface_id, afu_id)
+                          : resource_region_name(interface_id);
+}
+
+bool port_is_listed(const struct port_table *table, const struct port *port)
+{
+    bool available = port->present && port->offer != OFFER_WITHHELD;
+
+    return port->resource[0] && (available || port->holder != HOLDER_FREE) &&
+           port_representative(table, port) == port;
+}
+
+bool port_is_usable(const struct port_table *table, const struct port *device)
+{
+    PORTS_EACH (port, table) {
+        if (!port_matters(port) || port_representative(table, port) != device)
+            continue;
+
+        struct resource_name name = port_name_in_mode(port, port->mode, port->seen.afu_id);
+        if (!port_health(port).good || !text_equal(name.text, port->resource))
+            return false;
+    }
+    return true;
+}
+
+struct verdict verdict_against(const char *reason, const char *format, ...)
+{
+    struct verdict verdict = { .reason = reason };
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(verdict.message, sizeof verdict.message, format, args);
+    va_end(args);
+    return verdict;
+}
+
+struct verdict port_health(const struct port *port)
+{
+    if (!port->present)
+        return verdict_against("Missing", "the port is not in sysfs; if its card was removed for "
+                                          "good, delete this FpgaDevice");
+    if (port->fault.message[0])
+        return verdict_against("LoadFailed", "%s", port->fault.message);
+    if (!port->seen.healthy && !(port->seen.busy && port_is_preparing(port)))
+        return verdict_against("Faulty", "%s", port->seen.reason);
+    if (port->stuck)
+        return verdict_against("Faulty",
+                               "the port has been disabled for over a minute, as after a failed "
+                               "load; reset the card by unbinding and binding PCI function %s",
+                               port->seen.card.id);
+    return (struct verdict){ .good = true, .reason = "Working" };
+}
+
+bool claim_equal(const struct claim *a, const struct claim *b)
+{
+    return text_equal(a->owner.uid, b->owner.uid) && text_equal(a->container, b->container) &&
+           text_equal(a->devices, b->devices);
+}
+
+static const struct build *believed_build(const struct contents *contents, const char *afu_id)
+{
+    bool believed = contents->state != CONTENTS_UNKNOWN && contents->build.store_id[0] &&
+                    text_equal(contents->afu_id, afu_id);
+
+    return believed ? &contents->build : NULL;
+}
+
+const struct build *port_loaded_build(const struct port *port, const char *afu_id)
+{
+    bool loaded = port->contents.state == CONTENTS_LOADED && port->job.state != JOB_LOADING;
+
+    return loaded ? believed_build(&port->contents, afu_id) : NULL;
+}
+
+enum load_reason contents_load_reason(const struct contents *contents,
+                                      const struct load_question *question)
+{
+    const struct build *held = believed_build(contents, question->afu_id);
+    const struct build *wanted = &question->wanted;
+    bool ours = held && contents->state == CONTENTS_LOADED;
+
+    /* With no record, sysfs can vouch for a GBS but not for an AOCX, whose ID is a hash. */
+    if (!text_equal(held ? held->store_id : question->afu_id, wanted->store_id))
+        return LOAD_OTHER_FUNCTION;
+    if (contents->state == CONTENTS_UNKNOWN || (question->build_matters && !ours))
+        return LOAD_UNTRUSTED;
+    if (held && held->payload_sha256[0] && wanted->payload_sha256[0] &&
+        !text_equal(held->payload_sha256, wanted->payload_sha256))
+        return LOAD_REBUILT;
+    if (!question->namespace || text_equal(contents->tenant, question->namespace))
+        return LOAD_NOT_NEEDED;
+    if (contents->tenant[0])
+        return LOAD_OTHER_NAMESPACE;
+    /* A card that was loaded by hand may have no file, and must work all the same. */
+    return !ours && question->has_file ? LOAD_UNKNOWN_NAMESPACE : LOAD_NOT_NEEDED;
+}
+
+const char *load_reason_text(enum load_reason reason)
+{
+    static const char *const texts[] = {
+        [LOAD_NOT_NEEDED] = "it was asked for",
+        [LOAD_OTHER_FUNCTION] = "the port held another function",
+        [LOAD_REBUILT] = "the store has a new build of it",
+        [LOAD_OTHER_NAMESPACE] = "another namespace had used the port",
+        [LOAD_UNKNOWN_NAMESPACE] = "it was not known who had used the port",
+        [LOAD_UNTRUSTED] = "the port's contents were not known",
+    };
+
+    return texts[reason];
+}

@@ -1,0 +1,130 @@
+/* Format version 1 of the state file. An upgraded agent reads it: add keys, but never rename one.
+ */
+#include "rules.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/port/stored.h>
+
+enum field_type {
+    FIELD_TEXT,
+    FIELD_FLAG,
+    FIELD_NUMBER,
+};
+
+#define FIELD(key, type, member)                                                                   \
+    {                                                                                              \
+        key, type, offsetof(struct port, member), sizeof(((struct port *)NULL)->member)            \
+    }
+
+static const struct field {
+    const char *key;
+    enum field_type type;
+    size_t offset;
+    size_t size;
+} fields[] = {
+    FIELD("resource", FIELD_TEXT, resource),
+    FIELD("holderNamespace", FIELD_TEXT, owner.namespace),
+    FIELD("holderPod", FIELD_TEXT, owner.pod),
+    FIELD("holderUid", FIELD_TEXT, owner.uid),
+    FIELD("allocatedAtMs", FIELD_NUMBER, reserved_ms),
+    FIELD("allocatedNodes", FIELD_TEXT, reserved_nodes),
+    FIELD("claimNamespace", FIELD_TEXT, claim.owner.namespace),
+    FIELD("claimPod", FIELD_TEXT, claim.owner.pod),
+    FIELD("claimUid", FIELD_TEXT, claim.owner.uid),
+    FIELD("claimContainer", FIELD_TEXT, claim.container),
+    FIELD("claimDevices", FIELD_TEXT, claim.devices),
+    FIELD("claimedAt", FIELD_TEXT, claim.claimed_at),
+    FIELD("grantedName", FIELD_TEXT, grant.name),
+    FIELD("grantedInterfaceId", FIELD_TEXT, grant.interface_id),
+    FIELD("grantedAfuId", FIELD_TEXT, grant.afu_id),
+    FIELD("grantedRejectedDigests", FIELD_TEXT, grant.rejected_digests),
+    FIELD("exclusiveFor", FIELD_TEXT, started_uid),
+    FIELD("storeId", FIELD_TEXT, contents.build.store_id),
+    FIELD("payloadSha256", FIELD_TEXT, contents.build.payload_sha256),
+    FIELD("afuId", FIELD_TEXT, contents.afu_id),
+    FIELD("fileIdentity", FIELD_TEXT, contents.file_identity),
+    FIELD("tenant", FIELD_TEXT, contents.tenant),
+    FIELD("fault", FIELD_TEXT, fault.message),
+    FIELD("faultStoreId", FIELD_TEXT, fault.build.store_id),
+    FIELD("faultPayloadSha256", FIELD_TEXT, fault.build.payload_sha256),
+    FIELD("faultBlamesFile", FIELD_FLAG, fault.blames_file),
+    FIELD("portWentDown", FIELD_FLAG, fault.port_went_down),
+    FIELD("objectUid", FIELD_TEXT, object_uid),
+    FIELD("programCount", FIELD_NUMBER, program_count),
+};
+
+static void set_flag(json_t *record, const char *key, bool flag)
+{
+    if (flag)
+        json_object_set_new(record, key, json_true());
+}
+
+static json_t *port_to_json(const struct port *port)
+{
+    const struct contents *contents = &port->contents;
+    json_t *record = json_object();
+
+    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+        const void *member = (const char *)port + field->offset;
+
+        if (field->type == FIELD_TEXT && *(const char *)member)
+            json_object_set_new(record, field->key, json_string_lossy(member));
+        if (field->type == FIELD_FLAG)
+            set_flag(record, field->key, *(const bool *)member);
+        if (field->type == FIELD_NUMBER && *(const int64_t *)member)
+            json_object_set_new(record, field->key, json_integer(*(const int64_t *)member));
+    }
+    if (port->mode != NODE_MODE_NONE)
+        json_object_set_new(record, "mode", json_string(node_mode_name(port->mode)));
+    set_flag(record, "held", port->holder != HOLDER_FREE);
+    set_flag(record, "granted", port->holder >= HOLDER_GRANTED);
+    set_flag(record, "assumed", contents->state == CONTENTS_FOUND && contents->build.store_id[0]);
+    /* An agent that finds this after a crash cannot tell how the load ended. */
+    set_flag(record, "untrusted",
+             contents->state == CONTENTS_UNKNOWN || port->job.state == JOB_LOADING);
+    return record;
+}
+
+static void port_from_json(struct port *port, const json_t *record)
+{
+    for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+        const json_t *value = json_object_get(record, field->key);
+        void *member = (char *)port + field->offset;
+
+        if (field->type == FIELD_TEXT)
+            text_copy(member, field->size, json_string_value(value));
+        else if (field->type == FIELD_FLAG)
+            *(bool *)member = json_is_true(value);
+        else
+            *(int64_t *)member = json_integer_value(value);
+    }
+    port->mode = node_mode_parse(JSON_TEXT_AT(record, "mode"));
+    port->offer = port->resource[0] ? OFFER_MADE : OFFER_NONE;
+    if (port->claim.owner.uid[0])
+        port->holder = json_is_true(JSON_AT(record, "granted")) ? HOLDER_GRANTED : HOLDER_CLAIMED;
+    else if (json_is_true(JSON_AT(record, "held")))
+        port->holder = HOLDER_RESERVED;
+    if (json_is_true(JSON_AT(record, "untrusted")))
+        port->contents.state = CONTENTS_UNKNOWN;
+    else if (port->contents.build.store_id[0] && !json_is_true(JSON_AT(record, "assumed")))
+        port->contents.state = CONTENTS_LOADED;
+}
+
+json_t *port_table_to_json(const struct port_table *table)
+{
+    json_t *records = json_object();
+
+    PORTS_EACH (port, table)
+        json_object_set_new(records, port->seen.id, port_to_json(port));
+    return json_pack("{s:s, s:o}", "mode", node_mode_name(table->mode), "ports", records);
+}
+
+void port_table_restore(struct port_table *table, const json_t *state)
+{
+    const char *id;
+    const json_t *record;
+
+    table->mode = node_mode_parse(JSON_TEXT_AT(state, "mode"));
+    json_object_foreach (JSON_AT(state, "ports"), id, record)
+        port_from_json(port_ensure(table, id), record);
+}

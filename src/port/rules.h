@@ -1,0 +1,48 @@
+/* What the files behind port_step() share. */
+#pragma once
+
+#include <kubefpga/mapping/resource.h>
+#include <kubefpga/port/step.h>
+
+/* One call of port_step(). */
+struct step {
+    struct port_table *table;
+    const struct port_event *event;
+    struct port_effects *effects;
+    uint64_t version; /* that the table has after it */
+};
+
+/* port.c */
+
+/* Finds it, or else adds it as not present, which may move the others. */
+struct port *port_ensure(struct port_table *table, const char *id);
+bool port_shares_card(const struct port *port, const struct port *other);
+bool port_matters(const struct port *port); /* it is present or held */
+bool port_is_preparing(const struct port *port);
+bool claim_equal(const struct claim *a, const struct claim *b); /* whenever they were made */
+PRINTF_LIKE(2, 3) struct verdict verdict_against(const char *reason, const char *format, ...);
+
+/* The name that the port would have in a mode while it showed this AFU ID; "" if it lacks an ID. */
+struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
+                                       const char *afu_id);
+
+/* The build that we loaded, if the port still holds it; else NULL. */
+const struct build *port_loaded_build(const struct port *port, const char *afu_id);
+
+/* step.c */
+void step_add_effect(struct step *step, enum port_effect_kind kind, const struct port *port);
+void step_begin_job(struct step *step, struct port *port, struct port_job job);
+void step_drop_claim(struct port *port);
+void fault_recover(struct fault *fault);
+struct verdict job_verdict(const struct findings *found);
+
+/* observe.c */
+void observe_scan(struct step *step);
+void observe_holders(struct step *step);
+void observe_stored(struct step *step);
+
+/* offer.c: idle ports take the name, and the function, that the mode and their pool call for. */
+void offer_advance(struct step *step);
+void offer_unname_missing(struct step *step);
+void offer_conclude_probe(struct step *step, struct port *port);
+void offer_conclude_pool_job(struct step *step, struct port *port);

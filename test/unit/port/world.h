@@ -1,0 +1,119 @@
+/*
+ * A node without I/O, for random_test.c: cards, a store, pods, kubelet, the API server and the
+ * controller, around the real port_step() and job_next_task(). Every message can be late.
+ */
+#pragma once
+
+#include <kubefpga/port/step.h>
+
+enum {
+    WORLD_PORTS = 3, /* the first two share a card */
+    WORLD_PODS = 4,
+    WORLD_FUNCTIONS = 3,
+    NOBODY = -1,
+};
+
+/* What is really so, whatever the agent believes. */
+struct real_port {
+    bool present;
+    bool disabled;
+    int function;
+    bool forged;     /* a pod with the whole card has loaded what it liked under that ID */
+    int last_team;   /* on it since it was last loaded */
+    bool forgotten;  /* the agent has lost its state since then */
+    int open_for;    /* the UID of the pod whose process has it open, which may outlive the pod */
+    bool job_has_it; /* open */
+};
+
+struct stored_file {
+    enum {
+        FILE_ABSENT,
+        FILE_SOUND,
+        FILE_UNREADABLE,
+        FILE_DAMAGED
+    } state;
+    int build;
+    bool declared;
+    bool delivered;
+};
+
+struct sim_pod {
+    int uid; /* 0: the slot is free */
+    int team;
+    int function; /* NOBODY for a whole card */
+    bool live;
+    bool unlisted; /* as a plain init container is */
+    bool checkpointed;
+    char resource[128];
+    enum node_mode mode; /* in which it was given its devices */
+    const char *ids[2];
+    size_t id_count;
+    bool has_port[WORLD_PORTS];
+    bool running;
+
+    enum {
+        CALL_NONE,
+        CALL_BEGUN,
+        CALL_CLAIMED,
+        CALL_SAVING
+    } call;
+    uint64_t since;
+};
+
+struct sim_job {
+    bool runs;
+    struct port port;
+    struct findings found;
+    struct stored_file file; /* as it was read */
+};
+
+struct world_counts {
+    long starts;
+    long loads;
+    long pool_loads;
+    long renames;
+    long crashes;
+    long losses;
+    long refused_events;
+};
+
+struct world {
+    uint64_t seed;
+    uint64_t random;
+    long step;
+    int64_t now_ms;
+    int next_number;
+    int pod_rarity; /* some runs are busy, and some leave ports idle for pools and moves */
+    struct world_counts *counts;
+
+    struct real_port ports[WORLD_PORTS];
+    struct stored_file store[WORLD_FUNCTIONS];
+    struct sim_pod pods[WORLD_PODS];
+    enum node_mode mode;
+    json_t *objects[WORLD_PORTS];
+    json_t *disk;
+
+    /* The agent, all of which a crash takes. */
+    struct port_table table;
+    uint64_t saved_version;
+    struct port_table announced; /* to kubelet */
+    json_t *cached[WORLD_PORTS];
+    struct sim_job jobs[WORLD_PORTS];
+    bool saw_no_file[WORLD_PORTS]; /* in its last job */
+    struct {
+        int phase;
+        uint64_t since;
+        struct fpga_port ports[WORLD_PORTS];
+        struct fpga_scan scan;
+        struct holder_report reports[WORLD_PORTS];
+        char resources[WORLD_PORTS][128];
+        struct holder_survey holders;
+    } survey;
+};
+
+/* The same seed gives the same run. Each of these fails the test where a rule is broken. */
+void world_begin(struct world *world, uint64_t seed, struct world_counts *counts);
+void world_step(struct world *world);
+
+/* Ends all pods and faults, and expects every port to come to rest as free and offered. */
+void world_end(struct world *world);
