@@ -24,6 +24,15 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
+bool text_is_among(const char *text, const char *const *choices, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(text, choices[i]))
+            return true;
+    }
+    return false;
+}
+
 static bool is_continuation(char byte)
 {
     return ((unsigned char)byte & 0xc0) == 0x80;

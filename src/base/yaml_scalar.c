@@ -10,16 +10,6 @@
 
 #define DIGITS "0123456789"
 
-static bool is_one_of(const char *text, const char *const *words)
-{
-    for (; *words; words++) {
-        if (text_equal(text, *words))
-            return true;
-    }
-    return false;
-}
-#define IS_ONE_OF(text, ...) is_one_of((text), (const char *const[]){ __VA_ARGS__, NULL })
-
 static const char *skip_sign(const char *text)
 {
     return text + (*text == '+' || *text == '-');
@@ -104,14 +94,16 @@ static json_t *parse_number(const char *text)
 
 json_t *yaml_scalar_resolve(const char *text)
 {
-    if (IS_ONE_OF(text, "", "~", "null", "Null", "NULL"))
+    if (TEXT_IS_ONE_OF(text, "", "~", "null", "Null", "NULL"))
         return json_null();
-    if (IS_ONE_OF(text, "y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"))
+    if (TEXT_IS_ONE_OF(text, "y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On",
+                       "ON"))
         return json_true();
-    if (IS_ONE_OF(text, "n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"))
+    if (TEXT_IS_ONE_OF(text, "n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off",
+                       "OFF"))
         return json_false();
-    if (IS_ONE_OF(skip_sign(text), ".inf", ".Inf", ".INF") ||
-        IS_ONE_OF(text, ".nan", ".NaN", ".NAN"))
+    if (TEXT_IS_ONE_OF(skip_sign(text), ".inf", ".Inf", ".INF") ||
+        TEXT_IS_ONE_OF(text, ".nan", ".NaN", ".NAN"))
         return NULL;
 
     json_t *number = parse_number(text);

@@ -61,8 +61,7 @@ static const struct verb *find_verb(const char *name)
 
 static bool asks_for_help(const char *word)
 {
-    return text_equal(word, "help") || text_equal(word, "--help") || text_equal(word, "-help") ||
-           text_equal(word, "-h");
+    return TEXT_IS_ONE_OF(word, "help", "--help", "-help", "-h");
 }
 
 /* kubectl's flags may stand before the verb, so that an alias can hold them. */
@@ -73,12 +72,8 @@ static void move_verb_first(int argc, char **argv)
     };
     int at = 1;
 
-    while (at < argc && argv[at][0] == '-' && !text_equal(argv[at], "--version")) {
-        const char *flag = argv[at++];
-
-        for (size_t i = 0; i < ARRAY_SIZE(take_values); i++)
-            at += text_equal(flag, take_values[i]);
-    }
+    while (at < argc && argv[at][0] == '-' && !text_equal(argv[at], "--version"))
+        at += TEXT_IS_AMONG(argv[at], take_values) ? 2 : 1;
     if (at >= argc || !find_verb(argv[at]))
         return;
 

@@ -119,13 +119,9 @@ static struct topology *load(const struct options *options, struct error *err)
 
 static int check_usage(const struct verb *verb, const struct options *options)
 {
-    static const char *const formats[] = { NULL, "json", "yaml", "dot", "xml" };
     const char *version = options->xml_version;
-    bool known = false;
 
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
-        known |= text_equal(options->output, formats[i]);
-    if (!known)
+    if (options->output && !TEXT_IS_ONE_OF(options->output, "json", "yaml", "dot", "xml"))
         return verb_usage_error(verb, "unknown output format \"%s\": use " FORMATS,
                                 options->output);
     if (version && !text_equal(options->output, "xml"))

@@ -22,15 +22,6 @@ static void answer_release(struct answer *answer)
     tuning_release(answer->tuning);
 }
 
-static bool names_function(const struct tuning *tuning, const char *function)
-{
-    for (size_t i = 0; i < tuning->function_count; i++) {
-        if (text_equal(tuning->functions[i], function))
-            return true;
-    }
-    return false;
-}
-
 /* As at admission, the first name wins where two objects have the same key. */
 static void search(struct tuning *tuning, const struct query *query, struct answer *answer)
 {
@@ -65,7 +56,9 @@ static int search_path(const char *path, const struct query *query, struct answe
         AUTO(tuning_release) struct tuning *tuning = tuning_files_read(&objects.items[i], err);
         if (!tuning)
             return -1;
-        if (!query->function || names_function(tuning, query->function))
+        if (!query->function ||
+            text_is_among(query->function, (const char *const *)tuning->functions,
+                          tuning->function_count))
             search(tuning, query, answer);
     }
     return 0;

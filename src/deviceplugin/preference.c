@@ -173,7 +173,8 @@ static bool describe_candidates(const struct deviceplugin *plugin,
         if (!port)
             return false;
         addresses[i] = port->seen.pci_address;
-        candidates[i].required = kubelet_request_has(&choice->required, port->seen.id);
+        candidates[i].required =
+            text_is_among(port->seen.id, choice->required.ids, choice->required.count);
         candidates[i].function = CHOICE_COLD;
         if (plugin->options.warm_placement) {
             candidates[i].function = find_warm_function(&table, port, applicant);

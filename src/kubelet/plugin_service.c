@@ -23,15 +23,6 @@ struct listed_device {
     Plugin__NumaNode *numa_nodes[1];
 };
 
-bool kubelet_request_has(const struct kubelet_request *request, const char *id)
-{
-    for (size_t i = 0; i < request->count; i++) {
-        if (text_equal(request->ids[i], id))
-            return true;
-    }
-    return false;
-}
-
 static void *message_new(const ProtobufCMessageDescriptor *type)
 {
     void *message = xmalloc(type->sizeof_message);

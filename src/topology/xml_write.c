@@ -22,14 +22,14 @@ static const struct library {
 };
 
 /* What the model is made from. */
-static const char *const *const needed_attributes[TAG_COUNT] = {
-    [TAG_SYSTEM] = (const char *const[]){ "version", NULL },
-    [TAG_CPU] = (const char *const[]){ "numaid", NULL },
-    [TAG_PCI] = (const char *const[]){ "busid", "class", "vendor", "device", "subsystem_vendor",
-                                       "subsystem_device", PCI_FPGA_ATTRIBUTE, NULL },
-    [TAG_XGMI] = (const char *const[]){ "target", "count", "tclass", NULL },
-    [TAG_NVLINK] = (const char *const[]){ "target", "count", "tclass", NULL },
-    [TAG_NET] = (const char *const[]){ "name", NULL },
+static const char *const needed_attributes[TAG_COUNT][MAX_ATTRIBUTES] = {
+    [TAG_SYSTEM] = { "version" },
+    [TAG_CPU] = { "numaid" },
+    [TAG_PCI] = { "busid", "class", "vendor", "device", "subsystem_vendor", "subsystem_device",
+                  PCI_FPGA_ATTRIBUTE },
+    [TAG_XGMI] = { "target", "count", "tclass" },
+    [TAG_NVLINK] = { "target", "count", "tclass" },
+    [TAG_NET] = { "name" },
 };
 
 struct writer {
@@ -39,20 +39,11 @@ struct writer {
     struct error *err;
 };
 
-static bool is_needed(const struct element *element, const char *attribute)
-{
-    for (const char *const *name = needed_attributes[element->tag]; name && *name; name++) {
-        if (text_equal(*name, attribute))
-            return true;
-    }
-    return false;
-}
-
 static size_t count_needed(const struct element *element)
 {
     size_t count = 0;
 
-    for (const char *const *name = needed_attributes[element->tag]; name && *name; name++)
+    for (const char *const *name = needed_attributes[element->tag]; *name; name++)
         count += json_object_get(element->attributes, *name) != NULL;
     return count;
 }
@@ -84,7 +75,7 @@ static int write_attributes(const struct writer *writer, const struct element *e
 
     json_object_foreach (element->attributes, name, value) {
         const char *text = json_string_value(value);
-        bool needed = is_needed(element, name);
+        bool needed = TEXT_IS_AMONG(name, needed_attributes[element->tag]);
 
         if (text_equal(name, "affinity"))
             text = shorten_mask(text);

@@ -32,20 +32,9 @@ static const char *const types[] = { "CPU", "GPU", "accelerator", TUNING_DEFAULT
 static const char *const device_fields[] = { "vendor", "type", "architecture", "device" };
 static const char *const other_fields[] = { "kernel", "precision", "parameters" };
 
-static bool is_among(const char *text, const char *const *choices, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (text_equal(text, choices[i]))
-            return true;
-    }
-    return false;
-}
-
-#define IS_AMONG(text, choices) is_among((text), (choices), ARRAY_SIZE(choices))
-
 int tuning_precision_parse(const char *text, unsigned *precision, struct error *err)
 {
-    if (!IS_AMONG(text, precisions))
+    if (!TEXT_IS_AMONG(text, precisions))
         return error_set(err, "precision must be " PRECISIONS ", not \"%.64s\"", text);
     *precision = (unsigned)strtoul(text, NULL, 10);
     return 0;
@@ -65,7 +54,7 @@ static int set_keys(struct tuning_device *device, const char *vendor, const char
 {
     size_t length = strnlen(name, TUNING_NAME_LENGTH);
 
-    if (!IS_AMONG(type, types))
+    if (!TEXT_IS_AMONG(type, types))
         return error_set(err, "type must be CPU, GPU, accelerator or default, not \"%.64s\"", type);
     *device = (struct tuning_device){ 0 };
     TEXT_COPY(device->vendor, resolve_alias(vendor_aliases, vendor));
@@ -137,7 +126,7 @@ static int check_fields(const json_t *object, struct error *err)
     if (!json_is_object(object))
         return error_set(err, "an entry must be a map");
     json_object_foreach ((json_t *)object, field, value) {
-        if (!IS_AMONG(field, device_fields) && !IS_AMONG(field, other_fields))
+        if (!TEXT_IS_AMONG(field, device_fields) && !TEXT_IS_AMONG(field, other_fields))
             return error_set(err,
                              "unknown field \"%.64s\": an entry has kernel, precision, vendor, "
                              "type, architecture, device and parameters",

@@ -29,8 +29,6 @@ struct kubelet_choice {
     size_t size;
 };
 
-bool kubelet_request_has(const struct kubelet_request *request, const char *id);
-
 /* What a container is given. Each of these copies its arguments. */
 struct kubelet_allocation;
 void kubelet_allocation_add_variable(struct kubelet_allocation *allocation, const char *name,
