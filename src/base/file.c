@@ -37,6 +37,18 @@ int file_read(const char *path, size_t max_size, struct buffer *out, struct erro
     return file_read_fd(fd, path, max_size, out, err);
 }
 
+const char *file_input_name(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+int file_read_input(const char *path, size_t max_size, struct buffer *out, struct error *err)
+{
+    if (strcmp(path, "-") == 0)
+        return file_read_fd(STDIN_FILENO, file_input_name(path), max_size, out, err);
+    return file_read(path, max_size, out, err);
+}
+
 int file_write_all(int fd, const void *bytes, size_t length)
 {
     const char *next = bytes;

@@ -7,7 +7,6 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 int yaml_locate_error(const struct yaml_object *object, const json_t *value, struct error *err)
 {
@@ -129,14 +128,11 @@ int yaml_parse_manifests(const char *name, const char *bytes, size_t length,
 static int read_file(const char *path, struct yaml_objects *objects, struct error *err)
 {
     AUTO_BUFFER struct buffer contents = { 0 };
-    bool is_stdin = text_equal(path, "-");
-    const char *name = is_stdin ? "standard input" : path;
-    int result = is_stdin ? file_read_fd(STDIN_FILENO, name, YAML_MAX_FILE_BYTES, &contents, err)
-                          : file_read(path, YAML_MAX_FILE_BYTES, &contents, err);
 
-    if (result < 0)
+    if (file_read_input(path, YAML_MAX_FILE_BYTES, &contents, err) < 0)
         return -1;
-    return yaml_parse_manifests(name, buffer_text(&contents), contents.length, objects, err);
+    return yaml_parse_manifests(file_input_name(path), buffer_text(&contents), contents.length,
+                                objects, err);
 }
 
 static bool is_directory(const char *path)

@@ -1,13 +1,11 @@
 #include "output.h"
 
 #include <kubefpga/base/file.h>
-#include <kubefpga/base/text.h>
 #include <kubefpga/base/yaml.h>
 #include <kubefpga/tuning/import.h>
 #include <kubefpga/tuning/tuning.h>
 
 #include <stdio.h>
-#include <unistd.h>
 
 struct settings {
     const char *name;
@@ -20,13 +18,11 @@ struct settings {
 static int add_file(struct tuning_import *import, const char *path, struct error *err)
 {
     AUTO_BUFFER struct buffer contents = { 0 };
-    bool is_stdin = text_equal(path, "-");
-    const char *name = is_stdin ? "standard input" : path;
 
-    if ((is_stdin ? file_read_fd(STDIN_FILENO, name, YAML_MAX_FILE_BYTES, &contents, err)
-                  : file_read(path, YAML_MAX_FILE_BYTES, &contents, err)) < 0)
+    if (file_read_input(path, YAML_MAX_FILE_BYTES, &contents, err) < 0)
         return -1;
-    return tuning_import_add(import, name, buffer_text(&contents), contents.length, err);
+    return tuning_import_add(import, file_input_name(path), buffer_text(&contents), contents.length,
+                             err);
 }
 
 /* Takes over the entries. */

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <expat.h>
-#include <unistd.h>
 
 #define IN(tag) (1U << (tag))
 
@@ -251,12 +250,9 @@ struct topology *topology_parse(const char *name, const char *bytes, size_t leng
 struct topology *topology_read_file(const char *path, struct error *err)
 {
     AUTO_BUFFER struct buffer text = { 0 };
-    bool piped = text_equal(path, "-");
-    const char *name = piped ? "standard input" : path;
-    int result = piped ? file_read_fd(STDIN_FILENO, name, TOPOLOGY_MAX_FILE_BYTES, &text, err)
-                       : file_read(path, TOPOLOGY_MAX_FILE_BYTES, &text, err);
+    const char *name = file_input_name(path);
 
-    if (result < 0)
+    if (file_read_input(path, TOPOLOGY_MAX_FILE_BYTES, &text, err) < 0)
         return err->code == EFBIG ? refuse_size(name, err) : NULL;
     return topology_parse(name, buffer_text(&text), text.length, err);
 }

@@ -10,6 +10,10 @@
 int file_read(const char *path, size_t max_size, struct buffer *out, struct error *err);
 int file_read_fd(int fd, const char *name, size_t max_size, struct buffer *out, struct error *err);
 
+/* For a path that a user typed, where "-" is standard input. The name is for messages. */
+int file_read_input(const char *path, size_t max_size, struct buffer *out, struct error *err);
+const char *file_input_name(const char *path);
+
 /* Writes all of it, through short writes and signals. -1 with errno on failure. */
 int file_write_all(int fd, const void *bytes, size_t length);
 
