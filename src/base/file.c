@@ -13,10 +13,8 @@ int file_read_fd(int fd, const char *name, size_t max_size, struct buffer *out, 
     size_t total = 0;
 
     for (;;) {
-        ssize_t got = read(fd, chunk, sizeof chunk);
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, chunk, sizeof chunk));
 
-        if (got < 0 && errno == EINTR)
-            continue;
         if (got < 0)
             return error_set_errno(err, "read %s", name);
         total += (size_t)got;
@@ -54,10 +52,8 @@ int file_write_all(int fd, const void *bytes, size_t length)
     const char *next = bytes;
 
     while (length > 0) {
-        ssize_t written = write(fd, next, length);
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, next, length));
 
-        if (written < 0 && errno == EINTR)
-            continue;
         if (written < 0)
             return -1;
         next += written;

@@ -50,10 +50,8 @@ static ssize_t read_from_start(int fd, uint8_t *bytes, size_t size)
     size_t total = 0;
 
     while (total < size) {
-        ssize_t got = pread(fd, bytes + total, size - total, (off_t)total);
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, bytes + total, size - total, (off_t)total));
 
-        if (got < 0 && errno == EINTR)
-            continue;
         if (got < 0)
             return -1;
         if (got == 0)
