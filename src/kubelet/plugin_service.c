@@ -15,14 +15,6 @@ struct kubelet_allocation {
     Plugin__Allocation *message;
 };
 
-/* The parts of one entry of a device list. */
-struct listed_device {
-    Plugin__Device device;
-    Plugin__Topology topology;
-    Plugin__NumaNode numa_node;
-    Plugin__NumaNode *numa_nodes[1];
-};
-
 static void *message_new(const ProtobufCMessageDescriptor *type)
 {
     void *message = xmalloc(type->sizeof_message);
@@ -187,38 +179,32 @@ void plugin_service_stop(struct plugin_service *service)
     free(service->resource);
 }
 
-static Plugin__Device *describe_device(const struct kubelet_device *device,
-                                       struct listed_device *entry)
+static void add_device(Plugin__DeviceList *list, const struct kubelet_device *device)
 {
-    plugin__device__init(&entry->device);
-    entry->device.id = (char *)device->id;
-    entry->device.health = device->healthy ? "Healthy" : "Unhealthy";
-    if (device->numa_node >= 0) {
-        plugin__numa_node__init(&entry->numa_node);
-        entry->numa_node.id = device->numa_node;
-        entry->numa_nodes[0] = &entry->numa_node;
-        plugin__topology__init(&entry->topology);
-        entry->topology.nodes = entry->numa_nodes;
-        entry->topology.n_nodes = 1;
-        entry->device.topology = &entry->topology;
-    }
-    return &entry->device;
+    Plugin__Device *listed = ADD_MESSAGE(list, devices, &plugin__device__descriptor);
+
+    listed->id = xstrdup(device->id);
+    listed->health = xstrdup(device->healthy ? "Healthy" : "Unhealthy");
+    if (device->numa_node < 0)
+        return;
+    listed->topology = message_new(&plugin__topology__descriptor);
+
+    Plugin__NumaNode *node = ADD_MESSAGE(listed->topology, nodes, &plugin__numa_node__descriptor);
+    node->id = device->numa_node;
 }
 
 size_t plugin_service_offer(const struct plugin_service *service,
                             const struct kubelet_device *devices, size_t count)
 {
-    AUTO_FREE struct listed_device *entries = xcalloc(count, sizeof *entries);
-    AUTO_FREE Plugin__Device **listed = xcalloc(count, sizeof(void *));
-    Plugin__DeviceList list = PLUGIN__DEVICE_LIST__INIT;
+    Plugin__DeviceList *list = message_new(&plugin__device_list__descriptor);
+    AUTO(grpc_message_free) ProtobufCMessage *owned = &list->base;
 
-    list.devices = listed;
     for (size_t i = 0; i < count; i++) {
         if (text_equal(devices[i].resource, service->resource))
-            listed[list.n_devices++] = describe_device(&devices[i], &entries[i]);
+            add_device(list, &devices[i]);
     }
-    grpc_server_publish(service->server, &list.base);
-    return list.n_devices;
+    grpc_server_publish(service->server, owned);
+    return list->n_devices;
 }
 
 int plugin_service_register(const struct plugin_service *service, const char *kubelet_socket,
