@@ -1,15 +1,20 @@
 /*
+ * The DevicePlugin service of each resource, and the registrar that keeps it known to kubelet.
+ *
  * A starting kubelet deletes every socket in the directory and then makes its own. A pod that
  * is waiting to start fails for good unless its plugin is back within moments, so the directory
  * is watched with inotify, and the device lists are ready beforehand.
  */
-#include "plugin_service.h"
+#include <kubefpga/kubelet/plugins.h>
+
+#include "grpc_client.h"
+#include "grpc_server.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
-#include <kubefpga/base/stop.h>
 #include <kubefpga/base/text.h>
 
+#include <deviceplugin.pb-c.h>
 #include <openssl/sha.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -19,6 +24,7 @@
 #define KUBELET_SOCKET "kubelet.sock"
 
 enum {
+    REGISTER_TIMEOUT_MS = 5000,
     EAGER_RETRY_MS = 10, /* the socket exists a moment before kubelet serves on it */
     EAGER_PERIOD_MS = 5000,
     CHECK_INTERVAL_MS = 1000,
@@ -28,7 +34,9 @@ enum {
 };
 
 struct plugin {
-    struct plugin_service service;
+    char *resource;
+    const struct kubelet_handlers *handlers;
+    struct grpc_server *server;
     char *socket_path;
     struct plugin *next;
     /* Only the registrar's thread writes these. */
@@ -46,13 +54,196 @@ struct kubelet_plugins {
     struct kubelet_handlers handlers;
     int inotify_fd;
     int wake_fd;
-    struct stop *stop;
+    _Atomic bool stopping;
     pthread_t registrar;
 
     pthread_mutex_t lock;
-    struct plugin
-        *first; /* only the registrar's thread removes one, so it may walk them unlocked */
+    struct plugin *first; /* only the registrar removes one, so it may walk them unlocked */
 };
+
+/* Everything in the message is on the heap, as if it had been unpacked, and is freed that way. */
+struct kubelet_allocation {
+    Plugin__Allocation *message;
+};
+
+static void *message_new(const ProtobufCMessageDescriptor *type)
+{
+    void *message = xmalloc(type->sizeof_message);
+
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+/* Adds a new message to a repeated field, and yields it. */
+#define ADD_MESSAGE(parent, field, type)                                                           \
+    ((parent)->field = xreallocarray((parent)->field, (parent)->n_##field + 1, sizeof(void *)),    \
+     (parent)->field[(parent)->n_##field++] = message_new(type))
+
+void kubelet_allocation_add_variable(struct kubelet_allocation *allocation, const char *name,
+                                     const char *value)
+{
+    Plugin__Variable *variable =
+        ADD_MESSAGE(allocation->message, variables, &plugin__variable__descriptor);
+
+    variable->name = xstrdup(name);
+    variable->value = xstrdup(value);
+}
+
+void kubelet_allocation_add_node(struct kubelet_allocation *allocation, const char *host_path,
+                                 const char *container_path)
+{
+    Plugin__DeviceNode *node =
+        ADD_MESSAGE(allocation->message, nodes, &plugin__device_node__descriptor);
+
+    node->host_path = xstrdup(host_path);
+    node->container_path = xstrdup(container_path);
+    node->permissions = xstrdup("rw");
+}
+
+void kubelet_allocation_add_read_only_mount(struct kubelet_allocation *allocation,
+                                            const char *host_path, const char *container_path)
+{
+    Plugin__Mount *mount = ADD_MESSAGE(allocation->message, mounts, &plugin__mount__descriptor);
+
+    mount->host_path = xstrdup(host_path);
+    mount->container_path = xstrdup(container_path);
+    mount->read_only = true;
+}
+
+static Plugin__Options describe_options(void)
+{
+    Plugin__Options options = PLUGIN__OPTIONS__INIT;
+
+    options.pre_start_required = true;
+    options.has_preferred_allocation = true;
+    return options;
+}
+
+static struct kubelet_request describe_request(const struct plugin *plugin, char *const *ids,
+                                               size_t count)
+{
+    return (struct kubelet_request){ plugin->resource, (const char *const *)ids, count,
+                                     grpc_server_caller() };
+}
+
+static int handle_options(void *context, const ProtobufCMessage *message, struct buffer *response,
+                          struct error *err)
+{
+    Plugin__Options options = describe_options();
+
+    (void)context, (void)message, (void)err;
+    grpc_frame(&options.base, response);
+    return 0;
+}
+
+static void add_preferred(const struct plugin *plugin, const Plugin__Choice *wanted,
+                          Plugin__DeviceIds *preferred)
+{
+    const struct kubelet_choice choice = {
+        .available = describe_request(plugin, wanted->available, wanted->n_available),
+        .required = describe_request(plugin, wanted->required, wanted->n_required),
+        .size = (size_t)wanted->size,
+    };
+    AUTO_FREE bool *chosen = xcalloc(wanted->n_available, sizeof *chosen);
+
+    plugin->handlers->prefer(plugin->handlers->context, &choice, chosen);
+    preferred->ids = xcalloc(wanted->n_available, sizeof *preferred->ids);
+    for (size_t i = 0; i < wanted->n_available; i++) {
+        if (chosen[i])
+            preferred->ids[preferred->n_ids++] = xstrdup(wanted->available[i]);
+    }
+}
+
+static int handle_preference(void *context, const ProtobufCMessage *message,
+                             struct buffer *response, struct error *err)
+{
+    const Plugin__PreferenceRequest *wanted = (const Plugin__PreferenceRequest *)message;
+    Plugin__PreferenceResponse *answer = message_new(&plugin__preference_response__descriptor);
+    AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
+
+    (void)err;
+    for (size_t i = 0; i < wanted->n_containers; i++)
+        add_preferred(context, wanted->containers[i],
+                      ADD_MESSAGE(answer, containers, &plugin__device_ids__descriptor));
+    grpc_frame(owned, response);
+    return 0;
+}
+
+static int handle_allocate(void *context, const ProtobufCMessage *message, struct buffer *response,
+                           struct error *err)
+{
+    const struct plugin *plugin = context;
+    const Plugin__AllocateRequest *wanted = (const Plugin__AllocateRequest *)message;
+    Plugin__AllocateResponse *answer = message_new(&plugin__allocate_response__descriptor);
+    AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
+
+    for (size_t i = 0; i < wanted->n_containers; i++) {
+        const Plugin__DeviceIds *devices = wanted->containers[i];
+        struct kubelet_request request = describe_request(plugin, devices->ids, devices->n_ids);
+        struct kubelet_allocation allocation = {
+            .message = ADD_MESSAGE(answer, containers, &plugin__allocation__descriptor),
+        };
+
+        if (plugin->handlers->allocate(plugin->handlers->context, &request, &allocation, err) < 0)
+            return -1;
+    }
+    grpc_frame(owned, response);
+    return 0;
+}
+
+static int handle_pre_start(void *context, const ProtobufCMessage *message, struct buffer *response,
+                            struct error *err)
+{
+    const struct plugin *plugin = context;
+    const Plugin__DeviceIds *devices = (const Plugin__DeviceIds *)message;
+    struct kubelet_request request = describe_request(plugin, devices->ids, devices->n_ids);
+    Plugin__Empty answer = PLUGIN__EMPTY__INIT;
+
+    if (plugin->handlers->pre_start(plugin->handlers->context, &request, err) < 0)
+        return -1;
+    grpc_frame(&answer.base, response);
+    return 0;
+}
+
+static const struct grpc_method methods[] = {
+    { "/v1beta1.DevicePlugin/GetDevicePluginOptions", &plugin__empty__descriptor, handle_options },
+    { "/v1beta1.DevicePlugin/ListAndWatch", &plugin__empty__descriptor, NULL },
+    { "/v1beta1.DevicePlugin/GetPreferredAllocation", &plugin__preference_request__descriptor,
+      handle_preference },
+    { "/v1beta1.DevicePlugin/Allocate", &plugin__allocate_request__descriptor, handle_allocate },
+    { "/v1beta1.DevicePlugin/PreStartContainer", &plugin__device_ids__descriptor,
+      handle_pre_start },
+    { 0 },
+};
+
+static void add_device(Plugin__DeviceList *list, const struct kubelet_device *device)
+{
+    Plugin__Device *listed = ADD_MESSAGE(list, devices, &plugin__device__descriptor);
+
+    listed->id = xstrdup(device->id);
+    listed->health = xstrdup(device->healthy ? "Healthy" : "Unhealthy");
+    if (device->numa_node < 0)
+        return;
+    listed->topology = message_new(&plugin__topology__descriptor);
+
+    Plugin__NumaNode *node = ADD_MESSAGE(listed->topology, nodes, &plugin__numa_node__descriptor);
+    node->id = device->numa_node;
+}
+
+/* Offers those of the devices that belong to its resource, and says how many. */
+static size_t publish_devices(const struct plugin *plugin, const struct kubelet_device *devices,
+                              size_t count)
+{
+    Plugin__DeviceList *list = message_new(&plugin__device_list__descriptor);
+    AUTO(grpc_message_free) ProtobufCMessage *owned = &list->base;
+
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(devices[i].resource, plugin->resource))
+            add_device(list, &devices[i]);
+    }
+    grpc_server_publish(plugin->server, owned);
+    return list->n_devices;
+}
 
 static struct plugin *first_plugin(struct kubelet_plugins *plugins)
 {
@@ -60,23 +251,40 @@ static struct plugin *first_plugin(struct kubelet_plugins *plugins)
     return plugins->first;
 }
 
+/* Tells kubelet where the plugin listens. Kubelet calls it back before answering. */
 static int register_plugin(const struct kubelet_plugins *plugins, struct plugin *plugin,
                            struct error *err)
 {
     if (!plugin->listening || access(plugin->socket_path, F_OK) < 0) {
-        if (grpc_server_listen(plugin->service.server, plugin->socket_path, err) < 0)
+        if (grpc_server_listen(plugin->server, plugin->socket_path, err) < 0)
             return -1;
         plugin->listening = true;
     }
-    return plugin_service_register(&plugin->service, plugins->kubelet_socket,
-                                   basename(plugin->socket_path), err);
+
+    Plugin__Options options = describe_options();
+    Plugin__Registration registration = PLUGIN__REGISTRATION__INIT;
+
+    registration.version = "v1beta1";
+    registration.socket_name = basename(plugin->socket_path);
+    registration.resource = plugin->resource;
+    registration.options = &options;
+
+    const struct grpc_call call = {
+        .socket_path = plugins->kubelet_socket,
+        .method = "/v1beta1.Registration/Register",
+        .request = &registration.base,
+        .response_type = &plugin__empty__descriptor,
+        .timeout_ms = REGISTER_TIMEOUT_MS,
+    };
+    AUTO(grpc_message_free) ProtobufCMessage *response = grpc_client_call(&call, err);
+    return response ? 0 : error_wrap(err, "register %s with kubelet", plugin->resource);
 }
 
 static bool is_registered(const struct plugin *plugin)
 {
     return plugin->registered_ms > 0 &&
            (clock_monotonic_ms() - plugin->registered_ms < WATCH_GRACE_MS ||
-            grpc_server_has_subscriber(plugin->service.server));
+            grpc_server_has_subscriber(plugin->server));
 }
 
 /* False if it has to be tried again. */
@@ -91,7 +299,7 @@ static bool keep_registered(struct kubelet_plugins *plugins, struct plugin *plug
 
     LOCK_SCOPE(&plugins->lock);
     if (registered)
-        log_info("registered with kubelet", LOG_TEXT("resource", plugin->service.resource));
+        log_info("registered with kubelet", LOG_TEXT("resource", plugin->resource));
     else if (!text_equal(err.text, plugin->failure.text))
         log_warning("waiting for kubelet", LOG_ERROR(&err));
     plugin->failure = err;
@@ -119,7 +327,8 @@ static bool kubelet_has_started(int inotify_fd)
 static void free_plugin(struct plugin *plugin)
 {
     unlink(plugin->socket_path);
-    plugin_service_stop(&plugin->service);
+    grpc_server_stop(plugin->server);
+    free(plugin->resource);
     free(plugin->socket_path);
     free(plugin);
 }
@@ -145,17 +354,15 @@ static void *run_registrar(void *argument)
     struct kubelet_plugins *plugins = argument;
     int64_t eager_until = 0;
 
-    while (!stop_triggered(plugins->stop)) {
+    while (!plugins->stopping) {
         struct pollfd events[] = {
             { .fd = plugins->inotify_fd, .events = POLLIN },
             { .fd = plugins->wake_fd, .events = POLLIN },
-            { .fd = stop_fd(plugins->stop), .events = POLLIN },
         };
         bool started = kubelet_has_started(plugins->inotify_fd);
         bool complete = true;
         eventfd_t wakes;
 
-        eventfd_read(plugins->wake_fd, &wakes);
         if (started)
             eager_until = clock_monotonic_ms() + EAGER_PERIOD_MS;
         for (struct plugin *plugin = first_plugin(plugins); plugin; plugin = plugin->next) {
@@ -169,6 +376,7 @@ static void *run_registrar(void *argument)
 
         bool eager = !complete && clock_monotonic_ms() < eager_until;
         poll(events, ARRAY_SIZE(events), eager ? EAGER_RETRY_MS : CHECK_INTERVAL_MS);
+        eventfd_read(plugins->wake_fd, &wakes);
     }
     return NULL;
 }
@@ -192,7 +400,6 @@ struct kubelet_plugins *kubelet_plugins_start(const char *directory, const char 
         .handlers = *handlers,
         .inotify_fd = STEAL_FD(inotify_fd),
         .wake_fd = xeventfd(),
-        .stop = stop_new(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
     plugins->registrar = xthread_start("registrar", run_registrar, plugins);
@@ -205,7 +412,7 @@ static void ensure_plugin(struct kubelet_plugins *plugins, const char *resource)
     char hash[2 * NAME_HASH_BYTES + 1];
 
     for (const struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
-        if (text_equal(plugin->service.resource, resource))
+        if (text_equal(plugin->resource, resource))
             return;
     }
 
@@ -215,7 +422,9 @@ static void ensure_plugin(struct kubelet_plugins *plugins, const char *resource)
 
     struct plugin *plugin = xcalloc(1, sizeof *plugin);
     plugin->socket_path = xasprintf("%s/%s-%s.sock", plugins->directory, plugins->name, hash);
-    plugin_service_start(&plugin->service, resource, &plugins->handlers);
+    plugin->resource = xstrdup(resource);
+    plugin->handlers = &plugins->handlers;
+    plugin->server = grpc_server_start(methods, plugin);
     plugin->next = plugins->first;
     plugins->first = plugin;
     eventfd_write(plugins->wake_fd, 1);
@@ -228,7 +437,7 @@ void kubelet_plugins_offer(struct kubelet_plugins *plugins, const struct kubelet
     for (size_t i = 0; i < count; i++)
         ensure_plugin(plugins, devices[i].resource);
     for (struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
-        if (plugin_service_offer(&plugin->service, devices, count) > 0)
+        if (publish_devices(plugin, devices, count) > 0)
             plugin->empty_since_ms = 0;
         else if (!plugin->empty_since_ms)
             plugin->empty_since_ms = clock_monotonic_ms();
@@ -241,8 +450,8 @@ int kubelet_plugins_check(struct kubelet_plugins *plugins, struct error *err)
     for (const struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
         if (plugin->failure.text[0])
             return error_set(err, "%s", plugin->failure.text);
-        if (!grpc_server_has_subscriber(plugin->service.server))
-            return error_set(err, "kubelet is not watching %s", plugin->service.resource);
+        if (!grpc_server_has_subscriber(plugin->server))
+            return error_set(err, "kubelet is not watching %s", plugin->resource);
     }
     return 0;
 }
@@ -251,7 +460,8 @@ void kubelet_plugins_stop(struct kubelet_plugins *plugins)
 {
     if (!plugins)
         return;
-    stop_trigger(plugins->stop);
+    plugins->stopping = true;
+    eventfd_write(plugins->wake_fd, 1);
     pthread_join(plugins->registrar, NULL);
     while (plugins->first) {
         struct plugin *plugin = plugins->first;
@@ -259,7 +469,6 @@ void kubelet_plugins_stop(struct kubelet_plugins *plugins)
         plugins->first = plugin->next;
         free_plugin(plugin);
     }
-    stop_free(plugins->stop);
     close(plugins->wake_fd);
     close(plugins->inotify_fd);
     free(plugins->kubelet_socket);
