@@ -1,6 +1,6 @@
 #include <kubefpga/kubelet/assignments.h>
 
-#include "grpc_client.h"
+#include "grpc.h"
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/json.h>

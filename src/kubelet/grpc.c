@@ -14,13 +14,6 @@ enum {
     MAX_TIMEOUT_DIGITS = 8,
 };
 
-enum grpc_status grpc_read_status(const char *text)
-{
-    unsigned long number = strtoul(text, NULL, 10);
-
-    return number <= GRPC_LAST_STATUS - GRPC_OK ? GRPC_OK + number : GRPC_UNKNOWN;
-}
-
 void grpc_frame(const ProtobufCMessage *message, struct buffer *out)
 {
     size_t size = protobuf_c_message_get_packed_size(message);
@@ -56,16 +49,6 @@ ProtobufCMessage *grpc_unframe(const ProtobufCMessageDescriptor *type, const str
 void grpc_message_free(ProtobufCMessage *message)
 {
     protobuf_c_message_free_unpacked(message, NULL);
-}
-
-void grpc_encode_text(const char *text, struct buffer *out)
-{
-    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-        if (*byte < ' ' || *byte > '~' || *byte == '%')
-            buffer_printf(out, "%%%02X", *byte);
-        else
-            buffer_append(out, byte, 1);
-    }
 }
 
 int64_t grpc_read_timeout_ms(const char *text)

@@ -1,4 +1,4 @@
-/* What gRPC's client and server share: message framing, and HTTP/2 on a Unix socket. */
+/* gRPC on a Unix socket: message framing, HTTP/2 connections, and single calls as a client. */
 #pragma once
 
 #include <kubefpga/base/buffer.h>
@@ -24,9 +24,6 @@ enum {
     GRPC_MAX_MESSAGE_SIZE = 16 << 20
 };
 
-/* The status with that number on the wire; GRPC_UNKNOWN if there is none. */
-enum grpc_status grpc_read_status(const char *text);
-
 /* Appends the message, behind its five-byte header. */
 void grpc_frame(const ProtobufCMessage *message, struct buffer *out);
 
@@ -35,9 +32,6 @@ ProtobufCMessage *grpc_unframe(const ProtobufCMessageDescriptor *type, const str
                                struct error *err);
 void grpc_message_free(ProtobufCMessage *message);
 DEFINE_CLEANUP(ProtobufCMessage *, grpc_message_free)
-
-/* Percent-encodes a text for the grpc-message trailer. */
-void grpc_encode_text(const char *text, struct buffer *out);
 
 /* Reads the header grpc-timeout, rounding up. -1 if it is malformed. */
 int64_t grpc_read_timeout_ms(const char *text);
@@ -63,3 +57,15 @@ bool grpc_link_pump(struct grpc_link *link);
 /* What to poll the socket for after a pump. */
 short grpc_link_events(const struct grpc_link *link);
 void grpc_link_close(struct grpc_link *link);
+
+/* A single call, on a connection of its own. */
+struct grpc_call {
+    const char *socket_path;
+    const char *method; /* "/package.Service/Method" */
+    const ProtobufCMessage *request;
+    const ProtobufCMessageDescriptor *response_type;
+    int timeout_ms;
+};
+
+/* Free the response with grpc_message_free(). On NULL, the error's code is a grpc_status. */
+ProtobufCMessage *grpc_client_call(const struct grpc_call *call, struct error *err);

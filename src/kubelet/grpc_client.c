@@ -1,4 +1,4 @@
-#include "grpc_client.h"
+#include "grpc.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
@@ -35,6 +35,14 @@ static ssize_t read_request(nghttp2_session *session, int32_t stream_id, uint8_t
     return length;
 }
 
+/* The status with that number on the wire; GRPC_UNKNOWN if there is none. */
+static enum grpc_status read_status(const char *text)
+{
+    unsigned long number = strtoul(text, NULL, 10);
+
+    return number <= GRPC_LAST_STATUS - GRPC_OK ? GRPC_OK + number : GRPC_UNKNOWN;
+}
+
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_length, const uint8_t *value, size_t value_length, uint8_t flags,
                      void *user_data)
@@ -43,7 +51,7 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 
     (void)session, (void)frame, (void)name_length, (void)flags;
     if (text_equal((const char *)name, "grpc-status"))
-        exchange->status.code = grpc_read_status((const char *)value);
+        exchange->status.code = read_status((const char *)value);
     if (text_equal((const char *)name, "grpc-message")) {
         char *text = curl_easy_unescape(NULL, (const char *)value, (int)value_length, NULL);
 

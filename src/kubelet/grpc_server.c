@@ -90,13 +90,24 @@ static void stream_close(struct stream *stream)
         stream_free(stream);
 }
 
+/* Percent-encodes a text for the grpc-message trailer. */
+static void encode_text(const char *text, struct buffer *out)
+{
+    for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+        if (*byte < ' ' || *byte > '~' || *byte == '%')
+            buffer_printf(out, "%%%02X", *byte);
+        else
+            buffer_append(out, byte, 1);
+    }
+}
+
 static void submit_trailers(const struct stream *stream)
 {
     AUTO_BUFFER struct buffer text = { 0 };
     char status[16];
 
     snprintf(status, sizeof status, "%d", stream->result.code - GRPC_OK);
-    grpc_encode_text(stream->result.text, &text);
+    encode_text(stream->result.text, &text);
     const nghttp2_nv trailers[] = {
         grpc_header("grpc-status", status),
         grpc_header("grpc-message", buffer_text(&text)),

@@ -7,7 +7,6 @@
  */
 #include <kubefpga/kubelet/plugins.h>
 
-#include "grpc_client.h"
 #include "grpc_server.h"
 
 #include <kubefpga/base/clock.h>

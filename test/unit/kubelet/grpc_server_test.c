@@ -1,5 +1,4 @@
 #include "../base/scratch.h"
-#include "kubelet/grpc_client.h"
 #include "kubelet/grpc_server.h"
 
 #include <kubefpga/base/clock.h>
