@@ -1,15 +1,14 @@
 /* Builds the tree from sysfs, or completes a file's, in the way that NCCL does. */
 #include "pci.h"
-#include "xgmi.h"
 
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 
 #define PCI_DEVICES "sys/bus/pci/devices"
+#define KFD_NODES "sys/class/kfd/kfd/topology/nodes"
 
-struct discovery {
-    const char *root;
-    struct element *system;
+enum {
+    LINK_TYPE_XGMI = 11,
 };
 
 /* What a file says stands. */
@@ -138,10 +137,10 @@ static bool is_of_interest(const char *function)
     return kind == TOPOLOGY_FPGA || (kind != TOPOLOGY_OTHER && !sysfs_exists(function, "physfn"));
 }
 
-static void add_function(const struct discovery *discovery, const char *link)
+static void add_function(struct element *system, const char *link)
 {
     AUTO_FREE char *function = realpath(link, NULL);
-    struct element *listed = element_find_pci(discovery->system, basename(link));
+    struct element *listed = element_find_pci(system, basename(link));
     struct bus_id unused;
 
     if (!function || !pci_parse_bus_id(basename(function), &unused))
@@ -149,19 +148,104 @@ static void add_function(const struct discovery *discovery, const char *link)
     if (listed)
         describe(listed, function);
     else if (is_of_interest(function))
-        ensure_pci(discovery->system, function, -1);
+        ensure_pci(system, function, -1);
 }
 
-static void fill_affinities(const struct discovery *discovery)
+static void fill_affinities(const char *root, struct element *system)
 {
-    for (struct element *cpu = discovery->system->first_child; cpu; cpu = cpu->next_sibling) {
+    for (struct element *cpu = system->first_child; cpu; cpu = cpu->next_sibling) {
         AUTO_FREE char *file =
             xasprintf("sys/devices/system/node/node%d/cpumap", element_number(cpu, "numaid", -1));
         struct attribute mask;
 
-        sysfs_read(discovery->root, file, &mask);
+        sysfs_read(root, file, &mask);
         fill(cpu, "affinity", mask.text);
     }
+}
+
+/* A `properties` file has a name and a decimal number on each line. 0 where it is missing. */
+static unsigned property(const char *properties, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (const char *line = properties; *line; line += *line == '\n') {
+        if (text_starts_with(line, name) && line[length] == ' ')
+            return (unsigned)strtoul(line + length, NULL, 10);
+        line = strchrnul(line, '\n');
+    }
+    return 0;
+}
+
+/* The driver also lists routes through other GPUs. RCCL takes these weights for one hop. */
+static bool is_direct_xgmi(const char *properties)
+{
+    unsigned weight = property(properties, "weight");
+
+    return property(properties, "type") == LINK_TYPE_XGMI &&
+           (weight == 13 || weight == 15 || weight == 41);
+}
+
+/* NULL for a node that is a CPU. */
+static struct element *find_gpu(const struct element *system, const char *node)
+{
+    struct attribute properties;
+
+    sysfs_read_lines(node, "properties", &properties);
+
+    unsigned location = property(properties.text, "location_id");
+    AUTO_FREE char *bus_id = xasprintf("%04x:%02x:%02x.%x", property(properties.text, "domain"),
+                                       location >> 8, (location >> 3) & 0x1f, location & 7);
+    struct element *pci = element_find_pci(system, bus_id);
+
+    return pci && pci_kind(pci) == TOPOLOGY_GPU ? pci : NULL;
+}
+
+static void add_link(const char *nodes, const struct element *system, struct element *pci,
+                     const char *properties)
+{
+    if (!is_direct_xgmi(properties))
+        return;
+
+    AUTO_FREE char *node = xasprintf("%s/%u", nodes, property(properties, "node_to"));
+    const struct element *peer = find_gpu(system, node);
+    unsigned of_one = property(properties, "min_bandwidth");
+    unsigned of_all = property(properties, "max_bandwidth");
+
+    if (!peer)
+        return;
+
+    struct element *gpu = element_child(pci, TAG_GPU) ?: element_add(pci, TAG_GPU);
+    struct element *link = element_add(gpu, TAG_XGMI);
+
+    element_set(link, "target", element_text(peer, "busid"));
+    element_set_number(link, "count", of_one > 0 && of_all > of_one ? (int)(of_all / of_one) : 1);
+    element_set(link, "tclass", element_text(peer, "class"));
+}
+
+static void add_links(const char *nodes, const char *node, struct element *system)
+{
+    AUTO_GLOB glob_t links = sysfs_glob(node, "io_links/*");
+    struct element *pci = find_gpu(system, node);
+    const struct element *gpu = pci ? element_child(pci, TAG_GPU) : NULL;
+
+    if (!pci || (gpu && element_child(gpu, TAG_XGMI)))
+        return;
+    for (size_t i = 0; i < links.gl_pathc; i++) {
+        struct attribute properties;
+
+        sysfs_read_lines(links.gl_pathv[i], "properties", &properties);
+        add_link(nodes, system, pci, properties.text);
+    }
+}
+
+/* Gives each AMD GPU the direct links that its compute driver shows, unless it has some. */
+static void add_xgmi_links(const char *root, struct element *system)
+{
+    AUTO_FREE char *nodes = xasprintf("%s/" KFD_NODES, root);
+    AUTO_GLOB glob_t found = sysfs_glob(nodes, "*");
+
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add_links(nodes, found.gl_pathv[i], system);
 }
 
 static bool has_amd_gpu(const struct element *system)
@@ -180,12 +264,11 @@ struct topology *topology_discover(const char *root, const struct topology *skel
     AUTO_GLOB glob_t functions = sysfs_glob(root, PCI_DEVICES "/*");
     struct element *system =
         skeleton ? element_copy(NULL, skeleton->system) : element_add(NULL, TAG_SYSTEM);
-    const struct discovery discovery = { root, system };
 
     for (size_t i = 0; i < functions.gl_pathc; i++)
-        add_function(&discovery, functions.gl_pathv[i]);
-    fill_affinities(&discovery);
-    xgmi_discover(root, system);
+        add_function(system, functions.gl_pathv[i]);
+    fill_affinities(root, system);
+    add_xgmi_links(root, system);
     if (!skeleton)
         element_set_number(system, "version", has_amd_gpu(system) ? TOPOLOGY_RCCL : TOPOLOGY_NCCL);
     return topology_from_tree(system, err);
