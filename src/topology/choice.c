@@ -6,10 +6,6 @@
  */
 #include <kubefpga/topology/choice.h>
 
-#include <kubefpga/base/memory.h>
-
-#include <string.h>
-
 enum {
     /* A prime, so that coverings share slots evenly where there are more of them than slots. */
     SLOTS = 257,

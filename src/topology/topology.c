@@ -199,6 +199,16 @@ const struct topology_device *topology_find(const struct topology *topology, con
     return NULL;
 }
 
+enum topology_path topology_path_between(const struct topology_place *a,
+                                         const struct topology_place *b)
+{
+    enum topology_path path = TOPOLOGY_SYS;
+
+    while (path > TOPOLOGY_LOC && a->groups[path - 1] == b->groups[path - 1])
+        path--;
+    return path;
+}
+
 static const struct topology_device *nearest_in(const struct topology_devices *list,
                                                 const struct topology_device *from,
                                                 enum topology_kind kind,
@@ -223,6 +233,16 @@ const struct topology_device *topology_nearest(const struct topology *topology,
     const struct topology_device *on_pci = nearest_in(&topology->devices, from, kind, NULL);
 
     return nearest_in(&topology->virtual_nics, from, kind, on_pci);
+}
+
+const char *topology_path_name(enum topology_path path)
+{
+    static const char *const names[] = {
+        [TOPOLOGY_LOC] = "LOC", [TOPOLOGY_PIX] = "PIX", [TOPOLOGY_PXB] = "PXB",
+        [TOPOLOGY_PHB] = "PHB", [TOPOLOGY_SYS] = "SYS",
+    };
+
+    return names[path];
 }
 
 const char *topology_kind_name(enum topology_kind kind)

@@ -12,11 +12,7 @@
  */
 #pragma once
 
-#include <kubefpga/topology/place.h>
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include <kubefpga/topology/topology.h>
 
 enum {
     CHOICE_MAX_CANDIDATES = 64,

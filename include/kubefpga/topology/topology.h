@@ -6,7 +6,6 @@
 
 #include <kubefpga/base/buffer.h>
 #include <kubefpga/base/error.h>
-#include <kubefpga/topology/place.h>
 
 enum {
     TOPOLOGY_MAX_FILE_BYTES = 1 << 20,
@@ -26,6 +25,23 @@ enum topology_kind {
     TOPOLOGY_GPU,
     TOPOLOGY_NIC,
     TOPOLOGY_OTHER,
+};
+
+/* NCCL's classes, best first. */
+enum topology_path {
+    TOPOLOGY_LOC, /* the same device */
+    TOPOLOGY_PIX, /* through one switch */
+    TOPOLOGY_PXB, /* through several switches */
+    TOPOLOGY_PHB, /* through a NUMA node's host bridge */
+    TOPOLOGY_SYS, /* between NUMA nodes */
+};
+
+/*
+ * Names the device, its switch, its top switch and its NUMA node, each by a number. Two devices
+ * are no further apart than a class if they agree in groups[class] and in all that follow.
+ */
+struct topology_place {
+    int groups[TOPOLOGY_SYS];
 };
 
 /* Its texts belong to the model, and are "" where they are not known. */
@@ -88,6 +104,12 @@ const struct topology_device *topology_find(const struct topology *topology, con
 const struct topology_device *topology_nearest(const struct topology *topology,
                                                const struct topology_device *from,
                                                enum topology_kind kind);
+
+enum topology_path topology_path_between(const struct topology_place *a,
+                                         const struct topology_place *b);
+
+/* "LOC", "PIX", "PXB", "PHB" or "SYS". */
+const char *topology_path_name(enum topology_path path);
 
 /* "fpga", "gpu", "nic" or "other". */
 const char *topology_kind_name(enum topology_kind kind);
