@@ -1,5 +1,5 @@
 /* Builds the tree from sysfs, or completes a file's, in the way that NCCL does. */
-#include "pci.h"
+#include "element.h"
 
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>

@@ -1,5 +1,5 @@
 /* Draws a model for Graphviz. */
-#include "pci.h"
+#include "element.h"
 
 struct drawing {
     const struct topology *topology;

@@ -55,5 +55,26 @@ int element_number(const struct element *element, const char *name, int fallback
 void element_set(struct element *element, const char *name, const char *text);
 void element_set_number(struct element *element, const char *name, int number);
 
+enum {
+    PCI_VENDOR_AMD = 0x1002,
+};
+
+/* Marks a card that has an FPGA driver, where its class and vendor do not tell. */
+#define PCI_FPGA_ATTRIBUTE "fpga"
+
+struct bus_id {
+    char text[sizeof "ffffffff:ff:ff.f"];
+};
+
+/* Spells it as sysfs does: lower case, with a domain of at least four digits. */
+bool pci_parse_bus_id(const char *text, struct bus_id *bus_id);
+
+/* What a `pci` element is, by its IDs and children. */
+bool pci_is_switch(const struct element *pci);
+enum topology_kind pci_kind(const struct element *pci);
+
+/* Whether it is the lower level of a Broadcom switch, and counts as one with its parent. */
+bool pci_is_merged(const struct element *pci);
+
 /* Makes the model of a tree, and takes the tree even when it fails. */
 struct topology *topology_from_tree(struct element *system, struct error *err);

@@ -1,5 +1,5 @@
 /* Derives the devices, their places and their links from the tree. */
-#include "pci.h"
+#include "element.h"
 
 #include <kubefpga/base/text.h>
 

@@ -1,5 +1,5 @@
 /* Reads NCCL's and RCCL's topology files. */
-#include "pci.h"
+#include "element.h"
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>

@@ -2,7 +2,7 @@
  * Writes for the libraries' own parser, which is not one for general XML: it takes no prolog, no
  * tab and no line break inside a tag, decodes no entity, and keeps everything in fixed arrays.
  */
-#include "pci.h"
+#include "element.h"
 
 #include <kubefpga/base/text.h>
 
