@@ -1,6 +1,5 @@
 /* An AOCX is an ELF file, with another in one section, and a gzipped GBS in a section of that. */
 #include "formats.h"
-#include "pages.h"
 
 #include <kubefpga/base/text.h>
 

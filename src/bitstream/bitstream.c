@@ -1,13 +1,14 @@
 #include <kubefpga/bitstream/bitstream.h>
 
 #include "formats.h"
-#include "pages.h"
 
 #include <kubefpga/base/text.h>
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/sha.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* What is commonly mistaken for a bitstream. */
@@ -19,6 +20,54 @@ static const struct {
     { "xclbin2", "it is an AMD xclbin, and only Intel's GBS and AOCX files are supported" },
     { "\x1f\x8b", "it is compressed with gzip; unpack it first" },
 };
+
+static int parse_id(const char *text, char *id, size_t size, const char *lengths, struct error *err)
+{
+    char digits[BITSTREAM_STORE_ID_SIZE] = "";
+    size_t count = 0;
+
+    for (const char *next = text; *next; next++) {
+        if (*next == '-')
+            continue;
+        if (!isxdigit((unsigned char)*next))
+            return error_set(err, "\"%.64s\" is not hex: an ID has %s hex digits", text, lengths);
+        if (count < size - 1)
+            digits[count] = (char)tolower((unsigned char)*next);
+        count++;
+    }
+    if (count != BITSTREAM_ID_SIZE - 1 && count != size - 1)
+        return error_set(err, "\"%.64s\" has %zu hex digits, not %s", text, count, lengths);
+    text_copy(id, size, digits);
+    return 0;
+}
+
+int bitstream_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err)
+{
+    return parse_id(text, id, BITSTREAM_ID_SIZE, "32", err);
+}
+
+int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE], struct error *err)
+{
+    return parse_id(text, id, BITSTREAM_STORE_ID_SIZE, "32 or 40", err);
+}
+
+uint8_t *pages_allocate(size_t size, struct error *err)
+{
+    /* cppcheck-suppress invalidFunctionArg ; an anonymous mapping has no descriptor */
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (pages == MAP_FAILED) {
+        error_set_errno(err, "allocate %zu bytes", size);
+        return NULL;
+    }
+    return pages;
+}
+
+void pages_free(const uint8_t *pages, size_t size)
+{
+    if (pages)
+        munmap((void *)pages, size);
+}
 
 static int64_t nanoseconds(struct timespec time)
 {

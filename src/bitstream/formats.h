@@ -18,6 +18,10 @@ static inline bool bytes_begin_like(struct bytes bytes, const char *prefix)
     return memcmp(bytes.data, prefix, bytes.size < length ? bytes.size : length) == 0;
 }
 
+/* Memory that, unlike malloc's, always returns to the kernel. `size` is not 0. NULL on failure. */
+uint8_t *pages_allocate(size_t size, struct error *err);
+void pages_free(const uint8_t *pages, size_t size);
+
 bool gbs_recognise(struct bytes file);
 int gbs_parse(struct bytes file, struct bitstream *bitstream, struct error *err);
 

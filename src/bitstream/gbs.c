@@ -1,6 +1,4 @@
 /* A GBS is 16 bytes of magic, the length of its metadata, that metadata as JSON, and a payload. */
-#include <kubefpga/bitstream/gbs.h>
-
 #include "formats.h"
 
 #include <kubefpga/base/json.h>

@@ -1,5 +1,4 @@
 #include "bitstream/formats.h"
-#include "bitstream/pages.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

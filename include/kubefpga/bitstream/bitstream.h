@@ -7,13 +7,16 @@
  */
 #pragma once
 
-#include <kubefpga/bitstream/id.h>
+#include <kubefpga/base/buffer.h>
+#include <kubefpga/base/error.h>
 
 #include <sys/stat.h>
 
 enum {
     BITSTREAM_MAX_SIZE = 1 << 30, /* of a file, and of what an AOCX inflates to */
     BITSTREAM_DIGEST_SIZE = 64 + 1,
+    BITSTREAM_ID_SIZE = 32 + 1,       /* an interface ID or an AFU ID */
+    BITSTREAM_STORE_ID_SIZE = 40 + 1, /* an AFU ID or an AOCX hash */
 };
 
 enum bitstream_format {
@@ -56,6 +59,10 @@ struct bitstream {
     size_t inflated_size;
 };
 
+/* Both take dashes and upper case, and give lower-case hex digits alone, as sysfs does. */
+int bitstream_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err);
+int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE], struct error *err);
+
 /* Returns NULL on failure. The error names the path; its code is an errno, or 0 for bad contents.
  */
 struct bitstream *bitstream_open(const char *path, struct error *err);
@@ -78,3 +85,6 @@ bool bitstream_clock_warning(const struct bitstream *bitstream, struct error *wa
 struct bitstream_identity bitstream_identity_of(const struct stat *status);
 bool bitstream_identity_equal(const struct bitstream_identity *a,
                               const struct bitstream_identity *b);
+
+/* Appends what a GBS has before its payload, from the description's IDs, name and clocks. */
+void gbs_append_header(const struct bitstream *description, struct buffer *out);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kubefpga/base/buffer.h>
-#include <kubefpga/bitstream/id.h>
+#include <kubefpga/bitstream/bitstream.h>
 #include <kubefpga/fpga/card.h>
 
 enum {

@@ -6,7 +6,7 @@
 #include "emulated.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/bitstream/gbs.h>
+#include <kubefpga/bitstream/bitstream.h>
 #include <kubefpga/fpga/emulate.h>
 
 #include <inttypes.h>

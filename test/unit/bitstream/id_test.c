@@ -1,4 +1,4 @@
-#include <kubefpga/bitstream/id.h>
+#include <kubefpga/bitstream/bitstream.h>
 
 #include <setjmp.h>
 #include <stdarg.h>
