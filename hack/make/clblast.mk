@@ -7,7 +7,7 @@ CLBLAST_BUILD := build/clblast
 CLBLAST_NAME := libkubefpga-clblast.so
 CLBLAST_LIBRARY := $(CLBLAST_BUILD)/$(CLBLAST_NAME).0
 CLBLAST_PACKAGES := clblast OpenCL jansson
-CLBLAST_SOURCES := src/clblast/apply.c src/clblast/device.c src/tuning/entry.c src/tuning/kernel.c \
+CLBLAST_SOURCES := src/clblast/apply.c src/tuning/entry.c src/tuning/kernel.c \
 	src/base/error.c src/base/json.c src/base/memory.c src/base/text.c
 CLBLAST_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS) $(WERROR) \
 	$(shell pkg-config --cflags $(CLBLAST_PACKAGES)) -fstack-protector-strong $(CPPFLAGS) $(CFLAGS)
@@ -23,7 +23,7 @@ clblast-libraries:
 			"libssl-dev" >&2; exit 1; }
 
 # It exports one function. The linker drops what that does not use, and OpenSSL with it.
-$(CLBLAST_LIBRARY): $(CLBLAST_SOURCES) $(wildcard src/clblast/*.h include/kubefpga/clblast.h \
+$(CLBLAST_LIBRARY): $(CLBLAST_SOURCES) $(wildcard include/kubefpga/clblast.h \
 		include/kubefpga/base/*.h include/kubefpga/tuning/*.h) | clblast-libraries
 	@mkdir -p $(@D)
 	@echo "CC $@"
