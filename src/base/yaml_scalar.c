@@ -4,9 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <float.h>
 #include <math.h>
-#include <stdio.h>
 
 #define DIGITS "0123456789"
 
@@ -114,22 +112,4 @@ json_t *yaml_scalar_resolve(const char *text)
 bool yaml_scalar_has_unicode_break(const char *text)
 {
     return strstr(text, "\xc2\x85") || strstr(text, "\u2028") || strstr(text, "\u2029");
-}
-
-struct yaml_real yaml_scalar_format_real(double value)
-{
-    struct yaml_real real;
-    char digits[32];
-
-    for (int precision = DBL_DIG; precision <= DBL_DECIMAL_DIG; precision++) {
-        snprintf(digits, sizeof digits, "%.*g", precision, value);
-        if (strtod(digits, NULL) == value)
-            break;
-    }
-
-    int mantissa = (int)strcspn(digits, "e");
-
-    snprintf(real.text, sizeof real.text, "%.*s%s%s", mantissa, digits,
-             strchr(digits, '.') ? "" : ".0", digits + mantissa);
-    return real;
 }

@@ -12,9 +12,3 @@ json_t *yaml_scalar_resolve(const char *text);
 
 /* Whether it holds U+0085, U+2028 or U+2029, at which YAML breaks lines and JSON does not. */
 bool yaml_scalar_has_unicode_break(const char *text);
-
-/* Enough digits to read back as the same number, in a form that every YAML parser takes as one. */
-struct yaml_real {
-    char text[40];
-};
-struct yaml_real yaml_scalar_format_real(double value);

@@ -4,6 +4,7 @@
 
 #include <kubefpga/base/text.h>
 
+#include <float.h>
 #include <stdio.h>
 #include <yaml.h>
 
@@ -69,6 +70,24 @@ static void emit_plain(yaml_emitter_t *emitter, const char *text)
     emit_scalar(emitter, text, strlen(text), YAML_PLAIN_SCALAR_STYLE);
 }
 
+/* Enough digits to read back as the same number, in a form that every YAML parser takes as one. */
+static void emit_real(yaml_emitter_t *emitter, double value)
+{
+    char digits[32];
+
+    for (int precision = DBL_DIG; precision <= DBL_DECIMAL_DIG; precision++) {
+        snprintf(digits, sizeof digits, "%.*g", precision, value);
+        if (strtod(digits, NULL) == value)
+            break;
+    }
+
+    int mantissa = (int)strcspn(digits, "e");
+    AUTO_FREE char *text =
+        xasprintf("%.*s%s%s", mantissa, digits, strchr(digits, '.') ? "" : ".0", digits + mantissa);
+
+    emit_plain(emitter, text);
+}
+
 static void emit_value(yaml_emitter_t *emitter, const json_t *value);
 
 static void emit_object(yaml_emitter_t *emitter, const json_t *object)
@@ -108,7 +127,7 @@ static void emit_value(yaml_emitter_t *emitter, const json_t *value)
     } else if (json_is_string(value)) {
         emit_string(emitter, json_string_value(value), json_string_length(value));
     } else if (json_is_real(value)) {
-        emit_plain(emitter, yaml_scalar_format_real(json_real_value(value)).text);
+        emit_real(emitter, json_real_value(value));
     } else {
         AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
 
