@@ -1,4 +1,3 @@
-#include "certificate_flags.h"
 #include "daemon.h"
 #include "patch_flags.h"
 
@@ -6,11 +5,12 @@
 #include <kubefpga/base/log.h>
 #include <kubefpga/mapping/files.h>
 #include <kubefpga/objects/tuning_watch.h>
+#include <kubefpga/webhook/certificates.h>
 #include <kubefpga/webhook/server.h>
 
 struct settings {
     struct daemon_flags daemon;
-    struct certificate_flags tls;
+    struct certificate_options tls;
     struct patch_flags patch;
     const char *listen;
     const char *mappings;
@@ -52,7 +52,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
         return -1;
 
     AUTO(certificates_stop) struct certificates *certificates = NULL;
-    certificates = certificates_start(&settings->tls.options, client, err);
+    certificates = certificates_start(&settings->tls, client, err);
     if (!certificates)
         return -1;
 
@@ -95,7 +95,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
 
 static int connect_and_serve(const struct settings *settings, struct error *err)
 {
-    if (settings->mappings && !settings->tls.options.secret)
+    if (settings->mappings && !settings->tls.secret)
         return serve(settings, NULL, err);
 
     AUTO(kube_config_free) struct kube_config *config = NULL;
@@ -111,12 +111,13 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     struct settings settings = {
         .daemon = DAEMON_FLAG_DEFAULTS,
-        .tls = CERTIFICATE_FLAG_DEFAULTS,
+        .tls = { .ca_lifetime_ms = 365 * 86400000LL, .lifetime_ms = 7 * 86400000LL },
         .patch = PATCH_FLAG_DEFAULTS,
         .listen = ":9443",
         .read_timeout_ms = 10000,
         .shutdown_delay_ms = 2000,
     };
+    struct flag_list hosts = { 0 };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "listen", .value_name = "ADDR:PORT", .text = &settings.listen,
@@ -130,7 +131,25 @@ static int run(const struct verb *verb, int argc, char **argv)
           .duration_ms = &settings.shutdown_delay_ms,
           .help = "how long to go on serving, unready, after SIGTERM" },
         PATCH_FLAGS(&settings.patch),
-        CERTIFICATE_FLAGS(&settings.tls),
+        { .name = "tls-cert", .value_name = "FILE", .text = &settings.tls.cert_file,
+          .help = "serve this certificate chain, reloaded when it changes" },
+        { .name = "tls-key", .value_name = "FILE", .text = &settings.tls.key_file,
+          .help = "the private key of --tls-cert" },
+        { .name = "tls-secret", .value_name = "NAME", .text = &settings.tls.secret,
+          .help = "or else issue certificates from a CA kept in this Secret" },
+        { .name = "namespace", .value_name = "NAME", .text = &settings.tls.namespace,
+          .help = "the namespace of that Secret and of the Service" },
+        { .name = "service", .value_name = "NAME", .text = &settings.tls.service,
+          .help = "the Service by which the API server calls" },
+        { .name = "webhook-configuration", .value_name = "NAME",
+          .text = &settings.tls.webhook_configuration,
+          .help = "the MutatingWebhookConfiguration whose caBundle to keep" },
+        { .name = "tls-host", .value_name = "HOST", .list = &hosts,
+          .help = "a further DNS name or IP address to certify" },
+        { .name = "tls-ca-lifetime", .value_name = "DURATION",
+          .duration_ms = &settings.tls.ca_lifetime_ms, .help = "how long each CA lasts" },
+        { .name = "tls-lifetime", .value_name = "DURATION",
+          .duration_ms = &settings.tls.lifetime_ms, .help = "how long each certificate lasts" },
         DAEMON_FLAGS(&settings.daemon),
         { 0 },
     };
@@ -140,7 +159,9 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    if (certificate_options_check(certificate_flags_options(&settings.tls), &err) < 0)
+    settings.tls.hosts = hosts.values;
+    settings.tls.host_count = hosts.count;
+    if (certificate_options_check(&settings.tls, &err) < 0)
         return verb_usage_error(verb, "%s", err.text);
     if (settings.read_timeout_ms == 0)
         return verb_usage_error(verb, "--read-timeout must be more than 0");
