@@ -1,7 +1,7 @@
 /* The flags that the webhook, the controller and the agent share. */
 #pragma once
 
-#include "flags.h"
+#include "verb.h"
 
 struct daemon_flags {
     const char *kubeconfig;

@@ -1,4 +1,4 @@
-#include "flags.h"
+#include "verb.h"
 
 #include <kubefpga/fpga/emulate.h>
 

@@ -1,6 +1,6 @@
 /* Intel's fpga_tool: its verbs and flags, and the labels that scripts look for in its output. */
 #include "cards.h"
-#include "flags.h"
+#include "verb.h"
 
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>

@@ -1,5 +1,4 @@
 #include "output.h"
-#include "patch_flags.h"
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/files.h>

@@ -1,7 +1,7 @@
 /* What verbs print on standard output: JSON, YAML, and tables like kubectl's. */
 #pragma once
 
-#include "flags.h"
+#include "verb.h"
 
 #include <kubefpga/base/json.h>
 

@@ -1,5 +1,5 @@
 #include "cards.h"
-#include "flags.h"
+#include "verb.h"
 
 #include <stdio.h>
 

@@ -3,8 +3,25 @@
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+enum {
+    HELP_COLUMN = 34,
+    /* getopt answers a long flag with this plus the flag's index, which no letter can equal. */
+    FIRST_LONG_CODE = 256,
+};
+
+static const struct {
+    const char *suffix;
+    int64_t ms;
+} duration_units[] = { { "h", 3600000 }, { "m", 60000 }, { "s", 1000 }, { "ms", 1 } };
+
+struct verb_command {
+    char text[320];
+};
 
 const char *verb_program_name(void)
 {
@@ -13,7 +30,8 @@ const char *verb_program_name(void)
     return is_plugin ? "kubectl fpga" : program_invocation_short_name;
 }
 
-struct verb_command verb_command(const struct verb *verb)
+/* What the user types, such as "kubefpga scan" or, through its link, "fpga_tool". */
+static struct verb_command verb_command(const struct verb *verb)
 {
     struct verb_command command = { 0 };
 
@@ -40,4 +58,186 @@ int verb_usage_error(const struct verb *verb, const char *format, ...)
     va_end(args);
     fprintf(stderr, "\nRun '%s --help' for its usage.\n", verb_command(verb).text);
     return EXIT_USAGE;
+}
+
+static void print_default(const struct flag *flag)
+{
+    if (flag->text && *flag->text && **flag->text)
+        printf(" (default %s)", *flag->text);
+    if (flag->enabled && *flag->enabled)
+        printf(" (default true)");
+    if (flag->number && *flag->number > 0)
+        printf(" (default %" PRId64 ")", *flag->number);
+    if (flag->duration_ms && *flag->duration_ms > 0) {
+        size_t unit = 0;
+
+        while (*flag->duration_ms % duration_units[unit].ms != 0)
+            unit++;
+        printf(" (default %" PRId64 "%s)", *flag->duration_ms / duration_units[unit].ms,
+               duration_units[unit].suffix);
+    }
+}
+
+static void print_flag(const struct flag *flag)
+{
+    int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
+
+    width += printf("--%s %s", flag->name, flag->value_name ? flag->value_name : "");
+    printf("%*s%s", width < HELP_COLUMN ? HELP_COLUMN - width : 1, "", flag->help);
+    print_default(flag);
+    puts(flag->required ? " (required)" : "");
+}
+
+static void print_help(const struct verb *verb, const struct flag *flags)
+{
+    printf("%s.\n\nUsage:\n  %s [flags]%s%s\n\nFlags:\n", verb->summary, verb_command(verb).text,
+           verb->operands ? " " : "", verb->operands ? verb->operands : "");
+    for (const struct flag *flag = flags; flag->name; flag++)
+        print_flag(flag);
+    print_flag(&(struct flag){ .name = "help", .letter = 'h', .help = "print this help" });
+
+    puts("\nExample:");
+    for (const char *line = verb->example; *line;) {
+        int length = (int)strcspn(line, "\n");
+
+        printf("  %s%s%.*s\n", verb_command(verb).text, length > 0 ? " " : "", length, line);
+        line += length + (line[length] == '\n');
+    }
+}
+
+/* Reads leading digits, and returns what follows them; NULL if there are none or too many. */
+static const char *parse_digits(const char *text, int64_t *number)
+{
+    char *rest = NULL;
+
+    if (text[0] < '0' || text[0] > '9')
+        return NULL;
+    errno = 0;
+    *number = strtoll(text, &rest, 10);
+    return errno ? NULL : rest;
+}
+
+static bool parse_duration(const char *text, int64_t *ms)
+{
+    int64_t count = 0;
+    const char *suffix = parse_digits(text, &count);
+
+    for (size_t unit = 0; unit < ARRAY_SIZE(duration_units); unit++) {
+        if (text_equal(suffix, duration_units[unit].suffix))
+            return !__builtin_mul_overflow(count, duration_units[unit].ms, ms);
+    }
+    *ms = 0;
+    return text_equal(text, "0");
+}
+
+static int store(const struct flag *flag, const char *value, struct error *err)
+{
+    if (flag->text) {
+        *flag->text = value;
+    } else if (flag->list) {
+        if (flag->list->count == ARRAY_SIZE(flag->list->values))
+            return error_set(err, "may be given %zu times at most", flag->list->count);
+        flag->list->values[flag->list->count++] = value;
+    } else if (flag->enabled) {
+        if (!text_equal(value, "true") && !text_equal(value, "false"))
+            return error_set(err, "takes true or false, not \"%s\"", value);
+        *flag->enabled = !text_equal(value, "false");
+    } else if (flag->number) {
+        if (!text_equal(parse_digits(value, flag->number), ""))
+            return error_set(err, "takes a whole number, not \"%s\"", value);
+    } else if (!parse_duration(value, flag->duration_ms)) {
+        return error_set(err, "takes a duration such as 250ms, 10s or 24h, not \"%s\"", value);
+    }
+    return 0;
+}
+
+/* Returns getopt's table of long flags, which the caller frees, and fills in its letters. */
+static struct option *describe_to_getopt(const struct flag *flags, struct buffer *letters)
+{
+    size_t count = 0;
+
+    while (flags[count].name)
+        count++;
+    struct option *options = xcalloc(count + 2, sizeof *options);
+
+    buffer_append_text(letters, ":h");
+    for (size_t i = 0; i < count; i++) {
+        options[i] = (struct option){
+            .name = flags[i].name,
+            .has_arg = flags[i].enabled ? optional_argument : required_argument,
+            .val = FIRST_LONG_CODE + (int)i,
+        };
+        if (flags[i].letter)
+            buffer_printf(letters, "%c%s", flags[i].letter, flags[i].enabled ? "" : ":");
+    }
+    options[count] = (struct option){ .name = "help", .val = 'h' };
+    return options;
+}
+
+static const struct flag *find_flag(const struct flag *flags, int code)
+{
+    if (code >= FIRST_LONG_CODE)
+        return &flags[code - FIRST_LONG_CODE];
+    while (flags->letter != code)
+        flags++;
+    return flags;
+}
+
+static int check_required(const struct verb *verb, const struct flag *flags)
+{
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        bool absent = (flag->text && !*flag->text) || (flag->list && flag->list->count == 0);
+
+        if (flag->required && absent)
+            return verb_usage_error(verb, "--%s is required", flag->name);
+    }
+    return FLAGS_PARSED;
+}
+
+static int take_operands(const struct verb *verb, char **values, size_t count,
+                         struct operands *operands)
+{
+    size_t most = operands ? operands->most : 0;
+
+    if (count > most)
+        return verb_usage_error(verb, "unexpected argument \"%s\"", values[most]);
+    if (!operands)
+        return FLAGS_PARSED;
+    if (count < operands->least)
+        return verb_usage_error(verb, "%s is missing", verb->operands);
+    operands->values = values;
+    operands->count = count;
+    return FLAGS_PARSED;
+}
+
+int flags_parse(const struct verb *verb, int argc, char **argv, const struct flag *flags,
+                struct operands *operands)
+{
+    AUTO_BUFFER struct buffer letters = { 0 };
+    AUTO_FREE struct option *options = describe_to_getopt(flags, &letters);
+    int code;
+
+    while ((code = getopt_long_only(argc, argv, letters.data, options, NULL)) != -1) {
+        struct error err = { 0 };
+
+        if (code == 'h') {
+            print_help(verb, flags);
+            return EXIT_OK;
+        }
+        if (code == '?')
+            return verb_usage_error(verb, "unknown flag %s", argv[optind - 1]);
+        if (code == ':')
+            return verb_usage_error(verb, "%s needs a value", argv[optind - 1]);
+
+        const struct flag *flag = find_flag(flags, code);
+        const char *value = optarg ? optarg : "true"; /* only a switch comes without one */
+        /* kubectl takes -o=json, where getopt leaves the sign in the value. */
+        if (code < FIRST_LONG_CODE && value[0] == '=')
+            value++;
+        if (store(flag, value, &err) < 0)
+            return verb_usage_error(verb, "--%s %s", flag->name, err.text);
+    }
+
+    int status = take_operands(verb, argv + optind, (size_t)(argc - optind), operands);
+    return status == FLAGS_PARSED ? check_required(verb, flags) : status;
 }

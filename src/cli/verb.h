@@ -1,4 +1,7 @@
-/* What a verb is made of. Each lives in a file of its own, and only parses, wires and prints. */
+/*
+ * What a verb is made of. Each lives in a file of its own, and only parses, wires and prints.
+ * Its flags are one table, which serves both parsing and --help.
+ */
 #pragma once
 
 #include <kubefpga/base/error.h>
@@ -35,14 +38,63 @@ struct verb {
 /* The name that the user typed, such as "kubefpga" or "kubectl fpga". */
 const char *verb_program_name(void);
 
-struct verb_command {
-    char text[320];
-};
-
-/* What the user types to run the verb, such as "kubefpga scan" or, through its link, "fpga_tool".
- */
-struct verb_command verb_command(const struct verb *verb);
-
 /* These print on standard error, and return EXIT_FAILED and EXIT_USAGE. */
 int verb_fail(const struct error *err);
 PRINTF_LIKE(2, 3) int verb_usage_error(const struct verb *verb, const char *format, ...);
+
+struct flag_list {
+    const char *values[256];
+    size_t count;
+};
+
+/* Has exactly one destination. What that holds before parsing is the default. */
+struct flag {
+    const char *name; /* works after two dashes or one */
+    char letter;      /* optional */
+    const char *value_name;
+    const char *help;
+    bool required; /* for text and list */
+
+    const char **text;
+    struct flag_list *list; /* may be repeated */
+    bool *enabled;          /* --name, or --name=true|false */
+    int64_t *number;        /* not negative */
+    int64_t *duration_ms;   /* as in 250ms, 10s, 5m or 24h */
+};
+
+struct operands {
+    size_t least;
+    size_t most;
+    /* Filled by parsing: */
+    char **values;
+    size_t count;
+};
+
+enum {
+    FLAGS_PARSED = -1
+};
+
+/*
+ * `flags` ends with `{ 0 }`; `operands` is NULL where the verb takes none. Returns FLAGS_PARSED,
+ * or else has printed help or a usage error and returns the status to exit with.
+ */
+int flags_parse(const struct verb *verb, int argc, char **argv, const struct flag *flags,
+                struct operands *operands);
+
+/* The optional parts of the patch, which `webhook` and `mutate` share. */
+struct patch_flags {
+    bool warm_placement;
+    bool tuning;
+};
+
+/* clang-format off */
+/* Tuning does nothing until there is a KernelTuning, so it can be on. */
+#define PATCH_FLAG_DEFAULTS { .tuning = true }
+
+/* Rows for a flag table. */
+#define PATCH_FLAGS(values)                                                                        \
+    { .name = "warm-placement", .enabled = &(values)->warm_placement,                              \
+      .help = "make pods prefer nodes where an idle port holds their function" },                  \
+    { .name = "tuning", .enabled = &(values)->tuning,                                              \
+      .help = "give containers their KernelTunings in KUBEFPGA_TUNING" }
+/* clang-format on */

@@ -1,5 +1,4 @@
 #include "daemon.h"
-#include "patch_flags.h"
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
