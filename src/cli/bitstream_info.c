@@ -63,19 +63,16 @@ static void print_text(const struct bitstream *bitstream, const char *path)
 static int run(const struct verb *verb, int argc, char **argv)
 {
     const char *store = STORE_DEFAULT_DIRECTORY;
-    const char *output = NULL;
+    enum output_format format = OUTPUT_TEXT;
     const struct flag flags[] = {
         CARDS_STORE_FLAG(&store),
-        OUTPUT_FLAG(&output, "json or yaml"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA, "json or yaml"),
         { 0 },
     };
     struct operands files = { .least = 1, .most = 1 };
-    enum output_format format = OUTPUT_TEXT;
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, &files);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_TEXT | OUTPUT_DATA, &format);
     if (status != FLAGS_PARSED)
         return status;
 

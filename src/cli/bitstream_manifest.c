@@ -140,7 +140,7 @@ static int print_manifest(const struct request *request, enum output_format form
 static int run(const struct verb *verb, int argc, char **argv)
 {
     struct request request = { .mode = mapping_mode_name(MAPPING_MODE_REGION) };
-    const char *output = NULL;
+    enum output_format format = OUTPUT_YAML;
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "url", .value_name = "URL", .text = &request.url, .required = true,
@@ -153,17 +153,14 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "of the AcceleratorFunction: region or af" },
         { .name = "signature", .value_name = "FILE", .text = &request.signature_file,
           .help = "from cosign sign-blob or openssl dgst -sha256 -sign" },
-        OUTPUT_FLAG(&output, "yaml or json"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA, "yaml or json"),
         { 0 },
     };
     /* clang-format on */
     struct operands files = { .least = 1, .most = 1 };
-    enum output_format format;
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, &files);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA, &format);
     if (status != FLAGS_PARSED)
         return status;
 

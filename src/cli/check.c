@@ -8,24 +8,21 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     AUTO_CLUSTER struct cluster cluster = { 0 };
     bool all_namespaces = false;
-    const char *output = NULL;
+    enum output_format format = OUTPUT_TEXT;
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "all-namespaces", .letter = 'A', .enabled = &all_namespaces,
           .help = "has no effect: the install is found in any namespace" },
         CLUSTER_FLAGS(&cluster, "where to try the dry-run pod; else the context's"),
-        OUTPUT_FLAG(&output, "json, yaml or wide"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
     };
     /* clang-format on */
-    enum output_format format = OUTPUT_TEXT;
     AUTO_CHECK_SNAPSHOT struct check_snapshot snapshot = { 0 };
     AUTO_REPORT struct report report = { 0 };
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, NULL);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA | OUTPUT_WIDE, &format);
     if (status != FLAGS_PARSED)
         return status;
     if (cluster_connect(&cluster, &err) < 0 ||

@@ -126,23 +126,20 @@ static int run(const struct verb *verb, int argc, char **argv)
     AUTO_CLUSTER struct cluster cluster = { 0 };
     bool all_namespaces = false;
     const char *node = "";
-    const char *output = NULL;
+    enum output_format format = OUTPUT_TEXT;
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "node", .value_name = "NAME", .text = &node, .help = "only this node's devices" },
         { .name = "all-namespaces", .letter = 'A', .enabled = &all_namespaces,
           .help = "name functions by every namespace's mappings, as without -n" },
         CLUSTER_FLAGS(&cluster, "name functions by this namespace's mappings"),
-        OUTPUT_FLAG(&output, "json, yaml or wide"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
     };
     /* clang-format on */
-    enum output_format format = OUTPUT_TEXT;
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, NULL);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA | OUTPUT_WIDE, &format);
     if (status != FLAGS_PARSED)
         return status;
     all_namespaces = all_namespaces || !cluster.namespace;

@@ -72,25 +72,22 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     AUTO_CLUSTER struct cluster cluster = { 0 };
     bool all_namespaces = false;
-    const char *output = NULL;
+    enum output_format format = OUTPUT_TEXT;
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "all-namespaces", .letter = 'A', .enabled = &all_namespaces,
           .help = "look for the name in every namespace" },
         CLUSTER_FLAGS(&cluster, "where the pod is; else the context's"),
-        OUTPUT_FLAG(&output, "json, yaml or wide"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
     };
     /* clang-format on */
     struct operands words = { .least = 1, .most = 2 };
-    enum output_format format = OUTPUT_TEXT;
     struct kube_target target = { 0 };
     AUTO_SEEN struct seen found = { 0 };
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, &words);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA | OUTPUT_WIDE, &format);
     if (status == FLAGS_PARSED)
         status = parse_target(verb, &words, &target);
     if (status != FLAGS_PARSED)

@@ -167,7 +167,6 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct flag_list mappings = { 0 };
     struct patch_flags patch = PATCH_FLAG_DEFAULTS;
     const char *namespace = "default";
-    const char *output = NULL;
     enum output_format format = OUTPUT_YAML;
     const struct flag flags[] = {
         { .name = "filename",
@@ -187,13 +186,11 @@ static int run(const struct verb *verb, int argc, char **argv)
           .text = &namespace,
           .help = "for objects and mappings that name none" },
         PATCH_FLAGS(&patch),
-        OUTPUT_FLAG(&output, "yaml (the default) or json"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA, "yaml (the default) or json"),
         { 0 },
     };
     int status = flags_parse(verb, argc, argv, flags, NULL);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA, &format);
     if (status != FLAGS_PARSED)
         return status;
     if (count_stdin(&files) + count_stdin(&mappings) > 1)

@@ -25,31 +25,6 @@ struct output_table {
     size_t cell_count;
 };
 
-int output_parse_format(const struct verb *verb, const char *text, unsigned allowed,
-                        enum output_format *format)
-{
-    static const struct {
-        const char *name;
-        enum output_format format;
-    } formats[] = { { "json", OUTPUT_JSON }, { "yaml", OUTPUT_YAML }, { "wide", OUTPUT_WIDE } };
-    AUTO_BUFFER struct buffer choices = { 0 };
-
-    *format = OUTPUT_TEXT;
-    if (!text)
-        return FLAGS_PARSED;
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-        if (!(allowed & formats[i].format))
-            continue;
-        if (text_equal(text, formats[i].name)) {
-            *format = formats[i].format;
-            return FLAGS_PARSED;
-        }
-        buffer_printf(&choices, "%s%s", choices.length > 0 ? ", " : "", formats[i].name);
-    }
-    return verb_usage_error(verb, "unknown output format \"%s\": use one of %s", text,
-                            buffer_text(&choices));
-}
-
 /* jansson's default of 17 digits would print 0.1 as 0.10000000000000001. */
 static void print_json(const json_t *value)
 {

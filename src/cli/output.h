@@ -5,29 +5,6 @@
 
 #include <kubefpga/base/json.h>
 
-/* Bits, so that a verb can name the ones it has. */
-enum output_format {
-    OUTPUT_TEXT = 1 << 0, /* no -o was given */
-    OUTPUT_WIDE = 1 << 1,
-    OUTPUT_JSON = 1 << 2,
-    OUTPUT_YAML = 1 << 3,
-    OUTPUT_DATA = OUTPUT_JSON | OUTPUT_YAML,
-};
-
-/* A row for a flag table, as in OUTPUT_FLAG(&output, "json, yaml or wide"). */
-#define OUTPUT_FLAG(destination, choices)                                                          \
-    {                                                                                              \
-        .name = "output", .letter = 'o', .value_name = "FORMAT", .text = (destination),            \
-        .help = (choices)                                                                          \
-    }
-
-/*
- * Reads the flag's value, where NULL is OUTPUT_TEXT. Returns FLAGS_PARSED, or else has printed a
- * usage error that lists the `allowed` formats and returns the status to exit with.
- */
-int output_parse_format(const struct verb *verb, const char *text, unsigned allowed,
-                        enum output_format *format);
-
 /* Prints JSON for OUTPUT_JSON, and YAML for any other format. */
 void output_print(const json_t *value, enum output_format format);
 

@@ -130,20 +130,16 @@ static void print_table(const struct fpga_scan *scan, enum output_format format)
 static int run(const struct verb *verb, int argc, char **argv)
 {
     const char *root = "/";
-    const char *output = NULL;
+    enum output_format format = OUTPUT_TEXT;
     const struct flag flags[] = {
         CARDS_ROOT_FLAG(&root),
-        OUTPUT_FLAG(&output, "json, yaml or wide"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
     };
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
-    enum output_format format = OUTPUT_TEXT;
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, NULL);
 
-    if (status == FLAGS_PARSED)
-        status =
-            output_parse_format(verb, output, OUTPUT_TEXT | OUTPUT_WIDE | OUTPUT_DATA, &format);
     if (status != FLAGS_PARSED)
         return status;
     if (cards_scan(root, &scan, &err) < 0)

@@ -77,8 +77,7 @@ static int import_files(const struct verb *verb, const struct settings *settings
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
-    struct settings settings = { .files = { .least = 1, .most = SIZE_MAX } };
-    const char *output = NULL;
+    struct settings settings = { .files = { .least = 1, .most = SIZE_MAX }, .format = OUTPUT_YAML };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "name", .value_name = "NAME", .text = &settings.name, .required = true,
@@ -87,14 +86,12 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "a mapping whose containers get the entries" },
         { .name = "namespace", .letter = 'n', .value_name = "NAME", .text = &settings.namespace,
           .help = "to write into the object" },
-        OUTPUT_FLAG(&output, "yaml (the default) or json"),
+        OUTPUT_FLAG(&settings.format, OUTPUT_DATA, "yaml (the default) or json"),
         { 0 },
     };
     /* clang-format on */
     int status = flags_parse(verb, argc, argv, flags, &settings.files);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA, &settings.format);
     return status == FLAGS_PARSED ? import_files(verb, &settings) : status;
 }
 

@@ -134,7 +134,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct flag_list paths = { 0 };
     struct query query = { 0 };
     const char *kernel = NULL, *precision = NULL, *vendor = NULL, *type = NULL, *device = NULL;
-    const char *architecture = NULL, *output = NULL;
+    const char *architecture = NULL;
     enum output_format format = OUTPUT_TEXT;
     struct error err = { 0 };
     /* clang-format off */
@@ -155,14 +155,12 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "as OpenCL or CLBlast gives it" },
         { .name = "function", .value_name = "NAME", .text = &query.function,
           .help = "search only the objects that name this mapping" },
-        OUTPUT_FLAG(&output, "json or yaml, for the parameters alone"),
+        OUTPUT_FLAG(&format, OUTPUT_DATA, "json or yaml, for the parameters alone"),
         { 0 },
     };
     /* clang-format on */
     int status = flags_parse(verb, argc, argv, flags, NULL);
 
-    if (status == FLAGS_PARSED)
-        status = output_parse_format(verb, output, OUTPUT_DATA, &format);
     if (status != FLAGS_PARSED)
         return status;
 

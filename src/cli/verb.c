@@ -183,15 +183,41 @@ static const struct flag *find_flag(const struct flag *flags, int code)
     return flags;
 }
 
-static int check_required(const struct verb *verb, const struct flag *flags)
+static int parse_format(const struct verb *verb, const struct flag *flag)
 {
+    static const struct {
+        const char *name;
+        enum output_format format;
+    } formats[] = { { "json", OUTPUT_JSON }, { "yaml", OUTPUT_YAML }, { "wide", OUTPUT_WIDE } };
+    AUTO_BUFFER struct buffer choices = { 0 };
+    const char *text = *flag->text;
+
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        if (!(flag->allowed_formats & formats[i].format))
+            continue;
+        if (text_equal(text, formats[i].name)) {
+            *flag->format = formats[i].format;
+            return FLAGS_PARSED;
+        }
+        buffer_printf(&choices, "%s%s", choices.length > 0 ? ", " : "", formats[i].name);
+    }
+    return verb_usage_error(verb, "unknown output format \"%s\": use one of %s", text,
+                            buffer_text(&choices));
+}
+
+static int finish_flags(const struct verb *verb, const struct flag *flags)
+{
+    const struct flag *output = NULL;
+
     for (const struct flag *flag = flags; flag->name; flag++) {
         bool absent = (flag->text && !*flag->text) || (flag->list && flag->list->count == 0);
 
         if (flag->required && absent)
             return verb_usage_error(verb, "--%s is required", flag->name);
+        if (flag->format && flag->text && !absent)
+            output = flag;
     }
-    return FLAGS_PARSED;
+    return output ? parse_format(verb, output) : FLAGS_PARSED;
 }
 
 static int take_operands(const struct verb *verb, char **values, size_t count,
@@ -239,5 +265,5 @@ int flags_parse(const struct verb *verb, int argc, char **argv, const struct fla
     }
 
     int status = take_operands(verb, argv + optind, (size_t)(argc - optind), operands);
-    return status == FLAGS_PARSED ? check_required(verb, flags) : status;
+    return status == FLAGS_PARSED ? finish_flags(verb, flags) : status;
 }

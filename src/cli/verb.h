@@ -47,6 +47,15 @@ struct flag_list {
     size_t count;
 };
 
+/* Bits, so that a verb can name the ones it has. */
+enum output_format {
+    OUTPUT_TEXT = 1 << 0, /* no -o was given */
+    OUTPUT_WIDE = 1 << 1,
+    OUTPUT_JSON = 1 << 2,
+    OUTPUT_YAML = 1 << 3,
+    OUTPUT_DATA = OUTPUT_JSON | OUTPUT_YAML,
+};
+
 /* Has exactly one destination. What that holds before parsing is the default. */
 struct flag {
     const char *name; /* works after two dashes or one */
@@ -60,7 +69,18 @@ struct flag {
     bool *enabled;          /* --name, or --name=true|false */
     int64_t *number;        /* not negative */
     int64_t *duration_ms;   /* as in 250ms, 10s, 5m or 24h */
+
+    /* For OUTPUT_FLAG, whose text is read into `format` once all flags are parsed. */
+    enum output_format *format;
+    unsigned allowed_formats;
 };
+
+/* A row, as in OUTPUT_FLAG(&format, OUTPUT_DATA, "json or yaml"). */
+#define OUTPUT_FLAG(destination, allowed, choices)                                                 \
+    {                                                                                              \
+        .name = "output", .letter = 'o', .value_name = "FORMAT", .text = &(const char *){ NULL },  \
+        .format = (destination), .allowed_formats = (allowed), .help = (choices)                   \
+    }
 
 struct operands {
     size_t least;
