@@ -1,9 +1,10 @@
-#include "daemon.h"
+#include "cluster.h"
 
 #include <kubefpga/agent/agent.h>
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
+    AUTO_CLUSTER struct cluster cluster = { 0 };
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
     const char *mode = "af";
     struct agent_options options = {
@@ -53,7 +54,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "download-stall-timeout", .value_name = "TIME",
           .duration_ms = &options.delivery.stall_ms,
           .help = "give up a download that takes this long for 64 KiB" },
-        DAEMON_FLAGS(&common),
+        DAEMON_FLAGS(&cluster, &common),
         { 0 },
     };
     /* clang-format on */
@@ -67,11 +68,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         return verb_usage_error(verb, "unknown mode \"%s\": use af, region or regiondevel", mode);
     options.health_listen = common.health_listen;
 
-    AUTO(kube_config_free)
-    struct kube_config *config = kube_config_load(common.kubeconfig, NULL, &err);
-    AUTO(kube_client_free)
-    struct kube_client *client = config ? kube_client_new(config, "agent", &err) : NULL;
-    if (!client || agent_run(&options, client, stop_on_signals(), &err) < 0)
+    if (cluster_connect(&cluster, "agent", &err) < 0 ||
+        agent_run(&options, cluster.client, stop_on_signals(), &err) < 0)
         return daemon_fail(&err);
     return EXIT_OK;
 }

@@ -1,4 +1,4 @@
-#include "cluster_flags.h"
+#include "cluster.h"
 
 #include <kubefpga/diagnose/check.h>
 
@@ -25,7 +25,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    if (cluster_connect(&cluster, &err) < 0 ||
+    if (cluster_connect(&cluster, "cli", &err) < 0 ||
         check_fetch(&snapshot, cluster.client, cluster.namespace, &err) < 0)
         return verb_fail(&err);
 

@@ -1,4 +1,4 @@
-#include "cluster_flags.h"
+#include "cluster.h"
 
 #include <kubefpga/diagnose/cleanup.h>
 
@@ -40,7 +40,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    if (cluster_connect(&cluster, &err) < 0)
+    if (cluster_connect(&cluster, "cli", &err) < 0)
         return verb_fail(&err);
     options.namespace = cluster.namespace;
     return cleanup_run(cluster.client, &options, &err) < 0 ? verb_fail(&err) : EXIT_OK;

@@ -1,9 +1,10 @@
-#include "daemon.h"
+#include "cluster.h"
 
 #include <kubefpga/controller/controller.h>
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
+    AUTO_CLUSTER struct cluster cluster = { 0 };
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
     struct controller_options options = { .lease_duration_ms = 15000, .warm_placement = true };
     /* clang-format off */
@@ -17,7 +18,7 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "how long a silent leader is waited for" },
         { .name = "warm-placement", .enabled = &options.warm_placement,
           .help = "label nodes with the functions that their idle ports hold" },
-        DAEMON_FLAGS(&common),
+        DAEMON_FLAGS(&cluster, &common),
         { 0 },
     };
     /* clang-format on */
@@ -30,15 +31,11 @@ static int run(const struct verb *verb, int argc, char **argv)
         return verb_usage_error(verb, "--lease-duration must be at least 1s");
     options.health_listen = common.health_listen;
 
-    AUTO(kube_config_free)
-    struct kube_config *config = kube_config_load(common.kubeconfig, NULL, &err);
-    if (!config)
+    if (cluster_connect(&cluster, "controller", &err) < 0)
         return daemon_fail(&err);
     if (!options.lease_namespace)
-        options.lease_namespace = config->default_namespace;
-
-    AUTO(kube_client_free) struct kube_client *client = kube_client_new(config, "controller", &err);
-    if (!client || controller_run(&options, client, stop_on_signals(), &err) < 0)
+        options.lease_namespace = cluster.namespace;
+    if (controller_run(&options, cluster.client, stop_on_signals(), &err) < 0)
         return daemon_fail(&err);
     return EXIT_OK;
 }

@@ -1,4 +1,4 @@
-#include "cluster_flags.h"
+#include "cluster.h"
 
 #include <kubefpga/diagnose/inventory.h>
 
@@ -143,7 +143,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (status != FLAGS_PARSED)
         return status;
     all_namespaces = all_namespaces || !cluster.namespace;
-    if (cluster_connect(&cluster, &err) < 0)
+    if (cluster_connect(&cluster, "cli", &err) < 0)
         return verb_fail(&err);
     return list_devices(&cluster, node, all_namespaces, format);
 }

@@ -1,4 +1,4 @@
-#include "cluster_flags.h"
+#include "cluster.h"
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/diagnose/explain.h>
@@ -93,7 +93,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (status != FLAGS_PARSED)
         return status;
 
-    if (cluster_connect(&cluster, &err) < 0)
+    if (cluster_connect(&cluster, "cli", &err) < 0)
         return verb_fail(&err);
     target.namespace = cluster.namespace;
     if (all_namespaces && find_namespace(&cluster, &target, &found, &err) < 0)

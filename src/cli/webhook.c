@@ -1,4 +1,4 @@
-#include "daemon.h"
+#include "cluster.h"
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
@@ -92,22 +92,9 @@ static int serve(const struct settings *settings, struct kube_client *client, st
     return 0;
 }
 
-static int connect_and_serve(const struct settings *settings, struct error *err)
-{
-    if (settings->mappings && !settings->tls.secret)
-        return serve(settings, NULL, err);
-
-    AUTO(kube_config_free) struct kube_config *config = NULL;
-    config = kube_config_load(settings->daemon.kubeconfig, NULL, err);
-    if (!config)
-        return -1;
-
-    AUTO(kube_client_free) struct kube_client *client = kube_client_new(config, "webhook", err);
-    return client ? serve(settings, client, err) : -1;
-}
-
 static int run(const struct verb *verb, int argc, char **argv)
 {
+    AUTO_CLUSTER struct cluster cluster = { 0 };
     struct settings settings = {
         .daemon = DAEMON_FLAG_DEFAULTS,
         .tls = { .ca_lifetime_ms = 365 * 86400000LL, .lifetime_ms = 7 * 86400000LL },
@@ -149,7 +136,7 @@ static int run(const struct verb *verb, int argc, char **argv)
           .duration_ms = &settings.tls.ca_lifetime_ms, .help = "how long each CA lasts" },
         { .name = "tls-lifetime", .value_name = "DURATION",
           .duration_ms = &settings.tls.lifetime_ms, .help = "how long each certificate lasts" },
-        DAEMON_FLAGS(&settings.daemon),
+        DAEMON_FLAGS(&cluster, &settings.daemon),
         { 0 },
     };
     /* clang-format on */
@@ -165,7 +152,11 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (settings.read_timeout_ms == 0)
         return verb_usage_error(verb, "--read-timeout must be more than 0");
     webhook_use_arenas();
-    return connect_and_serve(&settings, &err) < 0 ? daemon_fail(&err) : EXIT_OK;
+
+    bool needs_cluster = !settings.mappings || settings.tls.secret;
+    if (needs_cluster && cluster_connect(&cluster, "webhook", &err) < 0)
+        return daemon_fail(&err);
+    return serve(&settings, cluster.client, &err) < 0 ? daemon_fail(&err) : EXIT_OK;
 }
 
 static const struct verb webhook_verb = {

@@ -1,6 +1,6 @@
-#include "cluster_flags.h"
+#include "cluster.h"
 
-#include <kubefpga/base/text.h>
+#include <kubefpga/base/log.h>
 
 #include <stdio.h>
 
@@ -9,14 +9,14 @@ enum {
     STEP_WIDTH = 13,
 };
 
-int cluster_connect(struct cluster *cluster, struct error *err)
+int cluster_connect(struct cluster *cluster, const char *component, struct error *err)
 {
     cluster->config = kube_config_load(cluster->kubeconfig, cluster->context, err);
     if (!cluster->config)
         return -1;
     if (!cluster->namespace || !cluster->namespace[0])
         cluster->namespace = cluster->config->default_namespace;
-    cluster->client = kube_client_new(cluster->config, "cli", err);
+    cluster->client = kube_client_new(cluster->config, component, err);
     return cluster->client ? 0 : -1;
 }
 
@@ -58,4 +58,23 @@ int cluster_print_report(const struct report *report, bool ok, enum output_forma
             print_finding(&report->findings[i]);
     }
     return ok ? EXIT_OK : EXIT_FAILED;
+}
+
+int daemon_parse_flags(const struct verb *verb, int argc, char **argv, const struct flag *flags,
+                       const struct daemon_flags *values)
+{
+    struct error err = { 0 };
+    int status = flags_parse(verb, argc, argv, flags, NULL);
+
+    if (status != FLAGS_PARSED)
+        return status;
+    if (log_configure(values->log_level, values->log_format, &err) < 0)
+        return verb_usage_error(verb, "%s", err.text);
+    return FLAGS_PARSED;
+}
+
+int daemon_fail(const struct error *err)
+{
+    log_error("exiting", LOG_ERROR(err));
+    return EXIT_FAILED;
 }
