@@ -482,6 +482,12 @@ bool grpc_server_has_subscriber(struct grpc_server *server)
     return false;
 }
 
+bool grpc_server_is_busy(struct grpc_server *server)
+{
+    LOCK_SCOPE(&server->lock);
+    return server->running > 0;
+}
+
 static void begin_stopping(struct grpc_server *server)
 {
     struct stream *stream;

@@ -38,6 +38,9 @@ void grpc_server_publish(struct grpc_server *server, const ProtobufCMessage *mes
 
 bool grpc_server_has_subscriber(struct grpc_server *server);
 
+/* Whether a handler is running. */
+bool grpc_server_is_busy(struct grpc_server *server);
+
 /*
  * Starts no more handlers, and tells the running ones that their callers have left. Waits for them
  * and sends their answers, so hold no lock that they take. Then closes everything.

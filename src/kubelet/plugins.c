@@ -332,7 +332,10 @@ static void free_plugin(struct plugin *plugin)
     free(plugin);
 }
 
-/* Takes out a plugin whose resource no device has any more, or gives NULL. */
+/*
+ * Takes out a plugin whose resource no device has any more, or gives NULL. A busy one stays, since
+ * to wait for its handlers would keep every other resource from being registered.
+ */
 static struct plugin *take_unused(struct kubelet_plugins *plugins)
 {
     LOCK_SCOPE(&plugins->lock);
@@ -340,7 +343,8 @@ static struct plugin *take_unused(struct kubelet_plugins *plugins)
         struct plugin *plugin = *link;
 
         if (plugin->empty_since_ms &&
-            clock_monotonic_ms() - plugin->empty_since_ms >= EMPTY_GRACE_MS) {
+            clock_monotonic_ms() - plugin->empty_since_ms >= EMPTY_GRACE_MS &&
+            !grpc_server_is_busy(plugin->server)) {
             *link = plugin->next;
             return plugin;
         }
