@@ -4,6 +4,8 @@
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 
+#include <errno.h>
+
 #define PCI_DEVICES "sys/bus/pci/devices"
 #define KFD_NODES "sys/class/kfd/kfd/topology/nodes"
 
@@ -261,7 +263,10 @@ static bool has_amd_gpu(const struct element *system)
 struct topology *topology_discover(const char *root, const struct topology *skeleton,
                                    struct error *err)
 {
+    sysfs_take_shortage();
+
     AUTO_GLOB glob_t functions = sysfs_glob(root, PCI_DEVICES "/*");
+    AUTO(element_free)
     struct element *system =
         skeleton ? element_copy(NULL, skeleton->system) : element_add(NULL, TAG_SYSTEM);
 
@@ -269,7 +274,12 @@ struct topology *topology_discover(const char *root, const struct topology *skel
         add_function(system, functions.gl_pathv[i]);
     fill_affinities(root, system);
     add_xgmi_links(root, system);
+    errno = sysfs_take_shortage();
+    if (errno) {
+        error_set_errno(err, "read the PCI devices under %s", root);
+        return NULL;
+    }
     if (!skeleton)
         element_set_number(system, "version", has_amd_gpu(system) ? TOPOLOGY_RCCL : TOPOLOGY_NCCL);
-    return topology_from_tree(system, err);
+    return topology_from_tree(STEAL(system), err);
 }
