@@ -45,7 +45,7 @@ static void add_health(struct output_table *table, const json_t *row)
         output_table_cell(table, "Throttled");
         output_table_colour(table, OUTPUT_YELLOW);
     } else {
-        output_table_cell(table, "%s", node_down ? "Healthy" : "Healthy?");
+        output_table_cell(table, "Healthy");
     }
 }
 

@@ -341,7 +341,10 @@ static void check_devices(const struct checking *work)
 
     AUTO_FREE char *note = emulated > 0 ? xasprintf(", %zu of them emulated", emulated) : NULL;
     report_add(report, FINDING_OK, "%zu found%s", inventory->count, note ?: "");
-    reading_was_read(report, &inventory->nodes, "whether their nodes are ready");
+    /* A node that is down is only a warning, so not knowing of one cannot fail the check. */
+    if (!inventory->nodes.value)
+        report_add(report, FINDING_WARNING, "cannot read whether their nodes are ready (%s)",
+                   seen_why_not(&inventory->nodes));
     if (listing_count(&down) > 0) {
         report_add(report, FINDING_WARNING, "on nodes that are not ready: %s", listing_text(&down));
         report_fix(report, "bring those nodes back, or delete them if they have gone for good");

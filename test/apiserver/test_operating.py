@@ -127,8 +127,10 @@ def test_a_card_on_a_dead_node_is_not_healthy(api, namespace, run, report, membe
 
     without_nodes = member(devices=True)
     unsure = run("devices", "--kubeconfig", without_nodes)
-    assert health(unsure) == ["Healthy?"] * 2 and "cannot read Nodes (forbidden)" in unsure.stderr
-    report("check", kubeconfig=without_nodes).says("devices", "unknown", "nodes are ready")
+    assert health(unsure) == ["Healthy"] * 2 and "cannot read Nodes (forbidden)" in unsure.stderr
+    checked = report("check", kubeconfig=without_nodes)
+    checked.says("devices", "warning", "cannot read whether their nodes are ready (forbidden)")
+    assert "devices" not in checked.steps("unknown")
 
 
 def test_no_devices(namespace, run):
