@@ -2,31 +2,12 @@
 
 import pytest
 
-from support.binary import preloading
 from support.fault_proxy import FaultProxy
 from support.replicas import Installation
+from support.stalls import Stalls
 from support.waiting import wait_for
 
 LEASE = "kubefpga-controller"
-
-# Every name is loopback's, and no answer comes while the file exists.
-STALLING_RESOLVER = """
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <netdb.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints,
-                struct addrinfo **found)
-{
-    __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
-
-    while (access(getenv("STALL_FILE"), F_OK) == 0)
-        usleep(100000);
-    return real("127.0.0.1", port, hints, found);
-}
-"""
 
 
 @pytest.fixture
@@ -53,18 +34,17 @@ def spec(site):
 
 
 def test_a_leader_that_is_cut_off_gives_up_in_time_though_dns_stalls(site, start_pair, tmp_path):
-    name, stall = "apiserver.test", tmp_path / "stall"
+    name, stalls = "apiserver.test", Stalls(tmp_path)
     site.proxy.present(site.authority.issue(names=f"DNS:{name}"))
-    leader, candidate = start_pair(
-        **preloading(tmp_path / "resolver.so", STALLING_RESOLVER), STALL_FILE=stall,
-        KUBERNETES_SERVICE_HOST=name)
-    stall.touch()
-    site.proxy.rule = lambda request: FaultProxy.SILENCE
+    leader, candidate = start_pair(**stalls.env, KUBERNETES_SERVICE_HOST=name)
 
-    elected = candidate.wait_log("elected leader")
-    [loss] = leader.logs("lost the lease")
-    assert "not renewed in time" in loss["error"]
-    leader.wait_exit(status=1)
+    with stalls.hanging("getaddrinfo", name):
+        site.proxy.rule = lambda request: FaultProxy.SILENCE
+        stalls.wait_stalled()
+        elected = candidate.wait_log("elected leader")
+        [loss] = leader.logs("lost the lease")
+        assert "not renewed in time" in loss["error"]
+        leader.wait_exit(status=1)
     assert spec(site)["holderIdentity"] == elected["identity"]
     assert spec(site)["leaseTransitions"] == 1
 
