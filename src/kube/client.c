@@ -195,13 +195,11 @@ json_t *kube_get(struct kube_client *client, const struct kube_target *target,
 json_t *kube_create(struct kube_client *client, const struct kube_target *target,
                     const json_t *object, const struct kube_limits *limits, struct error *err)
 {
-    struct object_call call = { "POST", "create", JSON_TYPE, object,
-                                .on_collection = !target->subresource };
-    struct kube_target parent = *target;
+    struct object_call call = { "POST", "create", JSON_TYPE, object, .on_collection = true };
+    struct kube_target collection = *target;
 
-    if (call.on_collection)
-        parent.name = NULL;
-    return call_object(client, &parent, call, limits, err);
+    collection.name = NULL;
+    return call_object(client, &collection, call, limits, err);
 }
 
 json_t *kube_update(struct kube_client *client, const struct kube_target *target,

@@ -400,11 +400,3 @@ struct kube_items kube_informer_find(struct kube_informer *informer, const char 
 {
     return cache_find(&informer->cache, index, value);
 }
-
-void kube_informer_each(struct kube_informer *informer, kube_item_visitor *visit, void *context)
-{
-    AUTO_ITEMS struct kube_items all = kube_informer_list(informer);
-
-    for (size_t i = 0; i < all.count; i++)
-        visit(all.cached[i]->key, all.items[i], context);
-}

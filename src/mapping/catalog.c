@@ -12,7 +12,6 @@
 struct catalog {
     pthread_rwlock_t lock;
     struct map views; /* namespace to struct catalog_view, which is never empty */
-    _Atomic size_t count;
 };
 
 static struct catalog_view *view_new(const char *namespace)
@@ -158,7 +157,6 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
 
         view_resize(view, view->count + 1);
         memmove(&view->mappings[at + 1], &view->mappings[at], after * sizeof(struct mapping *));
-        catalog->count++;
     }
     view->mappings[at] = mapping;
     pthread_rwlock_unlock(&catalog->lock);
@@ -176,16 +174,10 @@ void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping
 
         mapping_release(view->mappings[at]);
         memmove(&view->mappings[at], &view->mappings[at + 1], after * sizeof(struct mapping *));
-        catalog->count--;
     }
     if (view->count == 0)
         catalog_view_release(map_remove(&catalog->views, namespace));
     pthread_rwlock_unlock(&catalog->lock);
-}
-
-size_t catalog_count(const struct catalog *catalog)
-{
-    return catalog->count;
 }
 
 struct catalog_view *catalog_view(struct catalog *catalog, const char *namespace)

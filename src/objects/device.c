@@ -63,21 +63,15 @@ static const struct {
     FIELD(claim.claimed_at, "status", "claim", "claimedAt"),
 };
 
-static void append_list(struct buffer *list, const json_t *array)
-{
-    for (size_t i = 0; i < json_array_size(array); i++)
-        buffer_printf(list, "%s%s", i > 0 ? "," : "", json_text_or_empty(json_array_get(array, i)));
-}
-
 /* Adds a string, or an array as a joined list, and returns where it begins. */
 static size_t pack_text(struct buffer *texts, const json_t *value)
 {
     size_t start = texts->length;
 
-    if (json_is_array(value))
-        append_list(texts, value);
-    else
-        buffer_append_text(texts, json_text_or_empty(value));
+    buffer_append_text(texts, json_text_or_empty(value));
+    for (size_t i = 0; i < json_array_size(value); i++)
+        buffer_printf(texts, "%s%s", i > 0 ? "," : "",
+                      json_text_or_empty(json_array_get(value, i)));
     if (texts->length == start)
         return 0;
     buffer_append(texts, "", 1);
@@ -223,14 +217,6 @@ bool device_refuses(const struct device *device, const char *uid, const char *co
     return uid[0] && text_equal(device->refusal.uid, uid) &&
            text_equal(device->refusal.container, container) &&
            text_equal(device->refusal.claimed_at, claimed_at);
-}
-
-char *device_list_from_json(const json_t *array)
-{
-    struct buffer list = { 0 };
-
-    append_list(&list, array);
-    return buffer_take(&list);
 }
 
 /* Steps through a list: gives the next item and its length, and is false at the end. */

@@ -19,7 +19,6 @@ enum kube_status {
     KUBE_NOT_FOUND = 404,
     KUBE_CONFLICT = 409, /* a stale resourceVersion, or a name that exists */
     KUBE_GONE = 410,
-    KUBE_INVALID = 422,
     KUBE_TOO_MANY_REQUESTS = 429,
     KUBE_SERVER_ERROR = 500,
     KUBE_TIMEOUT = 504,
@@ -66,7 +65,7 @@ DEFINE_CLEANUP(struct kube_client *, kube_client_free)
 json_t *kube_get(struct kube_client *client, const struct kube_target *target,
                  const struct kube_limits *limits, struct error *err);
 
-/* The name comes from the object; the target's is ignored unless it has a subresource. */
+/* The name comes from the object; the target's is ignored. */
 json_t *kube_create(struct kube_client *client, const struct kube_target *target,
                     const json_t *object, const struct kube_limits *limits, struct error *err);
 json_t *kube_update(struct kube_client *client, const struct kube_target *target,

@@ -85,7 +85,3 @@ struct kube_items kube_informer_list(struct kube_informer *informer);
  */
 struct kube_items kube_informer_find(struct kube_informer *informer, const char *index,
                                      const char *value);
-
-/* Visits the items of one moment in order of keys. No lock is held during a visit. */
-typedef void kube_item_visitor(const char *key, const void *item, void *context);
-void kube_informer_each(struct kube_informer *informer, kube_item_visitor *visit, void *context);

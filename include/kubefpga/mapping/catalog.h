@@ -24,9 +24,6 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
 void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping_kind kind,
                     const char *name);
 
-/* The number of mappings in all namespaces. */
-size_t catalog_count(const struct catalog *catalog);
-
 /* Never NULL; the caller releases it, and may do so after the catalog is freed. */
 struct catalog_view *catalog_view(struct catalog *catalog, const char *namespace);
 void catalog_view_release(struct catalog_view *view);

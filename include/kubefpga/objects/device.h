@@ -130,7 +130,6 @@ bool device_refuses(const struct device *device, const char *uid, const char *co
                     const char *claimed_at);
 
 /* Lists of IDs or digests, which hold no commas, are kept joined by them. */
-char *device_list_from_json(const json_t *array);
 json_t *device_list_to_json(const char *list); /* NULL for an empty one */
 bool device_list_has(const char *list, const char *item);
 size_t device_list_count(const char *list);

@@ -22,13 +22,14 @@ static void a_view_never_changes(void **state)
     catalog_remove(catalog, "team", MAPPING_FPGA_REGION, "b");
     catalog_remove(catalog, "absent", MAPPING_FPGA_REGION, "a");
     AUTO(catalog_view_release) struct catalog_view *after = catalog_view(catalog, "team");
-    assert_int_equal(catalog_count(catalog), 2);
+    AUTO(catalog_view_release) struct catalog_view *other = catalog_view(catalog, "other");
     catalog_free(catalog);
 
     assert_int_equal(before->count, 2);
     assert_string_equal(before->mappings[1]->builds[0].afu_id, NLB0);
     assert_true(catalog_view_has_region(before, ARRIA));
     assert_false(catalog_view_has_region(before, STRATIX));
+    assert_int_equal(other->count, 1);
     assert_int_equal(after->count, 1);
     assert_string_equal(after->mappings[0]->builds[0].afu_id, NLB3);
     assert_false(catalog_view_has_region(after, ARRIA));
@@ -90,7 +91,9 @@ static void readers_race_a_writer(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(readers); i++)
         pthread_join(readers[i], NULL);
     assert_int_equal(race.torn_reads, 0);
-    assert_int_equal(catalog_count(catalog), 0);
+
+    AUTO(catalog_view_release) struct catalog_view *last = catalog_view(catalog, "team");
+    assert_int_equal(last->count, 0);
 }
 
 int main(void)
