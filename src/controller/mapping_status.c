@@ -7,7 +7,6 @@
 #include "writes.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/kube/discovery.h>
 
 enum {
     KINDS = ARRAY_SIZE(mapping_resources),

@@ -3,7 +3,6 @@
 #include "reading.h"
 
 #include <kubefpga/base/clock.h>
-#include <kubefpga/kube/discovery.h>
 #include <kubefpga/objects/mapping_watch.h>
 
 #include <openssl/pem.h>

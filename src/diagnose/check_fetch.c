@@ -2,7 +2,6 @@
 
 #include "reading.h"
 
-#include <kubefpga/kube/discovery.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/mapping_watch.h>
 

@@ -187,9 +187,28 @@ json_t *kube_get(struct kube_client *client, const struct kube_target *target,
 {
     struct object_call call = { .method = "GET", .action = "get" };
 
-    /* Without a plural it is the group's discovery document, which has no name. */
-    call.on_collection = !target->resource->plural[0];
     return call_object(client, target, call, limits, err);
+}
+
+json_t *kube_discover(struct kube_client *client, const char *api_version,
+                      const struct kube_limits *limits, struct error *err)
+{
+    const struct kube_resource root = { api_version, "" };
+    struct object_call call = { .method = "GET", .action = "get", .on_collection = true };
+
+    return call_object(client, &(struct kube_target){ .resource = &root }, call, limits, err);
+}
+
+bool kube_discovery_has(const json_t *list, const char *plural, const char *subresource)
+{
+    const json_t *resources = JSON_AT(list, "resources");
+    AUTO_FREE char *name = subresource ? xasprintf("%s/%s", plural, subresource) : xstrdup(plural);
+
+    for (size_t i = 0; i < json_array_size(resources); i++) {
+        if (text_equal(JSON_TEXT_AT(json_array_get(resources, i), "name"), name))
+            return true;
+    }
+    return false;
 }
 
 json_t *kube_create(struct kube_client *client, const struct kube_target *target,

@@ -95,3 +95,10 @@ typedef int kube_object_visitor(json_t *object, void *context, struct error *err
 int kube_list(struct kube_client *client, const struct kube_target *target,
               kube_object_visitor *visit, void *context, const struct kube_limits *limits,
               struct error *err);
+
+/* The APIResourceList of "group/version", as from kube_get(). Every authenticated user may ask. */
+json_t *kube_discover(struct kube_client *client, const char *api_version,
+                      const struct kube_limits *limits, struct error *err);
+
+/* Both `list` and `subresource` may be NULL. */
+bool kube_discovery_has(const json_t *list, const char *plural, const char *subresource);
