@@ -22,11 +22,6 @@ enum {
     WATCH_GRACE_MS = 30000,
 };
 
-struct kube_client {
-    struct transport *transport;
-    char *manager;
-};
-
 struct object_call {
     const char *method;
     const char *action; /* for errors */
@@ -43,29 +38,6 @@ struct watch_stream {
 
 const struct kube_resource kube_pods = { "v1", "pods" };
 const struct kube_resource kube_nodes = { "v1", "nodes" };
-
-struct kube_client *kube_client_new(const struct kube_config *config, const char *component,
-                                    struct error *err)
-{
-    AUTO_FREE char *manager = xasprintf("kubefpga-%s", component);
-    struct transport *transport = transport_new(config, manager, err);
-
-    if (!transport)
-        return NULL;
-    struct kube_client *client = xcalloc(1, sizeof *client);
-    client->transport = transport;
-    client->manager = STEAL(manager);
-    return client;
-}
-
-void kube_client_free(struct kube_client *client)
-{
-    if (!client)
-        return;
-    transport_free(client->transport);
-    free(client->manager);
-    free(client);
-}
 
 /* How long to wait before trying again, or -1 not to. */
 static int64_t retry_delay_ms(const struct transport_request *request,
@@ -94,7 +66,7 @@ static struct transport_result send_with_retries(struct kube_client *client,
 {
     for (int retries = 0;; retries++) {
         struct error why = { 0 };
-        struct transport_result result = transport_send(client->transport, request, &why);
+        struct transport_result result = transport_send(client, request, &why);
 
         if (result.outcome == TRANSPORT_DONE)
             return result;
@@ -158,7 +130,7 @@ static json_t *call_object(struct kube_client *client, const struct kube_target 
 
     kube_path_append(&path, target);
     if (call.applies) {
-        kube_path_add_parameter(&path, "fieldManager", client->manager);
+        kube_path_add_parameter(&path, "fieldManager", transport_manager(client));
         kube_path_add_parameter(&path, "force", "true");
     }
     struct transport_request request = {

@@ -1,11 +1,11 @@
 #include "transport.h"
 
-#include "endpoint.h"
-
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
 
+#include <arpa/inet.h>
+#include <curl/curl.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -14,7 +14,12 @@ enum {
     MAX_REFUSAL_BYTES = 64 << 10,
     MAX_RETRY_AFTER_SECONDS = 3600,
     MAX_POLL_MS = 60000,
+    CONNECT_TIMEOUT_SECONDS = 10,
+    KEEPALIVE_SECONDS = 30,
 };
+
+DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
+DEFINE_CLEANUP(char *, curl_free)
 
 /* The multi handle keeps the socket between transfers, and lets a stop interrupt one. */
 struct connection {
@@ -22,9 +27,15 @@ struct connection {
     CURL *easy;
 };
 
-struct transport {
-    struct endpoint endpoint;
+struct kube_client {
+    const struct kube_config *config;
+    char *manager;
     char *user_agent;
+    char *url;         /* the server's, with tls-server-name as its host where that is set */
+    char *host_header; /* these two then lead back to the real host; else NULL */
+    struct curl_slist *connect_to;
+    const char *proxy; /* NULL: as the environment says; "": none */
+
     pthread_mutex_t lock;
     struct connection idle[MAX_IDLE_CONNECTIONS];
     size_t idle_count;
@@ -49,27 +60,80 @@ static struct metric requests = {
     .labels = { "method", "code" },
 };
 
-static void init_curl(void)
+static bool is_loopback(const char *host)
 {
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        abort();
+    struct in_addr address;
+
+    if (inet_pton(AF_INET, host, &address) == 1)
+        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return text_equal(host, "localhost") || text_equal(host, "[::1]");
 }
 
-struct transport *transport_new(const struct kube_config *config, const char *program,
-                                struct error *err)
+static const char *choose_proxy(const struct kube_config *config, const char *host)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct transport *transport = xcalloc(1, sizeof *transport);
+    if (config->proxy_url)
+        return config->proxy_url;
+    /* A proxy that pods are given for the internet cannot reach the cluster's Services. */
+    return config->in_cluster || is_loopback(host) ? "" : NULL;
+}
 
-    pthread_once(&once, init_curl);
-    pthread_mutex_init(&transport->lock, NULL);
+/* libcurl verifies the URL's host, so the name goes there and the real host into a redirection. */
+static int use_server_name(struct kube_client *client, CURLU *url, const char *host,
+                           struct error *err)
+{
+    const char *name = client->config->tls_server_name;
+    AUTO_FREE char *url_host = strchr(name, ':') ? xasprintf("[%s]", name) : xstrdup(name);
+    AUTO(curl_free) char *port = NULL;
+    AUTO(curl_free) char *renamed = NULL;
+
+    if (curl_url_get(url, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) ||
+        curl_url_set(url, CURLUPART_HOST, url_host, 0) ||
+        curl_url_get(url, CURLUPART_URL, &renamed, 0))
+        return error_set(err, "tls-server-name \"%s\" is not a host name", name);
+
+    size_t length = strlen(renamed) - (text_ends_with(renamed, "/") ? 1 : 0);
+    AUTO_FREE char *route = xasprintf("::%s:", host);
+    client->url = xstrndup(renamed, length);
+    client->host_header = xasprintf("Host: %s:%s", host, port);
+    client->connect_to = curl_slist_append(NULL, route);
+    return 0;
+}
+
+static int choose_route(struct kube_client *client, struct error *err)
+{
+    const struct kube_config *config = client->config;
+    AUTO(curl_url_cleanup) CURLU *url = curl_url();
+    AUTO(curl_free) char *host = NULL;
+
+    if (curl_url_set(url, CURLUPART_URL, config->server, 0) ||
+        curl_url_get(url, CURLUPART_HOST, &host, 0))
+        return error_set(err, "the API server's address \"%s\" is not a URL", config->server);
+
+    client->proxy = choose_proxy(config, host);
+    if (config->tls_server_name)
+        return use_server_name(client, url, host, err);
+    client->url = xstrdup(config->server);
+    return 0;
+}
+
+struct kube_client *kube_client_new(const struct kube_config *config, const char *component,
+                                    struct error *err)
+{
+    AUTO(kube_client_free) struct kube_client *client = xcalloc(1, sizeof *client);
+
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        abort();
+    pthread_mutex_init(&client->lock, NULL);
+    client->config = config;
+    client->manager = xasprintf("kubefpga-%s", component);
     /* The server names the manager of the fields that we write after the part before the slash. */
-    transport->user_agent = xasprintf("%s/" KUBEFPGA_VERSION, program);
-    if (endpoint_init(&transport->endpoint, config, err) < 0) {
-        transport_free(transport);
-        return NULL;
-    }
-    return transport;
+    client->user_agent = xasprintf("%s/" KUBEFPGA_VERSION, client->manager);
+    return choose_route(client, err) == 0 ? STEAL(client) : NULL;
+}
+
+const char *transport_manager(const struct kube_client *client)
+{
+    return client->manager;
 }
 
 static void connection_close(struct connection connection)
@@ -78,29 +142,32 @@ static void connection_close(struct connection connection)
     curl_multi_cleanup(connection.multi);
 }
 
-static void close_idle_connections(struct transport *transport)
+static void close_idle_connections(struct kube_client *client)
 {
-    LOCK_SCOPE(&transport->lock);
-    while (transport->idle_count > 0)
-        connection_close(transport->idle[--transport->idle_count]);
+    LOCK_SCOPE(&client->lock);
+    while (client->idle_count > 0)
+        connection_close(client->idle[--client->idle_count]);
 }
 
-void transport_free(struct transport *transport)
+void kube_client_free(struct kube_client *client)
 {
-    if (!transport)
+    if (!client)
         return;
-    close_idle_connections(transport);
-    endpoint_release(&transport->endpoint);
-    pthread_mutex_destroy(&transport->lock);
-    free(transport->user_agent);
-    free(transport);
+    close_idle_connections(client);
+    curl_slist_free_all(client->connect_to);
+    pthread_mutex_destroy(&client->lock);
+    free(client->host_header);
+    free(client->url);
+    free(client->user_agent);
+    free(client->manager);
+    free(client);
 }
 
-static struct connection connection_take(struct transport *transport)
+static struct connection connection_take(struct kube_client *client)
 {
-    LOCK_SCOPE(&transport->lock);
-    if (transport->idle_count > 0)
-        return transport->idle[--transport->idle_count];
+    LOCK_SCOPE(&client->lock);
+    if (client->idle_count > 0)
+        return client->idle[--client->idle_count];
 
     struct connection fresh = { curl_multi_init(), curl_easy_init() };
     if (!fresh.multi || !fresh.easy)
@@ -109,12 +176,12 @@ static struct connection connection_take(struct transport *transport)
     return fresh;
 }
 
-static void connection_return(struct transport *transport, struct connection connection)
+static void connection_return(struct kube_client *client, struct connection connection)
 {
     curl_easy_reset(connection.easy);
-    LOCK_SCOPE(&transport->lock);
-    if (transport->idle_count < MAX_IDLE_CONNECTIONS)
-        transport->idle[transport->idle_count++] = connection;
+    LOCK_SCOPE(&client->lock);
+    if (client->idle_count < MAX_IDLE_CONNECTIONS)
+        client->idle[client->idle_count++] = connection;
     else
         connection_close(connection);
 }
@@ -160,7 +227,7 @@ static void add_header(struct curl_slist **headers, const char *prefix, const ch
         abort();
 }
 
-static struct curl_slist *make_headers(const struct transport *transport,
+static struct curl_slist *make_headers(const struct kube_client *client,
                                        const struct transport_request *request,
                                        const struct kube_credentials *credentials)
 {
@@ -169,17 +236,60 @@ static struct curl_slist *make_headers(const struct transport *transport,
     add_header(&headers, "Accept: ", request->accept);
     add_header(&headers, "Content-Type: ", request->content_type);
     add_header(&headers, "Expect:", "");
-    add_header(&headers, "", transport->endpoint.host_header);
+    add_header(&headers, "", client->host_header);
     for (size_t i = 0; i < credentials->header_count; i++)
         add_header(&headers, "", credentials->headers[i]);
     return headers;
 }
 
-static void configure(const struct transport *transport, struct exchange *exchange,
-                      struct curl_slist *headers)
+static void set_pem(CURL *easy, CURLoption option, char *pem)
+{
+    struct curl_blob blob = { .data = pem, .len = strlen(pem), .flags = CURL_BLOB_COPY };
+
+    curl_easy_setopt(easy, option, &blob);
+}
+
+static void configure_trust(const struct kube_config *config, CURL *easy)
+{
+    curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    if (config->insecure) {
+        curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+        curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+    } else if (config->ca_file || config->ca_data) {
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAINFO, config->ca_file);
+        if (config->ca_data)
+            set_pem(easy, CURLOPT_CAINFO_BLOB, config->ca_data);
+        /* Read the file for every new connection: it can be replaced. */
+        curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, 0L);
+    }
+}
+
+static void configure_route(const struct kube_client *client,
+                            const struct kube_credentials *credentials, CURL *easy)
+{
+    curl_easy_setopt(easy, CURLOPT_CONNECT_TO, client->connect_to);
+    curl_easy_setopt(easy, CURLOPT_PROXY, client->proxy);
+    if (client->config->proxy_url)
+        curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_SECONDS);
+
+    configure_trust(client->config, easy);
+    if (credentials->certificate) {
+        set_pem(easy, CURLOPT_SSLCERT_BLOB, credentials->certificate);
+        set_pem(easy, CURLOPT_SSLKEY_BLOB, credentials->key);
+    }
+}
+
+static void configure_request(const struct kube_client *client, struct exchange *exchange,
+                              struct curl_slist *headers)
 {
     const struct transport_request *request = exchange->request;
-    AUTO_FREE char *url = xasprintf("%s%s", transport->endpoint.url, request->path);
+    AUTO_FREE char *url = xasprintf("%s%s", client->url, request->path);
     CURL *easy = exchange->connection.easy;
 
     curl_easy_setopt(easy, CURLOPT_URL, url);
@@ -189,7 +299,7 @@ static void configure(const struct transport *transport, struct exchange *exchan
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* Else giving up waits for getaddrinfo(), and a leader would outlast its Lease. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, transport->user_agent);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, client->user_agent);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     if (request->body)
@@ -252,10 +362,10 @@ static void explain_refusal(struct exchange *exchange)
     error_set_code(exchange->err, code, "HTTP status %d%s%s", code, start[0] ? ": " : "", start);
 }
 
-static enum transport_outcome judge(const struct transport *transport, struct exchange *exchange,
+static enum transport_outcome judge(const struct kube_client *client, struct exchange *exchange,
                                     CURLcode code)
 {
-    const char *server = transport->endpoint.config->server;
+    const char *server = client->config->server;
     long sent = 0;
 
     if (exchange->abandoned)
@@ -294,10 +404,10 @@ static void count_request(const struct exchange *exchange)
     series_add(METRIC_SERIES(&requests, exchange->request->method, code), 1);
 }
 
-struct transport_result transport_send(struct transport *transport,
+struct transport_result transport_send(struct kube_client *client,
                                        const struct transport_request *request, struct error *err)
 {
-    const struct kube_config *config = transport->endpoint.config;
+    const struct kube_config *config = client->config;
     AUTO_CREDENTIALS struct kube_credentials credentials = { 0 };
 
     if (kube_config_credentials(config, &credentials, err) < 0) {
@@ -305,18 +415,18 @@ struct transport_result transport_send(struct transport *transport,
         return (struct transport_result){ .outcome = TRANSPORT_UNREACHABLE, .retry_after_ms = -1 };
     }
 
-    struct connection connection = connection_take(transport);
+    struct connection connection = connection_take(client);
     struct exchange exchange = {
         .request = request, .connection = connection, .err = err, .heard_ms = clock_monotonic_ms()
     };
-    struct curl_slist *headers = make_headers(transport, request, &credentials);
-    configure(transport, &exchange, headers);
-    endpoint_configure(&transport->endpoint, &credentials, connection.easy);
+    struct curl_slist *headers = make_headers(client, request, &credentials);
+    configure_request(client, &exchange, headers);
+    configure_route(client, &credentials, connection.easy);
 
     curl_multi_add_handle(connection.multi, connection.easy);
     CURLcode code = run_transfer(&exchange);
     struct transport_result result = {
-        .outcome = judge(transport, &exchange, code),
+        .outcome = judge(client, &exchange, code),
         .accepted = exchange.accepted,
         .retry_after_ms = retry_after_ms(connection.easy),
     };
@@ -324,9 +434,9 @@ struct transport_result transport_send(struct transport *transport,
 
     /* What has cut off this connection has probably cut off the idle ones too. */
     if (result.outcome == TRANSPORT_TIMED_OUT)
-        close_idle_connections(transport);
+        close_idle_connections(client);
     if (code == CURLE_OK)
-        connection_return(transport, connection);
+        connection_return(client, connection);
     else
         connection_close(connection);
     if (exchange.status == KUBE_UNAUTHORIZED)

@@ -1,4 +1,4 @@
-/* One HTTP exchange with the API server, over a pool of connections. Thread-safe. */
+/* One HTTP exchange with the API server, over a client's pool of connections. Thread-safe. */
 #pragma once
 
 #include <kubefpga/kube/client.h>
@@ -37,12 +37,9 @@ struct transport_result {
     int64_t retry_after_ms; /* -1 where the server did not say */
 };
 
-struct transport;
-
-struct transport *transport_new(const struct kube_config *config, const char *program,
-                                struct error *err);
-void transport_free(struct transport *transport);
+/* The name under which the client owns the fields that it writes. */
+const char *transport_manager(const struct kube_client *client);
 
 /* Sets `err` unless the outcome is TRANSPORT_DONE. After a 401 the credentials are fetched anew. */
-struct transport_result transport_send(struct transport *transport,
+struct transport_result transport_send(struct kube_client *client,
                                        const struct transport_request *request, struct error *err);
