@@ -8,8 +8,7 @@
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/kube/lease.h>
-
-#define LEASE_NAME "kubefpga-controller"
+#include <kubefpga/objects/labels.h>
 
 enum {
     REQUEST_TIMEOUT_MS = 10000,
@@ -44,7 +43,7 @@ static int work_while_leading(struct controller *controller,
 {
     const struct kube_lease_options lease_options = {
         .namespace = options->lease_namespace,
-        .name = LEASE_NAME,
+        .name = CONTROLLER_LEASE,
         .duration_ms = options->lease_duration_ms,
         .on_loss = stop,
     };
@@ -53,7 +52,7 @@ static int work_while_leading(struct controller *controller,
 
     if (kube_lease_wait(lease, stop))
         jobs_run(controller->jobs, stop);
-    return kube_lease_lost(lease) ? error_set(err, "lost the Lease " LEASE_NAME) : 0;
+    return kube_lease_lost(lease) ? error_set(err, "lost the Lease " CONTROLLER_LEASE) : 0;
 }
 
 static int serve(struct controller *controller, const struct controller_options *options,

@@ -56,7 +56,7 @@ static void keep_differences(const struct node *node, json_t *labels)
     for (const char *key = node_next_label(node, NULL); key; key = node_next_label(node, key)) {
         const json_t *wanted = json_object_get(labels, key);
 
-        if (!wanted && (text_equal(key, LABEL_NODE_MODE) || warm_is_label(key)))
+        if (!wanted && label_is_ours(key))
             json_object_set_new(labels, key, json_null());
         else if (wanted && text_equal(json_string_value(wanted), node_label(node, key)))
             json_object_del(labels, key);

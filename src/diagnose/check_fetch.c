@@ -1,8 +1,8 @@
-#include <kubefpga/diagnose/check.h>
-
 #include "reading.h"
 
+#include <kubefpga/diagnose/check.h>
 #include <kubefpga/mapping/resource.h>
+#include <kubefpga/objects/labels.h>
 #include <kubefpga/objects/mapping_watch.h>
 
 static void discover(struct seen *seen, struct kube_client *client, const char *api_version)
@@ -53,7 +53,8 @@ static void fetch_daemons(struct check_snapshot *snapshot, struct kube_client *c
     const json_t *agent = install_find(&snapshot->install.daemon_sets, "agent");
 
     if (controller) {
-        const struct kube_target lease = install_lease(OBJECT_NAMESPACE(controller));
+        const struct kube_target lease = { &kube_leases, OBJECT_NAMESPACE(controller),
+                                           .name = CONTROLLER_LEASE };
 
         seen_get(&snapshot->lease, client, &lease);
     }

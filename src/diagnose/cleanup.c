@@ -4,7 +4,6 @@
 #include "reading.h"
 
 #include <kubefpga/base/clock.h>
-#include <kubefpga/mapping/warm.h>
 #include <kubefpga/objects/device.h>
 #include <kubefpga/objects/labels.h>
 
@@ -31,7 +30,7 @@ json_t *cleanup_node_patch(const json_t *node)
     json_t *value;
 
     json_object_foreach (labels, key, value) {
-        if (text_equal(key, LABEL_NODE_MODE) || warm_is_label(key))
+        if (label_is_ours(key))
             json_object_set_new(removed_labels, key, json_null());
     }
     JSON_EACH (taint, taints) {
@@ -210,7 +209,6 @@ static int await_daemons(const struct sweep *sweep, struct error *err)
 int cleanup_run(struct kube_client *client, const struct cleanup_options *options,
                 struct error *err)
 {
-    static const struct kube_resource secrets = { "v1", "secrets" };
     const char *namespace = options->namespace;
     struct sweep sweep = { .client = client, .options = options };
 
@@ -220,9 +218,11 @@ int cleanup_run(struct kube_client *client, const struct cleanup_options *option
                   has_only_our_webhook);
     unmark_nodes(&sweep);
     remove_listed(&sweep, &(struct kube_target){ &kube_fpga_devices, .metadata_only = true }, NULL);
-    remove_named(&sweep, (struct kube_target){ &secrets, namespace, .name = options->tls_secret },
+    remove_named(&sweep,
+                 (struct kube_target){ &kube_secrets, namespace, .name = options->tls_secret },
                  was_made_by_webhook);
-    remove_named(&sweep, install_lease(namespace), NULL);
+    remove_named(&sweep, (struct kube_target){ &kube_leases, namespace, .name = CONTROLLER_LEASE },
+                 NULL);
     remove_listed(&sweep, &(struct kube_target){ &kube_pods, namespace, .metadata_only = true },
                   is_test_pod);
     if (sweep.failures > 0)

@@ -9,8 +9,6 @@
 
 const struct kube_resource kube_deployments = { "apps/v1", "deployments" };
 const struct kube_resource kube_daemon_sets = { "apps/v1", "daemonsets" };
-const struct kube_resource kube_webhook_configurations = { "admissionregistration.k8s.io/v1",
-                                                           "mutatingwebhookconfigurations" };
 
 /* The chart's label survives a nameOverride; the name survives tools that strip Helm's labels. */
 const char *install_component_of(const json_t *object)
@@ -53,13 +51,6 @@ void install_release(struct install *install)
     seen_release(&install->deployments);
     seen_release(&install->daemon_sets);
     seen_release(&install->pods);
-}
-
-struct kube_target install_lease(const char *namespace)
-{
-    static const struct kube_resource leases = { "coordination.k8s.io/v1", "leases" };
-
-    return (struct kube_target){ &leases, .namespace = namespace, .name = "kubefpga-controller" };
 }
 
 json_t *install_find(const struct seen *objects, const char *component)

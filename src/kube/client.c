@@ -38,6 +38,10 @@ struct watch_stream {
 
 const struct kube_resource kube_pods = { "v1", "pods" };
 const struct kube_resource kube_nodes = { "v1", "nodes" };
+const struct kube_resource kube_secrets = { "v1", "secrets" };
+const struct kube_resource kube_leases = { "coordination.k8s.io/v1", "leases" };
+const struct kube_resource kube_webhook_configurations = { "admissionregistration.k8s.io/v1",
+                                                           "mutatingwebhookconfigurations" };
 
 /* How long to wait before trying again, or -1 not to. */
 static int64_t retry_delay_ms(const struct transport_request *request,

@@ -42,8 +42,6 @@ struct kube_lease {
     int64_t renewed_ms; /* when the last successful write was begun */
 };
 
-static const struct kube_resource leases = { "coordination.k8s.io/v1", "leases" };
-
 static struct metric leader = {
     .name = "kubefpga_leader",
     .help = "1 while this replica holds the Lease.",
@@ -96,7 +94,7 @@ static json_t *lease_held_by(const struct kube_lease *lease, const char *identit
 {
     json_t *object = lease->seen
                          ? json_deep_copy(lease->seen)
-                         : json_pack("{s:s, s:s, s:{s:s}}", "apiVersion", leases.api_version,
+                         : json_pack("{s:s, s:s, s:{s:s}}", "apiVersion", kube_leases.api_version,
                                      "kind", "Lease", "metadata", "name", lease->name);
     struct timestamp now = clock_format_micros(clock_wall_us());
     json_auto_t *change =
@@ -236,7 +234,7 @@ struct kube_lease *kube_lease_start(struct kube_client *client,
     lease->name = xstrdup(options->name);
     lease->identity = xasprintf("%s_%016" PRIx64, host, random_bits());
     lease->target =
-        (struct kube_target){ &leases, .namespace = lease->namespace, .name = lease->name };
+        (struct kube_target){ &kube_leases, .namespace = lease->namespace, .name = lease->name };
     lease->duration_ms = options->duration_ms > 0 ? options->duration_ms : DEFAULT_DURATION_MS;
     lease->on_loss = options->on_loss;
     lease->stop = stop_new();

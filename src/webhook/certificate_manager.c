@@ -53,10 +53,6 @@ struct certificate_manager {
     struct error not_ready; /* empty when ready */
 };
 
-static const struct kube_resource secrets = { "v1", "secrets" };
-static const struct kube_resource configurations = { "admissionregistration.k8s.io/v1",
-                                                     "mutatingwebhookconfigurations" };
-
 static struct metric ca_expiry_time = {
     .name = "kubefpga_ca_expiry_timestamp_seconds",
     .help = "When the webhook's own CA expires, in Unix time.",
@@ -340,9 +336,9 @@ struct certificate_manager *certificate_manager_start(const struct certificate_o
     manager->stop = stop_new();
     manager->limits = (struct kube_limits){ WRITE_TIMEOUT_MS, manager->stop };
     manager->queue = kube_queue_new("certificates");
-    manager->secret = watch_object(manager, &secrets, options->namespace, options->secret);
+    manager->secret = watch_object(manager, &kube_secrets, options->namespace, options->secret);
     manager->configuration =
-        watch_object(manager, &configurations, NULL, options->webhook_configuration);
+        watch_object(manager, &kube_webhook_configurations, NULL, options->webhook_configuration);
     kube_queue_add(manager->queue, WORK_KEY);
     kube_queue_start(manager->queue, 1, reconcile_once_listed, manager);
     return manager;

@@ -7,7 +7,6 @@
 
 extern const struct kube_resource kube_deployments;
 extern const struct kube_resource kube_daemon_sets;
-extern const struct kube_resource kube_webhook_configurations;
 
 /* Each is of the whole cluster. Start from `{ 0 }`. */
 struct install {
@@ -19,9 +18,6 @@ struct install {
 void install_fetch(struct install *install, struct kube_client *client);
 void install_release(struct install *install);
 #define AUTO_INSTALL __attribute__((cleanup(install_release)))
-
-/* The Lease of the controller in this namespace. */
-struct kube_target install_lease(const char *namespace);
 
 /* The rest is pure. */
 

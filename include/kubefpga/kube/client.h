@@ -31,6 +31,9 @@ struct kube_resource {
 
 extern const struct kube_resource kube_pods;
 extern const struct kube_resource kube_nodes;
+extern const struct kube_resource kube_secrets;
+extern const struct kube_resource kube_leases;
+extern const struct kube_resource kube_webhook_configurations;
 
 /* One object or a collection. All but `resource` may be NULL; the client escapes them. */
 struct kube_target {

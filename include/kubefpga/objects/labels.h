@@ -1,8 +1,19 @@
-/* The names by which kubefpga's parts find each other's work on nodes. */
+/* The names by which kubefpga's parts find each other's work. */
 #pragma once
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/warm.h>
+
+#define CONTROLLER_LEASE "kubefpga-controller"
 
 #define LABEL_NODE_MODE "kubefpga.io/mode"
 #define ANNOTATION_NODE_MODE "fpga.intel.com/device-plugin-mode"
 
 /* Keeps new pods off a node while a device there moves to another resource name. */
 #define TAINT_REPROGRAMMING "kubefpga.io/reprogramming"
+
+/* Whether the controller keeps this label of a node, and so may remove it. */
+static inline bool label_is_ours(const char *key)
+{
+    return text_equal(key, LABEL_NODE_MODE) || warm_is_label(key);
+}
