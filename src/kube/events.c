@@ -40,8 +40,8 @@ TAILQ_HEAD(record_list, record);
 
 struct kube_events {
     struct kube_client *client;
-    char *component;
-    char *host;
+    const char *component;
+    const char *host;
     struct stop *stop;
     pthread_t thread;
 
@@ -240,8 +240,8 @@ struct kube_events *kube_events_start(struct kube_client *client, const char *co
     struct kube_events *events = xcalloc(1, sizeof *events);
 
     events->client = client;
-    events->component = xstrdup(component);
-    events->host = host ? xstrdup(host) : NULL;
+    events->component = component;
+    events->host = host;
     events->stop = stop_new();
     pthread_mutex_init(&events->lock, NULL);
     pthread_cond_init(&events->changed, NULL);
@@ -277,7 +277,5 @@ void kube_events_stop(struct kube_events *events)
     pthread_cond_destroy(&events->changed);
     pthread_mutex_destroy(&events->lock);
     stop_free(events->stop);
-    free(events->component);
-    free(events->host);
     free(events);
 }

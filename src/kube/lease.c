@@ -13,10 +13,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum {
-    DEFAULT_DURATION_MS = 15000,
-};
-
 enum attempt {
     ATTEMPT_FAILED = -1,
     ATTEMPT_HELD_BY_OTHER,
@@ -25,8 +21,6 @@ enum attempt {
 
 struct kube_lease {
     struct kube_client *client;
-    char *namespace;
-    char *name;
     char *identity;
     struct kube_target target;
     int64_t duration_ms;
@@ -95,7 +89,7 @@ static json_t *lease_held_by(const struct kube_lease *lease, const char *identit
     json_t *object = lease->seen
                          ? json_deep_copy(lease->seen)
                          : json_pack("{s:s, s:s, s:{s:s}}", "apiVersion", kube_leases.api_version,
-                                     "kind", "Lease", "metadata", "name", lease->name);
+                                     "kind", "Lease", "metadata", "name", lease->target.name);
     struct timestamp now = clock_format_micros(clock_wall_us());
     json_auto_t *change =
         json_pack("{s:{s:s, s:I, s:s}}", "spec", "holderIdentity", identity, "leaseDurationSeconds",
@@ -167,7 +161,7 @@ static bool acquire(struct kube_lease *lease)
         if (attempt == ATTEMPT_HELD_BY_OTHER) {
             warned_code = -1;
             if (!text_equal(followed, holder(lease)))
-                log_info("standing by", LOG_TEXT("lease", lease->name),
+                log_info("standing by", LOG_TEXT("lease", lease->target.name),
                          LOG_TEXT("leader", holder(lease)));
             TEXT_COPY(followed, holder(lease));
         } else if (err.code != KUBE_CONFLICT && err.code != warned_code &&
@@ -203,18 +197,18 @@ static int keep(struct kube_lease *lease, struct error *err)
 static void *run(void *context)
 {
     struct kube_lease *lease = context;
-    struct series *leading = METRIC_SERIES(&leader, lease->name);
+    struct series *leading = METRIC_SERIES(&leader, lease->target.name);
     struct error err = { 0 };
 
     if (!acquire(lease))
         return NULL;
-    log_info("elected leader", LOG_TEXT("lease", lease->name),
+    log_info("elected leader", LOG_TEXT("lease", lease->target.name),
              LOG_TEXT("identity", lease->identity));
     series_set(leading, 1);
     stop_trigger(lease->elected);
 
     if (keep(lease, &err) < 0) {
-        log_error("lost the lease", LOG_TEXT("lease", lease->name), LOG_ERROR(&err));
+        log_error("lost the lease", LOG_TEXT("lease", lease->target.name), LOG_ERROR(&err));
         lease->lost = true;
         stop_trigger(lease->on_loss);
     }
@@ -230,12 +224,9 @@ struct kube_lease *kube_lease_start(struct kube_client *client,
 
     gethostname(host, sizeof host - 1);
     lease->client = client;
-    lease->namespace = xstrdup(options->namespace);
-    lease->name = xstrdup(options->name);
     lease->identity = xasprintf("%s_%016" PRIx64, host, random_bits());
-    lease->target =
-        (struct kube_target){ &kube_leases, .namespace = lease->namespace, .name = lease->name };
-    lease->duration_ms = options->duration_ms > 0 ? options->duration_ms : DEFAULT_DURATION_MS;
+    lease->target = (struct kube_target){ &kube_leases, options->namespace, .name = options->name };
+    lease->duration_ms = options->duration_ms;
     lease->on_loss = options->on_loss;
     lease->stop = stop_new();
     lease->elected = stop_new();
@@ -288,7 +279,5 @@ void kube_lease_stop(struct kube_lease *lease)
     stop_free(lease->stop);
     stop_free(lease->elected);
     free(lease->identity);
-    free(lease->namespace);
-    free(lease->name);
     free(lease);
 }

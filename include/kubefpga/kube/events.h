@@ -19,7 +19,7 @@ enum kube_event_type {
 
 struct kube_events;
 
-/* `component` and `host`, which may be NULL, say who reports. */
+/* `component` and `host`, which may be NULL, say who reports. It borrows both. */
 struct kube_events *kube_events_start(struct kube_client *client, const char *component,
                                       const char *host);
 

@@ -6,7 +6,7 @@
 struct kube_lease_options {
     const char *namespace;
     const char *name;
-    /* 0: 15 s. A leader renews every 2/15 of it, and gives up after 2/3 without success. */
+    /* A leader renews every 2/15 of it, and gives up after 2/3 without success. */
     int64_t duration_ms;
     /* Triggered when leadership is lost, which is final: the process should exit. */
     struct stop *on_loss;
@@ -14,7 +14,7 @@ struct kube_lease_options {
 
 struct kube_lease;
 
-/* Campaigns on a thread of its own, as "<host name>_<random>". Copies the options. */
+/* Campaigns on a thread of its own, as "<host name>_<random>". Borrows the texts. */
 struct kube_lease *kube_lease_start(struct kube_client *client,
                                     const struct kube_lease_options *options);
 
