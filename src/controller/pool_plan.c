@@ -103,14 +103,14 @@ static void take(const struct pool *pool, enum claim_strength strength, struct s
     }
 }
 
-void pool_plan(const struct pool *const *pools, size_t pool_count, struct pool_slot *slots,
+void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *slots,
                size_t slot_count)
 {
     AUTO_FREE struct spread *spreads = xcalloc(pool_count, sizeof *spreads);
 
     for (enum claim_strength strength = 0; strength < NO_CLAIM; strength++) {
         for (size_t i = 0; i < pool_count; i++)
-            take(pools[i], strength, &spreads[i], slots, slot_count);
+            take(&pools[i], strength, &spreads[i], slots, slot_count);
     }
     for (size_t i = 0; i < pool_count; i++)
         map_clear(&spreads[i].by_node, free);

@@ -11,6 +11,7 @@
 #include <kubefpga/objects/device.h>
 
 struct pool {
+    const json_t *object;
     const char *name;
     const char *interface_id;
     const char *afu_id;
@@ -35,7 +36,7 @@ struct pool_slot {
 };
 
 /* Where devices are short, earlier pools win. */
-void pool_plan(const struct pool *const *pools, size_t pool_count, struct pool_slot *slots,
+void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *slots,
                size_t slot_count);
 
 struct pool_census pool_census(const struct pool *pool, const struct pool_slot *slots,

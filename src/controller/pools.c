@@ -11,12 +11,6 @@
 
 static const struct kube_resource kube_fpga_pools = { DEVICE_API_VERSION, "fpgapools" };
 
-/* Pools are few, so each keeps its object, from which it borrows. */
-struct stored_pool {
-    struct pool pool; /* first, so that a pointer to it is one to the whole */
-    json_t *object;
-};
-
 /* One plan, and the writes that carry it out. */
 struct pass {
     const struct controller *controller;
@@ -26,33 +20,17 @@ struct pass {
     bool abandoned;
 };
 
-static void *compact_pool(json_t *object, void *context)
+/* Pools are few, so the cache keeps their objects, from which this borrows. */
+static struct pool pool_from_json(const json_t *object)
 {
-    struct stored_pool *stored = xmalloc(sizeof *stored);
-
-    (void)context;
-    stored->object = json_incref(object);
-    stored->pool = (struct pool){
+    return (struct pool){
+        .object = object,
         .name = JSON_TEXT_AT(object, "metadata", "name"),
         .interface_id = JSON_TEXT_AT(object, "spec", "interfaceId"),
         .afu_id = JSON_TEXT_AT(object, "spec", "afuId"),
         .node_selector = JSON_AT(object, "spec", "nodeSelector"),
         .replicas = (size_t)json_integer_value(JSON_AT(object, "spec", "replicas")),
     };
-    return stored;
-}
-
-static void free_pool(void *item)
-{
-    struct stored_pool *stored = item;
-
-    json_decref(stored->object);
-    free(stored);
-}
-
-static const json_t *object_of(const struct pool *pool)
-{
-    return ((const struct stored_pool *)pool)->object;
 }
 
 static void on_change(const char *key, const void *before, const void *after, void *jobs)
@@ -65,8 +43,6 @@ struct kube_informer *pools_watch(struct controller *controller)
 {
     const struct kube_informer_options options = {
         .target = { .resource = &kube_fpga_pools },
-        .compact = compact_pool,
-        .free_item = free_pool,
         .changed = on_change,
         .context = controller->jobs,
     };
@@ -76,10 +52,10 @@ struct kube_informer *pools_watch(struct controller *controller)
 
 static int compare_ages(const void *left, const void *right)
 {
-    const struct pool *a = *(const struct pool *const *)left;
-    const struct pool *b = *(const struct pool *const *)right;
-    int order = strcmp(JSON_TEXT_AT(object_of(a), "metadata", "creationTimestamp"),
-                       JSON_TEXT_AT(object_of(b), "metadata", "creationTimestamp"));
+    const struct pool *a = left;
+    const struct pool *b = right;
+    int order = strcmp(JSON_TEXT_AT(a->object, "metadata", "creationTimestamp"),
+                       JSON_TEXT_AT(b->object, "metadata", "creationTimestamp"));
 
     return order != 0 ? order : strcmp(a->name, b->name);
 }
@@ -208,7 +184,7 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
 
 static void report(struct pass *pass, const struct pool *pool, const struct error *refusal)
 {
-    const json_t *object = object_of(pool);
+    const json_t *object = pool->object;
     const struct status_owner owner = status_owner_of(&kube_fpga_pools, "FpgaPool", object);
     const json_t *before = JSON_AT(object, "status");
     struct pool_census census = pool_census(pool, pass->slots, pass->slot_count);
@@ -254,17 +230,19 @@ int pools_reconcile(const char *key, void *context, struct error *err)
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet);
     AUTO_FREE struct pool_slot *slots = xcalloc(fleet.all_devices.count, sizeof *slots);
     struct pass pass = { controller, slots, .slot_count = fill_slots(&fleet, slots) };
-    const struct pool **pools = (const struct pool **)cached.items;
+    AUTO_FREE struct pool *pools = xcalloc(cached.count, sizeof *pools);
 
-    qsort(pools, cached.count, sizeof(void *), compare_ages);
+    for (size_t i = 0; i < cached.count; i++)
+        pools[i] = pool_from_json(cached.items[i]);
+    qsort(pools, cached.count, sizeof *pools, compare_ages);
     pool_plan(pools, cached.count, slots, pass.slot_count);
     release_leftovers(&pass);
     for (size_t i = 0; i < cached.count && !pass.abandoned; i++) {
         struct error refusal = { 0 };
 
-        assign_members(&pass, pools[i], &refusal);
+        assign_members(&pass, &pools[i], &refusal);
         if (!pass.abandoned)
-            report(&pass, pools[i], &refusal);
+            report(&pass, &pools[i], &refusal);
     }
     *err = pass.failure;
     return err->text[0] ? -1 : 0;

@@ -312,6 +312,17 @@ static char *copy_optional(const char *text)
     return text ? xstrdup(text) : NULL;
 }
 
+static void *keep_object(json_t *object, void *context)
+{
+    (void)context;
+    return json_incref(object);
+}
+
+static void drop_object(void *object)
+{
+    json_decref(object);
+}
+
 struct kube_informer *kube_informer_start(struct kube_client *client,
                                           const struct kube_informer_options *options)
 {
@@ -319,6 +330,8 @@ struct kube_informer *kube_informer_start(struct kube_client *client,
 
     informer->client = client;
     informer->options = *options;
+    informer->options.compact = options->compact ?: keep_object;
+    informer->options.free_item = options->free_item ?: drop_object;
     informer->options.target = (struct kube_target){
         .resource = options->target.resource,
         .namespace = copy_optional(options->target.namespace),

@@ -32,11 +32,6 @@ static void *keep_object(json_t *object, void *context)
     return json_incref(object);
 }
 
-static void drop_object(void *object)
-{
-    json_decref(object);
-}
-
 static const char *interface_of(const void *object)
 {
     return JSON_TEXT_AT(object, "spec", "interfaceId");
@@ -55,7 +50,6 @@ struct kube_informer *declarations_watch(struct kube_client *client,
     const struct kube_informer_options options = {
         .target = { .resource = &kube_bitstreams },
         .compact = keep_object,
-        .free_item = drop_object,
         .indexes = { { "interface", interface_of }, { "afu", afu_of } },
         .changed = changed,
         .context = context,

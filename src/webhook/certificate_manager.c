@@ -265,17 +265,6 @@ static int reconcile_once_listed(const char *key, void *context, struct error *e
     return reconcile(key, context, err) < 0 && !stop_triggered(manager->stop) ? -1 : 0;
 }
 
-static void *keep_whole(json_t *object, void *context)
-{
-    (void)context;
-    return json_incref(object);
-}
-
-static void free_whole(void *object)
-{
-    json_decref(object);
-}
-
 static void on_change(const char *key, const void *before, const void *after, void *context)
 {
     const struct certificate_manager *manager = context;
@@ -293,8 +282,6 @@ static struct watched_object watch_object(struct certificate_manager *manager,
     AUTO_FREE char *selector = xasprintf("metadata.name=%s", name);
     struct kube_informer_options options = {
         .target = { resource, .namespace = namespace, .field_selector = selector },
-        .compact = keep_whole,
-        .free_item = free_whole,
         .changed = on_change,
         .context = manager,
     };

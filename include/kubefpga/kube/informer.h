@@ -22,6 +22,7 @@ struct kube_informer_options {
      * keep references into the object. Items are freed on whichever thread drops them last.
      * Readers hold the item, and never a reference of their own to JSON in it: jansson's counts
      * do not order one thread's reads before another's free().
+     * Without `compact` an item is the object itself, and without `free_item` it is a json_t.
      */
     void *(*compact)(json_t *object, void *context);
     void (*free_item)(void *item);

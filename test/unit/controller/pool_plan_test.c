@@ -23,7 +23,6 @@ static const struct node unlabelled = { 0 };
 
 struct fleet_case {
     struct pool pools[POOLS];
-    const struct pool *order[POOLS];
     struct device devices[DEVICES];
     struct pool_slot slots[DEVICES];
 };
@@ -39,7 +38,6 @@ static void generate(struct fleet_case *fleet, unsigned seed)
             .afu_id = PICK(functions, &seed),
             .replicas = (size_t)rand_r(&seed) % 6,
         };
-        fleet->order[i] = &fleet->pools[i];
     }
     for (size_t i = 0; i < DEVICES; i++) {
         fleet->devices[i] = (struct device){
@@ -61,7 +59,7 @@ static void plan(struct fleet_case *fleet)
 {
     for (size_t i = 0; i < DEVICES; i++)
         fleet->slots[i] = (struct pool_slot){ &fleet->devices[i], &unlabelled, NULL };
-    pool_plan(fleet->order, POOLS, fleet->slots, DEVICES);
+    pool_plan(fleet->pools, POOLS, fleet->slots, DEVICES);
 }
 
 static bool can_serve(const struct device *device, const struct pool *pool)
