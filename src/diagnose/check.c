@@ -4,9 +4,7 @@
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/objects/mapping_watch.h>
-
-#include <openssl/pem.h>
-#include <time.h>
+#include <kubefpga/pki/pki.h>
 
 #define INTEL_WEBHOOK_NAME "fpga.mutator.webhooks.intel.com"
 #define POD_SECURITY_LABEL "pod-security.kubernetes.io/enforce"
@@ -142,24 +140,11 @@ static void check_webhook(const struct checking *work)
         report_replicas(work, deployment, "webhook");
 }
 
-/* When the bundle's longest-lived certificate expires; 0 if it has none. */
 static int64_t bundle_expiry(const char *encoded)
 {
     AUTO_BUFFER struct buffer pem = { 0 };
-    int64_t latest = 0;
 
-    if (!text_base64_decode(encoded, &pem))
-        return 0;
-
-    BIO *input = BIO_new_mem_buf(buffer_text(&pem), -1);
-    for (X509 *next; (next = PEM_read_bio_X509(input, NULL, NULL, NULL)); X509_free(next)) {
-        struct tm expiry;
-
-        if (ASN1_TIME_to_tm(X509_get0_notAfter(next), &expiry) && timegm(&expiry) > latest)
-            latest = timegm(&expiry);
-    }
-    BIO_free(input);
-    return latest;
+    return text_base64_decode(encoded, &pem) ? pki_bundle_expiry(buffer_text(&pem)) : 0;
 }
 
 static void check_certificate(const struct checking *work)

@@ -275,6 +275,18 @@ bool pki_bundle_contains(const char *bundle, const struct pki_pair *authority)
     return found;
 }
 
+int64_t pki_bundle_expiry(const char *bundle)
+{
+    AUTO(BIO_free) BIO *in = checked(BIO_new_mem_buf(bundle, -1));
+    int64_t latest = 0;
+
+    for (X509 *next; (next = next_certificate(in)); X509_free(next)) {
+        if (expiry(next) > latest)
+            latest = expiry(next);
+    }
+    return latest;
+}
+
 char *pki_bundle_add(const char *bundle, const struct pki_pair *authority, int64_t now)
 {
     AUTO(X509_free) X509 *added = read_certificate(authority->certificate);

@@ -413,6 +413,9 @@ def test_check_tries_the_webhook_and_its_certificate(api, namespace, report, dae
     trust(served)
     shows("webhook", "ok", namespace)
     shows("certificate", "warning", "its CA expires at")
+    damaged = b"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+    trust(base64.b64encode(base64.b64decode(served) + damaged + base64.b64decode(other)).decode())
+    shows("certificate", "ok", "its CA is valid until")
 
     # Later tests create pods, which must not meet it.
     api.delete("MutatingWebhookConfiguration", "ours")

@@ -32,5 +32,8 @@ bool pki_host_is_valid(const char *host);
 /* A bundle is any text with PEM certificates in it. */
 bool pki_bundle_contains(const char *bundle, const struct pki_pair *authority);
 
+/* When its longest-lived certificate expires; 0 if it has none. */
+int64_t pki_bundle_expiry(const char *bundle);
+
 /* The bundle's unexpired certificates and the authority's, once. The caller frees it. */
 char *pki_bundle_add(const char *bundle, const struct pki_pair *authority, int64_t now);

@@ -78,6 +78,8 @@ static void a_bundle_keeps_what_is_unexpired_and_readable(void **state)
     assert_true(pki_bundle_contains(before, kept));
     assert_false(pki_bundle_contains(before, added));
     assert_false(pki_bundle_contains("", added));
+    assert_int_equal(pki_bundle_expiry(before), NOW + DAY);
+    assert_int_equal(pki_bundle_expiry(damaged), 0);
     assert_string_equal(after, expected);
     assert_string_equal(again, expected);
 }
