@@ -30,7 +30,7 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     if (declared.count == 0)
         return 0;
 
-    AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet);
+    AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
     for (size_t i = 0; i < declared.count; i++) {
         const json_t *object = declared.items[i].object;
         const struct status_owner owner = status_owner_of(&kube_bitstreams, "Bitstream", object);

@@ -79,8 +79,8 @@ static int update_fence(const struct controller *controller, const struct device
 int fences_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
-    AUTO_NODE_VIEW struct node_view view = fleet_node_view(controller->fleet, name);
-    const struct fleet_node *node = &view.node;
+    AUTO_FLEET_VIEW struct fleet_view view = fleet_view(controller->fleet, name);
+    const struct fleet_node *node = &view.nodes[0];
     struct timestamp now = clock_format_seconds(clock_wall_us());
     bool tainted = node->node && node->node->tainted;
     bool wanted = false;

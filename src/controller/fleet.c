@@ -113,66 +113,57 @@ int fleet_ready(struct fleet *fleet, struct error *why_not)
     return kube_informer_ready(fleet->nodes, why_not);
 }
 
-static struct fleet_node join(const char *name, const struct node *node, const void **devices,
-                              size_t count)
+static void add_node(struct fleet_view *view, struct fleet *fleet, const char *name,
+                     const void **devices)
 {
-    return (struct fleet_node){ name, node, is_down(node), (const struct device **)devices, count };
+    struct kube_cached *cached = kube_informer_get(fleet->nodes, name);
+    const struct node *node = cached ? cached->item : NULL;
+
+    view->cached_nodes[view->count] = cached;
+    view->nodes[view->count++] =
+        (struct fleet_node){ name, node, is_down(node), (const struct device **)devices, 0 };
 }
 
-struct node_view fleet_node_view(struct fleet *fleet, const char *name)
+struct fleet_view fleet_view(struct fleet *fleet, const char *only)
 {
-    struct kube_cached *node = kube_informer_get(fleet->nodes, name);
-    struct kube_items devices = kube_informer_find(fleet->devices, BY_NODE, name);
-
-    return (struct node_view){ join(name, node ? node->item : NULL, devices.items, devices.count),
-                               node, devices };
-}
-
-void node_view_release(struct node_view *view)
-{
-    kube_cached_release(view->cached_node);
-    kube_items_release(&view->cached_devices);
-}
-
-static int compare_with_key(const void *name, const void *cached)
-{
-    return strcmp(name, (*(const struct kube_cached *const *)cached)->key);
-}
-
-static const struct node *find_node(const struct kube_items *nodes, const char *name)
-{
-    const struct kube_cached *const *found =
-        bsearch(name, nodes->cached, nodes->count, sizeof(void *), compare_with_key);
-
-    return found ? (*found)->item : NULL;
-}
-
-struct fleet_view fleet_view(struct fleet *fleet)
-{
-    struct kube_items devices = kube_informer_find(fleet->devices, BY_NODE, NULL);
+    struct kube_items devices = kube_informer_find(fleet->devices, BY_NODE, only);
     struct fleet_view view = {
-        .nodes = xreallocarray(NULL, devices.count, sizeof *view.nodes),
-        .all_nodes = kube_informer_list(fleet->nodes),
-        .all_devices = devices,
+        .nodes = xreallocarray(NULL, devices.count + 1, sizeof *view.nodes),
+        .cached_nodes = xreallocarray(NULL, devices.count + 1, sizeof(void *)),
+        .devices = devices,
     };
 
+    if (only)
+        add_node(&view, fleet, only, devices.items);
     for (size_t i = 0; i < devices.count; i++) {
         const char *name = node_of(devices.items[i]);
 
-        if (view.count > 0 && text_equal(name, view.nodes[view.count - 1].name))
-            view.nodes[view.count - 1].count++;
-        else
-            view.nodes[view.count++] =
-                join(name, find_node(&view.all_nodes, name), &devices.items[i], 1);
+        if (view.count == 0 || !text_equal(name, view.nodes[view.count - 1].name))
+            add_node(&view, fleet, name, &devices.items[i]);
+        view.nodes[view.count - 1].count++;
     }
     return view;
 }
 
 void fleet_view_release(struct fleet_view *view)
 {
-    kube_items_release(&view->all_nodes);
-    kube_items_release(&view->all_devices);
+    for (size_t i = 0; i < view->count; i++)
+        kube_cached_release(view->cached_nodes[i]);
+    kube_items_release(&view->devices);
+    free(view->cached_nodes);
     free(view->nodes);
+}
+
+/* Devices may outlast their Node, and our labels and taint the devices. */
+void fleet_queue_every_node(struct fleet *fleet, struct kube_queue *queue)
+{
+    AUTO_FLEET_VIEW struct fleet_view view = fleet_view(fleet, NULL);
+    AUTO_ITEMS struct kube_items nodes = kube_informer_list(fleet->nodes);
+
+    for (size_t i = 0; i < view.count; i++)
+        kube_queue_add(queue, view.nodes[i].name);
+    for (size_t i = 0; i < nodes.count; i++)
+        kube_queue_add(queue, nodes.cached[i]->key);
 }
 
 char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,

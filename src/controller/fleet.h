@@ -5,6 +5,8 @@
 #include "node.h"
 #include "state.h"
 
+#include <kubefpga/kube/queue.h>
+
 struct fleet *fleet_start(struct kube_client *client, struct jobs *jobs);
 void fleet_stop(struct fleet *fleet);
 int fleet_ready(struct fleet *fleet, struct error *why_not);
@@ -18,28 +20,20 @@ struct fleet_node {
     size_t count;
 };
 
-/* One node, and the references that keep it. It borrows the name. */
-struct node_view {
-    struct fleet_node node;
-    struct kube_cached *cached_node;
-    struct kube_items cached_devices;
-};
-
-struct node_view fleet_node_view(struct fleet *fleet, const char *name);
-void node_view_release(struct node_view *view);
-#define AUTO_NODE_VIEW __attribute__((cleanup(node_view_release)))
-
-/* Every node that has a device, in order of name. */
+/* Nodes in order of name, and the references that keep them. */
 struct fleet_view {
     struct fleet_node *nodes;
     size_t count;
-    struct kube_items all_nodes;
-    struct kube_items all_devices;
+    struct kube_cached **cached_nodes;
+    struct kube_items devices;
 };
 
-struct fleet_view fleet_view(struct fleet *fleet);
+/* Of every node that has a device; or of `only`, which it borrows, even if that has none. */
+struct fleet_view fleet_view(struct fleet *fleet, const char *only);
 void fleet_view_release(struct fleet_view *view);
 #define AUTO_FLEET_VIEW __attribute__((cleanup(fleet_view_release)))
+
+void fleet_queue_every_node(struct fleet *fleet, struct kube_queue *queue);
 
 /* As builds_list(). */
 char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,

@@ -227,14 +227,15 @@ static int reconcile_device(const struct controller *controller, const struct fl
 int grants_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
-    AUTO_NODE_VIEW struct node_view view = fleet_node_view(controller->fleet, name);
+    AUTO_FLEET_VIEW struct fleet_view view = fleet_view(controller->fleet, name);
+    const struct fleet_node *node = &view.nodes[0];
     int result = 0;
 
     /* One claim's trouble does not hold up the others. */
-    for (size_t i = 0; i < view.node.count; i++) {
+    for (size_t i = 0; i < node->count; i++) {
         struct error failure = { 0 };
 
-        if (reconcile_device(controller, &view.node, i, &failure) < 0) {
+        if (reconcile_device(controller, node, i, &failure) < 0) {
             *err = failure;
             result = -1;
         }

@@ -61,17 +61,6 @@ void jobs_free(struct jobs *jobs)
     free(jobs);
 }
 
-/* Devices may outlast their Node, and our labels and taint the devices. */
-static void add_every_node(struct fleet *fleet, struct kube_queue *queue)
-{
-    AUTO_FLEET_VIEW struct fleet_view view = fleet_view(fleet);
-
-    for (size_t i = 0; i < view.count; i++)
-        kube_queue_add(queue, view.nodes[i].name);
-    for (size_t i = 0; i < view.all_nodes.count; i++)
-        kube_queue_add(queue, view.all_nodes.cached[i]->key);
-}
-
 void jobs_notify(struct jobs *jobs, unsigned changes, const char *node)
 {
     if (!jobs->leading)
@@ -84,7 +73,7 @@ void jobs_notify(struct jobs *jobs, unsigned changes, const char *node)
         else if (node)
             kube_queue_add(jobs->queues[job], node);
         else
-            add_every_node(jobs->controller->fleet, jobs->queues[job]);
+            fleet_queue_every_node(jobs->controller->fleet, jobs->queues[job]);
     }
 }
 

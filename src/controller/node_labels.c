@@ -67,12 +67,13 @@ int node_labels_reconcile(const char *name, void *context, struct error *err)
 {
     const struct controller *controller = context;
     const struct kube_target target = { &kube_nodes, .name = name, .metadata_only = true };
-    AUTO_NODE_VIEW struct node_view view = fleet_node_view(controller->fleet, name);
-    json_auto_t *labels = wanted_labels(&view.node, controller->options->warm_placement);
+    AUTO_FLEET_VIEW struct fleet_view view = fleet_view(controller->fleet, name);
+    const struct fleet_node *node = &view.nodes[0];
+    json_auto_t *labels = wanted_labels(node, controller->options->warm_placement);
 
-    if (!view.node.node)
+    if (!node->node)
         return 0;
-    keep_differences(view.node.node, labels);
+    keep_differences(node->node, labels);
     if (json_object_size(labels) == 0)
         return 0;
 

@@ -227,8 +227,8 @@ int pools_reconcile(const char *key, void *context, struct error *err)
         return 0;
 
     AUTO_ITEMS struct kube_items cached = kube_informer_list(controller->pools);
-    AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet);
-    AUTO_FREE struct pool_slot *slots = xcalloc(fleet.all_devices.count, sizeof *slots);
+    AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
+    AUTO_FREE struct pool_slot *slots = xcalloc(fleet.devices.count, sizeof *slots);
     struct pass pass = { controller, slots, .slot_count = fill_slots(&fleet, slots) };
     AUTO_FREE struct pool *pools = xcalloc(cached.count, sizeof *pools);
 
