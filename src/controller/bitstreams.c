@@ -5,24 +5,13 @@
 
 #include <kubefpga/base/clock.h>
 
-static void on_change(const char *name, const void *before, const void *after, void *jobs)
-{
-    (void)name, (void)before, (void)after;
-    jobs_notify(jobs, CHANGED_BITSTREAM, NULL);
-}
-
-struct kube_informer *bitstreams_watch(struct controller *controller)
-{
-    return declarations_watch(controller->client, on_change, controller->jobs);
-}
-
 int bitstreams_reconcile(const char *key, void *context, struct error *err)
 {
     const struct controller *controller = context;
     int result = 0;
 
     (void)key;
-    if (jobs_await_cache(controller->jobs, JOB_BITSTREAMS, controller->bitstreams))
+    if (jobs_await_cache(controller, JOB_BITSTREAMS, controller->bitstreams))
         return 0;
 
     AUTO_DECLARATIONS struct declarations declared =

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "assignment.h"
-#include "state.h"
+#include "jobs.h"
 
 #include <kubefpga/mapping/resolve.h>
 

@@ -8,12 +8,91 @@
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/kube/lease.h>
+#include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/labels.h>
+
+#define WHOLE_CLUSTER "all"
 
 enum {
     REQUEST_TIMEOUT_MS = 10000,
     SYNC_POLL_MS = 20,
+    UNSYNCED_RETRY_MS = 1000,
 };
+
+static const struct {
+    const char *name;
+    kube_reconciler *reconcile;
+    unsigned depends_on;
+    size_t workers;
+    /*
+     * 0 for a job that takes a node at a time. One that passes over the whole cluster gathers
+     * changes for this long first, which bounds its passes and writes a second.
+     */
+    int64_t gather_ms;
+} table[JOB_COUNT] = {
+    [JOB_GRANTS] = { "grants", grants_reconcile, CHANGED_DEVICE | CHANGED_REJECTIONS,
+                     .workers = 8 },
+    [JOB_LABELS] = { "node-labels", node_labels_reconcile, CHANGED_DEVICE | CHANGED_NODE,
+                     .workers = 2 },
+    [JOB_FENCES] = { "node-taints", fences_reconcile, CHANGED_DEVICE | CHANGED_NODE, .workers = 2 },
+    [JOB_POOLS] = { "pools", pools_reconcile, CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE,
+                    .workers = 1, .gather_ms = 200 },
+    [JOB_BITSTREAMS] = { "bitstreams", bitstreams_reconcile,
+                         CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH, .workers = 1,
+                         .gather_ms = 500 },
+    [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
+                       CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH, .workers = 1,
+                       .gather_ms = 500 },
+};
+
+void jobs_notify(const struct controller *controller, unsigned changes, const char *node)
+{
+    if (!controller->leading)
+        return;
+    for (size_t job = 0; job < JOB_COUNT; job++) {
+        if (!(changes & table[job].depends_on))
+            continue;
+        if (table[job].gather_ms > 0)
+            kube_queue_add_after(controller->queues[job], WHOLE_CLUSTER, table[job].gather_ms);
+        else if (node)
+            kube_queue_add(controller->queues[job], node);
+        else
+            fleet_queue_every_node(controller->fleet, controller->queues[job]);
+    }
+}
+
+/* Runs every job on all that the caches hold, and then as it changes, until stopped. */
+static void jobs_run(struct controller *controller, const struct stop *stop)
+{
+    /* In this order, a change is either in the caches by now or finds us leading. */
+    controller->leading = true;
+    jobs_notify(controller, ~0U, NULL);
+
+    log_info("answering claims");
+    for (size_t job = 0; job < JOB_COUNT; job++)
+        kube_queue_start(controller->queues[job], table[job].workers, table[job].reconcile,
+                         controller);
+    stop_wait(stop, -1);
+    for (size_t job = 0; job < JOB_COUNT; job++)
+        kube_queue_stop(controller->queues[job]);
+}
+
+void jobs_run_again(const struct controller *controller, enum job job, const char *key,
+                    int64_t delay_ms)
+{
+    kube_queue_add_after(controller->queues[job], key, delay_ms);
+}
+
+bool jobs_await_cache(const struct controller *controller, enum job job,
+                      struct kube_informer *informer)
+{
+    struct error why_not = { 0 };
+
+    if (kube_informer_ready(informer, &why_not) == 0)
+        return false;
+    jobs_run_again(controller, job, WHOLE_CLUSTER, UNSYNCED_RETRY_MS);
+    return true;
+}
 
 static int check_ready(void *context, struct error *why_not)
 {
@@ -37,44 +116,55 @@ static bool await_caches(struct controller *controller, const struct stop *stop)
     return true;
 }
 
-static int work_while_leading(struct controller *controller,
-                              const struct controller_options *options, struct stop *stop,
-                              struct error *err)
+static int work_while_leading(struct controller *controller, struct stop *stop, struct error *err)
 {
     const struct kube_lease_options lease_options = {
-        .namespace = options->lease_namespace,
+        .namespace = controller->options->lease_namespace,
         .name = CONTROLLER_LEASE,
-        .duration_ms = options->lease_duration_ms,
+        .duration_ms = controller->options->lease_duration_ms,
         .on_loss = stop,
     };
     AUTO(kube_lease_stop)
     struct kube_lease *lease = kube_lease_start(controller->client, &lease_options);
 
     if (kube_lease_wait(lease, stop))
-        jobs_run(controller->jobs, stop);
+        jobs_run(controller, stop);
     return kube_lease_lost(lease) ? error_set(err, "lost the Lease " CONTROLLER_LEASE) : 0;
 }
 
-static int serve(struct controller *controller, const struct controller_options *options,
-                 struct stop *stop, struct error *err)
+static int serve(struct controller *controller, struct stop *stop, struct error *err)
 {
     AUTO(health_server_stop)
     struct health_server *health =
-        health_server_start(options->health_listen, check_ready, controller, err);
+        health_server_start(controller->options->health_listen, check_ready, controller, err);
 
     if (!health)
         return -1;
     if (!await_caches(controller, stop))
         return 0;
-    if (options->leader_elect)
-        return work_while_leading(controller, options, stop, err);
-    jobs_run(controller->jobs, stop);
+    if (controller->options->leader_elect)
+        return work_while_leading(controller, stop, err);
+    jobs_run(controller, stop);
     return 0;
 }
 
-static void on_mapping_change(void *jobs)
+static void on_mapping_change(void *controller)
 {
-    jobs_notify(jobs, CHANGED_MAPPING, NULL);
+    jobs_notify(controller, CHANGED_MAPPING, NULL);
+}
+
+static void on_pool_change(const char *name, const void *before, const void *after,
+                           void *controller)
+{
+    (void)name, (void)before, (void)after;
+    jobs_notify(controller, CHANGED_POOL, NULL);
+}
+
+static void on_bitstream_change(const char *name, const void *before, const void *after,
+                                void *controller)
+{
+    (void)name, (void)before, (void)after;
+    jobs_notify(controller, CHANGED_BITSTREAM, NULL);
 }
 
 int controller_run(const struct controller_options *options, struct kube_client *client,
@@ -85,28 +175,34 @@ int controller_run(const struct controller_options *options, struct kube_client 
         .client = client,
         .limits = { REQUEST_TIMEOUT_MS, stop },
         .catalog = catalog_new(),
-        .mapping_rounds = mapping_rounds_new(),
+    };
+    const struct kube_informer_options pools = {
+        .target = { .resource = &kube_fpga_pools },
+        .changed = on_pool_change,
+        .context = &controller,
     };
 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
     grants_expose_counters();
-    controller.jobs = jobs_new(&controller);
+    for (size_t job = 0; job < JOB_COUNT; job++)
+        controller.queues[job] = kube_queue_new(table[job].name);
     controller.mappings = mapping_watch_start_with_statuses(client, controller.catalog,
-                                                            on_mapping_change, controller.jobs);
-    controller.fleet = fleet_start(client, controller.jobs);
+                                                            on_mapping_change, &controller);
+    controller.fleet = fleet_start(&controller);
     controller.pods = claimants_watch(client);
-    controller.pools = pools_watch(&controller);
-    controller.bitstreams = bitstreams_watch(&controller);
+    controller.pools = kube_informer_start(client, &pools);
+    controller.bitstreams = declarations_watch(client, on_bitstream_change, &controller);
 
-    int result = serve(&controller, options, stop, err);
+    int result = serve(&controller, stop, err);
 
     kube_informer_stop(controller.bitstreams);
     kube_informer_stop(controller.pools);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
     mapping_watch_stop(controller.mappings);
-    jobs_free(controller.jobs);
-    mapping_rounds_free(controller.mapping_rounds);
+    for (size_t job = 0; job < JOB_COUNT; job++)
+        kube_queue_free(controller.queues[job]);
+    free(controller.mapping_rounds.cursor);
     catalog_free(controller.catalog);
     return result;
 }

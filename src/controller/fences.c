@@ -97,6 +97,6 @@ int fences_reconcile(const char *name, void *context, struct error *err)
             return -1;
     }
     if (wanted)
-        jobs_run_again(controller->jobs, JOB_FENCES, name, EXPIRY_CHECK_MS);
+        jobs_run_again(controller, JOB_FENCES, name, EXPIRY_CHECK_MS);
     return 0;
 }

@@ -8,7 +8,7 @@
 #define BY_NODE "node"
 
 struct fleet {
-    struct jobs *jobs;
+    const struct controller *controller;
     struct kube_informer *nodes;
     struct kube_informer *devices;
     pthread_mutex_t builds_lock;
@@ -31,9 +31,9 @@ static void on_node_change(const char *name, const void *before, const void *aft
     const struct fleet *fleet = context;
 
     if (!before || !after || !node_equal(before, after))
-        jobs_notify(fleet->jobs, CHANGED_NODE, name);
+        jobs_notify(fleet->controller, CHANGED_NODE, name);
     if (is_down(before) != is_down(after))
-        jobs_notify(fleet->jobs, CHANGED_NODE_HEALTH, name);
+        jobs_notify(fleet->controller, CHANGED_NODE_HEALTH, name);
 }
 
 static void *compact_device(json_t *object, void *context)
@@ -62,17 +62,17 @@ static void on_device_change(const char *name, const void *before, const void *a
     pthread_mutex_unlock(&fleet->builds_lock);
 
     if (before)
-        jobs_notify(fleet->jobs, CHANGED_DEVICE, node_of(before));
+        jobs_notify(fleet->controller, CHANGED_DEVICE, node_of(before));
     if (after)
-        jobs_notify(fleet->jobs, CHANGED_DEVICE, node_of(after));
+        jobs_notify(fleet->controller, CHANGED_DEVICE, node_of(after));
     if (!before || !after || supply_differs(before, after))
-        jobs_notify(fleet->jobs, CHANGED_SUPPLY, NULL);
+        jobs_notify(fleet->controller, CHANGED_SUPPLY, NULL);
     /* Grants that stand on other nodes carry the list of rejected builds. */
     if (rejections_changed)
-        jobs_notify(fleet->jobs, CHANGED_REJECTIONS, NULL);
+        jobs_notify(fleet->controller, CHANGED_REJECTIONS, NULL);
 }
 
-struct fleet *fleet_start(struct kube_client *client, struct jobs *jobs)
+struct fleet *fleet_start(const struct controller *controller)
 {
     struct fleet *fleet = xmalloc(sizeof *fleet);
     const struct kube_informer_options nodes = {
@@ -91,9 +91,9 @@ struct fleet *fleet_start(struct kube_client *client, struct jobs *jobs)
         .context = fleet,
     };
 
-    *fleet = (struct fleet){ .jobs = jobs, .builds_lock = PTHREAD_MUTEX_INITIALIZER };
-    fleet->nodes = kube_informer_start(client, &nodes);
-    fleet->devices = kube_informer_start(client, &devices);
+    *fleet = (struct fleet){ .controller = controller, .builds_lock = PTHREAD_MUTEX_INITIALIZER };
+    fleet->nodes = kube_informer_start(controller->client, &nodes);
+    fleet->devices = kube_informer_start(controller->client, &devices);
     return fleet;
 }
 

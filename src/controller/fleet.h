@@ -2,12 +2,12 @@
 #pragma once
 
 #include "builds.h"
+#include "jobs.h"
 #include "node.h"
-#include "state.h"
 
 #include <kubefpga/kube/queue.h>
 
-struct fleet *fleet_start(struct kube_client *client, struct jobs *jobs);
+struct fleet *fleet_start(const struct controller *controller);
 void fleet_stop(struct fleet *fleet);
 int fleet_ready(struct fleet *fleet, struct error *why_not);
 

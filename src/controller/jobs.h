@@ -1,12 +1,15 @@
 /*
- * All that a leader does. A job is a row of the table in jobs.c: what it depends on, and a
+ * All that a leader does. A job is a row of the table in controller.c: what it depends on, and a
  * reconciler that reads the caches and writes what differs. Thread-safe.
  */
 #pragma once
 
-#include "state.h"
-
+#include <kubefpga/controller/controller.h>
 #include <kubefpga/kube/queue.h>
+#include <kubefpga/objects/device.h>
+#include <kubefpga/objects/mapping_watch.h>
+
+extern const struct kube_resource kube_fpga_pools;
 
 /* Each has a queue of its own, so that no container waits behind a label. */
 enum job {
@@ -31,22 +34,44 @@ enum change {
     CHANGED_MAPPING = 1 << 7,
 };
 
-struct jobs *jobs_new(struct controller *controller);
-void jobs_free(struct jobs *jobs);
+/* What one round of mapping_status.c leaves to the next. */
+struct mapping_rounds {
+    bool has_status[ARRAY_SIZE(mapping_resources)];
+    int64_t discover_at_ms[ARRAY_SIZE(mapping_resources)];
+    /* The next round goes on after this key, so that a flapping card starves no mapping. */
+    char *cursor;
+};
 
-/* Runs every job on all that the caches hold, and then as it changes, until stopped. */
-void jobs_run(struct jobs *jobs, const struct stop *stop);
+/* What the controller's threads share. Each part is thread-safe. */
+struct controller {
+    const struct controller_options *options;
+    struct kube_client *client;
+    struct kube_limits limits; /* of every request */
+    struct kube_queue *queues[JOB_COUNT];
+    _Atomic bool leading;
+
+    struct catalog *catalog;
+    struct mapping_watch *mappings;
+    struct fleet *fleet;
+    struct kube_informer *pods;
+    struct kube_informer *pools;
+    struct kube_informer *bitstreams;
+
+    struct mapping_rounds mapping_rounds; /* used by one worker */
+};
 
 /* Queues what depends on the changes, for one node or, with NULL, for all. Not on a standby. */
-void jobs_notify(struct jobs *jobs, unsigned changes, const char *node);
+void jobs_notify(const struct controller *controller, unsigned changes, const char *node);
 
-void jobs_run_again(struct jobs *jobs, enum job job, const char *key, int64_t delay_ms);
+void jobs_run_again(const struct controller *controller, enum job job, const char *key,
+                    int64_t delay_ms);
 
 /*
  * For a cache that the controller does not wait for, since claims are answered without its CRD.
  * While this is true the job must return, and is run again.
  */
-bool jobs_await_cache(struct jobs *jobs, enum job job, struct kube_informer *informer);
+bool jobs_await_cache(const struct controller *controller, enum job job,
+                      struct kube_informer *informer);
 
 /* The reconcilers, whose context is the controller. The key of the first three is a node's name. */
 kube_reconciler grants_reconcile;
@@ -56,9 +81,4 @@ kube_reconciler pools_reconcile;
 kube_reconciler bitstreams_reconcile;
 kube_reconciler mapping_status_reconcile;
 
-/* What they need beforehand. */
 void grants_expose_counters(void);
-struct kube_informer *pools_watch(struct controller *controller);
-struct kube_informer *bitstreams_watch(struct controller *controller);
-struct mapping_rounds *mapping_rounds_new(void);
-void mapping_rounds_free(struct mapping_rounds *rounds);

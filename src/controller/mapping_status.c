@@ -14,14 +14,6 @@ enum {
     RETRY_MS = 10000, /* at most, after a failure or finding a CRD that has no status */
 };
 
-/* What one round leaves to the next. */
-struct mapping_rounds {
-    bool has_status[KINDS];
-    int64_t discover_at_ms[KINDS];
-    /* The next round goes on after this key, so that a flapping card starves no mapping. */
-    char *cursor;
-};
-
 /* In the order in which they are written. */
 enum turn {
     TURN_CONDITION,
@@ -42,25 +34,11 @@ struct round {
     size_t counts[TURNS];
 };
 
-struct mapping_rounds *mapping_rounds_new(void)
-{
-    struct mapping_rounds *rounds = xcalloc(1, sizeof *rounds);
-
-    rounds->cursor = xstrdup("");
-    return rounds;
-}
-
-void mapping_rounds_free(struct mapping_rounds *rounds)
-{
-    free(rounds->cursor);
-    free(rounds);
-}
-
 /* Intel's CRDs have no status, and may be replaced by ours at any time. */
-static bool kind_has_status(const struct controller *controller, size_t kind)
+static bool kind_has_status(struct controller *controller, size_t kind)
 {
     const struct kube_resource *resource = &mapping_resources[kind];
-    struct mapping_rounds *rounds = controller->mapping_rounds;
+    struct mapping_rounds *rounds = &controller->mapping_rounds;
     struct error err = { 0 };
 
     if (!rounds->has_status[kind] && clock_monotonic_ms() >= rounds->discover_at_ms[kind]) {
@@ -86,7 +64,7 @@ static void note_if_outdated(struct round *round, const struct kube_cached *cach
     if (condition_is_current && status->devices == (json_int_t)wanted.devices)
         return;
 
-    bool wrapped = strcmp(cached->key, cursor) <= 0;
+    bool wrapped = cursor && strcmp(cached->key, cursor) <= 0;
     size_t turn = (condition_is_current ? TURN_COUNT : TURN_CONDITION) + wrapped;
     if (round->counts[turn] < WRITES_PER_ROUND)
         round->outdated[turn][round->counts[turn]++] = (struct outdated){ cached, wanted };
@@ -108,7 +86,7 @@ static void find_outdated(const struct controller *controller, struct round *rou
                 view = catalog_view(controller->catalog, watched->status->namespace);
                 supply_offer_to(&supply, view);
             }
-            note_if_outdated(round, cached, &supply, controller->mapping_rounds->cursor);
+            note_if_outdated(round, cached, &supply, controller->mapping_rounds.cursor);
         }
     }
 }
@@ -125,10 +103,10 @@ static json_t *describe_status(const struct mapping_status *before,
                      "observedGeneration", before->generation, "conditions", condition);
 }
 
-static int write_outdated(const struct controller *controller, const struct outdated *outdated,
+static int write_outdated(struct controller *controller, const struct outdated *outdated,
                           struct error *err)
 {
-    struct mapping_rounds *rounds = controller->mapping_rounds;
+    struct mapping_rounds *rounds = &controller->mapping_rounds;
     const struct watched_mapping *watched = outdated->cached->item;
     enum mapping_kind kind = watched->mapping->kind;
     const struct status_owner owner = { &mapping_resources[kind], mapping_kind_name(kind),
@@ -150,8 +128,7 @@ static int write_outdated(const struct controller *controller, const struct outd
 }
 
 /* The watch reports each write, which starts the round that takes what this one leaves. */
-static int write_round(const struct controller *controller, const struct round *round,
-                       struct error *err)
+static int write_round(struct controller *controller, const struct round *round, struct error *err)
 {
     size_t tries = 0;
     bool has_written = false;
@@ -172,7 +149,7 @@ static int write_round(const struct controller *controller, const struct round *
 
 int mapping_status_reconcile(const char *key, void *context, struct error *err)
 {
-    const struct controller *controller = context;
+    struct controller *controller = context;
     struct round round = { 0 };
 
     for (size_t kind = 0; kind < KINDS; kind++) {
@@ -185,8 +162,8 @@ int mapping_status_reconcile(const char *key, void *context, struct error *err)
     int result = write_round(controller, &round, err);
     for (size_t kind = 0; kind < KINDS; kind++) {
         kube_items_release(&round.mappings[kind]);
-        if (result < 0 || !controller->mapping_rounds->has_status[kind])
-            jobs_run_again(controller->jobs, JOB_MAPPINGS, key, RETRY_MS);
+        if (result < 0 || !controller->mapping_rounds.has_status[kind])
+            jobs_run_again(controller, JOB_MAPPINGS, key, RETRY_MS);
     }
     return result;
 }

@@ -9,7 +9,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/condition.h>
 
-static const struct kube_resource kube_fpga_pools = { DEVICE_API_VERSION, "fpgapools" };
+const struct kube_resource kube_fpga_pools = { DEVICE_API_VERSION, "fpgapools" };
 
 /* One plan, and the writes that carry it out. */
 struct pass {
@@ -31,23 +31,6 @@ static struct pool pool_from_json(const json_t *object)
         .node_selector = JSON_AT(object, "spec", "nodeSelector"),
         .replicas = (size_t)json_integer_value(JSON_AT(object, "spec", "replicas")),
     };
-}
-
-static void on_change(const char *key, const void *before, const void *after, void *jobs)
-{
-    (void)key, (void)before, (void)after;
-    jobs_notify(jobs, CHANGED_POOL, NULL);
-}
-
-struct kube_informer *pools_watch(struct controller *controller)
-{
-    const struct kube_informer_options options = {
-        .target = { .resource = &kube_fpga_pools },
-        .changed = on_change,
-        .context = controller->jobs,
-    };
-
-    return kube_informer_start(controller->client, &options);
 }
 
 static int compare_ages(const void *left, const void *right)
@@ -223,7 +206,7 @@ int pools_reconcile(const char *key, void *context, struct error *err)
     const struct controller *controller = context;
 
     (void)key;
-    if (jobs_await_cache(controller->jobs, JOB_POOLS, controller->pools))
+    if (jobs_await_cache(controller, JOB_POOLS, controller->pools))
         return 0;
 
     AUTO_ITEMS struct kube_items cached = kube_informer_list(controller->pools);

@@ -1,7 +1,7 @@
 /* The controller's writes to our own objects. Each names the version that it was decided on. */
 #pragma once
 
-#include "state.h"
+#include "jobs.h"
 
 /* Takes over `spec`, a merge patch. It fails with a conflict unless the device is as cached. */
 int write_device_spec(const struct controller *controller, const struct device *device,
