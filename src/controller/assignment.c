@@ -8,9 +8,7 @@ typedef const char *preference(const struct device *device);
 
 static const char *prefer_granted(const struct device *device)
 {
-    bool granted = device_is_granted_to(device, device->claim.uid, device->claim.container);
-
-    return granted ? device->function.afu_id : "";
+    return device_claim_is_granted(device) ? device->function.afu_id : "";
 }
 
 static const char *prefer_any(const struct device *device)

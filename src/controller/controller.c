@@ -1,7 +1,6 @@
 /* Every replica keeps its caches current, so that a new leader answers at once. */
 #include <kubefpga/controller/controller.h>
 
-#include "claimants.h"
 #include "fleet.h"
 #include "jobs.h"
 
@@ -183,13 +182,12 @@ int controller_run(const struct controller_options *options, struct kube_client 
     };
 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
-    grants_expose_counters();
     for (size_t job = 0; job < JOB_COUNT; job++)
         controller.queues[job] = kube_queue_new(table[job].name);
     controller.mappings = mapping_watch_start_with_statuses(client, controller.catalog,
                                                             on_mapping_change, &controller);
     controller.fleet = fleet_start(&controller);
-    controller.pods = claimants_watch(client);
+    controller.pods = grants_watch_pods(client);
     controller.pools = kube_informer_start(client, &pools);
     controller.bitstreams = declarations_watch(client, on_bitstream_change, &controller);
 

@@ -5,7 +5,7 @@
  * one order, up to the first failure. So whoever takes over after a crash or a conflict sees a
  * prefix of the grants, keeps it, and gives the remaining functions to the remaining devices.
  */
-#include "claimants.h"
+#include "assignment.h"
 #include "fleet.h"
 #include "jobs.h"
 #include "writes.h"
@@ -13,6 +13,165 @@
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/resolve.h>
+
+struct claimant_pod {
+    char *uid;
+    char *node;
+    struct pod_demand *demand;
+};
+
+/* Start from `{ 0 }`. The allowance borrows from the rest. */
+struct claimant {
+    struct allowance allowance;
+
+    struct kube_cached *cached_pod;
+    struct claimant_pod *fetched_pod;
+    struct catalog_view *view;
+    struct resolution resolution;
+};
+
+enum claimant_outcome {
+    CLAIMANT_UNKNOWN = -1, /* the API server could not be asked: try again */
+    CLAIMANT_ALLOWED,
+    CLAIMANT_REFUSED,
+};
+
+static void *compact_pod(json_t *object, void *context)
+{
+    struct claimant_pod *pod = xmalloc(sizeof *pod);
+
+    (void)context;
+    *pod = (struct claimant_pod){
+        .uid = xstrdup(JSON_TEXT_AT(object, "metadata", "uid")),
+        .node = xstrdup(JSON_TEXT_AT(object, "spec", "nodeName")),
+        .demand = pod_demand_from_json(object),
+    };
+    return pod;
+}
+
+static void free_pod(void *item)
+{
+    struct claimant_pod *pod = item;
+
+    if (!pod)
+        return;
+    pod_demand_free(pod->demand);
+    free(pod->node);
+    free(pod->uid);
+    free(pod);
+}
+
+static bool is_claimant(const struct claimant_pod *pod, const struct device *device)
+{
+    return text_equal(pod->uid, device->claim.uid) && text_equal(pod->node, device->node);
+}
+
+/* The cache may lag, and lacks pods without our label, so only the API server can say no. */
+static const struct claimant_pod *find_pod(const struct controller *controller,
+                                           const struct device *device, struct claimant *claimant,
+                                           struct error *err)
+{
+    AUTO_FREE char *key = xasprintf("%s/%s", device->claim.namespace, device->claim.pod);
+    const struct kube_target target = {
+        &kube_pods,
+        .namespace = device->claim.namespace,
+        .name = device->claim.pod,
+    };
+
+    claimant->cached_pod = kube_informer_get(controller->pods, key);
+    if (claimant->cached_pod && is_claimant(claimant->cached_pod->item, device))
+        return claimant->cached_pod->item;
+
+    json_auto_t *object = kube_get(controller->client, &target, &controller->limits, err);
+    if (!object && err->code != KUBE_NOT_FOUND)
+        return NULL;
+    claimant->fetched_pod = compact_pod(object, NULL);
+    if (is_claimant(claimant->fetched_pod, device))
+        return claimant->fetched_pod;
+    error_set_code(err, KUBE_NOT_FOUND, "no pod %s with UID %s is on node %s", key,
+                   device->claim.uid, device->node);
+    return NULL;
+}
+
+static enum claimant_outcome resolve(const struct controller *controller,
+                                     const struct pod_demand *demand, const char *namespace,
+                                     struct claimant *claimant, struct error *err)
+{
+    bool conclusive = true;
+
+    claimant->view = catalog_view(controller->catalog, namespace);
+    if (resolve_pod(demand, claimant->view, &claimant->resolution, err) == 0)
+        return CLAIMANT_ALLOWED;
+    if (err->code != RESOLVE_UNMAPPED)
+        return CLAIMANT_REFUSED;
+
+    /* The webhook may have admitted it by a mapping that our watch has yet to show. */
+    resolution_release(&claimant->resolution);
+    catalog_view_release(claimant->view);
+    claimant->view =
+        mapping_watch_recheck_wait(controller->mappings, namespace, demand, &conclusive);
+    if (resolve_pod(demand, claimant->view, &claimant->resolution, err) == 0)
+        return CLAIMANT_ALLOWED;
+    if (conclusive)
+        return CLAIMANT_REFUSED;
+    error_set(err, "cannot read the mappings of namespace %s", namespace);
+    return CLAIMANT_UNKNOWN;
+}
+
+static void fill_allowance(const struct device *device, struct claimant *claimant)
+{
+    const struct resolved_container *container =
+        resolution_find(&claimant->resolution, device->claim.container);
+    struct allowance *allowance = &claimant->allowance;
+
+    allowance->namespace_has_region = catalog_view_has_region(claimant->view, device->interface_id);
+    for (size_t i = 0; container && i < container->function_count; i++) {
+        const struct mapping *mapping = container->functions[i].mapping;
+        const struct mapping_build *build = container->functions[i].build;
+
+        if (mapping->mode == MAPPING_MODE_AF ||
+            !text_equal(build->interface_id, device->interface_id))
+            continue;
+        for (unsigned unit = 0; unit < container->functions[i].count; unit++) {
+            allowance->units++;
+            if (mapping->mode == MAPPING_MODE_REGION)
+                allowance->functions[allowance->function_count++] =
+                    (struct function){ mapping->name, build->afu_id };
+        }
+    }
+}
+
+/*
+ * Judges the device's claim by the pod's spec, which cannot change, and by nothing that the pod's
+ * author or the agent could have made up. Unless it is allowed, `err` says why.
+ */
+static enum claimant_outcome claimant_judge(const struct controller *controller,
+                                            const struct device *device, struct claimant *claimant,
+                                            struct error *err)
+{
+    const struct claimant_pod *pod = find_pod(controller, device, claimant, err);
+
+    if (!pod)
+        return err->code == KUBE_NOT_FOUND ? CLAIMANT_REFUSED : CLAIMANT_UNKNOWN;
+
+    enum claimant_outcome outcome =
+        resolve(controller, pod->demand, device->claim.namespace, claimant, err);
+    if (outcome == CLAIMANT_ALLOWED)
+        fill_allowance(device, claimant);
+    return outcome;
+}
+
+static void claimant_release(struct claimant *claimant)
+{
+    resolution_release(&claimant->resolution);
+    if (claimant->view)
+        catalog_view_release(claimant->view);
+    if (claimant->cached_pod)
+        kube_cached_release(claimant->cached_pod);
+    free_pod(claimant->fetched_pod);
+}
+#define AUTO_CLAIMANT __attribute__((cleanup(claimant_release)))
 
 static struct metric answers = {
     .name = "kubefpga_claims_total",
@@ -21,10 +180,17 @@ static struct metric answers = {
     .labels = { "result" },
 };
 
-void grants_expose_counters(void)
+struct kube_informer *grants_watch_pods(struct kube_client *client)
 {
+    const struct kube_informer_options options = {
+        .target = { &kube_pods, .label_selector = DEMAND_LABEL "=true" },
+        .compact = compact_pod,
+        .free_item = free_pod,
+    };
+
     METRIC_SERIES(&answers, "granted");
     METRIC_SERIES(&answers, "refused");
+    return kube_informer_start(client, &options);
 }
 
 /* Takes over the three parts of the spec; NULL removes one. */
@@ -101,14 +267,9 @@ static bool has_needless_answer(const struct device *device)
     return !wants_answer(device) && (device->grant.uid[0] || device->refusal.uid[0]);
 }
 
-static bool is_granted(const struct device *device)
-{
-    return device_is_granted_to(device, device->claim.uid, device->claim.container);
-}
-
 static bool awaits_answer(const struct device *device)
 {
-    return wants_answer(device) && !is_granted(device) &&
+    return wants_answer(device) && !device_claim_is_granted(device) &&
            !device_refuses(device, device->claim.uid, device->claim.container,
                            device->claim.claimed_at);
 }
@@ -219,7 +380,7 @@ static int reconcile_device(const struct controller *controller, const struct fl
         return answer_claim(controller, node, device, err);
     if (has_needless_answer(device))
         return write_spec(controller, device, NULL, NULL, NULL, err);
-    if (is_granted(device) && device->function.afu_id[0])
+    if (device_claim_is_granted(device) && device->function.afu_id[0])
         return refresh_rejections(controller, device, err);
     return 0;
 }

@@ -81,4 +81,5 @@ kube_reconciler pools_reconcile;
 kube_reconciler bitstreams_reconcile;
 kube_reconciler mapping_status_reconcile;
 
-void grants_expose_counters(void);
+/* Starts the cache of the pods behind claims, and the counters of answers at 0. */
+struct kube_informer *grants_watch_pods(struct kube_client *client);

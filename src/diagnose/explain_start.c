@@ -102,8 +102,8 @@ static struct claims count_claims(const struct explanation *work)
             continue;
         claims.count++;
         claims.prepared += device->prepared;
-        claims.granted += !node_mode_traits(device->node_mode).awaits_grant ||
-                          device_is_granted_to(device, device->claim.uid, device->claim.container);
+        claims.granted +=
+            !node_mode_traits(device->node_mode).awaits_grant || device_claim_is_granted(device);
         /* Each attempt renews the claim, and a refusal of the last one is still the news. */
         if (device_refuses(device, device->claim.uid, device->claim.container,
                            device->refusal.claimed_at))

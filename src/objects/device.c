@@ -211,6 +211,11 @@ bool device_is_granted_to(const struct device *device, const char *uid, const ch
            text_equal(device->grant.container, container);
 }
 
+bool device_claim_is_granted(const struct device *device)
+{
+    return device_is_granted_to(device, device->claim.uid, device->claim.container);
+}
+
 bool device_refuses(const struct device *device, const char *uid, const char *container,
                     const char *claimed_at)
 {

@@ -126,6 +126,7 @@ const char *device_function(const struct device *device);
 bool device_function_is_blank(const char *id);
 
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
+bool device_claim_is_granted(const struct device *device);
 bool device_refuses(const struct device *device, const char *uid, const char *container,
                     const char *claimed_at);
 
