@@ -22,13 +22,13 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
     for (size_t i = 0; i < declared.count; i++) {
         const json_t *object = declared.items[i].object;
-        const struct status_owner owner = status_owner_of(&kube_bitstreams, "Bitstream", object);
         json_auto_t *wanted =
             bitstream_status(&declared, i, fleet.nodes, fleet.count, clock_wall_us());
         struct error failure = { 0 };
 
-        if (!status_is_current(JSON_AT(object, "status"), wanted) &&
-            write_status(controller, owner, wanted, &failure) < 0 && !write_was_stale(&failure)) {
+        if (ensure_status(controller, &kube_bitstreams, "Bitstream", object, wanted, &failure) <
+                0 &&
+            !write_was_stale(&failure)) {
             *err = failure;
             result = -1;
         }

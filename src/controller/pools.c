@@ -168,7 +168,6 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
 static void report(struct pass *pass, const struct pool *pool, const struct error *refusal)
 {
     const json_t *object = pool->object;
-    const struct status_owner owner = status_owner_of(&kube_fpga_pools, "FpgaPool", object);
     const json_t *before = JSON_AT(object, "status");
     struct pool_census census = pool_census(pool, pass->slots, pass->slot_count);
     struct error failure = { 0 };
@@ -185,8 +184,7 @@ static void report(struct pass *pass, const struct pool *pool, const struct erro
                   (json_int_t)census.ready, "observedGeneration",
                   json_integer_value(JSON_AT(object, "metadata", "generation")), "conditions",
                   condition_to_json(&ready, JSON_AT(before, "conditions"), clock_wall_us()));
-    if (!status_is_current(before, wanted) &&
-        write_status(pass->controller, owner, wanted, &failure) < 0)
+    if (ensure_status(pass->controller, &kube_fpga_pools, "FpgaPool", object, wanted, &failure) < 0)
         note_failure(pass, &failure);
 }
 

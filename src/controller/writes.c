@@ -21,17 +21,6 @@ int write_device_spec(const struct controller *controller, const struct device *
     return patch(controller, &target, device->resource_version, "spec", spec, err);
 }
 
-struct status_owner status_owner_of(const struct kube_resource *resource, const char *kind,
-                                    const json_t *object)
-{
-    return (struct status_owner){
-        .resource = resource,
-        .kind = kind,
-        .name = JSON_TEXT_AT(object, "metadata", "name"),
-        .version = JSON_TEXT_AT(object, "metadata", "resourceVersion"),
-    };
-}
-
 /* The wanted status with the conditions of `status` in their order, ours replaced. */
 static json_t *with_others_conditions(const json_t *status, const json_t *wanted)
 {
@@ -55,7 +44,8 @@ static json_t *with_others_conditions(const json_t *status, const json_t *wanted
     return merged;
 }
 
-bool status_is_current(const json_t *status, const json_t *wanted)
+/* Whether a status is the wanted one, apart from others' conditions. */
+static bool status_is_current(const json_t *status, const json_t *wanted)
 {
     json_auto_t *merged = with_others_conditions(status, wanted);
 
@@ -95,6 +85,21 @@ int write_status(const struct controller *controller, struct status_owner owner,
         kube_apply(controller->client, &target, object, &controller->limits, err);
 
     return applied ? remove_leftovers(controller, &target, applied, wanted, err) : -1;
+}
+
+int ensure_status(const struct controller *controller, const struct kube_resource *resource,
+                  const char *kind, const json_t *object, const json_t *wanted, struct error *err)
+{
+    const struct status_owner owner = {
+        .resource = resource,
+        .kind = kind,
+        .name = JSON_TEXT_AT(object, "metadata", "name"),
+        .version = JSON_TEXT_AT(object, "metadata", "resourceVersion"),
+    };
+
+    if (status_is_current(JSON_AT(object, "status"), wanted))
+        return 0;
+    return write_status(controller, owner, wanted, err);
 }
 
 bool write_was_stale(const struct error *err)

@@ -16,16 +16,13 @@ struct status_owner {
     const char *version;
 };
 
-/* The same for a cluster-scoped object whose JSON is at hand, from which it borrows. */
-struct status_owner status_owner_of(const struct kube_resource *resource, const char *kind,
-                                    const json_t *object);
-
-/* Whether a status is the wanted one, apart from others' conditions. */
-bool status_is_current(const json_t *status, const json_t *wanted);
-
 /* Makes the status the wanted one, and leaves others' conditions in it. */
 int write_status(const struct controller *controller, struct status_owner owner,
                  const json_t *wanted, struct error *err);
+
+/* The same for a cluster-scoped object whose JSON is at hand, unless that shows it already. */
+int ensure_status(const struct controller *controller, const struct kube_resource *resource,
+                  const char *kind, const json_t *object, const json_t *wanted, struct error *err);
 
 /* Whether a write failed because the cache is behind. The watch then brings another pass. */
 bool write_was_stale(const struct error *err);
