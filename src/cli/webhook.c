@@ -57,7 +57,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
 
     AUTO(mapping_watch_stop) struct mapping_watch *watch = NULL;
     if (!settings->mappings)
-        watch = mapping_watch_start(client, catalog);
+        watch = mapping_watch_start(client, catalog, NULL, NULL);
 
     AUTO(tuning_watch_stop) struct tuning_watch *tuning_watch = NULL;
     if (!settings->mappings && tunings)

@@ -184,8 +184,8 @@ int controller_run(const struct controller_options *options, struct kube_client 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
     for (size_t job = 0; job < JOB_COUNT; job++)
         controller.queues[job] = kube_queue_new(table[job].name);
-    controller.mappings = mapping_watch_start_with_statuses(client, controller.catalog,
-                                                            on_mapping_change, &controller);
+    controller.mappings =
+        mapping_watch_start(client, controller.catalog, on_mapping_change, &controller);
     controller.fleet = fleet_start(&controller);
     controller.pods = grants_watch_pods(client);
     controller.pools = kube_informer_start(client, &pools);

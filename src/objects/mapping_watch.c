@@ -343,15 +343,8 @@ struct catalog_view *mapping_watch_recheck_wait(struct mapping_watch *watch, con
     return awaited.view;
 }
 
-struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog)
-{
-    return mapping_watch_start_with_statuses(client, catalog, NULL, NULL);
-}
-
-struct mapping_watch *mapping_watch_start_with_statuses(struct kube_client *client,
-                                                        struct catalog *catalog,
-                                                        void (*changed)(void *context),
-                                                        void *context)
+struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
+                                          void (*changed)(void *context), void *context)
 {
     struct mapping_watch *watch = xcalloc(1, sizeof *watch);
 

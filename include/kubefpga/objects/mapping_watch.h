@@ -11,9 +11,6 @@ extern const struct kube_resource mapping_resources[2];
 
 struct mapping_watch;
 
-/* The client and the catalog must outlive the watch. Never fails. */
-struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog);
-
 /* What a mapping's object says besides its spec. */
 struct mapping_status {
     json_int_t generation;
@@ -30,11 +27,12 @@ struct watched_mapping {
     struct mapping_status *status; /* NULL unless the watch keeps them */
 };
 
-/* A watch that also keeps statuses, and calls `changed` once the catalog shows a change. */
-struct mapping_watch *mapping_watch_start_with_statuses(struct kube_client *client,
-                                                        struct catalog *catalog,
-                                                        void (*changed)(void *context),
-                                                        void *context);
+/*
+ * The client and the catalog must outlive the watch. Never fails. Unless `changed` is NULL, the
+ * watch also keeps statuses, and calls that once the catalog shows a change.
+ */
+struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
+                                          void (*changed)(void *context), void *context);
 
 /* The items are struct watched_mapping. */
 struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind);
