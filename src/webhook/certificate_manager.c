@@ -6,7 +6,6 @@
 #include "certificate_manager.h"
 
 #include "certificate_objects.h"
-#include "certificate_served.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
@@ -333,8 +332,6 @@ struct certificate_manager *certificate_manager_start(const struct certificate_o
 
 void certificate_manager_stop(struct certificate_manager *manager)
 {
-    if (!manager)
-        return;
     stop_trigger(manager->stop);
     kube_queue_stop(manager->queue);
     kube_informer_stop(manager->secret.informer);

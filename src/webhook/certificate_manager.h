@@ -11,3 +11,9 @@ struct certificate_manager *certificate_manager_start(const struct certificate_o
 void certificate_manager_stop(struct certificate_manager *manager);
 
 int certificate_manager_ready(struct certificate_manager *manager, struct error *why_not);
+
+/*
+ * What it needs of certificates.c: serves a PEM chain and its key from the next handshake on. On
+ * failure the old pair stays. Thread-safe.
+ */
+int served_certificate_set(const char *chain, const char *key, struct error *err);
