@@ -4,10 +4,60 @@
  */
 #include "pick.h"
 
-#include "arena.h"
 #include "scanner.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/webhook/server.h>
+
+#include <sys/param.h>
+
+enum {
+    ARENA_BLOCK_SIZE = 16 << 10
+};
+
+/*
+ * Memory for a JSON tree that is built once and then only read. A review is some eighty small
+ * allocations, and taking them from one block saves a tenth of a request's time.
+ * Until webhook_use_arenas() is called, every arena stays empty and jansson uses the heap.
+ */
+struct arena {
+    struct arena *earlier;
+    size_t unused; /* bytes at the start, since a block fills from its end */
+    _Alignas(max_align_t) char bytes[];
+};
+
+/* While this is set, jansson allocates from this thread's arena, and frees nothing. */
+static _Thread_local bool in_arena;
+static _Thread_local struct arena *newest;
+
+static void *allocate(size_t size)
+{
+    if (!in_arena)
+        return malloc(size);
+
+    size_t aligned = roundup(size, _Alignof(max_align_t));
+    if (!newest || newest->unused < aligned) {
+        struct arena *block = xmalloc(sizeof *block + MAX(aligned, ARENA_BLOCK_SIZE));
+
+        block->earlier = newest;
+        block->unused = MAX(aligned, ARENA_BLOCK_SIZE);
+        newest = block;
+    }
+    newest->unused -= aligned;
+    return newest->bytes + newest->unused;
+}
+
+static void release(void *pointer)
+{
+    if (!in_arena)
+        free(pointer);
+}
+
+/* Outside an arena these are jansson's own defaults, so values made before stay valid. */
+void webhook_use_arenas(void)
+{
+    json_set_alloc_funcs(allocate, release);
+}
 
 struct picker {
     struct scanner scanner;
@@ -26,9 +76,9 @@ static void string_release(struct string *string)
 {
     if (!string->decoded)
         return;
-    arena_switch(false);
+    in_arena = false;
     json_decref(string->decoded);
-    arena_switch(true);
+    in_arena = true;
 }
 #define AUTO_STRING __attribute__((cleanup(string_release)))
 
@@ -46,9 +96,9 @@ static inline struct string read_string(const struct scanner *scanner, const cha
     if (!escape || escape < start || escape >= end)
         return (struct string){ .bytes = start + 1, .length = (size_t)(end - start) - 2 };
 
-    arena_switch(false);
+    in_arena = false;
     json_t *decoded = decode(start, end);
-    arena_switch(true);
+    in_arena = true;
     return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
 }
 
@@ -239,9 +289,10 @@ int pick_json(const char *text, size_t length, const struct pick_field *fields, 
     struct picker picker = { .scanner.end = text + length };
     json_t *root = NULL;
 
-    arena_switch(true);
+    in_arena = true;
     const char *at = pick_object(&picker, scanner_skip_space(text), 0, fields, &root);
-    *out = (struct picked){ root, arena_take() };
+    in_arena = false;
+    *out = (struct picked){ root, STEAL(newest) };
 
     if (at && scanner_skip_space(at) != picker.scanner.end)
         scanner_fail(&picker.scanner, scanner_skip_space(at), "more follows the value");
@@ -253,9 +304,11 @@ int pick_json(const char *text, size_t length, const struct pick_field *fields, 
 
 void picked_release(struct picked *picked)
 {
-    if (picked->arena)
-        arena_free(picked->arena);
-    else
+    if (!picked->arena)
         json_decref((json_t *)picked->root);
+    for (struct arena *block = picked->arena, *earlier; block; block = earlier) {
+        earlier = block->earlier;
+        free(block);
+    }
     *picked = (struct picked){ 0 };
 }
