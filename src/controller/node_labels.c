@@ -3,7 +3,7 @@
 #include "jobs.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/warm.h>
+#include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/labels.h>
 #include <kubefpga/objects/serving.h>
 

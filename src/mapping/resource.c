@@ -4,6 +4,7 @@
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
+#include <openssl/sha.h>
 #include <stdio.h>
 
 #define AF_PREFIX RESOURCE_PREFIX "af-"
@@ -14,6 +15,7 @@ enum {
     ID_DIGITS = 2 * ID_BYTES,
     ENCODED_LENGTH = 43, /* both IDs in base64, without its one padding character */
     ENCODED_OFFSET = sizeof AF_PREFIX "abc.def." - 1,
+    WARM_DIGITS = 32,
 };
 
 static void replace_character(char *text, char from, char to)
@@ -95,4 +97,22 @@ bool resource_parse(const char *name, struct resource_ids *ids)
 bool resource_is_obsolete(const char *name)
 {
     return text_starts_with(name, AF_PREFIX) && hex_length(name + strlen(AF_PREFIX)) == ID_DIGITS;
+}
+
+struct warm_label warm_label(const char *interface_id, const char *afu_id)
+{
+    struct warm_label label = { WARM_LABEL_PREFIX };
+    char both[RESOURCE_INTERFACE_ID_SIZE + RESOURCE_AFU_ID_SIZE];
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+
+    snprintf(both, sizeof both, "%s%s", interface_id, afu_id);
+    SHA256((const unsigned char *)both, strlen(both), digest);
+    text_hex_encode(digest, WARM_DIGITS / 2, label.text + strlen(WARM_LABEL_PREFIX));
+    return label;
+}
+
+bool warm_is_label(const char *key)
+{
+    return text_starts_with(key, WARM_LABEL_PREFIX) &&
+           hex_length(key + strlen(WARM_LABEL_PREFIX)) == WARM_DIGITS;
 }

@@ -3,7 +3,6 @@
 
 #include <kubefpga/base/error.h>
 #include <kubefpga/mapping/resource.h>
-#include <kubefpga/mapping/warm.h>
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-/* Node-level resource names: what nodes offer, and what the webhook turns mapping names into. */
+/* What nodes call a function: the resources that mapping names turn into, and the warm labels. */
 #pragma once
 
 #include <stdbool.h>
@@ -30,3 +30,17 @@ bool resource_parse(const char *name, struct resource_ids *ids);
 
 /* True for fpga.intel.com/af-<32 hex digits>, which named a function without its interface. */
 bool resource_is_obsolete(const char *name);
+
+#define WARM_LABEL_PREFIX "warm.kubefpga.io/"
+
+/* The node label which says that an idle port there holds a function. */
+struct warm_label {
+    char text[sizeof WARM_LABEL_PREFIX + 32];
+};
+
+/* The prefix, then the first 32 hex digits of the SHA-256 of both IDs' digits, with no separator.
+ */
+struct warm_label warm_label(const char *interface_id, const char *afu_id);
+
+/* True only for a key that warm_label() could return. */
+bool warm_is_label(const char *key);

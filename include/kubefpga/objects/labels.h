@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/warm.h>
+#include <kubefpga/mapping/resource.h>
 
 #define CONTROLLER_LEASE "kubefpga-controller"
 
