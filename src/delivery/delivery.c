@@ -242,8 +242,7 @@ static int reconcile(const char *key, void *context, struct error *err)
     struct delivery *delivery = context;
     struct store_entry ids;
 
-    if (parse_key(key, &ids, err) < 0 ||
-        kube_informer_wait(delivery->informer, delivery->stop, -1, err) < 0)
+    if (parse_key(key, &ids, err) < 0 || !kube_informer_wait(delivery->informer, delivery->stop))
         return 0;
 
     AUTO(stop_free) struct stop *cancel = stop_new();

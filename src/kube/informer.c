@@ -381,21 +381,16 @@ int kube_informer_ready(struct kube_informer *informer, struct error *why_not)
     return -1;
 }
 
-int kube_informer_wait(struct kube_informer *informer, const struct stop *stop, int64_t timeout_ms,
-                       struct error *why_not)
+bool kube_informer_wait(struct kube_informer *informer, const struct stop *stop)
 {
-    int64_t deadline = timeout_ms < 0 ? INT64_MAX : clock_monotonic_ms() + timeout_ms;
     struct pollfd events[] = {
         { .fd = stop_fd(informer->synced), .events = POLLIN },
-        { .fd = stop ? stop_fd(stop) : -1, .events = POLLIN },
+        { .fd = stop_fd(stop), .events = POLLIN },
     };
-    int64_t left;
 
-    while ((left = deadline - clock_monotonic_ms()) > 0) {
-        if (poll(events, ARRAY_SIZE(events), (int)MIN(left, INT_MAX)) > 0)
-            break;
-    }
-    return kube_informer_ready(informer, why_not);
+    while (poll(events, ARRAY_SIZE(events), -1) < 0)
+        continue; /* a signal came */
+    return stop_triggered(informer->synced);
 }
 
 struct kube_cached *kube_informer_get(struct kube_informer *informer, const char *key)

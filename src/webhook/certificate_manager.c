@@ -256,10 +256,9 @@ static int reconcile(const char *key, void *context, struct error *err)
 static int reconcile_once_listed(const char *key, void *context, struct error *err)
 {
     struct certificate_manager *manager = context;
-    struct error why_not = { 0 };
 
-    if (kube_informer_wait(manager->secret.informer, manager->stop, -1, &why_not) < 0 ||
-        kube_informer_wait(manager->configuration.informer, manager->stop, -1, &why_not) < 0)
+    if (!kube_informer_wait(manager->secret.informer, manager->stop) ||
+        !kube_informer_wait(manager->configuration.informer, manager->stop))
         return 0;
     return reconcile(key, context, err) < 0 && !stop_triggered(manager->stop) ? -1 : 0;
 }

@@ -58,9 +58,8 @@ DEFINE_CLEANUP(struct kube_informer *, kube_informer_stop)
 /* 0 once the first list is cached and `changed` has seen all of it; else -1 and the reason. */
 int kube_informer_ready(struct kube_informer *informer, struct error *why_not);
 
-/* Waits for that, up to timeout_ms (-1: for ever) or until `stop`, which may be NULL. */
-int kube_informer_wait(struct kube_informer *informer, const struct stop *stop, int64_t timeout_ms,
-                       struct error *why_not);
+/* Sleeps until then, or until `stop`. Returns whether it is ready. */
+bool kube_informer_wait(struct kube_informer *informer, const struct stop *stop);
 
 /* NULL where there is none. The caller releases it. */
 struct kube_cached *kube_informer_get(struct kube_informer *informer, const char *key);
