@@ -339,6 +339,30 @@ def test_a_status_that_was_not_applied_is_taken_over_whole(api, daemon, make_nod
         wait_for(lambda: "no longer so" not in str(api.get("AcceleratorFunction", "nlb0", team)))
 
 
+def test_a_status_that_may_not_be_written_holds_nothing_up(api, daemon, make_node, team, tmp_path):
+    """As in an upgrade or a rollback, where the rights change before the replicas do."""
+    node = make_node(NLB0, BLANK)
+    report(node, "Downloading")
+    api.create(bitstream("fft", NLB0, DIGEST))
+    rules = chart.render()["ClusterRole/kubefpga-controller"]["rules"]
+    fewer = [{**rule, "resources": sorted(set(rule["resources"]) - {"bitstreams/status"})}
+             for rule in rules]
+
+    with Installation(api, tmp_path) as site:
+        api.patch("ClusterRole", site.namespace, {"rules": fewer})
+        controller = daemon("controller", env=site.env)
+        controller.wait_log("cannot reconcile; retrying", queue="bitstreams")
+        controller.wait_ready()
+        api.create(pool("nlb0", NLB0, 1))
+        wait_pool(api, "nlb0", "Filled")
+        node.claim(node.run(team, admitted_container("main", NLB3)), [1])
+        assert "grant" in node.answer(1)
+
+        site.grant_all_rights()
+        report(node, "Ready")
+        wait_bitstream(api, "1/1", "Staged")
+
+
 def test_a_status_is_applied_and_keeps_the_conditions_of_others(api, controller, make_node):
     node = make_node()
     api.create(bitstream("fft", NLB0, DIGEST))
