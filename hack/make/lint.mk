@@ -17,18 +17,22 @@ CPPCHECK_FLAGS := --quiet --error-exitcode=1 --std=c11 --inline-suppr --template
 	--enable=warning,performance,portability --suppress=memleak --suppress=resourceLeak \
 	--library=hack/cppcheck.cfg --library=posix -D__GNUC__ -DKUBEFPGA_VERSION='""' -Iinclude -Isrc
 
-.PHONY: lint lint-files lint-python format
+.PHONY: lint lint-files lint-python lint-layers format
 
 lint: ## Run every linter; FILES="..." checks only those files
 	@$(MAKE) $(PARALLEL) --keep-going --output-sync lint-files
 
-lint-files: lint-python $(LINTED:%=build/lint/%.ok)
+lint-files: lint-python $(if $(filter src/% include/%,$(FILES)),lint-layers) \
+		$(LINTED:%=build/lint/%.ok)
 	@echo "lint: $(words $(LINTED) $(LINTED_PYTHON)) files are clean"
 
 lint-python:
 	@$(if $(LINTED_PYTHON),flake8 --jobs=1 $(LINTED_PYTHON))
 	@$(if $(TYPED_PYTHON),mypy --strict --ignore-missing-imports --no-error-summary \
 		--cache-dir=build/lint/mypy $(TYPED_PYTHON))
+
+lint-layers:
+	@$(PYTHON) hack/layers.py
 
 build/lint/%.h.ok: %.h .clang-format
 	@clang-format --dry-run --Werror $<

@@ -1,7 +1,7 @@
 #include "verb.h"
 
 #include <kubefpga/base/file.h>
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
 #include <fcntl.h>
 #include <sys/stat.h>

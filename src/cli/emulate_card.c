@@ -1,6 +1,6 @@
 #include "verb.h"
 
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
 #include <stdio.h>
 

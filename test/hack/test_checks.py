@@ -32,11 +32,31 @@ def test_each_linter_reports_its_fault(checkout):
         "hack/untyped.py": ("def f(x):\n    return x\n", "no-untyped-def"),
     }
     (checkout / "src/x").mkdir(parents=True)
+    (checkout / "docs").mkdir()
+    (checkout / "docs/architecture.md").write_text("\n## Source\n|`x`|||\n")
     for name, (text, _) in faults.items():
         (checkout / name).write_text(text)
     for name, (_, finding) in faults.items():
         result = make("lint", f"FILES={name}", cwd=checkout, check=False)
         assert result.returncode != 0 and finding in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name, text, finding", [
+    ("src/port/x.h", "#include <kubefpga/broker/broker.h>\n", "port may not use broker"),
+    ("src/port/x.h", '#include "../broker/job.h"\n', "port may not use broker"),
+    ("src/fpga/x.h", "#include <kubefpga/fpga/intel.h>\n", "fpga may not use fpga/intel"),
+    ("src/new/x.h", "", "has no row for new"),
+    ("docs/architecture.md", "|`base`|A way back|`cli`|\n", "not in a row above it"),
+])
+def test_lint_holds_the_source_to_its_layers(checkout, name, text, finding):
+    for folder in ("src", "include", "docs"):
+        shutil.copytree(REPO / folder, checkout / folder)
+    make("lint", "FILES=src/port/rules.h", cwd=checkout)
+    (checkout / name).parent.mkdir(exist_ok=True)
+    with open(checkout / name, "a") as file:
+        file.write(text)
+    result = make("lint", "FILES=src/port/rules.h", cwd=checkout, check=False)
+    assert result.returncode != 0 and finding in result.stderr
 
 
 def run_test(checkout, body, **env):

@@ -1,7 +1,7 @@
 /* Writes an emulated card's tree, in the layout of the DFL driver. */
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
-#include "emulated.h"
+#include "controls.h"
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>

@@ -6,7 +6,7 @@
  * - afu_id.next is what a load in progress will leave. A real load runs to its end even if its
  *   process is killed, so whoever finds that file with the FME unlocked completes the load.
  */
-#include "emulated.h"
+#include "controls.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/file.h>

@@ -3,11 +3,11 @@
  *
  *     kubefpga-emulated <interface ID> <AFU ID> <build> <CRC-32 of the filler>
  */
-#include "emulated.h"
+#include "controls.h"
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/bitstream/bitstream.h>
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "../base/scratch.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
 #include <setjmp.h>
 #include <stdarg.h>

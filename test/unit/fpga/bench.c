@@ -3,7 +3,7 @@
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
 #include <ftw.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include "bench.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/fpga/emulate.h>
+#include <kubefpga/fpga/emulated.h>
 
 #include <errno.h>
 #include <fcntl.h>
