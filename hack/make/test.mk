@@ -4,15 +4,24 @@ PYTEST = $(PYTHON) -m pytest --quiet --no-header -p no:cacheprovider $(PYTEST_FL
 
 # Every folder of test/ with pytest files is a suite. The longest go first, in parts.
 FOUND_SUITES := $(sort $(patsubst test/%/,%,$(dir $(wildcard test/*/test_*.py))))
-SHORT_SUITES := $(filter-out node apiserver cluster operator,$(FOUND_SUITES))
-TEST_PARTS ?= pytest/node.0of2 pytest/node.1of2 pytest-sanitized/apiserver.0of2 pytest/cluster \
-	pytest-sanitized/apiserver.1of2 pytest/operator $(SHORT_SUITES:%=pytest/%) \
-	pytest-sanitized/cli pytest-sanitized/webhook test-unit test-unit-sanitized fuzz-brief
+SHORT_SUITES := $(filter-out node multinode apiserver cluster operator,$(FOUND_SUITES))
+TEST_PARTS ?= pytest/multinode pytest-sanitized/node.0of2 pytest-sanitized/node.1of2 \
+	pytest-sanitized/apiserver.0of2 pytest-sanitized/apiserver.1of2 pytest-threads/node.races \
+	pytest/cluster pytest-threads/apiserver.races pytest/operator $(SHORT_SUITES:%=pytest/%) \
+	pytest-sanitized/cli pytest-sanitized/webhook pytest-threads/webhook test-unit \
+	test-unit-sanitized fuzz-brief
+
+# Where threads meet most. One test is left out, since the sanitizer breaks its bound on memory.
+RACES_node := churn faults holding placement delivery
+RACES_apiserver := object_churn controller mapping_status lease mapping_cache own_ca tuned_pods \
+	admission
+race_files = $(RACES_$(1):%=test/$(1)/test_%.py) -k 'not parsed_form'
 
 # The files of a part: "node" is the whole suite, and "node.1of2" every second file of it.
 share = $(subst of, ,$(subst .,,$(suffix $(1))))
-part_files = $(if $(suffix $(1)),$(shell ls test/$(basename $(1))/test_*.py | \
+shared_files = $(if $(suffix $(1)),$(shell ls test/$(basename $(1))/test_*.py | \
 	awk 'NR % $(word 2,$(call share,$(1))) == $(word 1,$(call share,$(1)))'),test/$(1))
+part_files = $(if $(filter %.races,$(1)),$(call race_files,$(basename $(1))),$(call shared_files,$(1)))
 
 .PHONY: setup test test-unit test-unit-sanitized sanitized-build threads-build
 
@@ -23,6 +32,7 @@ setup: ## Install what the demo, the tests and the linters need
 test: setup ## Set up, build, and run every test
 	@$(MAKE) $(PARALLEL) all image
 	@$(MAKE) $(PARALLEL) sanitized-build
+	@$(MAKE) $(PARALLEL) threads-build
 	@[ "$$(id -u)" = 0 ] || echo "Without root, the tests on the one-node cluster are left out."
 	@echo "Running $(TEST_PARTS)"
 	@$(MAKE) --no-print-directory --silent --keep-going --output-sync=recurse \

@@ -1,4 +1,5 @@
-/* Starts the agent's parts, runs its surveys, and stops the parts in a safe order. */
+/* Starts the agent's parts, follows its Node, runs its surveys, and stops the parts in a safe
+ * order. */
 #include <kubefpga/agent/agent.h>
 
 #include "parts.h"
@@ -9,7 +10,7 @@
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/broker/reports.h>
-#include <kubefpga/deviceplugin/deviceplugin.h>
+#include <kubefpga/objects/labels.h>
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -23,10 +24,15 @@ enum {
 
 struct agent {
     const struct agent_options *options;
-    struct wiring wiring;
+    struct node node;
+    struct kube_informer *own_node;
     struct deviceplugin *plugin;
     struct publisher *publisher;
     int wake_fd;
+
+    /* The surveys' own. */
+    int64_t started_ms;
+    char ignored_mode[sizeof((struct own_node *)NULL)->annotated_mode];
     struct error scan_failure; /* of the last scan, so that it is logged once */
 };
 
@@ -43,12 +49,89 @@ static void announce(const struct port_table *table, void *context)
     publisher_notify(agent->publisher, table);
 }
 
+static void *compact_node(json_t *object, void *context)
+{
+    struct own_node *own = xcalloc(1, sizeof *own);
+
+    (void)context;
+    TEXT_COPY(own->uid, JSON_TEXT_AT(object, "metadata", "uid"));
+    TEXT_COPY(own->annotated_mode,
+              JSON_TEXT_AT(object, "metadata", "annotations", ANNOTATION_NODE_MODE));
+    own->allocatable = json_incref(JSON_AT(object, "status", "allocatable"));
+    return own;
+}
+
+static void free_node(void *item)
+{
+    struct own_node *own = item;
+
+    json_decref(own->allocatable);
+    free(own);
+}
+
+static void on_node_change(const char *key, const void *before, const void *after, void *agent)
+{
+    (void)key, (void)before, (void)after;
+    survey_now(agent);
+}
+
+static struct kube_informer *watch_own_node(struct agent *agent)
+{
+    AUTO_FREE char *selector = xasprintf("metadata.name=%s", agent->node.options.name);
+    const struct kube_informer_options options = {
+        .target = { &kube_nodes, .field_selector = selector },
+        .compact = compact_node,
+        .free_item = free_node,
+        .changed = on_node_change,
+        .context = agent,
+    };
+
+    return kube_informer_start(agent->node.client, &options);
+}
+
+static void report_bad_mode(const struct node *node, const struct own_node *own)
+{
+    const struct kube_subject subject = { "v1", "Node", NULL, node->options.name, own->uid };
+
+    log_warning("ignoring the node's mode annotation", LOG_TEXT("value", own->annotated_mode));
+    kube_events_record(node->events, &subject, KUBE_EVENT_WARNING, "InvalidFpgaMode",
+                       "Ignoring " ANNOTATION_NODE_MODE "=%s: use af, region or regiondevel",
+                       own->annotated_mode);
+}
+
+/* A typing mistake must not move every idle card to another name, so the mode then stays. */
+static void follow_mode(struct agent *agent, const struct own_node *own)
+{
+    const struct node *node = &agent->node;
+    enum node_mode current = broker_mode(node->broker);
+    enum node_mode mode = node_mode_parse(own->annotated_mode);
+    const char *ignored = mode == NODE_MODE_NONE ? own->annotated_mode : "";
+
+    if (ignored[0] && !text_equal(ignored, agent->ignored_mode))
+        report_bad_mode(node, own);
+    TEXT_COPY(agent->ignored_mode, ignored);
+
+    if (!own->uid[0]) {
+        if (current != NODE_MODE_NONE ||
+            clock_monotonic_ms() - agent->started_ms < NODE_PATIENCE_MS)
+            return;
+        log_warning("cannot read the node's mode annotation yet",
+                    LOG_TEXT("mode", node_mode_name(node->options.mode)));
+    }
+    mode = (ignored[0] ? current : mode) ?: node->options.mode;
+    if (mode == current)
+        return;
+    log_info("mode set", LOG_TEXT("mode", node_mode_name(mode)));
+    broker_step(node->broker, (struct port_event){ PORT_MODE_SET, .mode = mode },
+                &(struct error){ 0 });
+}
+
 static int check_ready(void *context, struct error *why_not)
 {
     const struct agent *agent = context;
-    const char *node_name = agent->options->node_name;
+    const char *node_name = agent->node.options.name;
     AUTO(kube_cached_release)
-    struct kube_cached *node = kube_informer_get(agent->wiring.node, node_name);
+    struct kube_cached *node = kube_informer_get(agent->own_node, node_name);
 
     if (publisher_ready(agent->publisher, why_not) < 0 ||
         deviceplugin_check(agent->plugin, why_not) < 0)
@@ -60,79 +143,44 @@ static int check_ready(void *context, struct error *why_not)
 static int survey(struct agent *agent)
 {
     static const struct own_node unseen = { 0 };
-    const struct wiring *wiring = &agent->wiring;
     AUTO(kube_cached_release)
-    struct kube_cached *cached = kube_informer_get(wiring->node, wiring->node_name);
-    const struct own_node *node = cached ? cached->item : &unseen;
+    struct kube_cached *cached = kube_informer_get(agent->own_node, agent->node.options.name);
+    const struct own_node *own = cached ? cached->item : &unseen;
     struct error err = { 0 };
 
-    if (broker_scan(wiring->broker, &err) < 0 && !text_equal(err.text, agent->scan_failure.text))
+    follow_mode(agent, own);
+    if (broker_scan(agent->node.broker, &err) < 0 &&
+        !text_equal(err.text, agent->scan_failure.text))
         log_error("cannot look for cards", LOG_ERROR(&err));
     agent->scan_failure = err;
 
-    bool settling = deviceplugin_survey(agent->plugin, node->uid, node->allocatable);
+    bool settling = deviceplugin_survey(agent->plugin, own->uid, own->allocatable);
     report_survey();
     return settling ? SETTLING_INTERVAL_MS : SURVEY_INTERVAL_MS;
 }
 
 static int serve(struct agent *agent, struct error *err)
 {
-    const struct wiring *wiring = &agent->wiring;
-    int64_t started_ms = clock_monotonic_ms();
     AUTO(health_server_stop)
     struct health_server *health =
         health_server_start(agent->options->health_listen, check_ready, agent, err);
 
     if (!health)
         return -1;
-    metrics_add_collector(gauges_collect, wiring->broker);
-    while (!stop_triggered(wiring->stop)) {
+    agent->started_ms = clock_monotonic_ms();
+    metrics_add_collector(gauges_collect, agent->node.broker);
+    while (!stop_triggered(agent->node.stop)) {
         struct pollfd events[] = {
             { .fd = agent->wake_fd, .events = POLLIN },
-            { .fd = stop_fd(wiring->stop), .events = POLLIN },
+            { .fd = stop_fd(agent->node.stop), .events = POLLIN },
         };
         eventfd_t wakes;
 
         eventfd_read(agent->wake_fd, &wakes);
-        if (clock_monotonic_ms() - started_ms >= NODE_PATIENCE_MS)
-            node_fall_back_on_flag(wiring);
         poll(events, ARRAY_SIZE(events), survey(agent));
     }
-    metrics_remove_collector(gauges_collect, wiring->broker);
+    metrics_remove_collector(gauges_collect, agent->node.broker);
     return 0;
-}
-
-static int run_parts(struct agent *agent, struct stop *stop, struct error *err)
-{
-    const struct agent_options *options = agent->options;
-    struct wiring *wiring = &agent->wiring;
-    const struct deviceplugin_options plugin_options = {
-        .node_name = options->node_name,
-        .device_plugin_directory = options->device_plugin_directory,
-        .pod_resources_directory = options->pod_resources_directory,
-        .warm_placement = options->warm_placement,
-        .broker = wiring->broker,
-        .links = wiring->links,
-        .client = wiring->client,
-        .stop = stop,
-    };
-
-    agent->plugin = deviceplugin_start(&plugin_options, err);
-    if (!agent->plugin)
-        return -1;
-    /* Nothing is announced before the first survey. */
-    broker_start(wiring->broker, &wiring->links);
-    wiring->node = node_watch(wiring);
-    agent->publisher = publisher_start(wiring);
-
-    int result = serve(agent, err);
-
-    stop_trigger(stop);
-    broker_stop(wiring->broker);
-    deviceplugin_stop(agent->plugin);
-    publisher_stop(agent->publisher);
-    kube_informer_stop(wiring->node);
-    return result;
 }
 
 int agent_run(const struct agent_options *options, struct kube_client *client, struct stop *stop,
@@ -140,38 +188,42 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
 {
     AUTO_CLOSE int wake_fd = xeventfd();
     struct agent agent = { .options = options, .wake_fd = wake_fd };
-    const struct broker_options broker_options = {
-        .node_name = options->node_name,
-        .root = options->root,
-        .state_directory = options->state_directory,
-        .reload_between_namespaces = options->reload_between_namespaces,
-        .pool_rest_ms = options->pool_rest_ms,
-        .stop = stop,
+    struct node *node = &agent.node;
+
+    *node = (struct node){
+        options->node,    client, stop, .announce = announce, .survey_now = survey_now,
+        .context = &agent
     };
-
     log_info("starting agent", LOG_TEXT("version", KUBEFPGA_VERSION),
-             LOG_TEXT("node", options->node_name));
+             LOG_TEXT("node", options->node.name));
     AUTO(locality_free)
-    struct locality *locality = locality_new(options->root, options->topology_file, err);
-    AUTO(broker_close) struct broker *broker = locality ? broker_open(&broker_options, err) : NULL;
-    if (!broker)
-        return -1;
-
+    struct locality *locality = locality_new(options->node.root, options->topology_file, err);
+    AUTO(broker_close) struct broker *broker = locality ? broker_open(node, err) : NULL;
     /* Only now, since the last agent may have been writing to the store. */
     AUTO(delivery_stop)
-    struct delivery *delivery = delivery_start(&options->delivery, client, survey_now, &agent, err);
+    struct delivery *delivery =
+        broker ? delivery_start(&options->delivery, client, survey_now, &agent, err) : NULL;
     if (!delivery)
         return -1;
 
     AUTO(kube_events_stop)
-    struct kube_events *events = kube_events_start(client, "kubefpga-agent", options->node_name);
-    agent.wiring = (struct wiring){
-        .node_name = options->node_name,
-        .default_mode = options->mode,
-        .client = client,
-        .stop = stop,
-        .broker = broker,
-        .links = { delivery, locality, events, announce, survey_now, &agent },
-    };
-    return run_parts(&agent, stop, err);
+    struct kube_events *events = kube_events_start(client, "kubefpga-agent", options->node.name);
+    node->locality = locality;
+    node->broker = broker;
+    node->delivery = delivery;
+    node->events = events;
+    agent.plugin = deviceplugin_start(node, &options->plugin, err);
+    if (!agent.plugin)
+        return -1;
+    agent.own_node = watch_own_node(&agent);
+    agent.publisher = publisher_start(node, agent.own_node);
+
+    int result = serve(&agent, err);
+
+    stop_trigger(stop);
+    broker_stop(broker);
+    deviceplugin_stop(agent.plugin);
+    publisher_stop(agent.publisher);
+    kube_informer_stop(agent.own_node);
+    return result;
 }

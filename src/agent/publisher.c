@@ -21,7 +21,8 @@ struct writes {
 };
 
 struct publisher {
-    const struct wiring *wiring;
+    const struct node *node;
+    struct kube_informer *own_node;
     char *node_selector;
     struct kube_queue *queue;
     struct kube_informer *informer;
@@ -72,28 +73,29 @@ static struct writes *find_writes(struct publisher *publisher, const char *name)
 }
 
 /* Has the broker take in the object, and gives the port as it is then. False if it has none. */
-static bool exchange(const struct wiring *wiring, const char *name, const struct stored *stored,
+static bool exchange(const struct node *node, const char *name, const struct stored *stored,
                      struct port *port)
 {
-    bool is_known = broker_copy_port(wiring->broker, name, port);
+    bool is_known = broker_copy_port(node->broker, name, port);
 
     if (!stored)
         return is_known;
 
     const char *id = is_known ? port->seen.id : stored->device->id;
-    AUTO_FREE char *expected_name = device_object_name(wiring->node_name, id);
+    AUTO_FREE char *expected_name = device_object_name(node->options.name, id);
     if (!text_equal(expected_name, name))
         return false;
-    broker_step(wiring->broker,
+    broker_step(node->broker,
                 (struct port_event){ PORT_STORED, .id = id, .stored = stored->device },
                 &(struct error){ 0 });
-    return broker_copy_port(wiring->broker, name, port);
+    return broker_copy_port(node->broker, name, port);
 }
 
-static json_t *plan_creation(const struct wiring *wiring, const struct port *port)
+static json_t *plan_creation(const struct publisher *publisher, const struct port *port)
 {
-    const char *node_name = wiring->node_name;
-    AUTO(kube_cached_release) struct kube_cached *node = kube_informer_get(wiring->node, node_name);
+    const char *node_name = publisher->node->options.name;
+    AUTO(kube_cached_release)
+    struct kube_cached *node = kube_informer_get(publisher->own_node, node_name);
 
     if (!port->present || !node)
         return NULL;
@@ -104,16 +106,16 @@ static json_t *plan_creation(const struct wiring *wiring, const struct port *por
                      owner, "spec", "nodeName", node_name);
 }
 
-static json_t *plan_update(const struct wiring *wiring, const struct port *port,
+static json_t *plan_update(const struct node *node, const struct port *port,
                            const struct stored *stored, bool refresh_sensors)
 {
     const json_t *before = JSON_AT(stored->object, "status");
     json_auto_t *status = port_status(port, before, refresh_sensors, clock_wall_us());
 
     if (port->present) {
-        locality_add_status(wiring->links.locality, port->seen.pci_address, status);
+        locality_add_status(node->locality, port->seen.pci_address, status);
         json_object_set_new(status, "bitstreams",
-                            delivery_describe(wiring->links.delivery, port->seen.interface_id,
+                            delivery_describe(node->delivery, port->seen.interface_id,
                                               JSON_AT(before, "bitstreams")));
     }
     if (json_equal(status, before))
@@ -127,8 +129,8 @@ static json_t *plan_update(const struct wiring *wiring, const struct port *port,
 static int reconcile(const char *name, void *context, struct error *err)
 {
     struct publisher *publisher = context;
-    const struct wiring *wiring = publisher->wiring;
-    const struct kube_limits limits = { REQUEST_TIMEOUT_MS, wiring->stop };
+    const struct node *node = publisher->node;
+    const struct kube_limits limits = { REQUEST_TIMEOUT_MS, node->stop };
     const struct kube_target collection = { .resource = &kube_fpga_devices };
     const struct kube_target status = { &kube_fpga_devices, .name = name, .subresource = "status" };
     struct port port;
@@ -139,7 +141,7 @@ static int reconcile(const char *name, void *context, struct error *err)
 
     AUTO(kube_cached_release)
     struct kube_cached *cached = kube_informer_get(publisher->informer, name);
-    if (!exchange(wiring, name, cached ? cached->item : NULL, &port))
+    if (!exchange(node, name, cached ? cached->item : NULL, &port))
         return 0;
 
     /* A survey asks past the queue's backoff, so there is one here. A new claim does not wait. */
@@ -150,13 +152,13 @@ static int reconcile(const char *name, void *context, struct error *err)
         return 0;
 
     bool refresh_sensors = now_ms - writes->written_ms >= SENSOR_INTERVAL_MS;
-    json_auto_t *object = cached ? plan_update(wiring, &port, cached->item, refresh_sensors)
-                                 : plan_creation(wiring, &port);
+    json_auto_t *object = cached ? plan_update(node, &port, cached->item, refresh_sensors)
+                                 : plan_creation(publisher, &port);
     if (!object)
         return 0;
 
-    json_auto_t *written = cached ? kube_update(wiring->client, &status, object, &limits, err)
-                                  : kube_create(wiring->client, &collection, object, &limits, err);
+    json_auto_t *written = cached ? kube_update(node->client, &status, object, &limits, err)
+                                  : kube_create(node->client, &collection, object, &limits, err);
     writes->written_ms = now_ms;
     /* After a conflict, the watch brings the newer object and with it another try. */
     if (written || err->code == KUBE_CONFLICT)
@@ -166,13 +168,14 @@ static int reconcile(const char *name, void *context, struct error *err)
     return -1;
 }
 
-struct publisher *publisher_start(const struct wiring *wiring)
+struct publisher *publisher_start(const struct node *node, struct kube_informer *own_node)
 {
     struct publisher *publisher = xmalloc(sizeof *publisher);
 
     *publisher = (struct publisher){
-        .wiring = wiring,
-        .node_selector = xasprintf("spec.nodeName=%s", wiring->node_name),
+        .node = node,
+        .own_node = own_node,
+        .node_selector = xasprintf("spec.nodeName=%s", node->options.name),
         .queue = kube_queue_new("devices"),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -183,7 +186,7 @@ struct publisher *publisher_start(const struct wiring *wiring)
         .changed = on_change,
         .context = publisher,
     };
-    publisher->informer = kube_informer_start(wiring->client, &options);
+    publisher->informer = kube_informer_start(node->client, &options);
     kube_queue_start(publisher->queue, WORKERS, reconcile, publisher);
     return publisher;
 }

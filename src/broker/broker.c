@@ -25,8 +25,7 @@ struct follower {
 };
 
 struct broker {
-    struct broker_options options;
-    struct broker_links links;
+    const struct node *node;
     struct state_file *state_file; /* the saver's */
 
     /* Held for one step or one copy, and never over I/O, a callback or another lock. */
@@ -49,7 +48,7 @@ static void save(struct broker *broker, const struct port_table *table)
 static void announce(struct broker *broker, const struct port_table *table)
 {
     if (table->surveyed)
-        broker->links.announce(table, broker->links.context);
+        broker->node->announce(table, broker->node->context);
 }
 
 /* Replaces the table that it has acted on with a newer one. False when it should end. */
@@ -80,9 +79,10 @@ static void *follow(void *argument)
     return NULL;
 }
 
-struct broker *broker_open(const struct broker_options *options, struct error *err)
+struct broker *broker_open(const struct node *node, struct error *err)
 {
-    struct state_file *state_file = state_file_open(options->state_directory, options->stop, err);
+    const struct node_options *options = &node->options;
+    struct state_file *state_file = state_file_open(options->state_directory, node->stop, err);
 
     if (!state_file)
         return NULL;
@@ -90,24 +90,19 @@ struct broker *broker_open(const struct broker_options *options, struct error *e
     json_auto_t *state = state_file_read(state_file);
     struct broker *broker = xmalloc(sizeof *broker);
     *broker = (struct broker){
-        .options = *options,
+        .node = node,
         .state_file = state_file,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
-        .table = { options->node_name, options->reload_between_namespaces, options->pool_rest_ms },
+        .table = { options->name, options->reload_between_namespaces, options->pool_rest_ms },
         .saver = { broker, save },
         .announcer = { broker, announce },
     };
     port_table_restore(&broker->table, state);
-    return broker;
-}
-
-void broker_start(struct broker *broker, const struct broker_links *links)
-{
     reports_init();
-    broker->links = *links;
     broker->saver.thread = xthread_start("saver", follow, &broker->saver);
     broker->announcer.thread = xthread_start("announcer", follow, &broker->announcer);
+    return broker;
 }
 
 static void end_followers_after_jobs(struct broker *broker)
@@ -129,8 +124,8 @@ void broker_stop(struct broker *broker)
 
 void broker_close(struct broker *broker)
 {
-    if (!broker)
-        return;
+    if (!broker->followers_end)
+        broker_stop(broker);
     state_file_close(broker->state_file);
     port_table_release(&broker->table);
     free(broker);
@@ -140,6 +135,12 @@ uint64_t broker_version(struct broker *broker)
 {
     LOCK_SCOPE(&broker->lock);
     return broker->table.version;
+}
+
+enum node_mode broker_mode(struct broker *broker)
+{
+    LOCK_SCOPE(&broker->lock);
+    return broker->table.mode;
 }
 
 struct port_table broker_copy_table(struct broker *broker)
@@ -170,7 +171,7 @@ static void *run_job(void *argument)
     struct job_thread *thread = argument;
     struct broker *broker = thread->broker;
 
-    job_run(broker, &broker->links, broker->options.stop, &thread->port);
+    job_run(broker->node, &thread->port);
     free(thread);
 
     LOCK_SCOPE(&broker->lock);
@@ -227,7 +228,7 @@ static int step(struct broker *broker, struct port_event event, struct outcome *
         pthread_detach(xthread_start("prepare", run_job, thread));
     }
     if (outcome->effects.survey_now)
-        broker->links.survey_now(broker->links.context);
+        broker->node->survey_now(broker->node->context);
     return 0;
 }
 
@@ -255,14 +256,14 @@ int broker_scan(struct broker *broker, struct error *err)
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
     uint64_t since = broker_version(broker);
 
-    if (fpga_scan(broker->options.root, &scan, err) < 0)
+    if (fpga_scan(broker->node->options.root, &scan, err) < 0)
         return -1;
-    locality_refresh(broker->links.locality, &scan);
+    locality_refresh(broker->node->locality, &scan);
     for (size_t i = 0; i < scan.port_count; i++) {
         struct fpga_port *port = &scan.ports[i];
 
-        port->numa_node = locality_numa_node(broker->links.locality, port->pci_address);
-        delivery_add_interface(broker->links.delivery, port->interface_id);
+        port->numa_node = locality_numa_node(broker->node->locality, port->pci_address);
+        delivery_add_interface(broker->node->delivery, port->interface_id);
     }
     return broker_step(broker, (struct port_event){ PORT_SCANNED, .since = since, .scan = &scan },
                        err);
@@ -316,7 +317,7 @@ int broker_prepare(struct broker *broker, const struct port_request *request,
         if (step(broker, event, &outcome, err) == 0)
             continue;
         if (err->code == REASON_BITSTREAM_AWAITED && !wait_reported) {
-            report_waiting(broker->links.events, claim, err->text);
+            report_waiting(broker->node->events, claim, err->text);
             wait_reported = true;
         }
         if (!is_under_way(err->code) || !await_version(broker, &broker->table.version,
@@ -329,6 +330,6 @@ int broker_prepare(struct broker *broker, const struct port_request *request,
         return error_set_code(
             err, REASON_LOADING,
             "the kubefpga agent is still writing its state to %s; check that disk",
-            broker->options.state_directory);
+            broker->node->options.state_directory);
     return 0;
 }

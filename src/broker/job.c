@@ -16,9 +16,7 @@ enum {
 };
 
 struct job {
-    struct broker *broker;
-    const struct broker_links *links;
-    const struct stop *stop;
+    const struct node *node;
     const struct port *port;
     struct delivery_terms terms;
 
@@ -40,7 +38,7 @@ static bool retry_busy(const struct job *job, const struct error *err, int64_t s
 {
     return err->code == EBUSY && job->port->holder == HOLDER_PREPARING &&
            clock_monotonic_ms() - since_ms < BUSY_PATIENCE_MS &&
-           !stop_wait(job->stop, BUSY_POLL_MS);
+           !stop_wait(job->node->stop, BUSY_POLL_MS);
 }
 
 static int open_port(struct job *job, struct error *err)
@@ -84,7 +82,7 @@ static void note_identity(struct contents *file, const struct bitstream_identity
 
 static int find_file(struct job *job, struct error *err)
 {
-    int result = delivery_find(job->links->delivery, &job->terms, &job->entry, err);
+    int result = delivery_find(job->node->delivery, &job->terms, &job->entry, err);
 
     job->found.has_file = result == 0 || err->code != ENOENT;
     if (result < 0)
@@ -97,7 +95,7 @@ static int read_file(struct job *job, struct error *err)
 {
     struct contents *file = &job->found.file;
 
-    job->bitstream = delivery_open(job->links->delivery, &job->terms, &job->entry, err);
+    job->bitstream = delivery_open(job->node->delivery, &job->terms, &job->entry, err);
     if (!job->bitstream)
         return -1;
     TEXT_COPY(file->build.store_id, job->bitstream->store_id);
@@ -117,7 +115,7 @@ static int check_fit(struct job *job, struct error *err)
 
 static int ask_leave(struct job *job, struct error *err)
 {
-    if (broker_permit_load(job->broker, job->port->seen.id, &job->found, err) == 0)
+    if (broker_permit_load(job->node->broker, job->port->seen.id, &job->found, err) == 0)
         return 0;
     return error_wrap(err, "%s is not loaded", job->entry.path);
 }
@@ -138,7 +136,7 @@ static int perform(struct job *job, enum job_task task, struct error *err)
 {
     switch (task) {
     case TASK_AWAIT_FILE:
-        return delivery_check_staged(job->links->delivery, &job->terms, err);
+        return delivery_check_staged(job->node->delivery, &job->terms, err);
     case TASK_OPEN:
         return open_port(job, err);
     case TASK_IDENTIFY:
@@ -159,17 +157,16 @@ static int perform(struct job *job, enum job_task task, struct error *err)
     return 0;
 }
 
-void job_run(struct broker *broker, const struct broker_links *links, const struct stop *stop,
-             const struct port *port)
+void job_run(const struct node *node, const struct port *port)
 {
     const struct function_order *function = job_function(port);
-    struct job job = { .broker = broker, .links = links, .stop = stop, .port = port };
+    struct job job = { .node = node, .port = port };
     struct findings *found = &job.found;
     enum job_task task;
 
     /* Once, so that a Bitstream that comes or goes meanwhile cannot change the plan half way. */
     if (function->afu_id[0])
-        job.terms = delivery_terms(links->delivery, function->interface_id, function->afu_id);
+        job.terms = delivery_terms(node->delivery, function->interface_id, function->afu_id);
     found->governed = job.terms.governed;
 
     while ((task = job_next_task(port, found)) != TASK_END) {
@@ -181,10 +178,10 @@ void job_run(struct broker *broker, const struct broker_links *links, const stru
 
     /* The container must find the port closed. */
     fpga_release(job.hold);
-    report_job(links->events, port, found, job.bitstream, job.load_ns);
+    report_job(node->events, port, found, job.bitstream, job.load_ns);
     bitstream_close(job.bitstream);
     delivery_terms_release(&job.terms);
-    broker_step(broker,
+    broker_step(node->broker,
                 (struct port_event){ PORT_JOB_ENDED, .id = port->seen.id, .findings = found },
                 &(struct error){ 0 });
 }

@@ -4,8 +4,7 @@
 #include <kubefpga/broker/broker.h>
 
 /* Blocks for as long as the card and the store do. `port` is the copy that the job began with. */
-void job_run(struct broker *broker, const struct broker_links *links, const struct stop *stop,
-             const struct port *port);
+void job_run(const struct node *node, const struct port *port);
 
 /* The broker's part in TASK_ASK_LEAVE: the step, and the wait until it is saved. */
 int broker_permit_load(struct broker *broker, const char *id, const struct findings *found,

@@ -8,9 +8,7 @@ struct locality {
     char *root;
     struct topology *file; /* NULL where there is none */
 
-    pthread_mutex_t refreshing; /* held while sysfs is read, so that `lock` need not be */
-    pthread_mutex_t lock;
-    /* Replaced under both locks: */
+    pthread_mutex_t lock;   /* the refreshing thread reads the rest without it */
     json_t *cards;          /* the NUMA node that the scan gave, by PCI address */
     struct topology *model; /* NULL until there is a card */
 };
@@ -40,7 +38,6 @@ struct locality *locality_new(const char *root, const char *file, struct error *
     *locality = (struct locality){
         .root = xstrdup(root),
         .file = topology,
-        .refreshing = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .cards = json_object(),
     };
@@ -89,7 +86,6 @@ void locality_refresh(struct locality *locality, const struct fpga_scan *scan)
         json_object_set_new(cards, scan->ports[i].pci_address,
                             json_integer(scan->ports[i].numa_node));
 
-    LOCK_SCOPE(&locality->refreshing);
     if (json_equal(cards, locality->cards))
         return;
 

@@ -8,37 +8,40 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
     const char *mode = "af";
     struct agent_options options = {
-        .node_name = getenv("NODE_NAME"),
-        .root = "/",
-        .device_plugin_directory = "/var/lib/kubelet/device-plugins",
-        .pod_resources_directory = "/var/lib/kubelet/pod-resources",
-        .state_directory = "/run/kubefpga-agent",
-        .reload_between_namespaces = true,
-        .warm_placement = true,
-        .pool_rest_ms = 10000,
+        .node = { .name = getenv("NODE_NAME"),
+                  .root = "/",
+                  .state_directory = "/run/kubefpga-agent",
+                  .reload_between_namespaces = true,
+                  .pool_rest_ms = 10000 },
+        .plugin = { .device_plugin_directory = "/var/lib/kubelet/device-plugins",
+                    .pod_resources_directory = "/var/lib/kubelet/pod-resources",
+                    .warm_placement = true },
         .delivery = { .store = STORE_DEFAULT_DIRECTORY, .max_mib = 256, .stall_ms = 30000 },
     };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "mode", .value_name = "MODE", .text = &mode,
           .help = "af, region or regiondevel, unless the node's annotation says" },
-        { .name = "node-name", .value_name = "NAME", .text = &options.node_name, .required = true,
+        { .name = "node-name", .value_name = "NAME", .text = &options.node.name, .required = true,
           .help = "this node; else $NODE_NAME" },
-        { .name = "root", .value_name = "DIR", .text = &options.root,
+        { .name = "root", .value_name = "DIR", .text = &options.node.root,
           .help = "where sys and dev are" },
         { .name = "store", .value_name = "DIR", .text = &options.delivery.store,
           .help = "where the bitstreams are" },
-        { .name = "device-plugin-dir", .value_name = "DIR", .text = &options.device_plugin_directory,
+        { .name = "device-plugin-dir", .value_name = "DIR",
+          .text = &options.plugin.device_plugin_directory,
           .help = "kubelet's folder for device plugins" },
-        { .name = "pod-resources-dir", .value_name = "DIR", .text = &options.pod_resources_directory,
+        { .name = "pod-resources-dir", .value_name = "DIR",
+          .text = &options.plugin.pod_resources_directory,
           .help = "kubelet's folder for the pod resources API" },
-        { .name = "state-dir", .value_name = "DIR", .text = &options.state_directory,
+        { .name = "state-dir", .value_name = "DIR", .text = &options.node.state_directory,
           .help = "a folder that outlasts the agent" },
-        { .name = "reload-between-namespaces", .enabled = &options.reload_between_namespaces,
+        { .name = "reload-between-namespaces", .enabled = &options.node.reload_between_namespaces,
           .help = "reload a port that passes to another namespace" },
-        { .name = "warm-placement", .enabled = &options.warm_placement,
+        { .name = "warm-placement", .enabled = &options.plugin.warm_placement,
           .help = "prefer ports that hold a container's functions already" },
-        { .name = "pool-idle-time", .value_name = "DURATION", .duration_ms = &options.pool_rest_ms,
+        { .name = "pool-idle-time", .value_name = "DURATION",
+          .duration_ms = &options.node.pool_rest_ms,
           .help = "how long after a pod a pool may load its port" },
         { .name = "topology-file", .value_name = "FILE", .text = &options.topology_file,
           .help = "an NCCL or RCCL topology file, for what a virtual machine hides" },
@@ -63,8 +66,8 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    options.mode = node_mode_parse(mode);
-    if (options.mode == NODE_MODE_NONE)
+    options.node.mode = node_mode_parse(mode);
+    if (options.node.mode == NODE_MODE_NONE)
         return verb_usage_error(verb, "unknown mode \"%s\": use af, region or regiondevel", mode);
     options.health_listen = common.health_listen;
 

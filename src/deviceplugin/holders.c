@@ -108,15 +108,15 @@ static void check_foreign(struct pods *pods, const struct kubelet_view *view,
              pod, foreign->resource, foreign->device_id);
 }
 
-static void report_withheld(const struct deviceplugin_options *options, const char *node_uid,
+static void report_withheld(const struct node *node, const char *node_uid,
                             const struct holder_report *report)
 {
-    const struct kube_subject node = { "v1", "Node", NULL, options->node_name, node_uid };
+    const struct kube_subject subject = { "v1", "Node", NULL, node->options.name, node_uid };
 
     log_warning("withholding port", LOG_TEXT("device", report->id),
                 LOG_TEXT("reason", report->withheld_because));
-    kube_events_record(options->links.events, &node, KUBE_EVENT_WARNING, "FpgaWithheld",
-                       "Device %s: %s", report->id, report->withheld_because);
+    kube_events_record(node->events, &subject, KUBE_EVENT_WARNING, "FpgaWithheld", "Device %s: %s",
+                       report->id, report->withheld_because);
 }
 
 /* A kubelet that has no checkpoint has given out nothing, and the list lacks init containers. */
@@ -135,7 +135,7 @@ static bool is_settling(struct pods *pods, const struct hold *hold)
 bool deviceplugin_survey(struct deviceplugin *plugin, const char *node_uid,
                          const json_t *allocatable)
 {
-    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->options.broker);
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
     AUTO_FREE struct holder_report *reports = xcalloc(table.count, sizeof *reports);
     AUTO_KUBELET_VIEW struct kubelet_view view = { 0 };
     bool settling = false;
@@ -150,7 +150,7 @@ bool deviceplugin_survey(struct deviceplugin *plugin, const char *node_uid,
         find_holder(plugin->pods, &view, &table, port, &reports[i]);
         check_foreign(plugin->pods, &view, &table, port, &reports[i]);
         if (reports[i].withheld_because[0] && port->offer != OFFER_WITHHELD)
-            report_withheld(&plugin->options, node_uid, &reports[i]);
+            report_withheld(plugin->node, node_uid, &reports[i]);
         settling |= port->move.request[0] ||
                     (view.list_answered && is_settling(plugin->pods, &reports[i].hold));
     }
@@ -163,7 +163,7 @@ bool deviceplugin_survey(struct deviceplugin *plugin, const char *node_uid,
         .pods_arriving = arriving.count > 0,
         .allocatable = allocatable,
     };
-    broker_step(plugin->options.broker,
+    broker_step(plugin->node->broker,
                 (struct port_event){ PORT_SURVEYED, .since = table.version, .survey = &survey },
                 &(struct error){ 0 });
 
@@ -241,7 +241,7 @@ static const struct kubelet_assignment *find_container(const struct kubelet_assi
 static bool recall_names(const struct deviceplugin *plugin, const char *device_id,
                          struct owner *owner)
 {
-    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->options.broker);
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
     const struct port *port = port_find(&table, device_id);
 
     if (!port || !port->owner.pod[0] || !text_equal(port->owner.uid, owner->uid))
@@ -256,7 +256,7 @@ static int find_names(const struct deviceplugin *plugin, const char *device_id, 
     int64_t deadline = clock_monotonic_ms() + POD_WAIT_MS;
 
     while (!pods_name_owner(plugin->pods, owner) && !recall_names(plugin, device_id, owner)) {
-        if (clock_monotonic_ms() > deadline || stop_wait(plugin->options.stop, POD_POLL_MS))
+        if (clock_monotonic_ms() > deadline || stop_wait(plugin->node->stop, POD_POLL_MS))
             return error_set(err, "the kubefpga agent has not heard of this pod from the API "
                                   "server; check that the agent can reach it");
     }

@@ -43,7 +43,7 @@ static void add_port(struct kubelet_allocation *allocation, const struct fpga_po
 static int allocate(void *context, const struct kubelet_request *devices,
                     struct kubelet_allocation *allocation, struct error *err)
 {
-    struct broker *broker = ((struct deviceplugin *)context)->options.broker;
+    struct broker *broker = ((struct deviceplugin *)context)->node->broker;
     const struct port_request request = { devices->resource, devices->ids, devices->count };
 
     if (broker_reserve(broker, &request, devices->caller, err) < 0) {
@@ -65,7 +65,7 @@ static int allocate(void *context, const struct kubelet_request *devices,
 static int pre_start(void *context, const struct kubelet_request *devices, struct error *err)
 {
     const struct deviceplugin *plugin = context;
-    struct broker *broker = plugin->options.broker;
+    struct broker *broker = plugin->node->broker;
     const struct port_request request = { devices->resource, devices->ids, devices->count };
     int64_t began_ns = clock_monotonic_ns();
     int64_t deadline_ms = clock_monotonic_ms() + ANSWER_WITHIN_MS;
@@ -81,19 +81,20 @@ static int pre_start(void *context, const struct kubelet_request *devices, struc
     return result < 0 ? reason_prefix(err->code, err) : 0;
 }
 
-struct deviceplugin *deviceplugin_start(const struct deviceplugin_options *options,
+struct deviceplugin *deviceplugin_start(const struct node *node,
+                                        const struct deviceplugin_options *options,
                                         struct error *err)
 {
     AUTO_FREE struct deviceplugin *plugin = xcalloc(1, sizeof *plugin);
     const struct kubelet_handlers handlers = { preference_choose, allocate, pre_start, plugin };
 
+    plugin->node = node;
     plugin->options = *options;
     plugin->plugins =
         kubelet_plugins_start(options->device_plugin_directory, "kubefpga", &handlers, err);
     if (!plugin->plugins)
         return NULL;
-    plugin->pods = pods_start(options->client, options->node_name, options->links.survey_now,
-                              options->links.context);
+    plugin->pods = pods_start(node->client, node->options.name, node->survey_now, node->context);
     return STEAL(plugin);
 }
 

@@ -8,6 +8,7 @@
 
 /* Only `has_offered` changes once it has started. */
 struct deviceplugin {
+    const struct node *node;
     struct deviceplugin_options options;
     struct pods *pods;
     struct kubelet_plugins *plugins;

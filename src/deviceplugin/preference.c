@@ -126,7 +126,7 @@ static void find_applicant(const struct deviceplugin *plugin, const char *resour
         for (size_t i = 0; i < arriving.count; i++)
             consider_pod(arriving.items[i], resource, &view, applicant);
     } while (!applicant->owner.uid[0] && clock_monotonic_ms() < deadline &&
-             !stop_wait(plugin->options.stop, POD_POLL_MS));
+             !stop_wait(plugin->node->stop, POD_POLL_MS));
 }
 
 static enum locality_near read_near(const struct deviceplugin *plugin,
@@ -137,7 +137,7 @@ static enum locality_near read_near(const struct deviceplugin *plugin,
 
     if (locality_parse_near(applicant->near, &near))
         return near;
-    kube_events_record(plugin->options.links.events, &pod, KUBE_EVENT_WARNING, "InvalidNear",
+    kube_events_record(plugin->node->events, &pod, KUBE_EVENT_WARNING, "InvalidNear",
                        "Ignoring " LOCALITY_NEAR_ANNOTATION "=%s: use nic or gpu", applicant->near);
     return LOCALITY_NEAR_NOTHING;
 }
@@ -165,7 +165,7 @@ static bool describe_candidates(const struct deviceplugin *plugin,
                                 struct choice_candidate *candidates)
 {
     AUTO_FREE const char **addresses = xcalloc(choice->available.count, sizeof *addresses);
-    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->options.broker);
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
 
     for (size_t i = 0; i < choice->available.count; i++) {
         const struct port *port = port_find(&table, choice->available.ids[i]);
@@ -182,8 +182,7 @@ static bool describe_candidates(const struct deviceplugin *plugin,
             candidates[i].last_used = port->pool.function.name[0] ? INT64_MAX : port->last_held_ms;
         }
     }
-    locality_place(plugin->options.links.locality, near, addresses, candidates,
-                   choice->available.count);
+    locality_place(plugin->node->locality, near, addresses, candidates, choice->available.count);
     return true;
 }
 

@@ -494,12 +494,8 @@ static int dispatch(struct step *step, struct error *err)
     case PORT_JOB_ENDED:
         end_job(step, port_find(step->table, event->id));
         break;
-    case PORT_MODE_PROPOSED:
     case PORT_MODE_SET:
-        if (event->kind == PORT_MODE_PROPOSED && step->table->mode != NODE_MODE_NONE)
-            return error_set(err, "the node has a mode already");
         step->table->mode = event->mode;
-        step->effects->survey_now = true;
         break;
     case PORT_SCANNED:
         observe_scan(step);

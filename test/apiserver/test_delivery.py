@@ -12,6 +12,7 @@ from support.api import ApiError, load_yaml
 from support.authority import new_authority
 from support.delivery import BareNode, Build, Declaration, Signer, files_in, new_id, partials_in
 from support.file_server import FileServer, Paused, guarded, redirect
+from support.stalls import Stalls
 from support.waiting import wait_for
 
 MIB = 1 << 20
@@ -543,3 +544,15 @@ def test_the_crd_says_what_is_wrong(api, field, value, message):
     with pytest.raises(ApiError) as refusal:
         Declaration(api, Build(new_id(), data=b"unread"), **spec)
     assert f"spec.{field}" in refusal.value.message and message in refusal.value.message
+
+
+def test_a_name_server_that_stalls_holds_a_download_no_longer_than_its_timeout(
+        api, node, server, interface, tmp_path):
+    build = Build(interface)
+    url = server.serve("/file", build.data).replace("127.0.0.1", "files.invalid")
+    stalls = Stalls(tmp_path)
+    node.start("--download-stall-timeout", "1s", env=stalls.env)
+    with stalls.hanging("getaddrinfo", "files.invalid"):
+        declaration = Declaration(api, build, url)
+        declaration.wait("Stalled")
+    declaration.wait()

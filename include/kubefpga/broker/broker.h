@@ -11,39 +11,43 @@
 #include <kubefpga/kube/events.h>
 #include <kubefpga/port/step.h>
 
-struct broker_options {
-    const char *node_name;
+struct node_options {
+    const char *name;
+    enum node_mode mode; /* unless the Node's annotation says otherwise */
     const char *root;
     const char *state_directory;
     bool reload_between_namespaces;
-    int64_t pool_rest_ms;
-    const struct stop *stop;
+    int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
 };
 
-/* What the broker works with, and whom it tells. Neither callback is called under a lock. */
-struct broker_links {
-    struct delivery *delivery;
+/* What the broker, the front ends and the wiring share. It does not change once they run. */
+struct node {
+    struct node_options options;
+    struct kube_client *client;
+    const struct stop *stop;
     struct locality *locality;
+    struct broker *broker;
+    struct delivery *delivery;
     struct kube_events *events;
-    /* On one thread, with the newest table, after steps that others may have to show. */
+
+    /* The broker calls this on one thread, with the newest table, once there has been a survey. */
     void (*announce)(const struct port_table *table, void *context);
-    /* On any thread: the next survey should not wait for its time. */
+    /* Any thread may: the next survey should not wait for its time. */
     void (*survey_now)(void *context);
     void *context;
 };
 
-struct broker;
-
-/* Waits until no other agent has the state folder, and takes up what the last one knew. */
-struct broker *broker_open(const struct broker_options *options, struct error *err);
-
-/* Call it before any step. */
-void broker_start(struct broker *broker, const struct broker_links *links);
+/*
+ * Waits until no other agent has the state folder, and takes up what the last one knew. It borrows
+ * `node`, and until the first step needs only its options and its stop.
+ */
+struct broker *broker_open(const struct node *node, struct error *err);
 
 /* Turns away the starts that wait, finishes the jobs, and saves. Nothing is announced afterwards.
  */
 void broker_stop(struct broker *broker);
 
+/* Stops it first if need be. */
 void broker_close(struct broker *broker);
 DEFINE_CLEANUP(struct broker *, broker_close)
 
@@ -53,6 +57,7 @@ int broker_step(struct broker *broker, struct port_event event, struct error *er
 /* Take it before looking at anything that an event will report; see `since`. */
 uint64_t broker_version(struct broker *broker);
 
+enum node_mode broker_mode(struct broker *broker);
 struct port_table broker_copy_table(struct broker *broker);
 
 /* False if no port has an FpgaDevice of that name. */

@@ -26,7 +26,7 @@ struct locality *locality_new(const char *root, const char *file, struct error *
 void locality_free(struct locality *locality);
 DEFINE_CLEANUP(struct locality *, locality_free)
 
-/* Call after each scan. Reads sysfs only if the ports' PCI addresses or NUMA nodes have changed. */
+/* For one thread, after each scan. Reads sysfs only if a PCI address or NUMA node has changed. */
 void locality_refresh(struct locality *locality, const struct fpga_scan *scan);
 
 /* -1 where it is not known. */

@@ -4,20 +4,16 @@
 #include <kubefpga/broker/broker.h>
 
 struct deviceplugin_options {
-    const char *node_name;
     const char *device_plugin_directory;
     const char *pod_resources_directory;
     bool warm_placement;
-    struct broker *broker;
-    struct broker_links links; /* `announce` is not used */
-    struct kube_client *client;
-    const struct stop *stop;
 };
 
 struct deviceplugin;
 
 /* NULL on failure. */
-struct deviceplugin *deviceplugin_start(const struct deviceplugin_options *options,
+struct deviceplugin *deviceplugin_start(const struct node *node,
+                                        const struct deviceplugin_options *options,
                                         struct error *err);
 
 /* Stop the broker first. */

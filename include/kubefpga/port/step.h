@@ -60,13 +60,12 @@ enum job_task job_next_task(const struct port *port, struct findings *found);
 void job_note_failure(struct findings *found, enum job_task task, const struct error *failure);
 
 enum port_event_kind {
-    PORT_MODE_SET,      /* mode */
-    PORT_MODE_PROPOSED, /* mode; refused if there is one */
-    PORT_SCANNED,       /* scan, since; a scan that failed is no event */
-    PORT_SURVEYED,      /* survey, since; also lets time pass, so it must come every second */
-    PORT_STORED,        /* id, stored: its FpgaDevice, as the cache has it */
-    PORT_RESERVED,      /* request */
-    PORT_CLAIMED,       /* request, claim, since: an attempt to start a container begins */
+    PORT_MODE_SET,    /* mode */
+    PORT_SCANNED,     /* scan, since; a scan that failed is no event */
+    PORT_SURVEYED,    /* survey, since; also lets time pass, so it must come every second */
+    PORT_STORED,      /* id, stored: its FpgaDevice, as the cache has it */
+    PORT_RESERVED,    /* request */
+    PORT_CLAIMED,     /* request, claim, since: an attempt to start a container begins */
     PORT_ADVANCED,    /* request, claim: that attempt goes on, or is refused with what it awaits */
     PORT_LOAD_WANTED, /* id, findings */
     PORT_JOB_ENDED,   /* id, findings; the port is closed again */

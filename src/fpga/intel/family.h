@@ -64,21 +64,15 @@ static inline const struct variant *variant_of(const struct fpga_driver *driver)
     return driver->variant;
 }
 
-/* discover.c */
+/* discover.c. The code of a dead card's error is ENODEV. */
 int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_scan *scan,
                struct error *err);
-
-/* attributes.c. The code of a dead card's error is ENODEV. */
 int intel_read_afu_id_file(const struct fpga_port *port, struct attribute *value);
 int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
 int intel_read_interface(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                          struct error *err);
 char *intel_reset_advice(const struct fpga_port *port);
 bool intel_port_is_gone(const struct fpga_port *port);
-/* Its IDs, health, throttling and own errors; and then what its FME knows of the whole card. */
-void intel_read_port_state(struct fpga_port *port);
-void intel_read_card_state(struct fpga_port *port, bool card_is_loading);
-bool intel_port_is_dead(const struct fpga_port *port); /* by the state that was read */
 
 /* hwmon.c. Sets the port's celsius and watts, where the card has them. */
 void hwmon_read_sensors(const char *fme_path, struct fpga_port *port);
