@@ -86,7 +86,8 @@ static bool exchange(const struct node *node, const char *name, const struct sto
     if (!text_equal(expected_name, name))
         return false;
     broker_step(node->broker,
-                (struct port_event){ PORT_STORED, .id = id, .stored = stored->device },
+                (struct port_event){ PORT_STORED, .id = id, .stored = stored->device,
+                                     .details = device_details_from_json(stored->object) },
                 &(struct error){ 0 });
     return broker_copy_port(node->broker, name, port);
 }

@@ -11,7 +11,9 @@
 enum {
     /* Kubelet's own records cover a reservation that is lost, so it does not wait for a hung disk.
      */
-    RESERVATION_SAVE_MS = 2000
+    RESERVATION_SAVE_MS = 2000,
+    /* They do not tell in which mode it was made, though, so a port's old name must be gone. */
+    RENAMING_SAVE_MS = 10000,
 };
 
 /* A thread that acts on the newest table. It skips versions, and never goes back to an older one.
@@ -22,6 +24,7 @@ struct follower {
     pthread_t thread;
     uint64_t wanted; /* a version of the table, as is `done` */
     uint64_t done;
+    bool should_end;
 };
 
 struct broker {
@@ -35,7 +38,6 @@ struct broker {
     size_t job_threads;
     struct follower saver;
     struct follower announcer;
-    bool followers_end;
 };
 
 static void save(struct broker *broker, const struct port_table *table)
@@ -60,7 +62,7 @@ static bool await_table(struct follower *follower, struct port_table *table)
     follower->done = table->version;
     pthread_cond_broadcast(&broker->changed);
     while (follower->done >= follower->wanted) {
-        if (broker->followers_end)
+        if (follower->should_end)
             return false;
         pthread_cond_wait(&broker->changed, &broker->lock);
     }
@@ -105,27 +107,30 @@ struct broker *broker_open(const struct node *node, struct error *err)
     return broker;
 }
 
-static void end_followers_after_jobs(struct broker *broker)
+static void ask_to_end(struct follower *follower)
 {
+    struct broker *broker = follower->broker;
+
     LOCK_SCOPE(&broker->lock);
     while (broker->job_threads > 0)
         pthread_cond_wait(&broker->changed, &broker->lock);
-    broker->followers_end = true;
+    follower->should_end = true;
     pthread_cond_broadcast(&broker->changed);
 }
 
 void broker_stop(struct broker *broker)
 {
     broker_step(broker, (struct port_event){ .kind = PORT_STOPPING }, &(struct error){ 0 });
-    end_followers_after_jobs(broker);
-    pthread_join(broker->saver.thread, NULL);
+    ask_to_end(&broker->announcer);
     pthread_join(broker->announcer.thread, NULL);
 }
 
 void broker_close(struct broker *broker)
 {
-    if (!broker->followers_end)
+    if (!broker->announcer.should_end)
         broker_stop(broker);
+    ask_to_end(&broker->saver);
+    pthread_join(broker->saver.thread, NULL);
     state_file_close(broker->state_file);
     port_table_release(&broker->table);
     free(broker);
@@ -180,11 +185,10 @@ static void *run_job(void *argument)
     return NULL;
 }
 
-/* A step, and the versions of the table after it, whether or not it was refused. */
+/* A step, and the version of the table after it, whether or not it was refused. */
 struct outcome {
     struct port_effects effects;
     uint64_t version;
-    uint64_t renamed_in;
 };
 
 static int step_locked(struct broker *broker, struct port_event *event, struct outcome *outcome,
@@ -196,7 +200,6 @@ static int step_locked(struct broker *broker, struct port_event *event, struct o
 
     int result = port_step(&broker->table, event, &outcome->effects, err);
     outcome->version = broker->table.version;
-    outcome->renamed_in = broker->table.renamed_in;
     if (result < 0)
         return -1;
 
@@ -251,6 +254,16 @@ static bool await_version(struct broker *broker, const uint64_t *current, uint64
     return true;
 }
 
+static int await_save(struct broker *broker, uint64_t version, const struct caller *caller,
+                      int64_t deadline_ms, struct error *err)
+{
+    if (await_version(broker, &broker->saver.done, version, caller, deadline_ms))
+        return 0;
+    return error_set_code(err, REASON_LOADING,
+                          "the kubefpga agent is still writing its state to %s; check that disk",
+                          broker->node->options.state_directory);
+}
+
 int broker_scan(struct broker *broker, struct error *err)
 {
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
@@ -278,9 +291,8 @@ int broker_reserve(struct broker *broker, const struct port_request *request,
         return -1;
     await_version(broker, &broker->saver.done, outcome.version, caller,
                   clock_monotonic_ms() + RESERVATION_SAVE_MS);
-    /* But they do not tell in which mode it was made. */
-    await_version(broker, &broker->saver.done, outcome.renamed_in, caller, INT64_MAX);
-    return 0;
+    return await_save(broker, outcome.effects.rests_on, caller,
+                      clock_monotonic_ms() + RENAMING_SAVE_MS, err);
 }
 
 int broker_permit_load(struct broker *broker, const char *id, const struct findings *found,
@@ -291,8 +303,7 @@ int broker_permit_load(struct broker *broker, const char *id, const struct findi
 
     if (step(broker, event, &outcome, err) < 0)
         return -1;
-    await_version(broker, &broker->saver.done, outcome.version, &(struct caller){ 0 }, INT64_MAX);
-    return 0;
+    return await_save(broker, outcome.version, &(struct caller){ 0 }, INT64_MAX, err);
 }
 
 static bool is_under_way(enum reason reason)
@@ -326,10 +337,5 @@ int broker_prepare(struct broker *broker, const struct port_request *request,
     }
 
     /* The next agent must know who has been on the ports. */
-    if (!await_version(broker, &broker->saver.done, outcome.version, caller, deadline_ms))
-        return error_set_code(
-            err, REASON_LOADING,
-            "the kubefpga agent is still writing its state to %s; check that disk",
-            broker->node->options.state_directory);
-    return 0;
+    return await_save(broker, outcome.version, caller, deadline_ms, err);
 }

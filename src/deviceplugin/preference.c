@@ -148,6 +148,7 @@ static int find_warm_function(const struct port_table *table, const struct port 
     struct load_question question = {
         .afu_id = port->seen.afu_id,
         .namespace = table->reload_between_namespaces ? applicant->owner.namespace : NULL,
+        .has_file = port->contents.file_identity[0],
     };
 
     for (size_t i = 0; i < applicant->function_count; i++) {

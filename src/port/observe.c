@@ -75,48 +75,32 @@ void observe_scan(struct step *step)
     step->table->scanned = true;
 }
 
-static bool has_sibling(const struct port_table *table, const struct port *port)
+static void take_name(struct port *port, enum node_mode mode, const char *resource, bool is_sure)
 {
-    PORTS_EACH (other, table) {
-        if (other != port && port_shares_card(port, other))
-            return true;
-    }
-    return false;
-}
-
-/*
- * The name does not tell the two region modes apart, so that waits for the node's, and may err.
- * It errs on the safe side: a port never comes to stand for one that another pod may hold.
- */
-static enum node_mode guess_mode(const struct port_table *table, const struct port *port,
-                                 const char *resource)
-{
-    const struct port *first = port_representative(table, port);
-    bool is_alone = !has_sibling(table, port) && port->offer != OFFER_WITHHELD;
-    struct resource_ids ids;
-
-    if (resource_parse(resource, &ids) && ids.afu_id[0])
-        return NODE_MODE_AF;
-    if (first != port)
-        return first->mode;
-    if (table->mode == NODE_MODE_NONE || (node_mode_traits(table->mode).whole_card && is_alone))
-        return table->mode;
-    return NODE_MODE_REGION;
-}
-
-/* A held port whose record lacks the name that its pod has it under takes that name. */
-static void adopt_name(struct step *step, struct port *port, const char *resource)
-{
-    enum node_mode mode = guess_mode(step->table, port, resource);
-
-    if (mode == NODE_MODE_NONE)
-        return;
-    step_drop_claim(port);
+    if (mode != port->mode || !text_equal(resource, port->resource))
+        step_drop_claim(port);
     port->mode = mode;
     TEXT_COPY(port->resource, resource);
     port->reserved_nodes[0] = '\0';
+    if (is_sure && port->present)
+        port_name_nodes(port, port->reserved_nodes);
     if (node_mode_traits(mode).whole_card)
         port->contents.state = CONTENTS_UNKNOWN;
+}
+
+/*
+ * A held port whose record lacks the name that its pod has it under takes that name, which does not
+ * tell the two region modes apart. The safe guess is the one where no port stands for another.
+ */
+static void adopt_name(const struct port_table *table, struct port *port, const char *resource)
+{
+    const struct port *first = port_representative(table, port);
+    struct resource_ids ids;
+
+    if (resource_parse(resource, &ids) && ids.afu_id[0])
+        take_name(port, NODE_MODE_AF, resource, true);
+    else
+        take_name(port, first != port ? first->mode : NODE_MODE_REGION, resource, first != port);
 }
 
 static void see_holder(struct step *step, struct port *port, const struct holder_report *report)
@@ -135,7 +119,7 @@ static void see_holder(struct step *step, struct port *port, const struct holder
     port->reserved_ms = hold->reserved_ms;
     port->last_held_ms = step->event->now_ms;
     if (hold->held && report->resource && !text_equal(report->resource, port->resource))
-        adopt_name(step, port, report->resource);
+        adopt_name(step->table, port, report->resource);
 }
 
 void observe_holders(struct step *step)
@@ -168,13 +152,17 @@ void observe_holders(struct step *step)
 /* After a reboot, or a crash before the last save, only the object knows of a failed build. */
 static void recall_failure(struct port *port, const struct device *stored)
 {
-    if (port->fault.build.store_id[0] || !stored->failed_bitstream.store_id[0])
+    struct fault *fault = &port->fault;
+    bool says_more =
+        !fault->build.store_id[0] || (stored->failure_blames_file && !fault->blames_file);
+
+    if (!stored->failed_bitstream.store_id[0] || !says_more)
         return;
+    TEXT_COPY(fault->build.store_id, stored->failed_bitstream.store_id);
+    TEXT_COPY(fault->build.payload_sha256, stored->failed_bitstream.payload_sha256);
+    fault->blames_file = stored->failure_blames_file;
     /* The ban on a build that is not blamed ends as ever, once the port is seen to work. */
-    port->fault =
-        (struct fault){ .blames_file = stored->failure_blames_file, .port_went_down = true };
-    TEXT_COPY(port->fault.build.store_id, stored->failed_bitstream.store_id);
-    TEXT_COPY(port->fault.build.payload_sha256, stored->failed_bitstream.payload_sha256);
+    fault->port_went_down |= !fault->message[0];
 }
 
 /* By deleting the object, an operator says that what we remember of the port no longer holds. */
@@ -192,6 +180,17 @@ static void see_identity(struct port *port, const struct device *stored)
     if (!port->object_was_read)
         recall_failure(port, stored);
     port->object_was_read = true;
+}
+
+/* A status has no resource while its mode is a guess, so one that has it ends the guessing. */
+static void recall_mode(struct port *port, const struct device *stored,
+                        const struct device_details *details)
+{
+    const char *resource = JSON_TEXT_AT(details->status, "resource");
+
+    if (port_mode_is_guessed(port) && port->owner.uid[0] &&
+        text_equal(details->holder.uid, port->owner.uid) && text_equal(resource, port->resource))
+        take_name(port, stored->node_mode, resource, true);
 }
 
 /* A grant must go on standing though the agent has forgotten its claim. */
@@ -216,7 +215,8 @@ static void see_answer(struct port *port, const struct device *stored)
     const struct claim *claim = &port->claim;
 
     /* Beside any other claim, even this container's grant may be about to be cleared. */
-    if (!text_equal(stored->claim.claimed_at, claim->claimed_at))
+    if (!node_mode_traits(port->mode).awaits_grant ||
+        !text_equal(stored->claim.claimed_at, claim->claimed_at))
         return;
     if (port->holder == HOLDER_CLAIMED &&
         device_refuses(stored, claim->owner.uid, claim->container, claim->claimed_at)) {
@@ -268,6 +268,7 @@ void observe_stored(struct step *step)
     struct move *move = &port->move;
 
     see_identity(port, stored);
+    recall_mode(port, stored, &step->event->details);
     recall_claim(port, stored);
     see_answer(port, stored);
     see_pool(step, port, stored);

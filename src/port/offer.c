@@ -77,20 +77,16 @@ void offer_conclude_pool_job(struct step *step, struct port *port)
     step->effects->survey_now = found->done[TASK_READ_FILE] || pool->orders_changed;
 }
 
-/* A pod that we have no record of giving a region to may have all of the card. */
-static bool may_be_held_whole(const struct port *port)
-{
-    return port->holder != HOLDER_FREE && !port->reserved_nodes[0] &&
-           !node_mode_traits(port->mode).names_function;
-}
-
-/* A card is handed out whole or by the port, so its ports go from one to the other together. */
+/*
+ * A card is handed out whole or by the port, so its ports go from one to the other together.
+ * A pod whose mode is a guess may have all of it.
+ */
 static bool moves_with(const struct port_table *table, const struct port *port,
                        const struct port *other)
 {
     bool whole_card = node_mode_traits(table->mode).whole_card ||
                       node_mode_traits(port->mode).whole_card ||
-                      node_mode_traits(other->mode).whole_card || may_be_held_whole(other);
+                      node_mode_traits(other->mode).whole_card || port_mode_is_guessed(other);
 
     return other == port || (whole_card && port_shares_card(port, other));
 }
@@ -137,7 +133,7 @@ static void hold_back(struct step *step, struct port *port, const char *obstacle
                       const struct port *other)
 {
     stay(port);
-    if (needs_new_name(step->table, port))
+    if (wants_new_name(step->table, port))
         port->offered =
             verdict_against("InUse", "it takes its name for mode %s once it is idle; %s %s",
                             node_mode_name(step->table->mode), obstacle, other->seen.id);
@@ -189,9 +185,12 @@ static bool may_leave(struct step *step, struct port *port, bool insist)
            now_ms - move->fenced_ms < FENCE_USE_MS;
 }
 
-static void withdraw(struct port *port)
+static void withdraw(struct step *step, struct port *port)
 {
-    if (port->move.request[0] && port->resource[0])
+    if (!port->resource[0])
+        return;
+    port->unnamed_in = step->version;
+    if (port->move.request[0])
         TEXT_COPY(port->move.left_resource, port->resource);
     port->resource[0] = '\0';
     stay(port);
@@ -208,7 +207,7 @@ static void rename_card(struct step *step, struct port *port)
     PORTS_EACH (other, table) {
         if (!renamed[other - table->ports])
             continue;
-        withdraw(other);
+        withdraw(step, other);
         other->mode = table->mode;
         TEXT_COPY(other->resource, port_name_in_mode(other, other->mode, other->seen.afu_id).text);
         stay(other);
@@ -217,7 +216,6 @@ static void rename_card(struct step *step, struct port *port)
         step_add_effect(step, EFFECT_NAMED, other);
     }
     offer_unname_missing(step);
-    table->renamed_in = step->version;
 }
 
 /* For an idle group. A reservation checks the name, so none is given out under the old one. */
@@ -236,8 +234,7 @@ static void try_to_leave(struct step *step, struct port *port)
     if (permitted && renaming) {
         rename_card(step, port);
     } else if (permitted) {
-        withdraw(port);
-        step->table->renamed_in = step->version;
+        withdraw(step, port);
         begin_pool_job(step, port);
         describe_offer(port);
     } else if (renaming) {
@@ -269,7 +266,7 @@ void offer_conclude_probe(struct step *step, struct port *port)
 
 static void advance_port(struct step *step, struct port *port)
 {
-    if (!needs_new_name(step->table, port))
+    if (!wants_new_name(step->table, port))
         describe_offer(port);
     if (!wants_to_leave(step, port)) {
         stay(port);
@@ -289,10 +286,9 @@ static void advance_port(struct step *step, struct port *port)
 void offer_unname_missing(struct step *step)
 {
     PORTS_EACH (port, step->table) {
-        if (port->resource[0] && !port_matters(port) && node_mode_traits(port->mode).whole_card) {
-            withdraw(port);
-            step->table->renamed_in = step->version;
-        }
+        if (step->table->holders_known && !port_matters(port) &&
+            node_mode_traits(port->mode).whole_card)
+            withdraw(step, port);
     }
 }
 

@@ -91,6 +91,21 @@ bool port_is_requested(const struct port_table *table, const struct port *port,
     return false;
 }
 
+void port_name_nodes(const struct port *port, char names[sizeof port->reserved_nodes])
+{
+    if (node_mode_traits(port->mode).whole_card)
+        snprintf(names, sizeof port->reserved_nodes, "%s and %s", port->seen.name,
+                 port->seen.card.name);
+    else
+        text_copy(names, sizeof port->reserved_nodes, port->seen.name);
+}
+
+bool port_mode_is_guessed(const struct port *port)
+{
+    return port->holder != HOLDER_FREE && !port->reserved_nodes[0] &&
+           node_mode_traits(port->mode).awaits_grant;
+}
+
 struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
                                        const char *afu_id)
 {

@@ -22,6 +22,12 @@ bool port_is_preparing(const struct port *port);
 bool claim_equal(const struct claim *a, const struct claim *b); /* whenever they were made */
 PRINTF_LIKE(2, 3) struct verdict verdict_against(const char *reason, const char *format, ...);
 
+/* The device nodes that a container is given. They can change when a card is bound anew. */
+void port_name_nodes(const struct port *port, char names[sizeof port->reserved_nodes]);
+
+/* It is held by a pod that we have no record of giving it to, under a name of two modes. */
+bool port_mode_is_guessed(const struct port *port);
+
 /* The name that the port would have in a mode while it showed this AFU ID; "" if it lacks an ID. */
 struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
                                        const char *afu_id);

@@ -132,7 +132,7 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
     if (port->present)
         set_readings(status, &port->seen, before, refresh_sensors);
     set_text(status, "mode", node_mode_name(port->mode));
-    set_text(status, "resource", port->resource);
+    set_text(status, "resource", port_mode_is_guessed(port) ? "" : port->resource);
     set_build(status, "bitstream", port_loaded_build(port, port->seen.afu_id));
     set_build(status, "failedBitstream", &port->fault.build);
     if (port->fault.blames_file)

@@ -5,7 +5,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/build.h>
 
-#include <stdio.h>
+#include <sys/param.h>
 
 void step_add_effect(struct step *step, enum port_effect_kind kind, const struct port *port)
 {
@@ -63,27 +63,27 @@ static int check_request(const struct step *step, struct error *err)
     PORTS_EACH (port, (step)->table)                                                               \
         if (port_is_requested((step)->table, port, (step)->event->request))
 
-/* The device nodes that a container is given. They can change when a card is bound anew. */
-static void name_nodes(const struct port *port, char names[sizeof port->reserved_nodes])
-{
-    if (node_mode_traits(port->mode).whole_card)
-        snprintf(names, sizeof port->reserved_nodes, "%s and %s", port->seen.name,
-                 port->seen.card.name);
-    else
-        text_copy(names, sizeof port->reserved_nodes, port->seen.name);
-}
-
 /* The last pod's claim stays until the front end has made out the new one. */
 static int reserve(struct step *step, struct error *err)
 {
     if (check_request(step, err) < 0)
         return -1;
     REQUESTED_EACH (port, step) {
+        if (!port->present)
+            return error_set_code(err, REASON_MISSING,
+                                  "FPGA device %s has vanished; create the pod again",
+                                  port->seen.id);
+    }
+    REQUESTED_EACH (port, step) {
+        PORTS_EACH (other, step->table) {
+            if (port_shares_card(port, other))
+                step->effects->rests_on = MAX(step->effects->rests_on, other->unnamed_in);
+        }
         if (port->holder == HOLDER_FREE)
             port->holder = HOLDER_RESERVED;
         port->reserved_ms = step->event->now_ms;
         port->reserved_in = port->touched_in = step->version;
-        name_nodes(port, port->reserved_nodes);
+        port_name_nodes(port, port->reserved_nodes);
     }
     step->effects->survey_now = true;
     return 0;
@@ -139,7 +139,7 @@ static void prepare_when_free(struct step *step, struct port *port)
 
     if (port->holder != HOLDER_PREPARING || port->job.state != JOB_NONE)
         return;
-    name_nodes(port, nodes);
+    port_name_nodes(port, nodes);
     if (!port->present) {
         port->holder = HOLDER_FAILED;
         port->prepared = port_health(port);

@@ -114,6 +114,30 @@ def test_a_last_namespace_that_is_not_known_counts_as_another(rig, team, has_fil
     assert len(card.loads) == loads
 
 
+@pytest.mark.parametrize("mode, devices", [("region", 2), ("regiondevel", 1)])
+def test_an_agent_without_its_state_finds_out_how_a_pod_has_its_card(rig, team, mode, devices):
+    rig.agent_flags = ["--mode", mode]
+    rig.api.create(workloads.region_mapping("card"), team)
+    (card,) = rig.add_cards(ports=2)
+    rig.fill_store()
+    rig.start_controller()
+    rig.start_agent().wait_ready()
+    rig.run_lasting(team, NLB0).wait_phase("Running")
+
+    def shown():
+        statuses = [rig.device(port)["status"] for port in card.ports]
+        return [(each.get("mode"), each.get("resource"), each.get("holder")) for each in statuses]
+
+    rig.wait_surveys()
+    before = shown()
+    rig.agent.kill()
+    shutil.rmtree(rig.state)
+    rig.start_agent().wait_ready()
+    rig.wait_surveys()
+    wait_for(lambda: shown() == before)
+    rig.wait_allocatable(devices)
+
+
 def test_a_name_that_no_port_has_keeps_no_socket_or_thread(rig, team):
     rig.agent_flags = ["--mode", "af"]
     (card,) = rig.add_cards(afu_id=NLB0)
@@ -168,8 +192,8 @@ def test_a_hung_card_holds_up_no_other(rig, team, stalls):
 
 
 def test_a_hung_disk_holds_up_the_load_but_not_the_allocation(rig, team, stalls):
-    (card,) = rig.start()
     with stalls.hanging("fsync", rig.state):
+        (card,) = rig.start()
         pod = rig.run_once(team, NLB0)
         stalls.wait_stalled()
         assert_agent_answers(rig)

@@ -43,11 +43,10 @@ struct node {
  */
 struct broker *broker_open(const struct node *node, struct error *err);
 
-/* Turns away the starts that wait, finishes the jobs, and saves. Nothing is announced afterwards.
- */
+/* Turns away the starts that wait, and finishes the jobs. Nothing is announced afterwards. */
 void broker_stop(struct broker *broker);
 
-/* Stops it first if need be. */
+/* Stops it first if need be, and saves. */
 void broker_close(struct broker *broker);
 DEFINE_CLEANUP(struct broker *, broker_close)
 

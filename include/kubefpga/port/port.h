@@ -130,6 +130,7 @@ struct port {
     /* Versions of the table. What was observed before the first is out of date. */
     uint64_t touched_in;
     uint64_t reserved_in;
+    uint64_t unnamed_in;
 
     enum offer_state offer;
     enum node_mode mode;
@@ -162,8 +163,7 @@ struct port_table {
     bool reload_between_namespaces;
     int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
 
-    uint64_t version;    /* counts the steps */
-    uint64_t renamed_in; /* the last in which a port took a name */
+    uint64_t version; /* counts the steps */
     enum node_mode mode;
     bool scanned;
     bool surveyed;      /* the front end has reported since the first scan */

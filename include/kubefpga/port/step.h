@@ -63,7 +63,7 @@ enum port_event_kind {
     PORT_MODE_SET,    /* mode */
     PORT_SCANNED,     /* scan, since; a scan that failed is no event */
     PORT_SURVEYED,    /* survey, since; also lets time pass, so it must come every second */
-    PORT_STORED,      /* id, stored: its FpgaDevice, as the cache has it */
+    PORT_STORED,      /* id, stored, details: its FpgaDevice, as the cache has it */
     PORT_RESERVED,    /* request */
     PORT_CLAIMED,     /* request, claim, since: an attempt to start a container begins */
     PORT_ADVANCED,    /* request, claim: that attempt goes on, or is refused with what it awaits */
@@ -83,6 +83,7 @@ struct port_event {
     const struct fpga_scan *scan;
     const struct holder_survey *survey;
     const struct device *stored;
+    struct device_details details;
     const struct port_request *request;
     const struct claim *claim;
     const char *id;
@@ -107,7 +108,8 @@ struct port_effects {
     } * items;            /* the caller frees it */
     size_t count;
     bool survey_now;
-    bool may_start; /* the container of PORT_ADVANCED, once this step is saved */
+    uint64_t rests_on; /* a version that must be saved before PORT_RESERVED is answered */
+    bool may_start;    /* the container of PORT_ADVANCED, once this step is saved */
 };
 
 /* A refused event changes nothing, and its error's code is an `enum reason`. */

@@ -79,6 +79,8 @@ static const struct story {
     { "an idle port is offered", { OFFERED }, { .offer = OFFER_MADE } },
     { "another plugin's pod withholds it", { OFFERED, SURVEY_FOREIGN }, { .offer = OFFER_WITHHELD } },
     { "an unnamed port cannot be reserved", { SCAN, RESERVE }, { .refused = REASON_NOT_OFFERED } },
+    { "nor one that has vanished", { GRANTED, CRASH, VANISH, RESERVE },
+      { HOLDER_GRANTED, .offer = OFFER_MADE, .refused = REASON_MISSING } },
     { "a reservation holds it", { OFFERED, RESERVE }, { HOLDER_RESERVED, .offer = OFFER_MADE } },
 
     { "a claim waits for its answer", { OFFERED, RESERVE, CLAIM, ADVANCE },
@@ -227,8 +229,9 @@ static struct port_event describe_event(struct stage *stage, enum act act)
     if (act <= SURVEY_FOREIGN) {
         stage->report = (struct holder_report){ .id = ID };
         if (act == SURVEY_HELD)
-            stage->report =
-                (struct holder_report){ ID, { true, .owner = claim.owner }, .resource = stage->region.text };
+            stage->report = (struct holder_report){ ID,
+                                                    { true, .owner = claim.owner },
+                                                    .resource = stage->region.text };
         TEXT_COPY(stage->report.withheld_because, act == SURVEY_FOREIGN ? "why" : "");
         stage->survey =
             (struct holder_survey){ &stage->report, 1, .complete = act != SURVEY_BLIND };
@@ -249,7 +252,8 @@ static struct port_event describe_event(struct stage *stage, enum act act)
 
         device_free(stage->stored);
         stage->stored = device_from_json(object);
-        return (struct port_event){ PORT_STORED, .id = ID, .stored = stage->stored };
+        return (struct port_event){ PORT_STORED, .id = ID, .stored = stage->stored,
+                                    .details.holder.uid = "" };
     }
     stage->found = describe_findings(act);
     return (struct port_event){ act == ASK_LEAVE ? PORT_LOAD_WANTED : PORT_JOB_ENDED, .id = ID,

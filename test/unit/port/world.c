@@ -90,6 +90,9 @@ static void check_names(struct world *world, const struct port_table *before)
 
         if (!was->resource[0] || (text_equal(was->resource, is->resource) && was->mode == is->mode))
             continue;
+        /* The mode of a held port is only ever put right, after a guess. */
+        if (is->holder != HOLDER_FREE && text_equal(was->resource, is->resource))
+            continue;
         world->counts->renames++;
         EXPECT(world, !holder || text_equal(holder->resource, is->resource),
                "a port that a pod holds was given another name");
@@ -98,7 +101,8 @@ static void check_names(struct world *world, const struct port_table *before)
     }
 }
 
-static int send(struct world *world, struct port_event event, bool *may_start, struct error *err)
+static int send(struct world *world, struct port_event event, struct port_effects *told,
+                struct error *err)
 {
     AUTO_PORT_TABLE struct port_table before = port_table_copy(&world->table);
     struct port_effects effects = { 0 };
@@ -127,8 +131,8 @@ static int send(struct world *world, struct port_event event, bool *may_start, s
         job->found.governed = function != NOBODY && world->store[function].declared;
     }
     free(effects.items);
-    if (may_start)
-        *may_start = effects.may_start;
+    if (told)
+        *told = effects;
     return 0;
 }
 
@@ -348,7 +352,8 @@ static void publish(struct world *world, int index)
 
     const json_t *before = JSON_AT(world->cached[index], "status");
     AUTO(device_free) struct device *stored = device_from_json(world->cached[index]);
-    tell(world, (struct port_event){ PORT_STORED, .id = port_ids[index], .stored = stored });
+    tell(world, (struct port_event){ PORT_STORED, .id = port_ids[index], .stored = stored,
+                                     .details = device_details_from_json(world->cached[index]) });
     if (world->cached[index] != world->objects[index])
         return;
 
@@ -432,10 +437,11 @@ static void admit(struct world *world, struct sim_pod *slot)
     }
 
     const struct port_request request = request_of(&pod);
-    if (pod.id_count == 0 ||
-        tell(world, (struct port_event){ PORT_RESERVED, .request = &request }) < 0)
+    struct port_effects told = { 0 };
+    if (pod.id_count == 0 || send(world, (struct port_event){ PORT_RESERVED, .request = &request },
+                                  &told, &(struct error){ 0 }) < 0)
         return;
-    if (world->saved_version < world->table.renamed_in || !one_in(world, 5))
+    if (world->saved_version < told.rests_on || !one_in(world, 3))
         save(world);
 
     pod.mode = port_find(&world->table, pod.ids[0])->mode;
@@ -514,7 +520,7 @@ static void advance_call(struct world *world, struct sim_pod *pod)
     struct port_event event = { PORT_CLAIMED, .since = pod->since, .request = &request,
                                 .claim = &claim };
     struct error err = { 0 };
-    bool may_start = false;
+    struct port_effects told = { 0 };
 
     switch (pod->call) {
     case CALL_NONE:
@@ -526,9 +532,9 @@ static void advance_call(struct world *world, struct sim_pod *pod)
         break;
     case CALL_CLAIMED:
         event.kind = PORT_ADVANCED;
-        if (send(world, event, &may_start, &err) < 0 && one_in(world, 12))
+        if (send(world, event, &told, &err) < 0 && one_in(world, 12))
             pod->call = CALL_NONE;
-        for (int i = 0; may_start && i < WORLD_PORTS; i++) {
+        for (int i = 0; told.may_start && i < WORLD_PORTS; i++) {
             pod->call = CALL_SAVING;
             if (pod->has_port[i])
                 excuse_handover(world, pod, i);
