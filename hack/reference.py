@@ -12,6 +12,7 @@ import yaml  # type: ignore[import]
 
 REPO = Path(__file__).resolve().parents[1]
 COMPONENTS = ("webhook", "controller", "agent")
+AGENT_FOLDERS = ("broker", "delivery", "deviceplugin")
 
 
 def page(title: str, source: str, *parts: str) -> str:
@@ -184,7 +185,8 @@ def metric_row(initializer: str) -> list[str]:
 def metrics_page() -> str:
     groups: dict[str, list[list[str]]] = {}
     for file in REPO.glob("src/*/*.c"):
-        title = f"The {file.parent.name}" if file.parent.name in COMPONENTS else "Common"
+        daemon = "agent" if file.parent.name in AGENT_FOLDERS else file.parent.name
+        title = f"The {daemon}" if daemon in COMPONENTS else "Common"
         groups.setdefault(title, []).extend(map(metric_row, METRIC.findall(file.read_text())))
     return page(
         "Metrics", "the declarations in src/",

@@ -33,7 +33,7 @@ test: setup ## Set up, build, and run every test
 	@$(MAKE) $(PARALLEL) all image
 	@$(MAKE) $(PARALLEL) sanitized-build
 	@$(MAKE) $(PARALLEL) threads-build
-	@[ "$$(id -u)" = 0 ] || echo "Without root, the tests on the one-node cluster are left out."
+	@[ "$$(id -u)" = 0 ] || echo "Without root, the tests on real nodes are left out."
 	@echo "Running $(TEST_PARTS)"
 	@$(MAKE) --no-print-directory --silent --keep-going --output-sync=recurse \
 		-j$$(($(JOBS) + 3)) $(TEST_PARTS)

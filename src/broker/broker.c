@@ -96,9 +96,11 @@ struct broker *broker_open(const struct node *node, struct error *err)
         .state_file = state_file,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
-        .table = { options->name, options->reload_between_namespaces, options->pool_rest_ms },
-        .saver = { broker, save },
-        .announcer = { broker, announce },
+        .table = { .node_name = options->name,
+                   .reload_between_namespaces = options->reload_between_namespaces,
+                   .pool_rest_ms = options->pool_rest_ms },
+        .saver = { broker, .act = save },
+        .announcer = { broker, .act = announce },
     };
     port_table_restore(&broker->table, state);
     reports_init();

@@ -1,6 +1,7 @@
 #include <kubefpga/broker/locality.h>
 
 #include <kubefpga/base/log.h>
+#include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/topology/topology.h>
 
@@ -91,6 +92,9 @@ void locality_refresh(struct locality *locality, const struct fpga_scan *scan)
 
     struct topology *model = topology_discover(locality->root, locality->file, &err);
 
+    /* The next scan tries again. */
+    if (!model && sysfs_is_shortage(err.code))
+        return;
     if (model)
         log_info("read the topology", LOG_NUMBER("devices", model->devices.count));
     else

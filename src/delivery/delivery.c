@@ -41,7 +41,7 @@ struct progress {
     struct inspection inspection;
     int64_t retry_delay_ms; /* 0 unless the last download has failed */
     int64_t retry_at_ms;
-    struct stop *cancel; /* of the work under way, or NULL */
+    _Atomic bool cancelled; /* the work under way, if any */
 };
 
 struct delivery {
@@ -69,7 +69,7 @@ struct job {
     bool has_card;
 };
 
-static void begin_job(struct job *job, struct stop *cancel)
+static void begin_job(struct job *job)
 {
     struct delivery *delivery = job->delivery;
 
@@ -79,20 +79,16 @@ static void begin_job(struct job *job, struct stop *cancel)
         job->progress = xcalloc(1, sizeof *job->progress);
         map_put(&delivery->functions, job->key, job->progress);
     }
-    job->progress->cancel = cancel;
-    if (stop_triggered(delivery->stop))
-        stop_trigger(cancel);
-    job->staging.cancel = cancel;
+    job->progress->cancelled = stop_triggered(delivery->stop);
+    job->staging.cancelled = &job->progress->cancelled;
     job->staging.inspection = job->progress->inspection;
     job->has_card = map_get(&delivery->interfaces, job->staging.slot.interface_id);
 }
 
-static void end_job(struct job *job, bool is_wanted)
+static void forget_progress(struct job *job)
 {
     LOCK_SCOPE(&job->delivery->lock);
-    job->progress->cancel = NULL;
-    if (!is_wanted)
-        free(map_remove(&job->delivery->functions, job->key));
+    free(map_remove(&job->delivery->functions, job->key));
 }
 
 /* True if it is news. A retry goes on showing the last failure, so that the status is at rest. */
@@ -102,7 +98,7 @@ static bool record(struct job *job, const char *state, const char *problem)
 
     LOCK_SCOPE(&job->delivery->lock);
     progress->inspection = job->staging.inspection;
-    if (stop_triggered(job->staging.cancel) ||
+    if (job->progress->cancelled ||
         (progress->retry_delay_ms > 0 && text_equal(state, BITSTREAM_STATE_DOWNLOADING)))
         return false;
     if (text_equal(state, BITSTREAM_STATE_READY))
@@ -132,7 +128,7 @@ static void back_off(struct job *job)
     struct progress *progress = job->progress;
 
     LOCK_SCOPE(&job->delivery->lock);
-    if (stop_triggered(job->staging.cancel))
+    if (job->progress->cancelled)
         return;
 
     int64_t delay_ms = progress->retry_delay_ms * 2 ?: FIRST_RETRY_MS;
@@ -175,7 +171,7 @@ static void download(struct job *job)
     bool failed = stage_download(&job->staging, &err) < 0;
 
     end_turn(job->delivery);
-    if (!stop_triggered(job->staging.cancel))
+    if (!job->progress->cancelled)
         series_add(METRIC_SERIES(&downloads, failed ? "error" : "ok"), 1);
     if (failed)
         back_off(job);
@@ -245,7 +241,6 @@ static int reconcile(const char *key, void *context, struct error *err)
     if (parse_key(key, &ids, err) < 0 || !kube_informer_wait(delivery->informer, delivery->stop))
         return 0;
 
-    AUTO(stop_free) struct stop *cancel = stop_new();
     struct job job = {
         .delivery = delivery,
         .key = key,
@@ -254,7 +249,7 @@ static int reconcile(const char *key, void *context, struct error *err)
     };
 
     /* In this order, a change that the declarations do not show yet cancels the job. */
-    begin_job(&job, cancel);
+    begin_job(&job);
     AUTO_DECLARATIONS struct declarations declared =
         declarations_find(delivery->informer, ids.interface_id, ids.store_id);
     bool is_wanted = declared.count > 0 && job.has_card;
@@ -262,7 +257,8 @@ static int reconcile(const char *key, void *context, struct error *err)
     job.staging.declared = &declared;
     if (is_wanted)
         stage(&job);
-    end_job(&job, is_wanted);
+    else
+        forget_progress(&job);
     return declared.count > 0 ? 0 : withdraw(delivery, &job.staging.slot, err);
 }
 
@@ -288,10 +284,10 @@ static void start_over(struct delivery *delivery, const json_t *object)
     LOCK_SCOPE(&delivery->lock);
     struct progress *progress = map_get(&delivery->functions, key);
     if (progress) {
-        *progress =
-            (struct progress){ .inspection = progress->inspection, .cancel = progress->cancel };
-        if (progress->cancel)
-            stop_trigger(progress->cancel);
+        progress->cancelled = true;
+        progress->sha256[0] = progress->problem.text[0] = '\0';
+        progress->state = NULL;
+        progress->retry_delay_ms = progress->retry_at_ms = 0;
     }
     kube_queue_add(delivery->queue, key);
 }
@@ -343,13 +339,10 @@ struct delivery *delivery_start(const struct delivery_options *options, struct k
     return delivery;
 }
 
-static void cancel_job(const char *key, void *value, void *context)
+static void cancel_job(const char *key, void *progress, void *context)
 {
-    const struct progress *progress = value;
-
     (void)key, (void)context;
-    if (progress->cancel)
-        stop_trigger(progress->cancel);
+    ((struct progress *)progress)->cancelled = true;
 }
 
 static void cancel_jobs(struct delivery *delivery)

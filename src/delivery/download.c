@@ -134,7 +134,6 @@ static int configure(struct transfer *transfer, struct curl_slist *headers, stru
 static int await_end(struct transfer *transfer, CURLM *multi, CURLcode *result, struct error *err)
 {
     const struct download *download = transfer->download;
-    struct curl_waitfd cancel = { .fd = stop_fd(download->cancel), .events = CURL_WAIT_POLLIN };
     int count;
 
     transfer->deadline_ms = clock_monotonic_ms() + download->options->stall_ms;
@@ -148,12 +147,12 @@ static int await_end(struct transfer *transfer, CURLM *multi, CURLcode *result, 
             *result = end->data.result;
             return 0;
         }
-        if (stop_triggered(download->cancel))
+        if (*download->cancelled)
             return error_set_code(err, DOWNLOAD_CANCELLED, "cancelled");
         if (clock_monotonic_ms() >= transfer->deadline_ms)
             return error_set_code(err, DOWNLOAD_STALLED, "stalled: less than 64 KiB came in %g s",
                                   (double)download->options->stall_ms / 1000);
-        curl_multi_poll(multi, &cancel, 1, POLL_MS, NULL);
+        curl_multi_poll(multi, NULL, 0, POLL_MS, NULL);
     }
 }
 

@@ -1,7 +1,6 @@
 /* Streams a URL into a file. Thread-safe, once a kube_client has set up libcurl. */
 #pragma once
 
-#include <kubefpga/base/stop.h>
 #include <kubefpga/delivery/delivery.h>
 
 struct download {
@@ -9,7 +8,7 @@ struct download {
     const char *url;
     int fd;
     const char *destination; /* what messages call the file */
-    const struct stop *cancel;
+    const _Atomic bool *cancelled;
 };
 
 /* Beside these, an error's code is the errno of a failed write. */

@@ -208,7 +208,7 @@ static int fetch(struct staging *staging, const char *url, struct error *err)
         .url = url,
         .fd = partial.fd,
         .destination = destination,
-        .cancel = staging->cancel,
+        .cancelled = staging->cancelled,
     };
     if (download_run(&download, sha256, err) < 0)
         return classify(staging, err);

@@ -15,7 +15,7 @@ struct staging {
     const struct delivery_options *options;
     struct slot slot;
     const struct declarations *declared; /* the function's; at least one */
-    const struct stop *cancel;
+    const _Atomic bool *cancelled;
 
     struct inspection inspection; /* in and out */
     const char *failure;          /* out: the state that an error goes under */

@@ -128,15 +128,15 @@ static void describe_offer(struct port *port)
             verdict_against("NoIdentity", "the port does not show the IDs that would name it");
 }
 
-/* `obstacle` completes "... <the other port's ID>". */
+/* `obstacle` completes "... <the ID of the port in use>". */
 static void hold_back(struct step *step, struct port *port, const char *obstacle,
-                      const struct port *other)
+                      const struct port *in_use)
 {
     stay(port);
     if (wants_new_name(step->table, port))
         port->offered =
             verdict_against("InUse", "it takes its name for mode %s once it is idle; %s %s",
-                            node_mode_name(step->table->mode), obstacle, other->seen.id);
+                            node_mode_name(step->table->mode), obstacle, in_use->seen.id);
 }
 
 /* If not, the port is told why it has to stay. */

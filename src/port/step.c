@@ -428,10 +428,11 @@ static void record_load(struct port *port, const struct findings *found)
         port->seen.healthy = true;
     } else if (found->load_failure != FPGA_LOAD_REFUSED) {
         port->contents.state = CONTENTS_UNKNOWN;
-        port->fault = (struct fault){
-            .build = found->file.build,
-            .blames_file = found->load_failure == FPGA_LOAD_FILE_FAULT,
-        };
+        port->fault.port_went_down = false;
+        /* A fault of the card must not lift the ban on a build that it has blamed before. */
+        if (found->load_failure == FPGA_LOAD_FILE_FAULT || !port->fault.blames_file)
+            port->fault.build = found->file.build;
+        port->fault.blames_file |= found->load_failure == FPGA_LOAD_FILE_FAULT;
         TEXT_COPY(port->fault.message, found->failure.text);
     }
 }
@@ -459,7 +460,7 @@ static void end_job(struct step *step, struct port *port)
     const struct findings *found = step->event->findings;
     const struct port_job job = port->job;
 
-    port->job = (struct port_job){ JOB_NONE };
+    port->job = (struct port_job){ .state = JOB_NONE };
     if (found->done[TASK_LOAD]) {
         record_load(port, found);
         port->touched_in = step->version;

@@ -74,6 +74,11 @@ def test_a_bad_build_stays_refused_after_a_reboot(rig, team):
     assert len(card.loads) == 1
 
 
+def declare_stored_file(rig, afu_id):
+    build = Build(INTERFACE, afu_id, data=(rig.store / INTERFACE / f"{afu_id}.gbs").read_bytes())
+    Declaration(rig.api, build, "http://127.0.0.1:1/absent").wait()
+
+
 def test_a_scan_that_fails_says_nothing_of_the_cards(rig, team):
     (card,) = rig.start()
     assert rig.run_once(team, NLB0).result() == [NLB0]
@@ -166,8 +171,7 @@ def assert_agent_answers(rig):
 
 def test_a_hung_store_holds_up_only_those_who_need_its_file(rig, team, stalls):
     rig.start(2)
-    declared = Build(INTERFACE, NLB0, data=(rig.store / INTERFACE / f"{NLB0}.gbs").read_bytes())
-    Declaration(rig.api, declared, "http://127.0.0.1:1/absent").wait()
+    declare_stored_file(rig, NLB0)
 
     with stalls.hanging("stat", NLB0):
         waiting = rig.run_once(team, NLB0)

@@ -80,12 +80,12 @@ int open(const char *file, int oflag, ...)
 
 int fsync(int fd)
 {
-    char link[32];
-    char path[PATH_MAX] = "";
+    char path[32];
+    char target[PATH_MAX] = "";
 
-    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    if (readlink(link, path, sizeof path - 1) > 0)
-        stall("fsync", path);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    if (readlink(path, target, sizeof target - 1) > 0)
+        stall("fsync", target);
     return REAL(fsync)(fd);
 }
 

@@ -171,7 +171,7 @@ static void forget_agent(struct world *world)
     world->survey.phase = 0;
     for (int i = 0; i < WORLD_PORTS; i++) {
         json_decref(STEAL(world->cached[i]));
-        world->jobs[i].runs = world->ports[i].job_has_it = false;
+        world->jobs[i].runs = false;
     }
     for (int i = 0; i < WORLD_PODS; i++)
         world->pods[i].call = CALL_NONE;
@@ -647,7 +647,6 @@ static int perform(struct world *world, int index, enum job_task task, struct er
     case TASK_OPEN:
         if (real->open_for != 0)
             return error_set_code(err, REASON_PORT_IN_USE, "in use");
-        real->job_has_it = real->present;
         return real->present ? 0 : error_set_code(err, REASON_UNHEALTHY, "gone");
     case TASK_IDENTIFY:
     case TASK_CHECK_FIT:
@@ -679,7 +678,7 @@ static void advance_job(struct world *world, int index)
     }
 
     const struct findings found = job->found;
-    job->runs = world->ports[index].job_has_it = false;
+    job->runs = false;
     world->saw_no_file[index] = found.done[TASK_FIND_FILE] && !found.has_file;
     tell(world, (struct port_event){ PORT_JOB_ENDED, .id = port_ids[index], .findings = &found });
 }

@@ -18,11 +18,10 @@ struct real_port {
     bool present;
     bool disabled;
     int function;
-    bool forged;     /* a pod with the whole card has loaded what it liked under that ID */
-    int last_team;   /* on it since it was last loaded */
-    bool forgotten;  /* the agent has lost its state since then */
-    int open_for;    /* the UID of the pod whose process has it open, which may outlive the pod */
-    bool job_has_it; /* open */
+    bool forged;    /* a pod with the whole card has loaded what it liked under that ID */
+    int last_team;  /* on it since it was last loaded */
+    bool forgotten; /* the agent has lost its state since then */
+    int open_for;   /* the UID of the pod whose process has it open, which may outlive the pod */
 };
 
 struct stored_file {
