@@ -1,5 +1,4 @@
-/* Starts the agent's parts, follows its Node, runs its surveys, and stops the parts in a safe
- * order. */
+/* Starts the agent's parts, runs its surveys, and stops the parts in a safe order. */
 #include <kubefpga/agent/agent.h>
 
 #include "parts.h"
@@ -191,8 +190,12 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
     struct node *node = &agent.node;
 
     *node = (struct node){
-        options->node,    client, stop, .announce = announce, .survey_now = survey_now,
-        .context = &agent
+        .options = options->node,
+        .client = client,
+        .stop = stop,
+        .announce = announce,
+        .survey_now = survey_now,
+        .context = &agent,
     };
     log_info("starting agent", LOG_TEXT("version", KUBEFPGA_VERSION),
              LOG_TEXT("node", options->node.name));

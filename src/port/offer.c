@@ -129,12 +129,12 @@ static void describe_offer(struct port *port)
 }
 
 /* `obstacle` completes "... <the ID of the port in use>". */
-static void hold_back(struct step *step, struct port *port, const char *obstacle,
+static void hold_back(struct step *step, struct port *staying, const char *obstacle,
                       const struct port *in_use)
 {
-    stay(port);
-    if (wants_new_name(step->table, port))
-        port->offered =
+    stay(staying);
+    if (wants_new_name(step->table, staying))
+        staying->offered =
             verdict_against("InUse", "it takes its name for mode %s once it is idle; %s %s",
                             node_mode_name(step->table->mode), obstacle, in_use->seen.id);
 }
