@@ -9,15 +9,13 @@
 #include <kubefpga/port/stored.h>
 
 enum {
-    /* Kubelet's own records cover a reservation that is lost, so it does not wait for a hung disk.
-     */
+    /* Kubelet's records cover a reservation that is lost, so none waits for a hung disk. */
     RESERVATION_SAVE_MS = 2000,
     /* They do not tell in which mode it was made, though, so a port's old name must be gone. */
     RENAMING_SAVE_MS = 10000,
 };
 
-/* A thread that acts on the newest table. It skips versions, and never goes back to an older one.
- */
+/* A thread that acts on the newest table. It may skip versions, but never goes back. */
 struct follower {
     struct broker *broker;
     void (*act)(struct broker *broker, const struct port_table *table);

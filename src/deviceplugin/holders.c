@@ -1,5 +1,4 @@
-/* Who has which port, and who is starting on it. No call of kubelet's says so, but its records do.
- */
+/* Who has which port, and who is starting on it. Kubelet's calls do not say; its records do. */
 #include "plugin.h"
 
 #include <kubefpga/base/clock.h>

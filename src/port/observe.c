@@ -259,8 +259,7 @@ static void see_pool(struct step *step, struct port *port, const struct device *
     }
 }
 
-/* A card that did not come back after a reboot gets a port here, so as not to go on looking
- * healthy. */
+/* A card that is gone after a reboot gets a port here, so as not to go on looking healthy. */
 void observe_stored(struct step *step)
 {
     const struct device *stored = step->event->stored;

@@ -1,5 +1,4 @@
-/* Format version 1 of the state file. An upgraded agent reads it: add keys, but never rename one.
- */
+/* Version 1 of the state file. An upgraded agent reads it: add keys, but never rename one. */
 #include "rules.h"
 
 #include <kubefpga/base/text.h>

@@ -278,8 +278,7 @@ static enum load_reason ask_contents(const struct port *port, const struct findi
     return contents_load_reason(&port->contents, &question);
 }
 
-/* A port that is offered under its function is not loaded for a pod, but must show that function.
- */
+/* A port that is offered under its function is not loaded for a pod, but must show it. */
 static enum job_task check_preprogrammed(const struct port *port, struct findings *found)
 {
     if (port->fault.message[0])
@@ -375,8 +374,7 @@ static bool is_rejected(const struct port_table *table, const struct port *askin
 
 static int check_pool_load(const struct port *port, const struct findings *found, struct error *err)
 {
-    /* One member goes first with a build that no port holds, so that a bad one disables only that.
-     */
+    /* One member goes first with an untried build, so that a bad one disables only that. */
     if (!port->pool.trial &&
         !device_list_has(port->pool.proven_digests, found->file.build.payload_sha256))
         return error_set_code(err, REASON_BITSTREAM_UNTRIED,

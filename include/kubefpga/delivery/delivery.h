@@ -48,8 +48,7 @@ struct delivery_terms delivery_terms(struct delivery *delivery, const char *inte
                                      const char *store_id);
 void delivery_terms_release(struct delivery_terms *terms);
 
-/* 0 if the declared file is in the store, or none is declared. Else the code is an `enum reason`.
- */
+/* 0 if the declared file is in the store, or there is none. The code is an `enum reason`. */
 int delivery_check_staged(struct delivery *delivery, const struct delivery_terms *terms,
                           struct error *err);
 

@@ -1,5 +1,4 @@
-/* Intel's cards, under either of their kernel drivers or emulated: what those share, and what not.
- */
+/* What Intel's two kernel drivers and the emulated one share, and where they differ. */
 #pragma once
 
 #include "../driver.h"
