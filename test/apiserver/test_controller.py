@@ -386,7 +386,7 @@ def test_a_status_is_applied_and_keeps_the_conditions_of_others(api, controller,
         before = passes()
         node.set_status(0, temperatureCelsius=temperature)
         wait_for(lambda: passes() > before)
-        return controller.metric("kubefpga_api_requests_total", method="PATCH")
+        return api.count_requests("PATCH", "APPLY", resource="bitstreams")
 
     assert writes_after_a_pass(60) == writes_after_a_pass(61)
 

@@ -4,7 +4,6 @@ import uuid
 
 import pytest
 
-from support.binary import parse_metrics
 from support.cards import NLB0, NLB3
 from support.control_plane import CRDS, ControlPlane
 from support.operating import add_device, condition, set_device
@@ -45,11 +44,7 @@ def expect(api, namespace, controller):
 
 
 def status_writes(api):
-    samples = parse_metrics(api.request("GET", "/metrics"))
-    return sum(count for series, count in samples.items()
-               if series.startswith("apiserver_request_total{")
-               and 'group="fpga.intel.com"' in series
-               and ('verb="PATCH"' in series or 'verb="APPLY"' in series))
+    return api.count_requests("PATCH", "APPLY", group="fpga.intel.com")
 
 
 def test_it_follows_the_devices(api, namespace, interface, expect):

@@ -512,10 +512,7 @@ def test_cleanup_refuses_while_kubefpga_is_installed(api, namespace, run):
 
 def test_cleanup_waits_for_daemons_that_are_ending(api, namespace, run):
     def pod_lists():
-        samples = binary.parse_metrics(api.request("GET", "/metrics"))
-        return sum(count for series, count in samples.items()
-                   if series.startswith("apiserver_request_total{")
-                   and 'resource="pods"' in series and 'verb="LIST"' in series)
+        return api.count_requests("LIST", resource="pods")
 
     api.create(workloads.pod(container("main", {}), name="agent", labels=labels_of("agent"),
                              nodeName="n"), namespace)

@@ -148,7 +148,7 @@ def test_a_name_that_no_port_has_keeps_no_socket_or_thread(rig, team):
     (card,) = rig.add_cards(afu_id=NLB0)
     folder = rig.kubelet_dir / "device-plugins"
     left_by_others = set(folder.glob("kubefpga-*.sock"))
-    rig.start_agent().wait_ready()
+    rig.start_agent().wait_log("registered with kubelet")
 
     def servers():
         tasks = f"/proc/{rig.agent.pid}/task"

@@ -8,6 +8,7 @@ from urllib.parse import urlencode, urlsplit
 
 import yaml
 
+from support.binary import parse_metrics
 from support.waiting import DEADLINE_SECONDS, wait_for
 
 # The kinds that a test can name alone. Any other is named with its version: "batch/v1/CronJob".
@@ -135,6 +136,14 @@ class Api:
     def delete(self, kind, name, namespace=None, **query):
         """With None for a name, deletes all of the kind."""
         return self.request("DELETE", self.path(kind, name, namespace), **query)
+
+    def count_requests(self, *verbs, **labels):
+        """How many the server has answered with one of these verbs, and all of these labels."""
+        samples = parse_metrics(self.request("GET", "/metrics"))
+        return sum(count for series, count in samples.items()
+                   if series.startswith("apiserver_request_total{")
+                   and any(f'verb="{verb}"' in series for verb in verbs)
+                   and all(f'{label}="{value}"' in series for label, value in labels.items()))
 
     def create_namespace(self):
         """Makes a namespace with a new name, and returns the name."""
