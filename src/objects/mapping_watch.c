@@ -145,17 +145,26 @@ static struct mapping_status *status_from_json(const json_t *object)
     return status;
 }
 
-static void *compact(json_t *object, void *context)
+/* A watch that keeps no statuses caches the bare mappings, which spares the webhook's memory. */
+static void *compact_bare(json_t *object, void *kind)
 {
-    const struct kind_watch *kind = context;
+    return mapping_from_json(((const struct kind_watch *)kind)->kind, object);
+}
+
+static void free_bare(void *mapping)
+{
+    mapping_release(mapping);
+}
+
+static void *compact_with_status(json_t *object, void *kind)
+{
     struct watched_mapping *watched = xmalloc(sizeof *watched);
 
-    watched->mapping = mapping_from_json(kind->kind, object);
-    watched->status = kind->watch->changed ? status_from_json(object) : NULL;
+    *watched = (struct watched_mapping){ compact_bare(object, kind), status_from_json(object) };
     return watched;
 }
 
-static void free_item(void *item)
+static void free_with_status(void *item)
 {
     struct watched_mapping *watched = item;
 
@@ -167,14 +176,15 @@ static void free_item(void *item)
 static void on_change(const char *key, const void *before, const void *after, void *context)
 {
     const struct kind_watch *kind = context;
-    const struct watched_mapping *watched = after ?: before;
     struct mapping_watch *watch = kind->watch;
+    void *item = (void *)(after ?: before);
+    struct mapping *mapping = watch->changed ? ((struct watched_mapping *)item)->mapping : item;
     AUTO_FREE char *namespace = xstrndup(key, strcspn(key, "/"));
 
     if (after)
-        catalog_put(watch->catalog, namespace, mapping_retain(watched->mapping));
+        catalog_put(watch->catalog, namespace, mapping_retain(mapping));
     else
-        catalog_remove(watch->catalog, namespace, kind->kind, watched->mapping->name);
+        catalog_remove(watch->catalog, namespace, kind->kind, mapping->name);
     answer_cured(watch, namespace);
     if (watch->changed)
         watch->changed(watch->context);
@@ -363,8 +373,8 @@ struct mapping_watch *mapping_watch_start(struct kube_client *client, struct cat
         struct kind_watch *kind = &watch->kinds[i];
         struct kube_informer_options options = {
             .target = { .resource = &mapping_resources[i] },
-            .compact = compact,
-            .free_item = free_item,
+            .compact = changed ? compact_with_status : compact_bare,
+            .free_item = changed ? free_with_status : free_bare,
             .changed = on_change,
             .context = kind,
         };

@@ -24,7 +24,7 @@ struct mapping_status {
 
 struct watched_mapping {
     struct mapping *mapping;
-    struct mapping_status *status; /* NULL unless the watch keeps them */
+    struct mapping_status *status;
 };
 
 /*
@@ -34,7 +34,7 @@ struct watched_mapping {
 struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
                                           void (*changed)(void *context), void *context);
 
-/* The items are struct watched_mapping. */
+/* Only for a watch that keeps statuses. The items are struct watched_mapping. */
 struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind);
 
 /* Answers every open recheck, and frees. Every other function is thread-safe. */
