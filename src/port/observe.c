@@ -111,6 +111,9 @@ static void see_holder(struct step *step, struct port *port, const struct holder
         return;
     if (!hold->held)
         step_add_effect(step, EFFECT_RELEASED, port);
+    /* So the doubt lasts until it has taken the node's mode, for which it then needs no move. */
+    if (!hold->held && port_mode_is_in_doubt(step->table, port))
+        port->mode = NODE_MODE_NONE;
     if (port->holder > HOLDER_RESERVED && !text_equal(port->claim.owner.uid, hold->owner.uid))
         step_drop_claim(port);
     if (!hold->held || port->holder == HOLDER_FREE)

@@ -106,6 +106,12 @@ bool port_mode_is_guessed(const struct port *port)
            node_mode_traits(port->mode).awaits_grant;
 }
 
+bool port_mode_is_in_doubt(const struct port_table *table, const struct port *port)
+{
+    return port->mode == NODE_MODE_NONE ||
+           (port_mode_is_guessed(port) && port->mode != table->mode);
+}
+
 struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
                                        const char *afu_id)
 {
@@ -133,7 +139,8 @@ bool port_is_usable(const struct port_table *table, const struct port *device)
             continue;
 
         struct resource_name name = port_name_in_mode(port, port->mode, port->seen.afu_id);
-        if (!port_health(port).good || !text_equal(name.text, port->resource))
+        if (!port_health(port).good || !text_equal(name.text, port->resource) ||
+            port_mode_is_in_doubt(table, port))
             return false;
     }
     return true;

@@ -28,6 +28,9 @@ void port_name_nodes(const struct port *port, char names[sizeof port->reserved_n
 /* It is held by a pod that we have no record of giving it to, under a name of two modes. */
 bool port_mode_is_guessed(const struct port *port);
 
+/* No new pod may have it, since it would get it in a mode that the node may never have had. */
+bool port_mode_is_in_doubt(const struct port_table *table, const struct port *port);
+
 /* The name that the port would have in a mode while it showed this AFU ID; "" if it lacks an ID. */
 struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
                                        const char *afu_id);

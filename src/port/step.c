@@ -69,6 +69,10 @@ static int reserve(struct step *step, struct error *err)
     if (check_request(step, err) < 0)
         return -1;
     REQUESTED_EACH (port, step) {
+        if (port_mode_is_in_doubt(step->table, port))
+            return error_set_code(err, REASON_NOT_OFFERED,
+                                  "FPGA device %s is between modes; create the pod again",
+                                  port->seen.id);
         if (!port->present)
             return error_set_code(err, REASON_MISSING,
                                   "FPGA device %s has vanished; create the pod again",

@@ -135,6 +135,7 @@ def test_an_agent_without_its_state_finds_out_how_a_pod_has_its_card(rig, team, 
 
     rig.wait_surveys()
     before = shown()
+    assert [each[0] for each in before] == [mode, mode]
     rig.agent.kill()
     shutil.rmtree(rig.state)
     rig.start_agent().wait_ready()

@@ -90,8 +90,9 @@ static void check_names(struct world *world, const struct port_table *before)
 
         if (!was->resource[0] || (text_equal(was->resource, is->resource) && was->mode == is->mode))
             continue;
-        /* The mode of a held port is only ever put right, after a guess. */
-        if (is->holder != HOLDER_FREE && text_equal(was->resource, is->resource))
+        /* A guess at the mode may be put right, or taken back. */
+        if ((is->holder != HOLDER_FREE || is->mode == NODE_MODE_NONE) &&
+            text_equal(was->resource, is->resource))
             continue;
         world->counts->renames++;
         EXPECT(world, !holder || text_equal(holder->resource, is->resource),
