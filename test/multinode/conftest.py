@@ -5,7 +5,7 @@
     node3   two cards, and the only one of OTHER_INTERFACE
 
 So the loss of node3 takes only cards away, and that of node2 a replica of each daemon too.
-Every test finds all nodes up and all cards blank, whatever the one before it did.
+Every test finds all nodes up, no pool and all cards blank, whatever the one before it did.
 KUBEFPGA_CLUSTER works as in test/cluster.
 """
 
@@ -72,6 +72,7 @@ def nodes(cluster, installed):
     """The three Workers."""
     wait_for_daemons(cluster)
     installed[0].wait_released()
+    installed[0].remove_pools()
     for node in installed:
         node.blank_cards()
     for node in installed:
@@ -83,8 +84,7 @@ def nodes(cluster, installed):
 
     for node in installed[1:]:
         node.come_back()
-    for kind in ("FpgaPool", "Bitstream"):
-        cluster.api.delete(kind, None)
+    cluster.api.delete("Bitstream", None)
     # Only now, since a pod on a node that is away cannot end.
     for name in {each["metadata"]["name"] for each in cluster.api.list("Namespace")} - namespaces:
         cluster.delete_namespace(name)

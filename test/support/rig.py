@@ -153,6 +153,16 @@ class Rig:
 
         wait_for(released, "every claim and grant to be cleared")
 
+    def remove_pools(self):
+        """Returns once the agents know, since until then they load a blanked member again."""
+        members = [device["metadata"]["name"] for device in self.api.list("FpgaDevice")
+                   if "pool" in device["spec"]]
+        self.api.delete("FpgaPool", None)
+        # An agent takes this condition off an idle port when it learns that the pool has let go.
+        for name in members:
+            wait_for(lambda: not condition(self.api.get("FpgaDevice", name), "Prepared"),
+                     f"the agent to take {name} out of its pool")
+
     def remove_pods(self):
         for namespace in self._namespaces:
             self.api.delete("Pod", None, namespace)
