@@ -33,7 +33,7 @@ def describe_cluster(report, cluster):
 def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
     forbid_skipping_in_ci(report)
-    if call.when == "call" and report.failed and "cluster" in item.funcargs:
+    if call.when != "teardown" and report.failed and "cluster" in item.funcargs:
         describe_cluster(report, item.funcargs["cluster"])
 
 
