@@ -65,8 +65,11 @@ class Worker(Rig):
         return condition(self.get(), "Ready")
 
     def wait_lost(self):
-        """Until Kubernetes has noticed that the node is silent."""
-        wait_for(lambda: self._readiness()["status"] == "Unknown")
+        """Until it has the taint, which follows its condition. The scheduler heeds only that."""
+        def taints():
+            return [(each["key"], each["effect"]) for each in self.get()["spec"].get("taints", [])]
+
+        wait_for(lambda: ("node.kubernetes.io/unreachable", "NoSchedule") in taints())
 
     def wait_usable(self):
         def usable():
