@@ -138,7 +138,7 @@ void observe_holders(struct step *step)
             port->offer = OFFER_WITHHELD;
             port->offered = verdict_against("ForeignDevices", "%s", report->withheld_because);
         } else if (port->offer == OFFER_WITHHELD) {
-            port->offer = port->resource[0] ? OFFER_MADE : OFFER_NONE;
+            port->offer = OFFER_STEADY;
         }
         if (port->touched_in <= step->event->since)
             see_holder(step, port, report);

@@ -114,7 +114,7 @@ static void stay(struct port *port)
 {
     port->found_closed = false;
     if (port->offer != OFFER_WITHHELD)
-        port->offer = port->resource[0] ? OFFER_MADE : OFFER_NONE;
+        port->offer = OFFER_STEADY;
 }
 
 static void describe_offer(struct port *port)

@@ -98,7 +98,6 @@ static void port_from_json(struct port *port, const json_t *record)
             *(int64_t *)member = json_integer_value(value);
     }
     port->mode = node_mode_parse(JSON_TEXT_AT(record, "mode"));
-    port->offer = port->resource[0] ? OFFER_MADE : OFFER_NONE;
     if (port->claim.owner.uid[0])
         port->holder = json_is_true(JSON_AT(record, "granted")) ? HOLDER_GRANTED : HOLDER_CLAIMED;
     else if (json_is_true(JSON_AT(record, "held")))

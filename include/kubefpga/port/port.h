@@ -34,10 +34,9 @@ enum job_state {
 };
 
 enum offer_state {
-    OFFER_NONE,
+    OFFER_STEADY,   /* under its name, if it has one */
     OFFER_WITHHELD, /* another plugin's pod may be using the card */
-    OFFER_MADE,
-    OFFER_LEAVING, /* it is idle, and gives up its name once no pod is on its way to it */
+    OFFER_LEAVING,  /* it is idle, and gives up its name once no pod is on its way to it */
 };
 
 struct owner {

@@ -814,7 +814,8 @@ void world_end(struct world *world)
         EXPECT(world, port->holder == HOLDER_FREE && port->job.state == JOB_NONE,
                "a port stays taken");
         EXPECT(world,
-               port->mode == world->mode && port->offer == OFFER_MADE && !port->move.request[0],
+               port->mode == world->mode && port->resource[0] && port->offer == OFFER_STEADY &&
+                   !port->move.request[0],
                "a port does not come to be offered in the node's mode");
     }
     forget_agent(world);
