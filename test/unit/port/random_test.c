@@ -1,6 +1,6 @@
 /*
  * Drives the port core with seeded random events, crashes and lost state files among them. After
- * each, world.c checks what docs/security.md says always holds. KUBEFPGA_FIRST_SEED picks other
+ * each, the world checks what docs/security.md says always holds. KUBEFPGA_FIRST_SEED picks other
  * runs.
  */
 #include "world.h"

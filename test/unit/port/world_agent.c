@@ -1,0 +1,351 @@
+/* Plays the parts of the agent that do I/O: the broker, the surveys and the jobs. */
+#include "world_parts.h"
+
+#include "deviceplugin/hold.h"
+#include "fpga/driver.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/port/stored.h>
+
+#include <stdio.h>
+
+/* The broker. */
+
+static void check_names(struct world *world, const struct port_table *before)
+{
+    PORTS_EACH (was, before) {
+        const struct port *is = port_find(&world->table, was->seen.id);
+        int index = index_of(was->seen.id);
+        const struct sim_pod *holder = live_holder(world, index);
+
+        if (!was->resource[0] || (text_equal(was->resource, is->resource) && was->mode == is->mode))
+            continue;
+        /* A guess at the mode may be put right, or taken back. */
+        if ((is->holder != HOLDER_FREE || is->mode == NODE_MODE_NONE) &&
+            text_equal(was->resource, is->resource))
+            continue;
+        world->counts->renames++;
+        EXPECT(world, !holder || text_equal(holder->resource, is->resource),
+               "a port that a pod holds was given another name");
+        EXPECT(world, holder || !is->present || world->ports[index].open_for == 0,
+               "a port that a process has open was given another name");
+    }
+}
+
+int send_event(struct world *world, struct port_event event, struct port_effects *told,
+               struct error *err)
+{
+    AUTO_PORT_TABLE struct port_table before = port_table_copy(&world->table);
+    struct port_effects effects = { 0 };
+
+    event.now_ms = world->now_ms;
+    event.wall_us = world->now_ms * 1000;
+    if (port_step(&world->table, &event, &effects, err) < 0) {
+        world->counts->refused_events++;
+        EXPECT(world,
+               effects.count == 0 && before.count == world->table.count &&
+                   (before.count == 0 || memcmp(before.ports, world->table.ports,
+                                                before.count * sizeof(struct port)) == 0),
+               "a refused event changed something");
+        return -1;
+    }
+    check_names(world, &before);
+    for (size_t i = 0; i < effects.count; i++) {
+        const struct port *port = &effects.items[i].port;
+        struct sim_job *job = &world->jobs[index_of(port->seen.id)];
+        int function = function_of(job_function(port)->afu_id);
+
+        if (effects.items[i].kind != EFFECT_RUN_JOB)
+            continue;
+        EXPECT(world, !job->runs, "a port got a second job");
+        *job = (struct sim_job){ .runs = true, .port = *port };
+        job->found.governed = function != NOBODY && world->store[function].declared;
+    }
+    free(effects.items);
+    if (told)
+        *told = effects;
+    return 0;
+}
+
+int tell(struct world *world, struct port_event event)
+{
+    return send_event(world, event, NULL, &(struct error){ 0 });
+}
+
+void save_state(struct world *world)
+{
+    json_decref(world->disk);
+    world->disk = port_table_to_json(&world->table);
+    world->saved_version = world->table.version;
+}
+
+void announce(struct world *world)
+{
+    if (!world->table.surveyed)
+        return;
+    port_table_release(&world->announced);
+    world->announced = port_table_copy(&world->table);
+}
+
+void tell_mode(struct world *world)
+{
+    tell(world, (struct port_event){ PORT_MODE_SET, .mode = world->mode });
+}
+
+void forget_agent(struct world *world)
+{
+    port_table_release(&world->table);
+    port_table_release(&world->announced);
+    world->table = (struct port_table){ "node", .reload_between_namespaces = true };
+    world->announced = (struct port_table){ 0 };
+    world->saved_version = 0;
+    world->survey.phase = 0;
+    for (int i = 0; i < WORLD_PORTS; i++) {
+        json_decref(STEAL(world->cached[i]));
+        world->jobs[i].runs = false;
+    }
+    for (int i = 0; i < WORLD_PODS; i++)
+        world->pods[i].call = CALL_NONE;
+}
+
+void crash(struct world *world)
+{
+    world->counts->crashes++;
+    if (one_in(world, 3)) {
+        world->counts->losses++;
+        json_decref(STEAL(world->disk));
+        for (int i = 0; i < WORLD_PORTS; i++)
+            world->ports[i].forgotten = true;
+    }
+    forget_agent(world);
+    port_table_restore(&world->table, world->disk);
+}
+
+/* Surveys, in which each look comes some steps before its report. */
+
+static void look_at_cards(struct world *world)
+{
+    struct fpga_scan *scan = &world->survey.scan;
+
+    *scan = (struct fpga_scan){ .ports = world->survey.ports };
+    for (int i = 0; i < WORLD_PORTS; i++) {
+        const struct real_port *real = &world->ports[i];
+        struct fpga_port port = { .interface_id = INTERFACE, .driver = &emulated_driver };
+
+        port.busy = real->disabled;
+        port.healthy = !real->disabled;
+        port.card.id[0] = port_ids[i][0];
+        TEXT_COPY(port.id, port_ids[i]);
+        TEXT_COPY(port.name, port_ids[i]);
+        TEXT_COPY(port.afu_id, real->disabled ? "" : afu_ids[real->function]);
+        if (real->present)
+            scan->ports[scan->port_count++] = port;
+    }
+}
+
+static enum pod_state state_of(struct world *world, int uid, bool api_answers)
+{
+    const struct sim_pod *pod = find_pod(world, uid);
+
+    if (!api_answers || uid == 0)
+        return POD_UNKNOWN;
+    return pod && pod->live ? POD_LIVE : POD_ENDED;
+}
+
+/* As when a held port has vanished, and the agent has lost its state. */
+static bool has_unknown_device(const struct world *world)
+{
+    for (const struct sim_pod *pod = world->pods; pod < world->pods + WORLD_PODS; pod++) {
+        for (size_t i = 0; pod->live && i < pod->id_count; i++) {
+            if (!port_find(&world->table, pod->ids[i]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void look_at_holders(struct world *world, bool faults)
+{
+    const struct port_table *table = &world->table;
+    bool list_answers = !faults || !one_in(world, 10);
+    bool checkpoint_opens = list_answers || !one_in(world, 2);
+    bool api_answers = !faults || !one_in(world, 10);
+
+    for (size_t i = 0; i < table->count; i++) {
+        const struct port *port = &table->ports[i];
+        const char *id = port_representative(table, port)->seen.id;
+        struct hold_evidence evidence = {
+            .now_ms = world->now_ms,
+            .list_answered = list_answers,
+            .owner_state = state_of(world, uid_of(port->owner.uid), api_answers),
+        };
+        struct kubelet_assignment assignment;
+        struct claim claim;
+
+        for (struct sim_pod *pod = world->pods; pod < world->pods + WORLD_PODS; pod++) {
+            if (!pod->checkpointed || !pod_has_device(pod, id))
+                continue;
+            claim = claim_of(pod);
+            TEXT_COPY(world->survey.resources[i], pod->resource);
+            assignment =
+                (struct kubelet_assignment){ world->survey.resources[i],
+                                             .namespace = claim.owner.namespace,
+                                             .pod = claim.owner.pod, .pod_uid = claim.owner.uid };
+            evidence.listed = list_answers && pod->live && !pod->unlisted ? &assignment : NULL;
+            evidence.checkpointed = checkpoint_opens ? &assignment : NULL;
+            evidence.checkpointed_state = state_of(world, pod->uid, api_answers);
+        }
+
+        const struct hold before = { port->holder != HOLDER_FREE, port->owner, port->reserved_ms };
+        world->survey.reports[i] = (struct holder_report){
+            .id = port_ids[index_of(port->seen.id)],
+            .hold = hold_update(before, &evidence),
+            .resource = hold_resource(&evidence, port->resource),
+        };
+        if (has_unknown_device(world) || (port->offer == OFFER_WITHHELD && !list_answers))
+            TEXT_COPY(world->survey.reports[i].withheld_because, "it may be another plugin's");
+    }
+    world->survey.holders = (struct holder_survey){
+        .reports = world->survey.reports,
+        .count = table->count,
+        .complete = checkpoint_opens,
+        .pods_arriving = faults && one_in(world, 4),
+    };
+}
+
+void advance_survey(struct world *world, bool faults)
+{
+    struct port_event event = { .since = world->survey.since };
+
+    world->survey.since = world->table.version;
+    switch (world->survey.phase++ % 4) {
+    case 0:
+        look_at_cards(world);
+        break;
+    case 1:
+        event.kind = PORT_SCANNED;
+        event.scan = &world->survey.scan;
+        tell(world, event);
+        break;
+    case 2:
+        look_at_holders(world, faults);
+        break;
+    default:
+        event.kind = PORT_SURVEYED;
+        event.survey = &world->survey.holders;
+        tell(world, event);
+    }
+}
+
+/* Jobs. */
+
+static int ask_leave(struct world *world, int index, struct error *err)
+{
+    const struct sim_job *job = &world->jobs[index];
+    const struct port_event event = { PORT_LOAD_WANTED, .id = port_ids[index],
+                                      .findings = &job->found };
+    const struct sim_pod *holder = live_holder(world, index);
+    const struct sim_pod *claimant = find_pod(world, uid_of(job->port.claim.owner.uid));
+    int function = function_of(job->found.file.afu_id);
+
+    if (send_event(world, event, NULL, err) < 0)
+        return -1;
+    save_state(world);
+    EXPECT(world, !holder || holder == claimant, "a load began on a port that another pod holds");
+    EXPECT(world,
+           !claimant || (claimant->function == function && team_maps(claimant->team, function)),
+           "a load began of a function that its pod may not have");
+    return 0;
+}
+
+static int load(struct world *world, int index, struct error *err)
+{
+    struct sim_job *job = &world->jobs[index];
+    struct real_port *real = &world->ports[index];
+    const struct sim_pod *holder = live_holder(world, index);
+
+    EXPECT(world, real->open_for == 0 && !(holder && holder->running), "a port in use was loaded");
+    if (job->file.state == FILE_DAMAGED || one_in(world, 20)) {
+        job->found.load_failure = job->file.state == FILE_DAMAGED ? FPGA_LOAD_FILE_FAULT
+                                  : one_in(world, 2)              ? FPGA_LOAD_CARD_FAULT
+                                                                  : FPGA_LOAD_REFUSED;
+        real->disabled = job->found.load_failure != FPGA_LOAD_REFUSED;
+        return error_set_code(err, REASON_LOAD_FAILED, "failed");
+    }
+    world->counts->loads++;
+    world->counts->pool_loads += job->port.job.for_pool;
+    real->function = function_of(job->found.file.afu_id);
+    real->forged = real->forgotten = false;
+    real->last_team = NOBODY;
+    return 0;
+}
+
+static int use_store(struct world *world, struct sim_job *job, enum job_task task,
+                     struct error *err)
+{
+    const char *afu_id = job_function(&job->port)->afu_id;
+    const struct stored_file *file = &world->store[function_of(afu_id)];
+    struct contents *found = &job->found.file;
+
+    if (task == TASK_AWAIT_FILE)
+        return file->declared && !file->delivered
+                   ? error_set_code(err, REASON_BITSTREAM_AWAITED, "wait")
+                   : 0;
+    job->found.has_file |= file->state != FILE_ABSENT;
+    if (file->state == FILE_ABSENT || (task == TASK_READ_FILE && file->state == FILE_UNREADABLE))
+        return error_set_code(err, REASON_BITSTREAM_MISSING, "no usable file");
+    snprintf(found->file_identity, sizeof found->file_identity, "%d", file->build);
+    if (task == TASK_READ_FILE) {
+        job->file = *file;
+        TEXT_COPY(found->afu_id, afu_id);
+        TEXT_COPY(found->build.store_id, afu_id);
+        snprintf(found->build.payload_sha256, sizeof found->build.payload_sha256, "%d",
+                 file->build);
+    }
+    return 0;
+}
+
+static int perform(struct world *world, int index, enum job_task task, struct error *err)
+{
+    struct sim_job *job = &world->jobs[index];
+    struct real_port *real = &world->ports[index];
+
+    switch (task) {
+    case TASK_OPEN:
+        if (real->open_for != 0)
+            return error_set_code(err, REASON_PORT_IN_USE, "in use");
+        return real->present ? 0 : error_set_code(err, REASON_UNHEALTHY, "gone");
+    case TASK_IDENTIFY:
+    case TASK_CHECK_FIT:
+        TEXT_COPY(job->found.afu_id, afu_ids[real->function]);
+        return real->present && !real->disabled ? 0
+                                                : error_set_code(err, REASON_UNHEALTHY, "silent");
+    case TASK_ASK_LEAVE:
+        return ask_leave(world, index, err);
+    case TASK_LOAD:
+        return load(world, index, err);
+    default:
+        return use_store(world, job, task, err);
+    }
+}
+
+void advance_job(struct world *world, int index)
+{
+    struct sim_job *job = &world->jobs[index];
+    struct error err = { 0 };
+
+    if (!job->runs)
+        return;
+
+    enum job_task task = job_next_task(&job->port, &job->found);
+    if (task != TASK_END) {
+        if (perform(world, index, task, &err) < 0)
+            job_note_failure(&job->found, task, &err);
+        return;
+    }
+
+    const struct findings found = job->found;
+    job->runs = false;
+    world->saw_no_file[index] = found.done[TASK_FIND_FILE] && !found.has_file;
+    tell(world, (struct port_event){ PORT_JOB_ENDED, .id = port_ids[index], .findings = &found });
+}

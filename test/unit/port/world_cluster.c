@@ -1,0 +1,254 @@
+/* Plays the API server, the controller, and kubelet with its pods. */
+#include "world_parts.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/resource.h>
+#include <kubefpga/port/stored.h>
+
+/* The API server and the controller. Objects are never changed in place. */
+
+static void replace_object(struct world *world, int index, const char *part, json_t *value)
+{
+    json_t *object = json_copy(world->objects[index]);
+
+    json_object_set_new(object, part, value);
+    json_decref(world->objects[index]);
+    world->objects[index] = object;
+}
+
+void make_object(struct world *world, int index)
+{
+    json_decref(world->objects[index]);
+    world->objects[index] = json_pack("{s:{s:o}, s:{}}", "metadata", "uid",
+                                      json_sprintf("%d", ++world->next_number), "spec");
+}
+
+void publish(struct world *world, int index)
+{
+    if (!world->cached[index] || !one_in(world, 4)) {
+        json_decref(world->cached[index]);
+        world->cached[index] = json_incref(world->objects[index]);
+    }
+    if (!world->table.surveyed)
+        return;
+
+    const json_t *before = JSON_AT(world->cached[index], "status");
+    AUTO(device_free) struct device *stored = device_from_json(world->cached[index]);
+    tell(world, (struct port_event){ PORT_STORED, .id = port_ids[index], .stored = stored,
+                                     .details = device_details_from_json(world->cached[index]) });
+    if (world->cached[index] != world->objects[index])
+        return;
+
+    const struct port *port = port_find(&world->table, port_ids[index]);
+    replace_object(world, index, "status", port_status(port, before, true, 0));
+    EXPECT(world,
+           !stored->failure_blames_file ||
+               JSON_AT(world->objects[index], "status", "failedBitstream"),
+           "a build that was blamed has been forgotten");
+}
+
+static json_t *describe_answer(const struct device *device)
+{
+    return json_pack("{s:s, s:s, s:s, s:s}", "uid", device->claim.uid, "container",
+                     device->claim.container, "claimedAt", device->claim.claimed_at, "reason",
+                     "no");
+}
+
+void control(struct world *world, int index)
+{
+    AUTO(device_free) struct device *device = device_from_json(world->objects[index]);
+    const struct sim_pod *pod = find_pod(world, uid_of(device->claim.uid));
+    json_t *spec =
+        json_pack("{s:O*, s:{s:s}}", "pool", JSON_AT(world->objects[index], "spec", "pool"),
+                  "fence", "request", device->move_requested_at);
+
+    if (pod && node_mode_traits(device->node_mode).awaits_grant) {
+        bool allowed = pod->function == NOBODY || team_maps(pod->team, pod->function);
+
+        json_object_set_new(spec, allowed ? "grant" : "refusal", describe_answer(device));
+        if (allowed && pod->function != NOBODY)
+            json_object_set_new(
+                spec, "function",
+                json_pack("{s:s, s:s}", "interfaceId", INTERFACE, "afuId", afu_ids[pod->function]));
+    }
+    replace_object(world, index, "spec", spec);
+}
+
+void set_pool(struct world *world, int index, int function)
+{
+    json_t *spec = json_copy(JSON_AT(world->objects[index], "spec"));
+
+    json_object_del(spec, "pool");
+    if (function != NOBODY)
+        json_object_set_new(spec, "pool",
+                            json_pack("{s:s, s:s, s:b}", "name", "pool", "afuId", afu_ids[function],
+                                      "trial", true));
+    replace_object(world, index, "spec", spec);
+}
+
+/* Kubelet, which keeps a device from two pods only under one name. */
+
+static bool is_free_for_kubelet(const struct world *world, const struct port *port)
+{
+    for (const struct sim_pod *pod = world->pods; pod < world->pods + WORLD_PODS; pod++) {
+        if (pod->live && text_equal(pod->resource, port->resource) &&
+            pod_has_device(pod, port->seen.id))
+            return false;
+    }
+    return port_is_listed(&world->announced, port) && port_is_usable(&world->announced, port);
+}
+
+static struct port_request request_of(const struct sim_pod *pod)
+{
+    return (struct port_request){ pod->resource, pod->ids, pod->id_count };
+}
+
+static void admit(struct world *world, struct sim_pod *slot)
+{
+    struct sim_pod pod = { .uid = ++world->next_number, .team = draw(world, 2), .live = true };
+    struct resource_ids ids;
+
+    PORTS_EACH (port, &world->announced) {
+        if (pod.id_count == 2 || !is_free_for_kubelet(world, port) || one_in(world, 2) ||
+            (pod.id_count > 0 &&
+             (!text_equal(pod.resource, port->resource) || pod.mode != port->mode)))
+            continue;
+        TEXT_COPY(pod.resource, port->resource);
+        pod.mode = port->mode;
+        pod.ids[pod.id_count++] = port_ids[index_of(port->seen.id)];
+    }
+
+    const struct port_request request = request_of(&pod);
+    struct port_effects told = { 0 };
+    if (pod.id_count == 0 ||
+        send_event(world, (struct port_event){ PORT_RESERVED, .request = &request }, &told,
+                   &(struct error){ 0 }) < 0)
+        return;
+    if (world->saved_version < told.rests_on || !one_in(world, 3))
+        save_state(world);
+
+    pod.mode = port_find(&world->table, pod.ids[0])->mode;
+    resource_parse(pod.resource, &ids);
+    pod.function = ids.afu_id[0] ? function_of(ids.afu_id) : draw(world, WORLD_FUNCTIONS);
+    if (pod.mode == NODE_MODE_REGIONDEVEL)
+        pod.function = NOBODY;
+    else if (!ids.afu_id[0] && one_in(world, 2))
+        pod.function = 1; /* which both teams map */
+    pod.unlisted = one_in(world, 5);
+    PORTS_EACH (port, &world->table) {
+        int index = index_of(port->seen.id);
+
+        pod.has_port[index] = port_is_requested(&world->table, port, &request);
+        EXPECT(world, !pod.has_port[index] || !live_holder(world, index),
+               "two pods were given one port");
+    }
+    for (int i = 0; i < WORLD_PODS; i++)
+        world->pods[i].checkpointed &= world->pods[i].live;
+    pod.checkpointed = true;
+    *slot = pod;
+}
+
+/* Mode af reloads nothing, and a port with neither a record nor a file is given out as found. */
+static void excuse_handover(struct world *world, const struct sim_pod *pod, int index)
+{
+    struct real_port *real = &world->ports[index];
+    bool as_found = real->forgotten && world->saw_no_file[index];
+
+    if (pod->mode == NODE_MODE_AF || (pod->mode == NODE_MODE_REGION && as_found)) {
+        real->last_team = pod->team;
+        real->forged &= !real->forgotten;
+    }
+}
+
+static void start_on_port(struct world *world, const struct sim_pod *pod, int index)
+{
+    struct real_port *real = &world->ports[index];
+
+    if (pod->mode != NODE_MODE_REGIONDEVEL)
+        EXPECT(world, real->function == pod->function && !real->disabled,
+               "a container started on a port that does not hold its function");
+    if (pod->mode == NODE_MODE_REGION) {
+        EXPECT(world, team_maps(pod->team, pod->function),
+               "a pod got a function that is not mapped");
+        EXPECT(world, !real->forged, "a container started on a forged function");
+        EXPECT(world, real->last_team == NOBODY || real->last_team == pod->team,
+               "a port passed to another namespace without a load");
+    }
+    /* With its state lost, the agent knows only the ports that kubelet names. */
+    if (!real->forgotten || pod_has_device(pod, port_ids[index]))
+        EXPECT(world, real->open_for == 0 || real->open_for == pod->uid,
+               "a container started beside another pod's process");
+    real->last_team = pod->team;
+    if (pod->mode == NODE_MODE_REGIONDEVEL && one_in(world, 2)) {
+        real->function = draw(world, WORLD_FUNCTIONS);
+        real->forged = true;
+    }
+    if (!one_in(world, 3))
+        real->open_for = pod->uid;
+}
+
+static void close_ports(struct world *world, int uid)
+{
+    for (int i = 0; i < WORLD_PORTS; i++) {
+        if (world->ports[i].open_for == uid)
+            world->ports[i].open_for = 0;
+    }
+}
+
+/* One step of PreStartContainer, which goes on after its pod has ended. */
+static void advance_call(struct world *world, struct sim_pod *pod)
+{
+    const struct port_request request = request_of(pod);
+    const struct claim claim = claim_of(pod);
+    struct port_event event = { PORT_CLAIMED, .since = pod->since, .request = &request,
+                                .claim = &claim };
+    struct error err = { 0 };
+    struct port_effects told = { 0 };
+
+    switch (pod->call) {
+    case CALL_NONE:
+        pod->since = world->table.version;
+        pod->call = world->announced.surveyed ? CALL_BEGUN : CALL_NONE;
+        break;
+    case CALL_BEGUN:
+        pod->call = tell(world, event) == 0 ? CALL_CLAIMED : CALL_NONE;
+        break;
+    case CALL_CLAIMED:
+        event.kind = PORT_ADVANCED;
+        if (send_event(world, event, &told, &err) < 0 && one_in(world, 12))
+            pod->call = CALL_NONE;
+        for (int i = 0; told.may_start && i < WORLD_PORTS; i++) {
+            pod->call = CALL_SAVING;
+            if (pod->has_port[i])
+                excuse_handover(world, pod, i);
+        }
+        break;
+    case CALL_SAVING:
+        save_state(world);
+        pod->call = CALL_NONE;
+        pod->running = pod->live;
+        world->counts->starts += pod->live;
+        for (int i = 0; pod->live && i < WORLD_PORTS; i++) {
+            if (pod->has_port[i])
+                start_on_port(world, pod, i);
+        }
+    }
+}
+
+void advance_pod(struct world *world, struct sim_pod *pod)
+{
+    if (pod->live && one_in(world, pod->running ? 3 : 25)) {
+        /* The process of one that is deleted by force lingers. */
+        pod->live = pod->running = false;
+        if (!one_in(world, 3))
+            close_ports(world, pod->uid);
+    } else if (pod->running) {
+        pod->running = !one_in(world, 3);
+        if (!pod->running)
+            close_ports(world, pod->uid);
+    } else if (pod->live || pod->call != CALL_NONE) {
+        advance_call(world, pod);
+    } else if (one_in(world, world->pod_rarity)) {
+        admit(world, pod);
+    }
+}
