@@ -30,6 +30,8 @@ class Churn:
         workloads.map_functions(api, namespace, ["nlb0"])
         self.node = SimulatedNode(api, [BLANK, NLB3], "region")
         self.pod = self.node.run(namespace, workloads.admitted_container("main", NLB0))
+        # Or the pool may take this device while the other is unhealthy, and would then keep it.
+        self.node.set_status(0, holder={"uid": self.pod["metadata"]["uid"]})
         self.steps = (self.mappings, self.tunings, self.bitstreams, self.pools, self.devices,
                       self.nodes, self.admissions, self.admissions)
 
