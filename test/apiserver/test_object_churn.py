@@ -99,6 +99,10 @@ class Churn:
 
 @pytest.fixture
 def churn(api, control_plane, namespace, tmp_path):
+    # Other tests' mappings count the same devices, so each pass would rewrite their statuses too.
+    for kind in ("AcceleratorFunction", "FpgaRegion"):
+        for other in {mapping["metadata"]["namespace"] for mapping in api.list(kind)}:
+            api.delete(kind, None, other)
     flags = ("--kubeconfig", control_plane.kubeconfig, "--warm-placement")
     with Webhook(make_certificate(tmp_path), *flags) as webhook:
         yield Churn(api, namespace, webhook.wait_ready())
