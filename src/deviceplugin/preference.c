@@ -7,7 +7,8 @@
 #include <kubefpga/mapping/demand.h>
 
 enum {
-    POD_WAIT_MS = 100, /* for the watch to show a pod that kubelet knows already */
+    /* For the watch to show a pod that kubelet knows already: about as long as a needless load. */
+    POD_WAIT_MS = 2000,
     POD_POLL_MS = 2,
 };
 
@@ -120,6 +121,9 @@ static void find_applicant(const struct deviceplugin *plugin, const char *resour
     AUTO_KUBELET_VIEW struct kubelet_view view = kubelet_view_read(plugin);
     int64_t deadline = clock_monotonic_ms() + POD_WAIT_MS;
 
+    /* Only kubelet's list tells the pod that it is admitting from those that it has yet to see. */
+    if (!view.list_answered)
+        return;
     do {
         AUTO_ITEMS struct kube_items arriving = pods_unadmitted(plugin->pods);
 

@@ -1,9 +1,12 @@
 """Pools, and the choice of a warm port, on a real kubelet and scheduler."""
 
+import time
+
 import pytest
 
 from support import cards, workloads
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
+from support.replicas import Installation
 from support.rig import PRINT_FUNCTIONS, condition
 from support.waiting import wait_for
 from support.workloads import FUNCTIONS, MATRIX, PREFIX, af_resource
@@ -39,6 +42,22 @@ def test_pods_go_to_the_port_that_holds_their_function(rig, team):
     cards.store_bitstream(rig.store, fourth)
     assert rig.run_once(team, fourth).result() == [fourth]
     assert {card.port.afu_id for card in rig.cards} == {fourth, MATRIX, NLB0}
+
+
+def test_a_pod_gets_its_warm_port_though_kubelet_hears_of_it_first(rig, team, tmp_path):
+    def lag(event):
+        if event.startswith(b'{"type":"ADDED","object":{"kind":"Pod"'):
+            time.sleep(0.5)
+
+    with Installation(rig.api, tmp_path) as site:
+        site.grant_all_rights()
+        site.proxy.before_event = lag
+        rig.agent_env = site.env
+        rig.agent_flags = ["--kubeconfig="]
+        rig.start(2)
+        for _ in range(2):
+            assert rig.run_once(team, NLB0).result() == [NLB0]
+    assert rig.load_count() == 1
 
 
 def test_a_pool_warms_a_card_and_yields_it_to_a_claim(rig, team):

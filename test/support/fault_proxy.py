@@ -125,6 +125,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_head(request, 200, {"Transfer-Encoding": "chunked"})
         self.watching = True
         for line in response:
+            self.server.before_event(line)
             if not self.muted and not self.server.drop_events:
                 self.send_chunk(line)
         self.watching = False
@@ -157,6 +158,7 @@ class FaultProxy(ThreadingTCPServer):
 
     rule(request)           may change request.query, and returns an Answer, SILENCE or None to pass
     before_answer(request)  runs when the real server has answered, and so can delay the answer
+    before_event(line)      the same, for each event of a watch
     drop_events             while true, no watch gets any
     """
 
@@ -189,7 +191,7 @@ class FaultProxy(ThreadingTCPServer):
         return http.client.HTTPSConnection(self._upstream, context=self._upstream_tls)
 
     def heal(self):
-        self.rule = self.before_answer = lambda request: None
+        self.rule = self.before_answer = self.before_event = lambda _: None
         self.drop_events = False
 
     def present(self, pair):
