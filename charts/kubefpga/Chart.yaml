@@ -6,3 +6,6 @@ version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.32.0-0"
 keywords: [fpga, device-plugin, accelerator]
+annotations:
+  artifacthub.io/license: Apache-2.0
+  licenses: Apache-2.0

@@ -2,6 +2,7 @@ nameOverride: ""
 fullnameOverride: ""
 
 global:
+  # Names, or objects with a name.
   imagePullSecrets: []
   # For each component that has none of its own.
   priorityClassName: ""
@@ -18,6 +19,7 @@ global:
 # What `make image` builds. Push it to your registry, or load it into each node.
 image:
   repository: localhost/kubefpga
+  # If empty, as in the packaged chart, it is the chart's appVersion.
   tag: dev
   # sha256:...; it overrides the tag.
   digest: ""
@@ -88,6 +90,8 @@ webhook:
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   serviceAccount:
     create: true
     name: ""
@@ -128,6 +132,8 @@ controller:
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   serviceAccount:
     create: true
     name: ""
@@ -166,6 +172,10 @@ agent:
   stateDir: /run/kubefpga-agent
   # Load a function afresh when its port passes to a pod of another namespace.
   reloadBetweenNamespaces: true
+  # For teams that trust each other: hand a card to another namespace with its memory as it is.
+  shareCardMemory: false
+  # Offer ports that no IOMMU confines. Their functions can read and write all of the node's memory.
+  allowWithoutIommu: false
   # How long after a pod an FpgaPool may load its port.
   poolIdleTime: 10s
   # An NCCL or RCCL topology file, for what a virtual machine hides. Set at most one.
@@ -183,6 +193,8 @@ agent:
     cards: []
     # Where on each node the emulated cards are kept.
     rootDir: /run/kubefpga-emulated
+  # Saves a pod address on each node. The node must then have healthPort free.
+  hostNetwork: false
   healthPort: 8081
   updateStrategy:
     type: RollingUpdate
@@ -198,11 +210,14 @@ agent:
   tolerations:
     - operator: Exists
   affinity: {}
+  # Without this or the global one it is system-node-critical, since no FPGA pod starts without it.
   priorityClassName: ""
   podLabels: {}
   podAnnotations: {}
   extraArgs: []
   extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
   serviceAccount:
     create: true
     name: ""

@@ -1,6 +1,8 @@
 """What the chart renders, with no cluster."""
 
 import base64
+import re
+import shutil
 
 import pytest
 
@@ -12,6 +14,8 @@ from support.paths import tool
 
 COMPONENTS = ["webhook", "controller", "agent"]
 WEBHOOKS = "MutatingWebhookConfiguration/kubefpga-webhook"
+EXTRA = {"extraVolumes": [{"name": "roots", "configMap": {"name": "roots"}}],
+         "extraVolumeMounts": [{"name": "roots", "mountPath": "/etc/roots"}]}
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +80,12 @@ def test_the_binary_knows_every_flag(kubefpga, values):
     ({"agent": {"emulate": {"cards": [{"interfaceId": "69528"}]}}}, "interfaceId"),
     ({"agent": {"emulate": {"cards": [{"afuId": "1" * 32}]}}}, "interfaceId"),
     ({"agent": {"topology": {"xml": "<system/>", "hostPath": "/x"}}}, "not both"),
+    ({"agent": {"hostNetwork": True}, "webhook": {"hostNetwork": True}}, "healthPort must differ"),
+    ({"global": {"logLevel": "loud"}}, "global.logLevel must be one of: info, debug"),
+    ({"global": {"logFormat": "xml"}}, "global.logFormat must be one of: text, json"),
+    ({"image": {"tag": 1.1}}, "put it in quotes"),
+    ({"image": {"tag": 2.0}}, "put it in quotes"),
+    ({"image": {"tag": 20260101120000123}}, "put it in quotes"),
     ({"webhook": {"securePort": 70000}}, "securePort"),
     ({"webhook": {"tls": {"source": "secret"}}}, "needs webhook.tls.secretName"),
     ({"webhook": {"tls": {"secretName": "mine"}}}, "needs webhook.tls.source=secret"),
@@ -102,11 +112,73 @@ def test_there_are_no_hooks_without_roles_for_them():
     assert "helm.sh/hook" not in template({"global": {"rbac": {"create": False}}}).stdout
 
 
+def test_a_plain_render_has_no_hook_for_kubectl_to_run(defaults):
+    assert "Job/kubefpga-cleanup" in defaults
+    assert render(plain=True) == {
+        name: obj for name, obj in defaults.items()
+        if "helm.sh/hook" not in obj["metadata"].get("annotations", {})}
+
+
+def test_the_hooks_pods_are_set_up_as_the_controllers():
+    own = {"podLabels": {"team": "x"}, "podAnnotations": {"mesh.example.com/inject": "no"}, **EXTRA}
+    objects = render({"controller": own})
+    check = objects["Pod/kubefpga-check"]
+    assert check["metadata"]["annotations"]["helm.sh/hook"] == "test"
+    for pod in check, objects["Job/kubefpga-cleanup"]["spec"]["template"]:
+        labels, container = pod["metadata"]["labels"], pod["spec"]["containers"][0]
+        assert (labels["team"], labels["app.kubernetes.io/component"]) == ("x", container["name"])
+        assert pod["metadata"]["annotations"]["mesh.example.com/inject"] == "no"
+        assert pod["spec"]["volumes"] == EXTRA["extraVolumes"]
+        assert container["volumeMounts"] == EXTRA["extraVolumeMounts"]
+    controller = objects["Deployment/kubefpga-controller"]["spec"]["template"]
+    assert controller["metadata"]["annotations"] == own["podAnnotations"]
+
+
+def test_a_parent_charts_globals_may_be_meant_for_other_subcharts(tmp_path):
+    shutil.copytree(CHART, tmp_path / "charts/kubefpga")
+    (tmp_path / "Chart.yaml").write_text(
+        "{apiVersion: v2, name: site, version: 1.0.0, dependencies: [{name: kubefpga}]}")
+    shared = {"imagePullSecrets": ["one", {"name": "two"}], "logLevel": 2, "logFormat": "json",
+              "rbac": {"aggregateClusterRoles": True}}
+    spec = pod_spec(render({"global": shared}, chart=tmp_path), "agent")
+    assert spec["imagePullSecrets"] == [{"name": "one"}, {"name": "two"}]
+    assert {"--log-level=info", "--log-format=json"} <= set(spec["containers"][0]["args"])
+
+
+@pytest.mark.parametrize("tag, printed", [
+    (20260101, "20260101"), (42, "42"), ("1.10", "1.10"), ("0", "0"),
+    ("", load_yaml(CHART / "Chart.yaml")[0]["appVersion"])])
+def test_the_images_tag(tag, printed):
+    container, = pod_spec(render({"image": {"tag": tag}}), "agent")["containers"]
+    assert container["image"] == f"localhost/kubefpga:{printed}"
+
+
+def test_the_agent_is_critical_to_its_node_and_has_a_quota_that_allows_that(defaults):
+    assert pod_spec(defaults, "agent")["priorityClassName"] == "system-node-critical"
+    scope, = defaults["ResourceQuota/kubefpga-agent"]["spec"]["scopeSelector"]["matchExpressions"]
+    assert scope["values"] == ["system-node-critical"]
+    assert "priorityClassName" not in pod_spec(defaults, "controller")
+    assert not of_kind(render({"agent": {"priorityClassName": "high"}}), "ResourceQuota")
+
+
+def test_the_agent_can_use_the_hosts_network(defaults):
+    spec = pod_spec(render({"agent": {"hostNetwork": True}}), "agent")
+    assert (spec["hostNetwork"], spec["dnsPolicy"]) == (True, "ClusterFirstWithHostNet")
+    assert "hostNetwork" not in pod_spec(defaults, "agent")
+
+
+@pytest.mark.parametrize("value, flag", [("shareCardMemory", "--share-card-memory"),
+                                         ("allowWithoutIommu", "--allow-without-iommu")])
+def test_a_safeguard_is_off_only_when_asked(defaults, value, flag):
+    assert flag not in pod_spec(defaults, "agent")["containers"][0]["args"]
+    assert flag in pod_spec(render({"agent": {value: True}}), "agent")["containers"][0]["args"]
+
+
 def test_common_values_reach_every_component():
     own = {
         "nodeSelector": {"pool": "a"}, "tolerations": [{"key": "fpga", "operator": "Exists"}],
         "extraArgs": ["--log-level=debug"], "extraEnv": [{"name": "A", "value": "b"}],
-        "podLabels": {"team": "x"}, "serviceAccount": {"create": False, "name": "mine"}}
+        "podLabels": {"team": "x"}, "serviceAccount": {"create": False, "name": "mine"}, **EXTRA}
     objects = render({
         "global": {"commonLabels": {"owner": "us"}, "priorityClassName": "high",
                    "imagePullSecrets": [{"name": "pull"}]},
@@ -124,11 +196,16 @@ def test_common_values_reach_every_component():
         assert container["image"] == "example.com/kubefpga@sha256:" + "a" * 64
         assert container["args"][-1] == "--log-level=debug"
         assert container["env"][-1] == own["extraEnv"][0]
+        assert container["volumeMounts"][-1:] == EXTRA["extraVolumeMounts"]
+        assert spec["volumes"][-1:] == EXTRA["extraVolumes"]
 
 
-def test_the_longest_release_name_gives_valid_names():
-    objects = render(EVERY_OPTION, release="r" * 53)
+@pytest.mark.parametrize("release", ["r" * 53, "1" * 53, "2026", "5g-kubefpga", "lab.2"])
+def test_any_release_name_gives_valid_names(release):
+    objects = render(EVERY_OPTION, release=release)
     assert max(len(obj["metadata"]["name"]) for obj in objects.values()) <= 63
+    for service in of_kind(objects, "Service"):
+        assert re.fullmatch("[a-z][-a-z0-9]*", service["metadata"]["name"])
 
 
 @pytest.mark.parametrize("topology", [{"xml": "<system/>"}, {"hostPath": "/etc/topology.xml"}])

@@ -18,11 +18,12 @@ EVERY_OPTION = {
 }
 
 
-def template(values=None, release="kubefpga", chart=CHART, check=True):
-    """The CompletedProcess of `helm template`."""
+def template(values=None, release="kubefpga", chart=CHART, check=True, plain=False):
+    """The CompletedProcess of `helm template`. Unless plain, it is told kinds, as by a cluster."""
+    kinds = [] if plain else ["--api-versions=batch/v1/Job"]
     return command(
         tool("helm"), "template", release, chart, "--namespace=kubefpga-system",
-        "--kube-version=1.32.0", "--values=-", stdin=json.dumps(values or {}), check=check)
+        "--kube-version=1.32.0", *kinds, "--values=-", stdin=json.dumps(values or {}), check=check)
 
 
 def render(values=None, **options):

@@ -7,11 +7,18 @@ also its key in the values and its verb.
 {{ .Values.nameOverride | default .Chart.Name }}
 {{- end }}
 
-{{/* Short enough for the longest suffix to fit in 63 characters. */}}
+{{/*
+Short enough for the longest suffix to fit in 63 characters. Unlike a release's name, a Service's
+must begin with a letter and have no dot.
+*/}}
 {{- define "kubefpga.fullname" -}}
 {{- $name := include "kubefpga.name" . }}
 {{- $full := contains $name .Release.Name | ternary .Release.Name (print .Release.Name "-" $name) }}
-{{- .Values.fullnameOverride | default $full | trunc 44 | trimSuffix "-" }}
+{{- $full = .Values.fullnameOverride | default $full | replace "." "-" }}
+{{- if regexMatch "^[0-9]" $full }}
+{{- $full = print .Chart.Name "-" (trimSuffix (print "-" .Chart.Name) $full) }}
+{{- end }}
+{{- $full | trunc 44 | trimSuffix "-" }}
 {{- end }}
 
 {{- define "kubefpga.componentName" -}}

@@ -1,8 +1,16 @@
 {{/*
 What the hooks share. Each helper takes "root", "component", which is also the verb, and "hook".
-A hook runs where the controller may, and has its rights only while it runs. So there are no
-hooks where the chart may create no roles.
+A hook's pod is set up as the controller's are, and has its rights only while it runs.
 */}}
+
+{{/*
+Takes the root, and prints "true" if there are hooks. They need roles, and a tool that knows when to
+run them: kubectl would run them at once. Such a tool lists the cluster's kinds; plain `helm
+template` knows only API versions.
+*/}}
+{{- define "kubefpga.hasHooks" -}}
+{{- if and .Values.global.rbac.create (.Capabilities.APIVersions.Has "batch/v1/Job") }}true{{ end }}
+{{- end }}
 
 {{- define "kubefpga.hookAnnotations" -}}
 annotations:
@@ -46,6 +54,17 @@ subjects:
 {{- end }}
 {{- end }}
 
+{{/* Also takes "annotations" to add. A service mesh's sidecar, for one, would never let it end. */}}
+{{- define "kubefpga.hookPodMetadata" -}}
+{{- $controller := .root.Values.controller -}}
+labels:
+  {{- include "kubefpga.labels" (merge (dict "labels" $controller.podLabels) .) | nindent 2 }}
+{{- with merge (dict) (.annotations | default dict) $controller.podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
 {{/* Also takes "args", the flags after the verb. */}}
 {{- define "kubefpga.hookPodSpec" -}}
 {{- $controller := dict "root" .root "component" "controller" }}
@@ -66,4 +85,12 @@ containers:
     env:
       {{- toYaml . | nindent 6 }}
     {{- end }}
+    {{- with .root.Values.controller.extraVolumeMounts }}
+    volumeMounts:
+      {{- toYaml . | nindent 6 }}
+    {{- end }}
+{{- with .root.Values.controller.extraVolumes }}
+volumes:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}

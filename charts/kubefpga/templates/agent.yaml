@@ -9,6 +9,10 @@
 {{- if and $values.topology.xml $values.topology.hostPath }}
 {{- fail "set agent.topology.xml or agent.topology.hostPath, not both" }}
 {{- end }}
+{{- $webhook := .Values.webhook }}
+{{- if and $values.hostNetwork $webhook.hostNetwork (eq (int $values.healthPort) (int $webhook.healthPort)) }}
+{{- fail "with both on the host's network, agent.healthPort must differ from webhook.healthPort" }}
+{{- end }}
 {{- if $files }}
 apiVersion: v1
 kind: ConfigMap
@@ -33,6 +37,10 @@ spec:
       {{- include "kubefpga.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "kubefpga.podSpec" $this | nindent 6 }}
+      {{- if $values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- if $emulate.cards }}
       initContainers:
         {{- range $index, $card := $emulate.cards }}
@@ -71,6 +79,12 @@ spec:
             - --pod-resources-dir=/var/lib/kubelet/pod-resources
             - --state-dir=/run/kubefpga-agent
             - --reload-between-namespaces={{ $values.reloadBetweenNamespaces }}
+            {{- if $values.shareCardMemory }}
+            - --share-card-memory
+            {{- end }}
+            {{- if $values.allowWithoutIommu }}
+            - --allow-without-iommu
+            {{- end }}
             - --warm-placement={{ .Values.warmPlacement }}
             - --pool-idle-time={{ $values.poolIdleTime }}
             - --download-max-mib={{ $delivery.maxMiB }}
@@ -127,6 +141,9 @@ spec:
             {{- if $emulate.cards }}
             - {name: emulated-cards, mountPath: {{ quote $emulate.rootDir }}}
             {{- end }}
+            {{- with $values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: dev
           hostPath: {path: /dev, type: Directory}
@@ -155,4 +172,7 @@ spec:
         {{- if $emulate.cards }}
         - name: emulated-cards
           hostPath: {path: {{ quote $emulate.rootDir }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- with $values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -30,19 +30,19 @@ Role:
     verbs: [create]
 {{- end }}
 
-{{- if .Values.global.rbac.create }}
+{{- if include "kubefpga.hasHooks" . }}
 {{- $this := dict "root" . "component" "check" "hook" "test" }}
 {{- $rules := include "kubefpga.rules.check" . | fromYaml }}
 {{- include "kubefpga.hookAccess" (merge (dict "rules" $rules) $this) }}
+{{- $annotations := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation" }}
 ---
+# It stays, for its log, until the next test or the uninstall.
 apiVersion: v1
 kind: Pod
 metadata:
-  {{- include "kubefpga.metadata" $this | nindent 2 }}
-  annotations:
-    helm.sh/hook: test
-    # It stays, for its log, until the next test or the uninstall.
-    helm.sh/hook-delete-policy: before-hook-creation
+  name: {{ include "kubefpga.componentName" $this }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "kubefpga.hookPodMetadata" (merge (dict "annotations" $annotations) $this) | nindent 2 }}
 spec:
   {{- include "kubefpga.hookPodSpec" $this | nindent 2 }}
 {{- end }}

@@ -36,7 +36,7 @@ Role:
     verbs: [delete]
 {{- end }}
 
-{{- if .Values.global.rbac.create }}
+{{- if include "kubefpga.hasHooks" . }}
 {{- $this := dict "root" . "component" "cleanup" "hook" "post-delete" }}
 {{- $rules := include "kubefpga.rules.cleanup" . | fromYaml }}
 {{- $args := list (print "--tls-secret=" (include "kubefpga.fullname" .) "-webhook-ca") }}
@@ -55,8 +55,7 @@ spec:
   ttlSecondsAfterFinished: 3600
   template:
     metadata:
-      labels:
-        {{- include "kubefpga.labels" $this | nindent 8 }}
+      {{- include "kubefpga.hookPodMetadata" $this | nindent 6 }}
     spec:
       {{- include "kubefpga.hookPodSpec" (merge (dict "args" $args) $this) | nindent 6 }}
 {{- end }}

@@ -30,3 +30,11 @@ spec:
           ports:
             - {name: health, containerPort: {{ $values.healthPort }}}
           {{- include "kubefpga.probes" $this | nindent 10 }}
+          {{- with $values.extraVolumeMounts }}
+          volumeMounts:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $values.extraVolumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
