@@ -29,6 +29,7 @@ spec:
         - {name: Driver, type: string, jsonPath: .status.driver}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Namespace, type: string, jsonPath: .status.holder.namespace, priority: 1}
+        - {name: Reserved, type: string, jsonPath: .status.reservedFor, priority: 1}
         - {name: Interface, type: string, jsonPath: .status.interfaceId, priority: 1}
         - {name: Pool, type: string, jsonPath: .spec.pool.name, priority: 1}
         - {name: NIC, type: string, jsonPath: .status.nearestNic.path, priority: 1}
@@ -182,6 +183,19 @@ spec:
                     namespace: {type: string}
                     pod: {type: string}
                     uid: {type: string}
+                lastNamespace:
+                  description: The namespace of the last pod that started on the port.
+                  type: string
+                reservedFor:
+                  description: >-
+                    Only this namespace's pods start on the card, since its memory has their data
+                    and cannot be cleared. `kubectl fpga release` ends that.
+                  type: string
+                reservedAt:
+                  description: >-
+                    When the last of those pods started. The annotation kubefpga.io/release with
+                    this value, on any of the card's ports, releases it once no pod holds it.
+                  type: string
                 claim:
                   description: The container that kubelet is starting, or has started, on the port.
                   type: object

@@ -29,6 +29,7 @@ static const struct {
     FIELD(name, "metadata", "name"),
     FIELD(uid, "metadata", "uid"),
     FIELD(resource_version, "metadata", "resourceVersion"),
+    FIELD(release, "metadata", "annotations", ANNOTATION_RELEASE),
     FIELD(node, "spec", "nodeName"),
     FIELD(function.name, "spec", "function", "name"),
     FIELD(function.interface_id, "spec", "function", "interfaceId"),
@@ -47,6 +48,9 @@ static const struct {
     FIELD(fence.request, "spec", "fence", "request"),
     FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
+    FIELD(last_namespace, "status", "lastNamespace"),
+    FIELD(reserved_for, "status", "reservedFor"),
+    FIELD(reserved_at, "status", "reservedAt"),
     FIELD(id, "status", "id"),
     FIELD(pci_address, "status", "pciAddress"),
     FIELD(interface_id, "status", "interfaceId"),
@@ -121,7 +125,8 @@ static enum device_state reported_state(const json_t *object)
     if (!json_is_true(JSON_AT(object, "status", "healthy")))
         return text_equal(JSON_TEXT_AT(unhealthy, "reason"), "Missing") ? DEVICE_MISSING
                                                                         : DEVICE_UNHEALTHY;
-    if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices"))
+    if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices") ||
+        text_equal(JSON_TEXT_AT(unoffered, "reason"), "NoIommu"))
         return DEVICE_WITHHELD;
     if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "Moving"))
         return DEVICE_MOVING;
@@ -203,6 +208,11 @@ const char *device_function(const struct device *device)
 bool device_function_is_blank(const char *id)
 {
     return id[strspn(id, "0")] == '\0';
+}
+
+bool device_admits(const struct device *device, const char *namespace)
+{
+    return !device->reserved_for[0] || text_equal(device->reserved_for, namespace);
 }
 
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container)

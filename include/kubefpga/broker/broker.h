@@ -17,6 +17,8 @@ struct node_options {
     const char *root;
     const char *state_directory;
     bool reload_between_namespaces;
+    bool share_card_memory;
+    bool allow_without_iommu;
     int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
 };
 

@@ -8,6 +8,9 @@
 
 #define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
 
+/* An administrator's word that ends the reservation whose status.reservedAt is its value. */
+#define ANNOTATION_RELEASE "kubefpga.io/release"
+
 extern const struct kube_resource kube_fpga_devices;
 
 enum {
@@ -22,7 +25,7 @@ enum device_state {
     DEVICE_OFFERED,
     DEVICE_MOVING,    /* to another resource name, which takes seconds */
     DEVICE_UNOFFERED, /* it works, but cannot take the name that it should have */
-    DEVICE_WITHHELD,  /* for the sake of another plugin's pods */
+    DEVICE_WITHHELD,  /* for the sake of another plugin's pods, or for want of an IOMMU */
     DEVICE_UNHEALTHY,
     DEVICE_MISSING,
     DEVICE_NODE_DOWN, /* whatever its agent said last */
@@ -38,6 +41,7 @@ struct device {
     const char *name;
     const char *uid;
     const char *resource_version;
+    const char *release; /* ANNOTATION_RELEASE */
 
     /* The spec. */
     const char *node;
@@ -83,6 +87,9 @@ struct device {
     bool failure_blames_file;
     const char *unprepared_because;
     const char *move_requested_at;
+    const char *last_namespace;
+    const char *reserved_for;
+    const char *reserved_at;
     int64_t program_count;
     struct device_build bitstream;
     struct device_build failed_bitstream;
@@ -124,6 +131,9 @@ const char *device_function(const struct device *device);
 
 /* Whether that ID names no function. */
 bool device_function_is_blank(const char *id);
+
+/* False if its card is reserved for another namespace. */
+bool device_admits(const struct device *device, const char *namespace);
 
 bool device_is_granted_to(const struct device *device, const char *uid, const char *container);
 bool device_claim_is_granted(const struct device *device);

@@ -31,6 +31,8 @@ enum reason {
     REASON_UNHEALTHY,
     REASON_RENAMED,
     REASON_PORT_IN_USE,
+    REASON_CARD_RESERVED, /* for the namespace whose data its memory has */
+    REASON_MEMORY_NOT_CLEARED,
     REASON_WRONG_FUNCTION,
     REASON_LOADING, /* under way */
     REASON_LOAD_FAILED,
