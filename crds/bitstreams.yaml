@@ -41,8 +41,30 @@ spec:
             spec:
               type: object
               required: [interfaceId, afuId, url, sha256]
+              # Names are shared by all teams, and `kubectl apply` replaces in silence.
+              x-kubernetes-validations:
+                - rule: >-
+                    self.interfaceId == oldSelf.interfaceId && self.afuId == oldSelf.afuId ||
+                    has(oldSelf.owner)
+                  message: >-
+                    a Bitstream of this name holds another function: give yours another name, with
+                    --name of `kubefpga bitstream manifest`, or delete this one first if it is yours
+                - rule: >-
+                    self.interfaceId == oldSelf.interfaceId && self.afuId == oldSelf.afuId &&
+                    self.sha256 == oldSelf.sha256 ||
+                    !has(oldSelf.owner) || has(self.owner) && self.owner == oldSelf.owner
+                  messageExpression: >-
+                    'a Bitstream of this name holds the file of namespace ' + oldSelf.owner +
+                    ': give yours another name, with --name of `kubefpga bitstream manifest`, or ' +
+                    'replace theirs with -n ' + oldSelf.owner
               # Each maxLength beside a rule only bounds its cost.
               properties:
+                owner:
+                  description: >-
+                    The namespace that the file was shipped for. Only a write that keeps it may
+                    change the file; without one, the IDs cannot change. It grants nothing.
+                  type: string
+                  maxLength: 63
                 interfaceId:
                   description: The ID of the static region that the file was built for.
                   type: string

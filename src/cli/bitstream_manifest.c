@@ -92,11 +92,11 @@ static json_t *describe_bitstream(const struct request *request, const struct bi
         text_base64_encode(signature.der, signature.length, &base64);
     }
     bitstream_file_sha256(bitstream, sha256);
-    return json_pack("{s:s, s:s, s:{s:s}, s:{s:s, s:s, s:o, s:s, s:s*}}", "apiVersion",
+    return json_pack("{s:s, s:s, s:{s:s}, s:{s:s, s:s, s:o, s:s, s:s*, s:s*}}", "apiVersion",
                      kube_bitstreams.api_version, "kind", "Bitstream", "metadata", "name",
                      request->name, "spec", "interfaceId", bitstream->interface_id, "afuId",
                      bitstream->store_id, "url", json_string_lossy(request->url), "sha256", sha256,
-                     "signature", base64.data);
+                     "signature", base64.data, "owner", request->namespace);
 }
 
 static json_t *describe_mapping(const struct request *request, const struct bitstream *bitstream)
@@ -148,7 +148,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "name", .value_name = "NAME", .text = &request.name,
           .help = "of both objects; else from the file's name" },
         { .name = "namespace", .letter = 'n', .value_name = "NAME", .text = &request.namespace,
-          .help = "of the AcceleratorFunction; else kubectl chooses" },
+          .help = "of the AcceleratorFunction, and the Bitstream's owner" },
         { .name = "mode", .value_name = "MODE", .text = &request.mode,
           .help = "of the AcceleratorFunction: region or af" },
         { .name = "signature", .value_name = "FILE", .text = &request.signature_file,

@@ -45,6 +45,7 @@ def test_flags_set_the_name_and_the_mappings_namespace_and_mode(manifest):
     declaration, mapping = objects(manifest("--name", "a10.fft", "-n", "team", "--mode", "af"))
 
     assert declaration["metadata"] == {"name": "a10.fft"}
+    assert declaration["spec"]["owner"] == "team"
     assert mapping["metadata"] == {"name": "a10.fft", "namespace": "team"}
     assert mapping["spec"]["mode"] == "af"
 
