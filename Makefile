@@ -79,10 +79,11 @@ $(VERSION_STAMP): FORCE
 	@mkdir -p $(@D)
 	@[ "$$(cat $@ 2>/dev/null)" = '$(VERSION)' ] || echo '$(VERSION)' >$@
 
+# The folder's name would reach even a stripped binary, through its build ID.
 $(BUILD)/obj/%.o: %.c | libraries $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	@echo "CC $<"
-	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -ffile-prefix-map="$$PWD"=. -MMD -MP -c -o $@ $<
 
 build/generated/%.pb-c.c build/generated/%.pb-c.h: src/kubelet/%.proto | libraries
 	@mkdir -p $(@D)

@@ -33,6 +33,18 @@ compress_man_pages() {
 	done
 }
 
+add_licence() {
+	install -D -m 644 /dev/stdin "$stage/usr/share/doc/kubefpga/copyright" <<-END
+		Format: https://www.debian.org/doc/packaging-manuals/copyright-format/1.0/
+		Upstream-Name: kubefpga
+
+		Files: *
+		Copyright: the authors of kubefpga
+		License: $licence
+		 Its text is in $licence_text.
+	END
+}
+
 # dpkg-shlibdeps insists on a debian/control, though it needs nothing from it.
 needed_packages() (
 	cd "$work"
@@ -43,6 +55,7 @@ needed_packages() (
 
 strip --remove-section=.comment "$stage/usr/bin/kubefpga"
 compress_man_pages
+add_licence
 size_kib=$(find "$stage" -printf '%y %s\n' |
 	awk '{ kib += $1 == "f" ? int(($2 + 1023) / 1024) : 1 } END { print kib }')
 

@@ -34,9 +34,14 @@ list_sources | LC_ALL=C sort -z |
 		--mtime="@$(source_date)" --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX |
 	gzip -9 --no-name >"$work/$name.tar.gz"
 
-# Helm records its files' times, which are fixed in the tarball.
 tar --extract --file="$work/$name.tar.gz" --directory="$work" "$name/charts" "$name/crds"
-helm package "$work/$name/charts/kubefpga" --destination="$work" >"$work/log" 2>&1 ||
+chart=$work/$name/charts/kubefpga
+# The checkout's chart runs what `make image` builds, and a package the image of its version.
+sed --in-place 's/^  tag: dev$/  tag: ""/' "$chart/values.yaml"
+install -m 644 "$licence_text" "$chart/LICENSE"
+# Helm records its files' times, which the tarball has fixed for the rest.
+touch --reference="$chart/Chart.yaml" "$chart/values.yaml" "$chart/LICENSE"
+helm package "$chart" --destination="$work" >"$work/log" 2>&1 ||
 	die "$(cat "$work/log")"
 [ -f "$work/$name.tgz" ] || die "the version in Chart.yaml is not that of $name"
 

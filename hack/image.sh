@@ -78,7 +78,8 @@ write_archive() {
 	umoci raw add-layer "${image[@]}" --history.created="$created" "$work/layer.tar"
 	umoci config "${image[@]}" --no-history --created="$created" --config.user=$user:$user \
 		--config.entrypoint=/usr/bin/kubefpga --config.env=PATH=/usr/bin \
-		--config.label=org.opencontainers.image.title=kubefpga
+		--config.label=org.opencontainers.image.title=kubefpga \
+		--config.label="org.opencontainers.image.licenses=$licence"
 	umoci gc --layout "$layout"
 	# Docker takes the name from this annotation, and podman from the one that umoci wrote.
 	jq --compact-output --arg name "$name" \
@@ -90,6 +91,7 @@ write_archive() {
 
 install -D --strip "$binary" "$root/usr/bin/kubefpga"
 ln -s kubefpga "$root/usr/bin/fpga_tool"
+install -D -m 644 "$licence_text" "$root$licence_text"
 add_libraries
 add_configuration
 if have dpkg-query; then add_package_records; fi

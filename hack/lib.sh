@@ -4,6 +4,11 @@
 repo=$(realpath "${BASH_SOURCE[0]%/*}/..")
 export PATH=${K8S_BIN:+$K8S_BIN:}$repo/.tools/bin:$PATH:/usr/sbin:/sbin
 
+# The project's licence by its SPDX name. Packages take the text from the system.
+licence=Apache-2.0
+# shellcheck disable=SC2034
+licence_text=/usr/share/common-licenses/$licence
+
 die() {
 	echo "${0##*/}: $*" >&2
 	exit 1

@@ -74,6 +74,8 @@ def test_the_image_has_what_is_loaded_at_run_time_and_no_other_program(image):
 
     assert set(entry["annotations"].values()) == {"localhost/kubefpga:dev"}
     assert (config["User"], config["Entrypoint"]) == ("65532:65532", ["/usr/bin/kubefpga"])
+    assert config["Labels"]["org.opencontainers.image.licenses"] == "Apache-2.0"
+    assert Path("usr/share/common-licenses/Apache-2.0") in paths
     assert {"libnss_dns.so.2", "nsswitch.conf", "legacy.so"} <= {path.name for path in paths}
     assert roots.count(b"-----BEGIN CERTIFICATE-----\n") > 100
     assert all("fpga" in path.name for path in paths if path.parent.name in ("bin", "sbin"))

@@ -71,8 +71,10 @@ def test_the_tarball_and_the_chart_are_the_same_when_made_again_from_the_tarball
         assert filecmp.cmp(dist / file, unpacked / "build" / file, shallow=False), file
 
 
-def test_installed_from_the_tarball_it_mutates_a_pod(unpacked, tmp_path):
-    make("install", f"PREFIX={tmp_path}/local", cwd=unpacked, env=QUICK_BUILD, timeout=550)
+def test_the_tarball_gives_the_same_package_and_a_command_that_mutates(deb, unpacked, tmp_path):
+    make("-j2", "deb", "install", f"PREFIX={tmp_path}/local", cwd=unpacked, env=NO_MAINTAINER,
+         timeout=900)
+    assert filecmp.cmp(deb, unpacked / "build" / deb.name, shallow=False)
     shutil.rmtree(unpacked)
     assert_mutates(tmp_path / "local/bin/kubefpga")
 
@@ -101,7 +103,18 @@ def test_the_packaged_chart_installs_with_its_crds(dist):
         plane.helm("install", "kubefpga", chart, "-n", "kubefpga-system", "--create-namespace")
         installed = {crd["metadata"]["name"] for crd in plane.api.list("CustomResourceDefinition")}
         assert installed == {load_yaml(file)[0]["metadata"]["name"] for file in CRDS}
-        assert plane.api.get("DaemonSet", "kubefpga-agent", "kubefpga-system")
+        agent = plane.api.get("DaemonSet", "kubefpga-agent", "kubefpga-system")
+        container, = agent["spec"]["template"]["spec"]["containers"]
+        assert container["image"] == "localhost/" + chart.stem.replace("-", ":", 1)
+
+
+def test_the_packages_name_the_licence_and_the_chart_has_its_text(dist, deb, tmp_path):
+    chart, = dist.glob("*.tgz")
+    command("tar", "-xf", chart, "-C", tmp_path)
+    command("dpkg-deb", "--extract", deb, tmp_path)
+    assert load_yaml(tmp_path / "kubefpga/Chart.yaml")[0]["annotations"]["licenses"] == "Apache-2.0"
+    assert "Apache License" in (tmp_path / "kubefpga/LICENSE").read_text()
+    assert "\nLicense: Apache-2.0\n" in (tmp_path / "usr/share/doc/kubefpga/copyright").read_text()
 
 
 def test_installed_by_dpkg_it_mutates_a_pod_and_is_removed_again(deb, tmp_path):
