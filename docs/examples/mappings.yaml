@@ -3,18 +3,10 @@
 #
 #     kubectl apply -n NAMESPACE -f mappings.yaml
 #
-# BOARD                         the whole card, which the pod programs
 # BOARD-FUNCTION-orchestrated   any port of that board; kubefpga loads the function
 # BOARD-FUNCTION-preprogrammed  a port that already holds the function
 ---
 # Arria 10 GX, acceleration stack (DCP) 1.0
-apiVersion: fpga.intel.com/v2
-kind: FpgaRegion
-metadata:
-  name: arria10.dcp1.0
-spec:
-  interfaceId: ce48969398f05f33946d560708be108a
----
 apiVersion: fpga.intel.com/v2
 kind: AcceleratorFunction
 metadata:
@@ -53,13 +45,6 @@ spec:
 ---
 # Arria 10 GX, acceleration stack (DCP) 1.1
 apiVersion: fpga.intel.com/v2
-kind: FpgaRegion
-metadata:
-  name: arria10.dcp1.1
-spec:
-  interfaceId: 9926ab6d6c925a68aabca7d84c545738
----
-apiVersion: fpga.intel.com/v2
 kind: AcceleratorFunction
 metadata:
   name: arria10.dcp1.1-nlb0-orchestrated
@@ -97,13 +82,6 @@ spec:
 ---
 # Arria 10 GX, acceleration stack (DCP) 1.2
 apiVersion: fpga.intel.com/v2
-kind: FpgaRegion
-metadata:
-  name: arria10.dcp1.2
-spec:
-  interfaceId: 69528db6eb31577a8c3668f9faa081f6
----
-apiVersion: fpga.intel.com/v2
 kind: AcceleratorFunction
 metadata:
   name: arria10.dcp1.2-nlb0-orchestrated
@@ -140,13 +118,6 @@ spec:
   afuId: f7df405cbd7acf7222f144b0b93acd18
 ---
 # D5005 (Stratix 10 SX)
-apiVersion: fpga.intel.com/v2
-kind: FpgaRegion
-metadata:
-  name: d5005
-spec:
-  interfaceId: bfac4d851ee856fe8c95865ce1bbaa2d
----
 apiVersion: fpga.intel.com/v2
 kind: AcceleratorFunction
 metadata:

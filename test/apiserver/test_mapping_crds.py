@@ -5,7 +5,8 @@ import yaml
 
 from support.api import ApiError, load_yaml
 from support.control_plane import ControlPlane
-from support.manifests import EXAMPLE_MAPPINGS, INTERFACE, NLB0, function, region, workloads
+from support.manifests import (
+    EXAMPLE_MAPPINGS, EXAMPLE_WHOLE_CARDS, INTERFACE, NLB0, function, region, workloads)
 from support.paths import REPO
 from support.waiting import wait_for
 
@@ -16,7 +17,8 @@ STATUS = {"devices": 3, "observedGeneration": 1, "conditions": [
 
 
 def test_kubectl_applies_the_examples_and_shows_columns(control_plane, api, namespace):
-    control_plane.kubectl("apply", "-n", namespace, "-f", EXAMPLE_MAPPINGS)
+    control_plane.kubectl("apply", "-n", namespace, "-f", EXAMPLE_MAPPINGS,
+                          "-f", EXAMPLE_WHOLE_CARDS)
     name = "arria10.dcp1.2-nlb0-orchestrated"
     api.patch("AcceleratorFunction", name, {"status": STATUS}, namespace, "status")
     api.patch("FpgaRegion", "arria10.dcp1.2", {"status": STATUS}, namespace, "status")

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from support.manifests import (
-    EXAMPLE_MAPPINGS, INTERFACE, NLB0, NLB0_MAPPING, function, pod, region, workloads)
+    EXAMPLE_MAPPINGS, EXAMPLE_WHOLE_CARDS, INTERFACE, NLB0, NLB0_MAPPING, function, pod, region,
+    workloads)
 from support.paths import REPO
 
 REGION = f"fpga.intel.com/region-{INTERFACE}"
@@ -182,9 +183,13 @@ def test_the_manuals_example_is_admitted(mutate):
     assert limits(admitted) == {REGION: "1"}
 
 
+def all_examples():
+    return EXAMPLE_MAPPINGS.read_text() + EXAMPLE_WHOLE_CARDS.read_text()
+
+
 def test_every_example_mapping_resolves(mutate):
-    names = [item["metadata"]["name"] for item in yaml.safe_load_all(EXAMPLE_MAPPINGS.read_text())]
-    resources = {key for item in mutate(*map(pod, names))["items"]
+    names = [item["metadata"]["name"] for item in yaml.safe_load_all(all_examples())]
+    resources = {key for item in mutate(*map(pod, names), mappings=all_examples())["items"]
                  for key in limits(item)}
     assert sorted(key.split("-")[0] for key in resources) == (
         ["fpga.intel.com/af"] * 8 + ["fpga.intel.com/region"] * 4)
@@ -194,7 +199,7 @@ def test_every_example_mapping_resolves(mutate):
 def test_intels_names_give_intels_answers(mutate, samples, ours):
     expected = json.loads((samples / "mappings/expected.json").read_text())
     expected = [case for case in expected if not (ours and "matrix-mult" in case["requested"])]
-    mappings = EXAMPLE_MAPPINGS if ours else samples / "mappings/mappings-collection.yaml"
+    mappings = all_examples() if ours else samples / "mappings/mappings-collection.yaml"
     items = mutate(*(pod(case["requested"].split("/")[1]) for case in expected), mappings=mappings)
     assert len(expected) == (20 if ours else 21)
     assert [(limits(item), variables(item)) for item in items["items"]] == [

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from support import pages
+from support import bitstreams, pages
 from support.api import load_yaml
 from support.chart import template
 from support.commands import command, make
@@ -59,12 +59,17 @@ def test_the_make_targets_that_pages_name_exist():
 
 
 @pytest.fixture(scope="module")
-def control_plane():
+def control_plane(tmp_path_factory):
     """Here the README's commands install the chart."""
+    checkout = tmp_path_factory.mktemp("checkout")
+    for folder in "build", "charts", "docs":
+        (checkout / folder).symlink_to(REPO / folder)
+    (checkout / "nlb3.gbs").write_bytes(bitstreams.gbs())
     with ControlPlane() as plane:
         path = os.pathsep.join([*(os.path.dirname(tool(name)) for name in ("helm", "kubectl")),
                                 os.environ["PATH"]])
-        command("bash", "-ec", pages.block_with(pages.README, "helm install"), cwd=REPO,
+        commands = pages.block_with(pages.README, "helm install")
+        command("bash", "-o", "pipefail", "-ec", commands, cwd=checkout,
                 env={"KUBECONFIG": plane.kubeconfig, "KUBECACHEDIR": plane.dir / "cache",
                      "PATH": path})
         yield plane
@@ -79,9 +84,12 @@ def api(control_plane):
     return api
 
 
-def test_the_readmes_commands_install_the_chart_and_the_mappings(api):
+def test_the_readmes_commands_install_the_chart_and_all_that_its_pod_needs(api):
     assert len(api.list("CustomResourceDefinition")) == len(CRDS)
-    assert api.get("AcceleratorFunction", "arria10.dcp1.2-nlb3-orchestrated", "default")
+    mapping = api.get("AcceleratorFunction", "arria10.dcp1.2-nlb3-orchestrated", "default")["spec"]
+    file = api.get("Bitstream", "nlb3")["spec"]
+    assert (file["interfaceId"], file["afuId"]) == (mapping["interfaceId"], mapping["afuId"])
+    assert api.list("FpgaRegion") == [], "whole cards are not given out by default"
     agent = api.get("DaemonSet", "kubefpga-agent", "kubefpga-system")
     assert "--mode=region" in agent["spec"]["template"]["spec"]["containers"][0]["args"]
 

@@ -3,6 +3,7 @@
 from support.paths import REPO
 
 EXAMPLE_MAPPINGS = REPO / "docs/examples/mappings.yaml"
+EXAMPLE_WHOLE_CARDS = REPO / "docs/examples/whole-cards.yaml"
 INTERFACE = "69528db6eb31577a8c3668f9faa081f6"
 NLB0 = "d8424dc4a4a3c413f89e433683f9040b"
 NLB0_MAPPING = "arria10.dcp1.2-nlb0-orchestrated"
