@@ -80,7 +80,7 @@ $(VERSION_STAMP): FORCE
 	@[ "$$(cat $@ 2>/dev/null)" = '$(VERSION)' ] || echo '$(VERSION)' >$@
 
 # The folder's name would reach even a stripped binary, through its build ID.
-$(BUILD)/obj/%.o: %.c | libraries $(GENERATED_HEADERS)
+$(BUILD)/obj/%.o: %.c Makefile | libraries $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
 	@echo "CC $<"
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -ffile-prefix-map="$$PWD"=. -MMD -MP -c -o $@ $<

@@ -5,7 +5,7 @@ DIST_DIR ?= build
 dist: ## Write the source tarball and the packaged chart into build/
 	@hack/dist.sh kubefpga-$(VERSION) "$(DIST_DIR)"
 
-deb: $(BINARY) ## Write a Debian package of the command line into build/
+deb: $(BINARY) $(BUILD)/kubefpga.1 ## Write a Debian package of the command line into build/
 	@stage=$$(mktemp -d) && trap 'rm -rf "$$stage"' EXIT && \
 		$(MAKE) --no-print-directory --silent install DESTDIR="$$stage" PREFIX=/usr \
 			ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions && \
