@@ -118,6 +118,9 @@ webhook:
 controller:
   # One leads and the others stand by.
   replicaCount: 2
+  # A ValidatingAdmissionPolicy that lets it change only kubefpga's labels and taint of a Node.
+  admissionPolicy:
+    enabled: true
   healthPort: 8081
   resources:
     requests:

@@ -99,13 +99,19 @@ def test_a_bad_value_is_refused(values, message):
 @pytest.mark.parametrize("values, kind", [
     ({"crds": {"enabled": False}}, "CustomResourceDefinition"),
     ({"global": {"rbac": {"create": False}}}, "ClusterRole"),
-    ({"agent": {"admissionPolicy": {"enabled": False}}}, "ValidatingAdmissionPolicy"),
     ({name: {"serviceAccount": {"create": False}} for name in COMPONENTS}, "ServiceAccount"),
 ])
 def test_a_part_can_be_left_out(defaults, values, kind):
     lasting = [obj for obj in of_kind(render(values), kind)
                if "helm.sh/hook" not in obj["metadata"].get("annotations", {})]
     assert of_kind(defaults, kind) and not lasting
+
+
+@pytest.mark.parametrize("component", ["agent", "controller"])
+def test_an_admission_policy_can_be_left_out(defaults, component):
+    left_out = defaults.keys() - render({component: {"admissionPolicy": {"enabled": False}}}).keys()
+    assert left_out == {f"ValidatingAdmissionPolicy{suffix}/kubefpga-{component}"
+                        for suffix in ("", "Binding")}
 
 
 def test_there_are_no_hooks_without_roles_for_them():
