@@ -114,10 +114,6 @@ static int print_manifest(const struct request *request, enum output_format form
 
     if (!bitstream)
         return -1;
-    if (bitstream->format == BITSTREAM_AOCX &&
-        text_equal(request->mode, mapping_mode_name(MAPPING_MODE_AF)))
-        return error_set(err, "%s: an AOCX needs --mode region, since no port shows its hash",
-                         request->file);
 
     json_auto_t *declaration = describe_bitstream(request, bitstream, err);
     json_auto_t *mapping = describe_mapping(request, bitstream);

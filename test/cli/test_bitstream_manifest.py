@@ -57,12 +57,11 @@ def test_the_name_comes_from_the_file(manifest, file_name, name):
     assert [each["metadata"]["name"] for each in objects(manifest(name=file_name))] == [name] * 2
 
 
-def test_an_aocx_is_named_by_its_hash_and_needs_region_mode(manifest):
-    printed = objects(manifest(data=bitstreams.aocx()))
+@pytest.mark.parametrize("mode", ["region", "af"])
+def test_an_aocx_is_named_by_its_hash(manifest, mode):
+    printed = objects(manifest("--mode", mode, data=bitstreams.aocx()))
 
     assert [each["spec"]["afuId"] for each in printed] == [bitstreams.HASH] * 2
-    assert "needs --mode region" in manifest(
-        "--mode", "af", data=bitstreams.aocx(), status=1).stderr
 
 
 @pytest.mark.parametrize("encode", [bytes, base64.b64encode, base64.encodebytes])
