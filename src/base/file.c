@@ -1,5 +1,7 @@
 #include <kubefpga/base/file.h>
 
+#include <kubefpga/base/text.h>
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -45,6 +47,19 @@ int file_read_input(const char *path, size_t max_size, struct buffer *out, struc
     if (strcmp(path, "-") == 0)
         return file_read_fd(STDIN_FILENO, file_input_name(path), max_size, out, err);
     return file_read(path, max_size, out, err);
+}
+
+char *file_read_boot_id(struct error *err)
+{
+    AUTO_BUFFER struct buffer line = { 0 };
+
+    if (file_read("/proc/sys/kernel/random/boot_id", 64, &line, err) < 0)
+        return NULL;
+
+    char *boot_id = buffer_take(&line);
+
+    text_trim(boot_id);
+    return boot_id;
 }
 
 int file_write_all(int fd, const void *bytes, size_t length)

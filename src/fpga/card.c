@@ -23,6 +23,37 @@ bool fpga_is_emulated(const struct fpga_port *port)
     return port->driver->emulated;
 }
 
+const char *fpga_iommu_problem(enum fpga_iommu iommu)
+{
+    switch (iommu) {
+    case FPGA_IOMMU_MISSING:
+        return "the port is behind no IOMMU, so its function can reach all of the node's memory; "
+               "turn on VT-d or AMD-Vi in the firmware, and boot with intel_iommu=on";
+    case FPGA_IOMMU_IDENTITY:
+        return "the port's IOMMU group is of type identity, so its function can reach all of the "
+               "node's memory; boot with iommu.passthrough=0 and without iommu=pt";
+    case FPGA_IOMMU_UNKNOWN:
+        return "the kernel does not show that the port's IOMMU group translates, so its function "
+               "may reach all of the node's memory; use Linux 5.3 or later";
+    case FPGA_IOMMU_NOT_NEEDED:
+    case FPGA_IOMMU_TRANSLATING:
+        break;
+    }
+    return NULL;
+}
+
+enum fpga_iommu driver_read_iommu(const struct fpga_driver *driver, const char *function_path)
+{
+    struct attribute type;
+
+    if (!sysfs_exists(function_path, "iommu_group"))
+        return driver->emulated ? FPGA_IOMMU_NOT_NEEDED : FPGA_IOMMU_MISSING;
+    sysfs_read(function_path, "iommu_group/type", &type);
+    if (text_equal(type.text, "DMA") || text_equal(type.text, "DMA-FQ"))
+        return FPGA_IOMMU_TRANSLATING;
+    return text_equal(type.text, "identity") ? FPGA_IOMMU_IDENTITY : FPGA_IOMMU_UNKNOWN;
+}
+
 static int compare_ports(const void *left, const void *right)
 {
     const struct fpga_port *a = left;
@@ -200,4 +231,9 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
                               "declares; package the file again with its accelerator's own ID",
                               afu_id, bitstream->afu_id);
     return 0;
+}
+
+int fpga_clear_memory(struct fpga_hold *hold, struct error *err)
+{
+    return hold->port.driver->clear_memory(&hold->port, err);
 }

@@ -27,6 +27,7 @@ struct fpga_driver {
     int (*check_load)(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                       struct error *err);
     int (*load)(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
+    int (*clear_memory)(const struct fpga_port *port, struct error *err);
     /* How to revive the port, as a command to a person. The caller frees it. */
     char *(*reset_advice)(const struct fpga_port *port);
 };
@@ -34,6 +35,9 @@ struct fpga_driver {
 extern const struct fpga_driver dfl_driver;
 extern const struct fpga_driver intel_fpga_driver;
 extern const struct fpga_driver emulated_driver;
+
+/* Of the PCI function at that path in sysfs. */
+enum fpga_iommu driver_read_iommu(const struct fpga_driver *driver, const char *function_path);
 
 /* Both set the error's code and return -1. The second adds "<state>: <reset advice>" to it. */
 int driver_blame(enum fpga_load_failure failure, struct error *err);

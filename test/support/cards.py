@@ -122,6 +122,41 @@ class Card:
         """The source is fme, pcie0, pcie1, nonfatal or catfatal."""
         _write(self.fme / f"errors/{source}_errors", hex(bits))
 
+    def set_iommu(self, group_type):
+        """Puts the card in an IOMMU group: "identity" passes all through, "DMA" translates."""
+        group = self.region.parent.parent / "iommu_group"
+        staged = group if group.exists() else group.with_name("new_group")
+        staged.mkdir(exist_ok=True)
+        _write(staged / "type", group_type)
+        staged.rename(group)
+
+    def add_memory(self, clearable):
+        """Two banks, as the kernel's dfl-emif shows them."""
+        staged = self.region / "new_feature"
+        staged.mkdir()
+        _write(staged / "feature_id", "0x9")
+        for bank in ("inf0", "inf1"):
+            _write(staged / f"{bank}_init_done", 1)
+            if clearable:
+                (staged / f"{bank}_clear").touch()
+        staged.rename(self.fme / "dfl_dev.0")
+
+    def use_memory(self):
+        """As a function that leaves data there. It also ends fail_clearing()."""
+        for bank in self.fme.glob("dfl_dev.0/inf*_clear"):
+            _write(bank, "")
+
+    @property
+    def memory_is_clear(self):
+        """Whether both banks were cleared since add_memory() or use_memory()."""
+        banks = [self.fme / f"dfl_dev.0/inf{number}_clear" for number in (0, 1)]
+        return all(bank.is_file() and bank.read_text().strip() == "1" for bank in banks)
+
+    def fail_clearing(self):
+        staged = self.fme / "dfl_dev.0/new_bank"
+        staged.symlink_to("/dev/full")
+        staged.replace(self.fme / "dfl_dev.0/inf1_clear")
+
     def vanish(self):
         self._link.unlink()
 

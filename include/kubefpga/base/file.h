@@ -14,6 +14,9 @@ int file_read_fd(int fd, const char *name, size_t max_size, struct buffer *out, 
 int file_read_input(const char *path, size_t max_size, struct buffer *out, struct error *err);
 const char *file_input_name(const char *path);
 
+/* What differs at each boot of the machine. The caller frees it. NULL on failure. */
+char *file_read_boot_id(struct error *err);
+
 /* Writes all of it, through short writes and signals. -1 with errno on failure. */
 int file_write_all(int fd, const void *bytes, size_t length);
 

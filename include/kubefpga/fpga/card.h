@@ -26,6 +26,22 @@ struct fpga_register {
     uint64_t bits;
 };
 
+/* What keeps a port's function to the memory that its driver maps for it. */
+enum fpga_iommu {
+    FPGA_IOMMU_NOT_NEEDED, /* an emulated port */
+    FPGA_IOMMU_TRANSLATING,
+    FPGA_IOMMU_MISSING,
+    FPGA_IOMMU_IDENTITY, /* it passes every address through */
+    FPGA_IOMMU_UNKNOWN,  /* the kernel does not say which of the two it does */
+};
+
+/* A card's own memory. All of its ports share it, and a load leaves it as it was. */
+enum fpga_memory {
+    FPGA_MEMORY_NONE,
+    FPGA_MEMORY_CLEARABLE,
+    FPGA_MEMORY_UNCLEARABLE, /* also where sysfs cannot tell whether there is any */
+};
+
 /* The device through which a whole card is managed. Where a port has none, every text is "". */
 struct fpga_card {
     char id[FPGA_NAME_SIZE];   /* its PCI address */
@@ -58,6 +74,10 @@ struct fpga_port {
     bool healthy;
     char reason[320]; /* why it is unhealthy or busy */
 
+    /* Neither bears on its health. */
+    enum fpga_iommu iommu;
+    enum fpga_memory memory;
+
     int numa_node; /* -1 for none */
     struct fpga_reading celsius;
     struct fpga_reading watts;
@@ -68,6 +88,9 @@ struct fpga_port {
 
 const char *fpga_driver_name(const struct fpga_driver *driver);
 bool fpga_is_emulated(const struct fpga_port *port);
+
+/* NULL unless the port's function can reach all of the node's memory. Else why, and the remedy. */
+const char *fpga_iommu_problem(enum fpga_iommu iommu);
 
 /* Start from `{ 0 }`. Ports are in order of PCI address and number, and cards of ID. */
 struct fpga_scan {
@@ -135,3 +158,9 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
  * interrupted; the ports of one card take turns. The error's text says what to do.
  */
 int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
+
+/*
+ * Zeroes all memory of a card that has FPGA_MEMORY_CLEARABLE, and fails on any other. The caller
+ * holds every port of the card. It blocks for up to five seconds a bank.
+ */
+int fpga_clear_memory(struct fpga_hold *hold, struct error *err);

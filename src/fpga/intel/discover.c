@@ -205,6 +205,7 @@ static void read_card_state(struct fpga_port *port, bool card_is_loading)
     /* The kernel locks the FME for a whole load, and reading its errors would wait for that. */
     const char *fme = card_is_loading ? NULL : port->card.sysfs_path;
 
+    port->memory = intel_read_memory(port);
     if (!port->card.name[0])
         return;
     layout->read_sensors(port->card.sysfs_path, port);
@@ -255,6 +256,7 @@ static struct fpga_port describe_port(const struct container *container, const c
     struct fpga_port port = {
         .driver = container->driver,
         .number = sysfs_read_index(path, "id"),
+        .iommu = driver_read_iommu(container->driver, container->function_path),
         .numa_node = sysfs_read_index(container->function_path, "numa_node"),
         .card = *fme,
     };

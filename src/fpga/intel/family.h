@@ -76,6 +76,10 @@ bool intel_port_is_gone(const struct fpga_port *port);
 /* hwmon.c. Sets the port's celsius and watts, where the card has them. */
 void hwmon_read_sensors(const char *fme_path, struct fpga_port *port);
 
+/* memory.c */
+enum fpga_memory intel_read_memory(const struct fpga_port *port);
+int intel_clear_memory(const struct fpga_port *port, struct error *err);
+
 /* load.c */
 int intel_open_port_node(const struct fpga_port *port);
 int intel_open_fme_node(const struct fpga_card *fme);
@@ -88,4 +92,4 @@ int intel_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct
 /* The entries of an fpga_driver that no variant changes. */
 #define INTEL_OPERATIONS                                                                           \
     .scan = intel_scan, .identify = intel_identify, .hold = intel_hold,                            \
-    .check_load = intel_check_load, .load = intel_load
+    .check_load = intel_check_load, .load = intel_load, .clear_memory = intel_clear_memory

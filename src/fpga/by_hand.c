@@ -1,0 +1,98 @@
+/* A load's note is the file <port ID>.load, with "<boot ID> <time> begun" or "... succeeded". */
+#include <kubefpga/fpga/by_hand.h>
+
+#include <kubefpga/base/clock.h>
+#include <kubefpga/base/file.h>
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#define SUCCEEDED "succeeded"
+
+enum {
+    MAX_STATE_SIZE = 4 << 20,
+};
+
+static char *note_path(const char *state_directory, const char *port_id)
+{
+    return xasprintf("%s/%s.load", state_directory, port_id);
+}
+
+int by_hand_read_load(const char *state_directory, const char *port_id, struct hand_load *load,
+                      struct error *err)
+{
+    AUTO_FREE char *path = note_path(state_directory, port_id);
+    AUTO_BUFFER struct buffer note = { 0 };
+
+    *load = (struct hand_load){ 0 };
+    if (file_read(path, sizeof load->stamp - 1, &note, err) < 0)
+        return err->code == ENOENT ? 0 : -1;
+
+    AUTO_FREE char *boot_id = file_read_boot_id(err);
+
+    if (!boot_id)
+        return -1;
+    if (text_starts_with(buffer_text(&note), boot_id)) {
+        TEXT_COPY(load->stamp, buffer_text(&note));
+        load->succeeded = text_ends_with(load->stamp, SUCCEEDED);
+    }
+    return 0;
+}
+
+int by_hand_note_load(const char *state_directory, const char *port_id, bool succeeded,
+                      struct error *err)
+{
+    if (access(state_directory, F_OK) < 0 && errno == ENOENT)
+        return 0;
+
+    AUTO_FREE char *boot_id = file_read_boot_id(err);
+
+    if (!boot_id)
+        return -1;
+
+    AUTO_FREE char *path = note_path(state_directory, port_id);
+    AUTO_FREE char *note = xasprintf("%s %" PRId64 " %s", boot_id, clock_monotonic_ns(),
+                                     succeeded ? SUCCEEDED : "begun");
+
+    if (file_replace(path, note, strlen(note), 0644, err) < 0)
+        return error_wrap(err, "tell the node's agent");
+    return 0;
+}
+
+static int check_record(const json_t *record, struct error *err)
+{
+    const char *namespace = JSON_TEXT_AT(record, "holderNamespace");
+    const char *pod = JSON_TEXT_AT(record, "holderPod");
+
+    if (!json_is_true(JSON_AT(record, "held")))
+        return 0;
+    if (!pod[0])
+        return error_set_code(err, EBUSY, "a pod holds the port");
+    return error_set_code(err, EBUSY, "pod %s/%s holds the port", namespace, pod);
+}
+
+int by_hand_check_free(const char *state_directory, const char *port_id, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/state.json", state_directory);
+    AUTO_BUFFER struct buffer text = { 0 };
+    json_error_t why;
+
+    if (file_read(path, MAX_STATE_SIZE, &text, err) < 0)
+        return err->code == ENOENT ? 0 : error_wrap(err, "see whether a pod holds the port");
+
+    json_auto_t *state = json_loadb(buffer_text(&text), text.length, 0, &why);
+
+    if (!state)
+        return error_set(err, "see whether a pod holds the port: %s: %s", path, why.text);
+
+    AUTO_FREE char *boot_id = file_read_boot_id(err);
+
+    if (!boot_id)
+        return -1;
+    if (!text_equal(JSON_TEXT_AT(state, "bootId"), boot_id))
+        return 0;
+    return check_record(JSON_AT(state, "ports", port_id), err);
+}
