@@ -66,9 +66,12 @@ static int read_function(const json_t *spec, enum mapping_mode *mode, struct map
     }
     if (!text_equal(mode_name, "af"))
         return error_set(err, "spec.mode is \"%.64s\", and must be af or region", mode_name);
-    if (strlen(build->interface_id) != SYSFS_ID_DIGITS || strlen(build->afu_id) != SYSFS_ID_DIGITS)
-        return error_set(err, "mode: af needs an interfaceId and an afuId of 32 hex digits, since "
-                              "cards show no others; use mode: region");
+
+    size_t afu_digits = strlen(build->afu_id);
+    if (strlen(build->interface_id) != SYSFS_ID_DIGITS ||
+        (afu_digits != SYSFS_ID_DIGITS && afu_digits != sizeof build->afu_id - 1))
+        return error_set(err, "mode: af needs an interfaceId and an afuId of 32 hex digits, or an "
+                              "AOCX's hash of 40, since ports have no others; use mode: region");
     *mode = MAPPING_MODE_AF;
     return 0;
 }

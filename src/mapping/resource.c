@@ -13,7 +13,13 @@
 enum {
     ID_BYTES = 16,
     ID_DIGITS = 2 * ID_BYTES,
-    ENCODED_LENGTH = 43, /* both IDs in base64, without its one padding character */
+    HASH_BYTES = 20,
+    /* A zero follows a hash, or the name could end in - or _, which Kubernetes refuses. */
+    MAX_BYTES = ID_BYTES + HASH_BYTES + 1,
+    /* In base64, without its padding: */
+    ENCODED_LENGTH = 43,
+    ENCODED_HASH_LENGTH = 50,
+    MAX_PADDED_LENGTH = 52,
     ENCODED_OFFSET = sizeof AF_PREFIX "abc.def." - 1,
     WARM_DIGITS = 32,
 };
@@ -26,17 +32,18 @@ static void replace_character(char *text, char from, char to)
 
 struct resource_name resource_af_name(const char *interface_id, const char *afu_id)
 {
-    unsigned char bytes[2 * ID_BYTES] = { 0 };
-    char encoded[ENCODED_LENGTH + 2];
+    bool is_hash = strlen(afu_id) > ID_DIGITS;
+    unsigned char bytes[MAX_BYTES] = { 0 };
+    char encoded[MAX_PADDED_LENGTH + 1];
     struct resource_name name;
 
     OPENSSL_hexstr2buf_ex(bytes, ID_BYTES, NULL, interface_id, '\0');
-    OPENSSL_hexstr2buf_ex(bytes + ID_BYTES, ID_BYTES, NULL, afu_id, '\0');
+    OPENSSL_hexstr2buf_ex(bytes + ID_BYTES, HASH_BYTES, NULL, afu_id, '\0');
     EVP_EncodeBlock((unsigned char *)encoded, bytes, sizeof bytes);
     replace_character(encoded, '+', '-');
     replace_character(encoded, '/', '_');
     snprintf(name.text, sizeof name.text, AF_PREFIX "%.3s.%.3s.%.*s", interface_id, afu_id,
-             ENCODED_LENGTH, encoded);
+             is_hash ? ENCODED_HASH_LENGTH : ENCODED_LENGTH, encoded);
     return name;
 }
 
@@ -58,18 +65,20 @@ static size_t hex_length(const char *text)
 
 static bool parse_af(const char *name, struct resource_ids *ids)
 {
-    char encoded[ENCODED_LENGTH + 2] = { [ENCODED_LENGTH] = '=' };
-    unsigned char bytes[2 * ID_BYTES + 1] = { 0 };
+    bool is_hash = strlen(name) == ENCODED_OFFSET + ENCODED_HASH_LENGTH;
+    char encoded[MAX_PADDED_LENGTH + 1] = "";
+    unsigned char bytes[MAX_PADDED_LENGTH];
 
-    if (strlen(name) != ENCODED_OFFSET + ENCODED_LENGTH)
+    if (!is_hash && strlen(name) != ENCODED_OFFSET + ENCODED_LENGTH)
         return false;
-    memcpy(encoded, name + ENCODED_OFFSET, ENCODED_LENGTH);
+    memset(encoded, 'A', MAX_PADDED_LENGTH); /* zeros */
+    memcpy(encoded, name + ENCODED_OFFSET, strlen(name) - ENCODED_OFFSET);
     replace_character(encoded, '-', '+');
     replace_character(encoded, '_', '/');
-    if (EVP_DecodeBlock(bytes, (const unsigned char *)encoded, ENCODED_LENGTH + 1) < 0)
+    if (EVP_DecodeBlock(bytes, (const unsigned char *)encoded, MAX_PADDED_LENGTH) < 0)
         return false;
     text_hex_encode(bytes, ID_BYTES, ids->interface_id);
-    text_hex_encode(bytes + ID_BYTES, ID_BYTES, ids->afu_id);
+    text_hex_encode(bytes + ID_BYTES, is_hash ? HASH_BYTES : ID_BYTES, ids->afu_id);
 
     /* Building it again checks the two abbreviations and base64's spare bits. */
     struct resource_name rebuilt = resource_af_name(ids->interface_id, ids->afu_id);

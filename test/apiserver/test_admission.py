@@ -175,7 +175,7 @@ def test_an_invalid_mapping_denies_only_its_own_pods(own_plane, certificate, crd
         'spec.mode is "afx"': function("bad-mode", mode="afx"),
         "spec.afuId has 31 hex digits": function("odd", afu=NLB0[:-1]),
         "spec.interfaceId has 9 hex digits": region("odd-card", ARRIA[:9]),
-        "use mode: region": function("hash", afu=NLB0 + "01234567", mode="af"),
+        "use mode: region": function("long", afu=NLB0 + "0123", mode="af"),
     }
 
     with registered_webhook(own_plane, certificate):

@@ -158,7 +158,7 @@ def test_a_bad_mapping_is_reported_with_its_line(mutate, old, new, line, cause):
 
 
 def test_af_mode_with_a_long_id_denies_only_its_pods(mutate):
-    mappings = [function(mode="af", afuId="ab" * 20), region()]
+    mappings = [function(mode="af", afuId="ab" * 18), region()]
     assert limits(mutate(pod("r"), mappings=mappings)) == {REGION: "1"}
     assert "mode: region" in mutate(pod("f"), mappings=mappings, status=1)
 

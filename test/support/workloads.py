@@ -12,7 +12,8 @@ FUNCTIONS = {"nlb0": NLB0, "nlb3": NLB3, "matrix": MATRIX}
 
 
 def af_resource(afu_id):
-    both = base64.urlsafe_b64encode(bytes.fromhex(INTERFACE + afu_id)).decode().rstrip("=")
+    digits = INTERFACE + afu_id + ("00" if len(afu_id) == 40 else "")
+    both = base64.urlsafe_b64encode(bytes.fromhex(digits)).decode().rstrip("=")
     return f"{PREFIX}af-{INTERFACE[:3]}.{afu_id[:3]}.{both}"
 
 

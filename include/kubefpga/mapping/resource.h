@@ -13,7 +13,7 @@ enum {
 
 /* Includes RESOURCE_PREFIX. */
 struct resource_name {
-    char text[sizeof RESOURCE_PREFIX "af-abc.def." + 43]; /* the longest has both IDs in base64 */
+    char text[sizeof RESOURCE_PREFIX "af-abc.def." + 50]; /* the longest has an ID and a hash */
 };
 
 struct resource_ids {
@@ -21,7 +21,7 @@ struct resource_ids {
     char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" in a region's name */
 };
 
-/* IDs are lower-case hex digits; resource_af_name() takes exactly 32 of each. */
+/* IDs are lower-case hex digits; resource_af_name() takes 32 of each, or an AOCX's hash of 40. */
 struct resource_name resource_af_name(const char *interface_id, const char *afu_id);
 struct resource_name resource_region_name(const char *interface_id);
 

@@ -9,6 +9,8 @@
 #include <cmocka.h>
 
 #define AF_NAME "fpga.intel.com/af-695.d84.aVKNtusxV3qMNmj5-qCB9thCTcSko8QT-J5DNoP5BAs"
+#define AF_NAME_OF_HASH                                                                            \
+    "fpga.intel.com/af-695.d84.aVKNtusxV3qMNmj5-qCB9thCTcSko8QT-J5DNoP5BAv_____AA"
 
 static void valid_mappings_have_their_resource(void **state)
 {
@@ -17,6 +19,7 @@ static void valid_mappings_have_their_resource(void **state)
     } cases[] = {
         { "af", ARRIA, NLB0, AF_NAME },
         { "af", "69528DB6-EB31-577A-8C36-68F9FAA081F6", NLB0, AF_NAME },
+        { "af", ARRIA, NLB0 "ffffffff", AF_NAME_OF_HASH },
         { "region", ARRIA, NLB0 "01234567", "fpga.intel.com/region-" ARRIA },
         { "region", "0123abcd", "4567abcd", "fpga.intel.com/region-0123abcd" },
         { NULL, STRATIX, NULL, "fpga.intel.com/region-" STRATIX },
@@ -53,7 +56,7 @@ static void invalid_mappings_say_why(void **state)
         { "region", ARRIA, NLB0 NLB0, "spec.afuId has 64 hex digits" },
         { "region", ARRIA, "abcdef", "spec.afuId has 6 hex digits" },
         { "region", ARRIA, NULL, "spec.afuId is missing" },
-        { "af", ARRIA, NLB0 "01234567", "use mode: region" },
+        { "af", ARRIA, NLB0 "0123", "use mode: region" },
         { "af", "0123abcd", NLB0, "use mode: region" },
         { NULL, "0123abcg", NULL, "is not hexadecimal" },
         { NULL, NULL, NULL, "spec.interfaceId is missing" },
@@ -79,6 +82,7 @@ static void near_misses_are_not_node_level_names(void **state)
         "fpga.intel.com/af-695.d84.aVKNtusxV3qMNmj5+qCB9thCTcSko8QT-J5DNoP5BAs",
         "fpga.intel.com/af-695.d84.aVKNtusxV3qMNmj5.qCB9thCTcSko8QT-J5DNoP5BAs",
         (AF_NAME "="),
+        (AF_NAME "_____AQ"),
         ("fpga.intel.com/af-" NLB0),
         ("fpga.intel.com/region-" ARRIA "00"),
         "fpga.intel.com/region-0123ABCD",
