@@ -96,6 +96,8 @@ struct broker *broker_open(const struct node *node, struct error *err)
         .changed = PTHREAD_COND_INITIALIZER,
         .table = { .node_name = options->name,
                    .reload_between_namespaces = options->reload_between_namespaces,
+                   .share_card_memory = options->share_card_memory,
+                   .allow_without_iommu = options->allow_without_iommu,
                    .pool_rest_ms = options->pool_rest_ms },
         .saver = { broker, .act = save },
         .announcer = { broker, .act = announce },
@@ -271,14 +273,21 @@ int broker_scan(struct broker *broker, struct error *err)
 
     if (fpga_scan(broker->node->options.root, &scan, err) < 0)
         return -1;
+
+    AUTO_FREE struct hand_load *hand_loads = xcalloc(scan.port_count, sizeof *hand_loads);
     locality_refresh(broker->node->locality, &scan);
     for (size_t i = 0; i < scan.port_count; i++) {
         struct fpga_port *port = &scan.ports[i];
 
         port->numa_node = locality_numa_node(broker->node->locality, port->pci_address);
         delivery_add_interface(broker->node->delivery, port->interface_id);
+        if (by_hand_read_load(broker->node->options.state_directory, port->id, &hand_loads[i],
+                              err) < 0)
+            return -1;
     }
-    return broker_step(broker, (struct port_event){ PORT_SCANNED, .since = since, .scan = &scan },
+    return broker_step(broker,
+                       (struct port_event){ PORT_SCANNED, .since = since, .scan = &scan,
+                                            .hand_loads = hand_loads },
                        err);
 }
 

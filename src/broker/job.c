@@ -41,22 +41,39 @@ static bool retry_busy(const struct job *job, const struct error *err, int64_t s
            !stop_wait(job->node->stop, BUSY_POLL_MS);
 }
 
-static int open_port(struct job *job, struct error *err)
+static struct fpga_hold *hold_port(const struct job *job, const struct port *port,
+                                   struct error *err)
 {
     int64_t since_ms = clock_monotonic_ms();
+    struct fpga_hold *hold;
 
     do
-        job->hold = fpga_hold(&job->port->seen, err);
-    while (!job->hold && retry_busy(job, err, since_ms));
+        hold = fpga_hold(&port->seen, err);
+    while (!hold && retry_busy(job, err, since_ms));
 
-    if (job->hold)
-        return 0;
+    if (hold)
+        return hold;
     if (err->code == EBUSY)
-        return error_set_code(err, REASON_PORT_IN_USE,
-                              "another process still has the port open, perhaps of a pod that was "
-                              "deleted by force; the container starts once it has closed it");
-    /* Where we merely could not try, it may be open all the same. */
-    return fail_as(sysfs_is_shortage(err->code) ? REASON_PORT_IN_USE : REASON_UNHEALTHY, err);
+        error_set_code(err, REASON_PORT_IN_USE,
+                       "another process still has the port open, perhaps of a pod that was "
+                       "deleted by force; the container starts once it has closed it");
+    else /* Where we merely could not try, it may be open all the same. */
+        fail_as(sysfs_is_shortage(err->code) ? REASON_PORT_IN_USE : REASON_UNHEALTHY, err);
+    return NULL;
+}
+
+static int read_hand_load(struct job *job, struct error *err)
+{
+    if (by_hand_read_load(job->node->options.state_directory, job->port->seen.id,
+                          &job->found.hand_load, err) < 0)
+        return fail_as(REASON_UNHEALTHY, err);
+    return 0;
+}
+
+static int open_port(struct job *job, struct error *err)
+{
+    job->hold = hold_port(job, job->port, err);
+    return job->hold ? read_hand_load(job, err) : -1;
 }
 
 static int identify(struct job *job, struct error *err)
@@ -70,14 +87,18 @@ static int identify(struct job *job, struct error *err)
         if (!retry_busy(job, err, since_ms))
             return fail_as(REASON_UNHEALTHY, err);
     }
-    return 0;
+    return job->hold ? 0 : read_hand_load(job, err);
 }
 
-static void note_identity(struct contents *file, const struct bitstream_identity *identity)
+/* A file that was loaded before any key or Bitstream governed it has yet to be judged by them. */
+static void note_identity(struct job *job, const struct bitstream_identity *identity)
 {
+    struct contents *file = &job->found.file;
+
     snprintf(file->file_identity, sizeof file->file_identity,
-             "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64, identity->device,
-             identity->inode, identity->size, identity->modified_ns, identity->changed_ns);
+             "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 "%s", identity->device,
+             identity->inode, identity->size, identity->modified_ns, identity->changed_ns,
+             job->terms.governed ? ":governed" : "");
 }
 
 static int find_file(struct job *job, struct error *err)
@@ -87,7 +108,7 @@ static int find_file(struct job *job, struct error *err)
     job->found.has_file = result == 0 || err->code != ENOENT;
     if (result < 0)
         return fail_as(REASON_BITSTREAM_MISSING, err);
-    note_identity(&job->found.file, &job->entry.identity);
+    note_identity(job, &job->entry.identity);
     return 0;
 }
 
@@ -101,7 +122,7 @@ static int read_file(struct job *job, struct error *err)
     TEXT_COPY(file->build.store_id, job->bitstream->store_id);
     TEXT_COPY(file->build.payload_sha256, job->bitstream->payload_sha256);
     TEXT_COPY(file->afu_id, job->bitstream->afu_id);
-    note_identity(file, &job->bitstream->identity);
+    note_identity(job, &job->bitstream->identity);
     return 0;
 }
 
@@ -132,6 +153,32 @@ static int load(struct job *job, struct error *err)
     return fail_as(REASON_LOAD_FAILED, err);
 }
 
+/* No process may be at work on the card's other ports, since they reach the same memory. */
+static int clear_memory(struct job *job, struct error *err)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(job->node->broker);
+    AUTO_FREE struct fpga_hold **holds = xcalloc(table.count, sizeof *holds);
+    int result = 0;
+
+    for (size_t i = 0; i < table.count && result == 0; i++) {
+        const struct port *other = &table.ports[i];
+
+        if (!other->present || !port_shares_card(job->port, other) ||
+            text_equal(other->seen.id, job->port->seen.id))
+            continue;
+        holds[i] = hold_port(job, other, err);
+        result = holds[i] ? 0 : error_wrap(err, "port %s", other->seen.id);
+    }
+    if (result == 0)
+        result = fpga_clear_memory(job->hold, err);
+    for (size_t i = 0; i < table.count; i++)
+        fpga_release(holds[i]);
+    if (result == 0)
+        return 0;
+    error_wrap(err, "the card's memory may have another namespace's data, and was not cleared");
+    return fail_as(REASON_MEMORY_NOT_CLEARED, err);
+}
+
 static int perform(struct job *job, enum job_task task, struct error *err)
 {
     switch (task) {
@@ -151,6 +198,8 @@ static int perform(struct job *job, enum job_task task, struct error *err)
         return ask_leave(job, err);
     case TASK_LOAD:
         return load(job, err);
+    case TASK_CLEAR_MEMORY:
+        return clear_memory(job, err);
     case TASK_END:
         break;
     }

@@ -84,6 +84,10 @@ void report_news(const struct port_effect *news)
     case EFFECT_MOVE_GIVEN_UP:
         log_warning("lifting the taint, since a move takes too long", device);
         break;
+    case EFFECT_MEMORY_RELEASED:
+        log_info("an administrator has released the card", device,
+                 LOG_TEXT("namespace", port->memory.use.namespace));
+        break;
     case EFFECT_RUN_JOB:
         break;
     }
@@ -124,18 +128,28 @@ static void report_loaded(struct kube_events *events, const struct port *port, c
     }
 }
 
+static void report_cleared(struct kube_events *events, const struct port *port)
+{
+    const struct kube_subject pod = reports_pod(&port->claim.owner);
+
+    log_info("cleared the card's memory", LOG_TEXT("device", port->seen.id),
+             LOG_TEXT("namespace", port->claim.owner.namespace));
+    kube_events_record(events, &pod, KUBE_EVENT_NORMAL, "MemoryCleared",
+                       "Cleared the memory of card %s, which another namespace may have used",
+                       port->seen.card.id);
+}
+
 void report_job(struct kube_events *events, const struct port *port, const struct findings *found,
                 const struct bitstream *bitstream, int64_t load_ns)
 {
     const struct kube_subject device = device_subject(port);
-    bool failed = found->failure.code != REASON_NONE;
+    bool failed = found->failure.code == REASON_LOAD_FAILED;
 
+    if (found->done[TASK_CLEAR_MEMORY] && !found->failure.code)
+        report_cleared(events, port);
     if (!found->done[TASK_LOAD]) {
-        if (!failed && port->grant.afu_id[0])
+        if (!found->failure.code && port->grant.afu_id[0])
             series_add(metric_series(&loads_avoided, NULL), 1);
-        if (!failed && found->has_file && found->file_problem.code)
-            log_warning("keeping the loaded function, since its file is unusable",
-                        LOG_ERROR(&found->file_problem));
         return;
     }
     series_add(by_result(&loads, failed), 1);

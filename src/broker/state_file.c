@@ -9,8 +9,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define BOOT_ID_PATH "/proc/sys/kernel/random/boot_id"
-
 enum {
     FORMAT_VERSION = 1,
     MAX_SIZE = 4 << 20,
@@ -45,10 +43,9 @@ static int lock_directory(const char *directory, const struct stop *stop, struct
 struct state_file *state_file_open(const char *directory, const struct stop *stop,
                                    struct error *err)
 {
-    AUTO_BUFFER struct buffer boot_id = { 0 };
+    AUTO_FREE char *boot_id = file_read_boot_id(err);
 
-    if (file_read(BOOT_ID_PATH, MAX_SIZE, &boot_id, err) < 0 ||
-        file_make_directories(directory, 0700, err) < 0)
+    if (!boot_id || file_make_directories(directory, 0700, err) < 0)
         return NULL;
     int fd = lock_directory(directory, stop, err);
     if (fd < 0)
@@ -57,10 +54,9 @@ struct state_file *state_file_open(const char *directory, const struct stop *sto
     struct state_file *file = xmalloc(sizeof *file);
     *file = (struct state_file){
         .path = xasprintf("%s/state.json", directory),
-        .boot_id = buffer_take(&boot_id),
+        .boot_id = STEAL(boot_id),
         .directory_fd = fd,
     };
-    text_trim(file->boot_id);
     return file;
 }
 

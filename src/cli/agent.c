@@ -10,7 +10,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct agent_options options = {
         .node = { .name = getenv("NODE_NAME"),
                   .root = "/",
-                  .state_directory = "/run/kubefpga-agent",
+                  .state_directory = AGENT_DEFAULT_STATE_DIRECTORY,
                   .reload_between_namespaces = true,
                   .pool_rest_ms = 10000 },
         .plugin = { .device_plugin_directory = "/var/lib/kubelet/device-plugins",

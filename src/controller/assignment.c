@@ -23,7 +23,9 @@ static int check_device(const struct device *device, const struct allowance *all
     enum mapping_mode wanted =
         allowance->function_count > 0 ? MAPPING_MODE_REGION : MAPPING_MODE_REGIONDEVEL;
 
-    if (node_mode_serves(device->node_mode, wanted, allowance->namespace_has_region))
+    /* There the resource's name has already said which function the allowance is for. */
+    if (node_mode_traits(device->node_mode).names_function ||
+        node_mode_serves(device->node_mode, wanted, allowance->namespace_has_region))
         return 0;
     if (wanted == MAPPING_MODE_REGION)
         return error_set(refusal,

@@ -119,6 +119,18 @@ static enum claimant_outcome resolve(const struct controller *controller,
     return CLAIMANT_UNKNOWN;
 }
 
+/* A claim is for one resource name, and in mode af each function has its own. */
+static bool is_claimed(const struct device *device, const struct mapping *mapping,
+                       const struct mapping_build *build)
+{
+    if (!text_equal(build->interface_id, device->interface_id))
+        return false;
+    if (node_mode_traits(device->node_mode).names_function)
+        return mapping->mode == MAPPING_MODE_AF &&
+               text_equal(build->afu_id, device->offered_function);
+    return mapping->mode != MAPPING_MODE_AF;
+}
+
 static void fill_allowance(const struct device *device, struct claimant *claimant)
 {
     const struct resolved_container *container =
@@ -130,12 +142,11 @@ static void fill_allowance(const struct device *device, struct claimant *claiman
         const struct mapping *mapping = container->functions[i].mapping;
         const struct mapping_build *build = container->functions[i].build;
 
-        if (mapping->mode == MAPPING_MODE_AF ||
-            !text_equal(build->interface_id, device->interface_id))
+        if (!is_claimed(device, mapping, build))
             continue;
         for (unsigned unit = 0; unit < container->functions[i].count; unit++) {
             allowance->units++;
-            if (mapping->mode == MAPPING_MODE_REGION)
+            if (mapping->mode != MAPPING_MODE_REGIONDEVEL)
                 allowance->functions[allowance->function_count++] =
                     (struct function){ mapping->name, build->afu_id };
         }
@@ -253,10 +264,9 @@ static int refuse(const struct controller *controller, const struct device *devi
     return 0;
 }
 
-/* Where the agent waits for no answer, a claim only shows who runs there. */
 static bool wants_answer(const struct device *device)
 {
-    return device->claim.uid[0] && node_mode_traits(device->node_mode).awaits_grant;
+    return device->claim.uid[0] && device->node_mode != NODE_MODE_NONE;
 }
 
 /* A port whose mode is not known keeps its answer until it is. */

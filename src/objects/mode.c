@@ -7,7 +7,8 @@ struct mode_traits node_mode_traits(enum node_mode mode)
 {
     switch (mode) {
     case NODE_MODE_AF:
-        return (struct mode_traits){ "af", .names_function = true, .joins_pools = true };
+        return (struct mode_traits){ "af", .names_function = true, .awaits_grant = true,
+                                     .joins_pools = true };
     case NODE_MODE_REGION:
         return (struct mode_traits){ "region", .awaits_grant = true, .joins_pools = true,
                                      .warm_labels = true };

@@ -21,10 +21,58 @@ static void track_recovery(struct port *port)
         fault_recover(fault);
 }
 
+/* What a job has made of the port's contents no longer counts. */
+static void doubt_preparation(struct port *port)
+{
+    port->job.outdated = port->job.state != JOB_NONE;
+    if (port->holder >= HOLDER_PREPARED)
+        port->holder = HOLDER_GRANTED;
+}
+
+/* The port may no longer hold the build that we loaded, so it is as if we had found it. */
+static void forget_build(struct port *port)
+{
+    struct contents found = { .state = CONTENTS_FOUND };
+
+    TEXT_COPY(found.tenant, port->contents.tenant);
+    if (port->contents.state != CONTENTS_LOADED)
+        return;
+    port->contents = found;
+    doubt_preparation(port);
+}
+
+bool hand_load_is_news(const struct port *port, const struct hand_load *load)
+{
+    return load->stamp[0] && !text_equal(load->stamp, port->hand_load_stamp);
+}
+
+/* An administrator's load leaves nothing of earlier pods, but one that holds the port goes on. */
+void observe_hand_load(struct port *port, const struct hand_load *load)
+{
+    const char *holder = port->owner.namespace;
+    bool is_in_use =
+        port->holder != HOLDER_FREE && (!holder[0] || text_equal(holder, port->last_namespace));
+    bool is_sound = load->succeeded && !(is_in_use && node_mode_traits(port->mode).whole_card);
+    struct contents contents = { .state = is_sound ? CONTENTS_FOUND : CONTENTS_UNKNOWN };
+
+    /* The first that we read may be older than the last pod. */
+    if (!is_sound || is_in_use || !port->hand_load_was_read)
+        TEXT_COPY(contents.tenant, port->contents.tenant);
+    port->hand_load_was_read = true;
+    if (!hand_load_is_news(port, load))
+        return;
+    port->contents = contents;
+    TEXT_COPY(port->hand_load_stamp, load->stamp);
+    doubt_preparation(port);
+}
+
 static void see_port(struct step *step, struct port *port, struct fpga_port seen)
 {
     int64_t now_ms = step->event->now_ms;
 
+    if (port->job.state != JOB_LOADING &&
+        (seen.busy || !text_equal(seen.afu_id, port->contents.afu_id)))
+        forget_build(port);
     /* A port that is being loaded shows no AFU ID, and must not lose its name over that. */
     if (seen.busy)
         TEXT_COPY(seen.afu_id, port->seen.afu_id);
@@ -44,10 +92,8 @@ static void miss_port(struct step *step, struct port *port)
     if (port->present)
         step_add_effect(step, EFFECT_VANISHED, port);
     /* It may also have gone while no agent ran. */
-    if (port->present || port->contents.state == CONTENTS_LOADED)
-        port->contents.state = CONTENTS_UNKNOWN;
-    if (port->holder == HOLDER_READY)
-        port->holder = HOLDER_GRANTED;
+    forget_build(port);
+    doubt_preparation(port);
     port->present = false;
 }
 
@@ -63,8 +109,10 @@ void observe_scan(struct step *step)
         if (port->touched_in > step->event->since)
             continue;
         for (size_t i = 0; i < scan->port_count; i++) {
-            if (text_equal(scan->ports[i].id, port->seen.id))
+            if (text_equal(scan->ports[i].id, port->seen.id)) {
                 found = &scan->ports[i];
+                observe_hand_load(port, &step->event->hand_loads[i]);
+            }
         }
         if (found)
             see_port(step, port, *found);
@@ -137,9 +185,20 @@ void observe_holders(struct step *step)
         if (report->withheld_because[0]) {
             port->offer = OFFER_WITHHELD;
             port->offered = verdict_against("ForeignDevices", "%s", report->withheld_because);
+            if (port->holder == HOLDER_FREE) {
+                forget_build(port);
+                memory_note_stranger(step, port);
+            }
+        } else if (port_lacks_iommu(table, port)) {
+            port->offer = OFFER_STEADY;
+            port->offered = verdict_against(
+                "NoIommu", "%s; or accept that with the chart's agent.allowWithoutIommu",
+                fpga_iommu_problem(port->seen.iommu));
         } else if (port->offer == OFFER_WITHHELD) {
             port->offer = OFFER_STEADY;
         }
+        if (port->unnamed_in <= step->event->since)
+            TEXT_COPY(port->unregistered_because, report->unregistered_because);
         if (port->touched_in <= step->event->since)
             see_holder(step, port, report);
         /* A start that waits for a download has a job look again. */
@@ -168,17 +227,28 @@ static void recall_failure(struct port *port, const struct device *stored)
     fault->port_went_down |= !fault->message[0];
 }
 
+/* A reboot takes the state file, but the port may well hold what that namespace left on it. */
+static void recall_namespace(struct port *port, const struct device *stored)
+{
+    if (port->last_namespace[0])
+        return;
+    TEXT_COPY(port->last_namespace, stored->last_namespace);
+    TEXT_COPY(port->contents.tenant, stored->last_namespace);
+}
+
 /* By deleting the object, an operator says that what we remember of the port no longer holds. */
 static void see_identity(struct port *port, const struct device *stored)
 {
     if (!port->object_uid[0]) {
         port->program_count += stored->program_count;
+        recall_namespace(port, stored);
     } else if (!text_equal(port->object_uid, stored->uid)) {
         port->fault = (struct fault){ 0 };
         /* Only an AOCX has a name that is not the AFU ID, which cannot vouch for it. */
         if (!text_equal(port->contents.build.store_id, port->contents.afu_id))
-            port->contents.state = CONTENTS_UNKNOWN;
+            forget_build(port);
     }
+    TEXT_COPY(port->stored_namespace, stored->last_namespace);
     TEXT_COPY(port->object_uid, stored->uid);
     if (!port->object_was_read)
         recall_failure(port, stored);
@@ -218,19 +288,19 @@ static void see_answer(struct port *port, const struct device *stored)
     const struct claim *claim = &port->claim;
 
     /* Beside any other claim, even this container's grant may be about to be cleared. */
-    if (!node_mode_traits(port->mode).awaits_grant ||
-        !text_equal(stored->claim.claimed_at, claim->claimed_at))
+    if (port->holder < HOLDER_CLAIMED || !text_equal(stored->claim.claimed_at, claim->claimed_at))
         return;
     if (port->holder == HOLDER_CLAIMED &&
         device_refuses(stored, claim->owner.uid, claim->container, claim->claimed_at)) {
         port->holder = HOLDER_REFUSED;
         TEXT_COPY(port->refusal, stored->refusal.reason);
     } else if (device_is_granted_to(stored, claim->owner.uid, claim->container)) {
-        if (port->holder < HOLDER_GRANTED)
+        if (port->holder < HOLDER_GRANTED) {
             port->holder = HOLDER_GRANTED;
+            TEXT_COPY(port->grant.interface_id, stored->function.interface_id);
+            TEXT_COPY(port->grant.afu_id, stored->function.afu_id);
+        }
         TEXT_COPY(port->grant.name, stored->function.name);
-        TEXT_COPY(port->grant.interface_id, stored->function.interface_id);
-        TEXT_COPY(port->grant.afu_id, stored->function.afu_id);
         TEXT_COPY(port->grant.rejected_digests, stored->function.rejected_digests);
     }
 }
@@ -269,6 +339,7 @@ void observe_stored(struct step *step)
     struct port *port = port_ensure(step->table, step->event->id);
     struct move *move = &port->move;
 
+    memory_observe_stored(step, port);
     see_identity(port, stored);
     recall_mode(port, stored, &step->event->details);
     recall_claim(port, stored);

@@ -36,7 +36,7 @@ static bool needs_new_name(const struct port_table *table, const struct port *po
     if (!port->present || port_is_preparing(port) || (port->resource[0] && !port_health(port).good))
         return false;
 
-    struct resource_name name = port_name_in_mode(port, table->mode, port->seen.afu_id);
+    struct resource_name name = port_name_in_mode(port, table->mode, port_function(port));
     return name.text[0] && !text_equal(name.text, port->resource);
 }
 
@@ -119,7 +119,9 @@ static void stay(struct port *port)
 
 static void describe_offer(struct port *port)
 {
-    if (port->resource[0])
+    if (port->resource[0] && port->unregistered_because[0])
+        port->offered = verdict_against("KubeletUnaware", "%s", port->unregistered_because);
+    else if (port->resource[0])
         port->offered = (struct verdict){ .good = true, .reason = "Offered" };
     else if (port_is_preparing(port))
         port->offered = verdict_against("Moving", "it is being loaded for a pool");
@@ -209,9 +211,11 @@ static void rename_card(struct step *step, struct port *port)
             continue;
         withdraw(step, other);
         other->mode = table->mode;
-        TEXT_COPY(other->resource, port_name_in_mode(other, other->mode, other->seen.afu_id).text);
+        TEXT_COPY(other->resource,
+                  port_name_in_mode(other, other->mode, port_function(other)).text);
+        TEXT_COPY(other->unregistered_because, "kubelet has yet to hear of the port's new name");
         stay(other);
-        if (other->offer != OFFER_WITHHELD)
+        if (!port_is_withheld(table, other))
             describe_offer(other);
         step_add_effect(step, EFFECT_NAMED, other);
     }
@@ -248,7 +252,7 @@ static void try_to_leave(struct step *step, struct port *port)
 static bool may_change(const struct port_table *table, const struct port *port)
 {
     return table->holders_known && !table->stopping && table->mode != NODE_MODE_NONE &&
-           port->offer != OFFER_WITHHELD;
+           !port_is_withheld(table, port);
 }
 
 void offer_conclude_probe(struct step *step, struct port *port)
@@ -322,6 +326,9 @@ void offer_advance(struct step *step)
         port->found_closed = false;
         if (may_change(step->table, port))
             advance_port(step, port);
+        else if (port->resource[0] && !port_is_withheld(step->table, port) &&
+                 !wants_new_name(step->table, port))
+            describe_offer(port);
     }
     PORTS_EACH (port, step->table) {
         if (port->move.request[0])

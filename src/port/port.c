@@ -69,6 +69,21 @@ bool port_is_preparing(const struct port *port)
     return port->job.state == JOB_CHECKING || port->job.state == JOB_LOADING;
 }
 
+bool port_has_started(const struct port *port)
+{
+    return port->started_uid[0] && text_equal(port->claim.owner.uid, port->started_uid);
+}
+
+bool port_lacks_iommu(const struct port_table *table, const struct port *port)
+{
+    return port->present && fpga_iommu_problem(port->seen.iommu) && !table->allow_without_iommu;
+}
+
+bool port_is_withheld(const struct port_table *table, const struct port *port)
+{
+    return port->offer == OFFER_WITHHELD || port_lacks_iommu(table, port);
+}
+
 const struct port *port_representative(const struct port_table *table, const struct port *port)
 {
     for (const struct port *first = table->ports; first != port; first++) {
@@ -103,7 +118,7 @@ void port_name_nodes(const struct port *port, char names[sizeof port->reserved_n
 bool port_mode_is_guessed(const struct port *port)
 {
     return port->holder != HOLDER_FREE && !port->reserved_nodes[0] &&
-           node_mode_traits(port->mode).awaits_grant;
+           port->mode != NODE_MODE_NONE && !node_mode_traits(port->mode).names_function;
 }
 
 bool port_mode_is_in_doubt(const struct port_table *table, const struct port *port)
@@ -113,20 +128,20 @@ bool port_mode_is_in_doubt(const struct port_table *table, const struct port *po
 }
 
 struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
-                                       const char *afu_id)
+                                       const char *function)
 {
     const char *interface_id = port->seen.interface_id;
     bool names_function = node_mode_traits(mode).names_function;
 
-    if (!interface_id[0] || (names_function && !afu_id[0]))
+    if (!interface_id[0] || (names_function && !function[0]))
         return (struct resource_name){ "" };
-    return names_function ? resource_af_name(interface_id, afu_id)
+    return names_function ? resource_af_name(interface_id, function)
                           : resource_region_name(interface_id);
 }
 
 bool port_is_listed(const struct port_table *table, const struct port *port)
 {
-    bool available = port->present && port->offer != OFFER_WITHHELD;
+    bool available = port->present && !port_is_withheld(table, port);
 
     return port->resource[0] && (available || port->holder != HOLDER_FREE) &&
            port_representative(table, port) == port;
@@ -138,9 +153,9 @@ bool port_is_usable(const struct port_table *table, const struct port *device)
         if (!port_matters(port) || port_representative(table, port) != device)
             continue;
 
-        struct resource_name name = port_name_in_mode(port, port->mode, port->seen.afu_id);
+        struct resource_name name = port_name_in_mode(port, port->mode, port_function(port));
         if (!port_health(port).good || !text_equal(name.text, port->resource) ||
-            port_mode_is_in_doubt(table, port))
+            port_mode_is_in_doubt(table, port) || port_lacks_iommu(table, port))
             return false;
     }
     return true;
@@ -182,17 +197,21 @@ bool claim_equal(const struct claim *a, const struct claim *b)
 
 static const struct build *believed_build(const struct contents *contents, const char *afu_id)
 {
-    bool believed = contents->state != CONTENTS_UNKNOWN && contents->build.store_id[0] &&
-                    text_equal(contents->afu_id, afu_id);
+    bool believed = contents->state == CONTENTS_LOADED && text_equal(contents->afu_id, afu_id);
 
     return believed ? &contents->build : NULL;
 }
 
 const struct build *port_loaded_build(const struct port *port, const char *afu_id)
 {
-    bool loaded = port->contents.state == CONTENTS_LOADED && port->job.state != JOB_LOADING;
+    return port->job.state == JOB_LOADING ? NULL : believed_build(&port->contents, afu_id);
+}
 
-    return loaded ? believed_build(&port->contents, afu_id) : NULL;
+const char *port_function(const struct port *port)
+{
+    const struct build *held = believed_build(&port->contents, port->seen.afu_id);
+
+    return held ? held->store_id : port->seen.afu_id;
 }
 
 enum load_reason contents_load_reason(const struct contents *contents,
@@ -200,22 +219,22 @@ enum load_reason contents_load_reason(const struct contents *contents,
 {
     const struct build *held = believed_build(contents, question->afu_id);
     const struct build *wanted = &question->wanted;
-    bool ours = held && contents->state == CONTENTS_LOADED;
 
     /* With no record, sysfs can vouch for a GBS but not for an AOCX, whose ID is a hash. */
     if (!text_equal(held ? held->store_id : question->afu_id, wanted->store_id))
         return LOAD_OTHER_FUNCTION;
-    if (contents->state == CONTENTS_UNKNOWN || (question->build_matters && !ours))
+    if (contents->state == CONTENTS_UNKNOWN)
         return LOAD_UNTRUSTED;
-    if (held && held->payload_sha256[0] && wanted->payload_sha256[0] &&
+    if (held && wanted->payload_sha256[0] &&
         !text_equal(held->payload_sha256, wanted->payload_sha256))
         return LOAD_REBUILT;
-    if (!question->namespace || text_equal(contents->tenant, question->namespace))
-        return LOAD_NOT_NEEDED;
-    if (contents->tenant[0])
+    if (question->namespace && contents->tenant[0] &&
+        !text_equal(contents->tenant, question->namespace))
         return LOAD_OTHER_NAMESPACE;
     /* A card that was loaded by hand may have no file, and must work all the same. */
-    return !ours && question->has_file ? LOAD_UNKNOWN_NAMESPACE : LOAD_NOT_NEEDED;
+    if (!held && (question->has_file || question->build_matters))
+        return LOAD_UNKNOWN_BUILD;
+    return LOAD_NOT_NEEDED;
 }
 
 const char *load_reason_text(enum load_reason reason)
@@ -225,7 +244,7 @@ const char *load_reason_text(enum load_reason reason)
         [LOAD_OTHER_FUNCTION] = "the port held another function",
         [LOAD_REBUILT] = "the store has a new build of it",
         [LOAD_OTHER_NAMESPACE] = "another namespace had used the port",
-        [LOAD_UNKNOWN_NAMESPACE] = "it was not known who had used the port",
+        [LOAD_UNKNOWN_BUILD] = "it was not known which build the port held",
         [LOAD_UNTRUSTED] = "the port's contents were not known",
     };
 

@@ -43,6 +43,12 @@ static const struct field {
     FIELD("afuId", FIELD_TEXT, contents.afu_id),
     FIELD("fileIdentity", FIELD_TEXT, contents.file_identity),
     FIELD("tenant", FIELD_TEXT, contents.tenant),
+    FIELD("handLoad", FIELD_TEXT, hand_load_stamp),
+    FIELD("handLoadWasRead", FIELD_FLAG, hand_load_was_read),
+    FIELD("lastNamespace", FIELD_TEXT, last_namespace),
+    FIELD("memoryNamespace", FIELD_TEXT, memory.use.namespace),
+    FIELD("memoryUsedAt", FIELD_TEXT, memory.use.began_at),
+    FIELD("memoryReserved", FIELD_FLAG, memory.is_reserved),
     FIELD("fault", FIELD_TEXT, fault.message),
     FIELD("faultStoreId", FIELD_TEXT, fault.build.store_id),
     FIELD("faultPayloadSha256", FIELD_TEXT, fault.build.payload_sha256),
@@ -84,6 +90,24 @@ static json_t *port_to_json(const struct port *port)
     return record;
 }
 
+/* Fills in what an agent left out that knew no last namespace, and no grant in mode af. */
+static void complete_old_record(struct port *port)
+{
+    struct resource_ids ids;
+
+    if (!port->last_namespace[0] && port->contents.tenant[0]) {
+        TEXT_COPY(port->last_namespace, port->contents.tenant);
+        TEXT_COPY(port->memory.use.namespace, port->contents.tenant);
+    }
+    if (port->holder == HOLDER_GRANTED && !port->grant.afu_id[0] &&
+        resource_parse(port->resource, &ids) && ids.afu_id[0]) {
+        bool is_loaded = port_loaded_build(port, ids.afu_id);
+
+        TEXT_COPY(port->grant.interface_id, ids.interface_id);
+        TEXT_COPY(port->grant.afu_id, is_loaded ? port->contents.build.store_id : ids.afu_id);
+    }
+}
+
 static void port_from_json(struct port *port, const json_t *record)
 {
     for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
@@ -106,6 +130,7 @@ static void port_from_json(struct port *port, const json_t *record)
         port->contents.state = CONTENTS_UNKNOWN;
     else if (port->contents.build.store_id[0] && !json_is_true(JSON_AT(record, "assumed")))
         port->contents.state = CONTENTS_LOADED;
+    complete_old_record(port);
 }
 
 json_t *port_table_to_json(const struct port_table *table)

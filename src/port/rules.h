@@ -16,9 +16,11 @@ struct step {
 
 /* Finds it, or else adds it as not present, which may move the others. */
 struct port *port_ensure(struct port_table *table, const char *id);
-bool port_shares_card(const struct port *port, const struct port *other);
 bool port_matters(const struct port *port); /* it is present or held */
 bool port_is_preparing(const struct port *port);
+bool port_has_started(const struct port *port); /* the pod of its claim has, once before */
+bool port_lacks_iommu(const struct port_table *table, const struct port *port);
+bool port_is_withheld(const struct port_table *table, const struct port *port);
 bool claim_equal(const struct claim *a, const struct claim *b); /* whenever they were made */
 PRINTF_LIKE(2, 3) struct verdict verdict_against(const char *reason, const char *format, ...);
 
@@ -31,9 +33,12 @@ bool port_mode_is_guessed(const struct port *port);
 /* No new pod may have it, since it would get it in a mode that the node may never have had. */
 bool port_mode_is_in_doubt(const struct port_table *table, const struct port *port);
 
-/* The name that the port would have in a mode while it showed this AFU ID; "" if it lacks an ID. */
+/* The ID by which a mapping names what it holds: the hash of an AOCX that we loaded. */
+const char *port_function(const struct port *port);
+
+/* The name that the port would have in a mode while it held a function; "" if it lacks an ID. */
 struct resource_name port_name_in_mode(const struct port *port, enum node_mode mode,
-                                       const char *afu_id);
+                                       const char *function);
 
 /* The build that we loaded, if the port still holds it; else NULL. */
 const struct build *port_loaded_build(const struct port *port, const char *afu_id);
@@ -45,7 +50,22 @@ void step_drop_claim(struct port *port);
 void fault_recover(struct fault *fault);
 struct verdict job_verdict(const struct findings *found);
 
+/* memory.c */
+bool memory_needs_clearing(const struct port_table *table, const struct port *port);
+bool memory_is_being_cleared(const struct port_table *table, const struct port *port);
+void memory_note_cleared(struct step *step, const struct port *port);
+void memory_note_stranger(struct step *step, const struct port *port); /* may have used it */
+void memory_hand_over(struct step *step, const struct port *port);
+void memory_observe_stored(struct step *step, struct port *port);
+void memory_settle(struct step *step);                         /* after any change */
+struct memory_use memory_reservation(const struct port *port); /* empty for none */
+
+/* Whether every FpgaDevice of the card shows its reservation. */
+bool memory_is_stored(const struct port_table *table, const struct port *port);
+
 /* observe.c */
+bool hand_load_is_news(const struct port *port, const struct hand_load *load);
+void observe_hand_load(struct port *port, const struct hand_load *load);
 void observe_scan(struct step *step);
 void observe_holders(struct step *step);
 void observe_stored(struct step *step);

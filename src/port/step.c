@@ -1,4 +1,4 @@
-/* From a reservation to a container that may start, and the job that runs on the way. */
+/* From a reservation to a container that may start, and what comes of the job on the way. */
 #include "rules.h"
 
 #include <kubefpga/base/clock.h>
@@ -73,16 +73,19 @@ static int reserve(struct step *step, struct error *err)
             return error_set_code(err, REASON_NOT_OFFERED,
                                   "FPGA device %s is between modes; create the pod again",
                                   port->seen.id);
+        if (port_lacks_iommu(step->table, port) ||
+            (port->offer == OFFER_WITHHELD && port->holder == HOLDER_FREE))
+            return error_set_code(err, REASON_NOT_OFFERED,
+                                  "FPGA device %s is withheld; FpgaDevice %s says why",
+                                  port->seen.id, port->object_name);
         if (!port->present)
             return error_set_code(err, REASON_MISSING,
                                   "FPGA device %s has vanished; create the pod again",
                                   port->seen.id);
     }
     REQUESTED_EACH (port, step) {
-        PORTS_EACH (other, step->table) {
-            if (port_shares_card(port, other))
-                step->effects->rests_on = MAX(step->effects->rests_on, other->unnamed_in);
-        }
+        CARD_EACH (other, step->table, port)
+            step->effects->rests_on = MAX(step->effects->rests_on, other->unnamed_in);
         if (port->holder == HOLDER_FREE)
             port->holder = HOLDER_RESERVED;
         port->reserved_ms = step->event->now_ms;
@@ -116,8 +119,7 @@ static void place_claim(struct step *step, struct port *port)
         TEXT_COPY(port->claim.claimed_at, clock_format_micros(step->event->wall_us).text);
     }
     /* Each attempt has the port looked at afresh, unless it can join a job that is under way. */
-    if (port->holder == HOLDER_FAILED || port->holder == HOLDER_READY ||
-        (port->holder == HOLDER_CLAIMED && !node_mode_traits(port->mode).awaits_grant))
+    if (port->holder >= HOLDER_FAILED)
         port->holder = HOLDER_GRANTED;
 }
 
@@ -136,30 +138,46 @@ static int claim(struct step *step, struct error *err)
 
 /* Starting. */
 
-/* An earlier job is waited for, never interrupted. */
-static void prepare_when_free(struct step *step, struct port *port)
+/* Why no job can prepare the port for its claim. The reason is NULL if one can. */
+static struct verdict find_obstacle(const struct port_table *table, const struct port *port)
 {
     char nodes[sizeof port->reserved_nodes];
+    struct error err = { 0 };
 
-    if (port->holder != HOLDER_PREPARING || port->job.state != JOB_NONE)
-        return;
     port_name_nodes(port, nodes);
-    if (!port->present) {
-        port->holder = HOLDER_FAILED;
-        port->prepared = port_health(port);
-    } else if (port->reserved_nodes[0] && !text_equal(port->reserved_nodes, nodes)) {
-        /* Kubelet keeps the paths that it was given, and by now they may be another card's. */
-        port->holder = HOLDER_FAILED;
-        port->prepared = verdict_against(reason_name(REASON_RENAMED),
-                                         "the card has been reset since this pod was given %s, and "
-                                         "is now %s; create the pod again",
-                                         port->reserved_nodes, nodes);
-    } else {
-        bool separates = step->table->reload_between_namespaces;
+    if (!port->present)
+        return port_health(port);
+    /* Kubelet keeps the paths that it was given, and by now they may be another card's. */
+    if (port->reserved_nodes[0] && !text_equal(port->reserved_nodes, nodes))
+        return verdict_against(reason_name(REASON_RENAMED),
+                               "the card has been reset since this pod was given %s, and is now "
+                               "%s; create the pod again",
+                               port->reserved_nodes, nodes);
+    if (!port_has_started(port) &&
+        port_check_namespace(table, port, port->claim.owner.namespace, &err) < 0)
+        return verdict_against(reason_name(err.code), "%s", err.text);
+    return (struct verdict){ 0 };
+}
 
-        step_begin_job(step, port,
-                       (struct port_job){ JOB_CHECKING, .separates_namespaces = separates });
+/* An earlier job is waited for, never interrupted, and so is one that clears the card's memory. */
+static void prepare_when_free(struct step *step, struct port *port)
+{
+    const struct port_table *table = step->table;
+
+    if (port->holder != HOLDER_PREPARING || port->job.state != JOB_NONE ||
+        memory_is_being_cleared(table, port))
+        return;
+
+    const struct verdict obstacle = find_obstacle(table, port);
+    if (obstacle.reason) {
+        port->holder = HOLDER_FAILED;
+        port->prepared = obstacle;
+        return;
     }
+    step_begin_job(step, port,
+                   (struct port_job){ JOB_CHECKING,
+                                      .separates_namespaces = table->reload_between_namespaces,
+                                      .clears_memory = memory_needs_clearing(table, port) });
 }
 
 /* How far one port is. A container gets on only as far as the least of its ports. */
@@ -168,11 +186,27 @@ enum progress {
     PROGRESS_UNANSWERED,
     PROGRESS_DUE, /* for a job */
     PROGRESS_WAITING,
+    PROGRESS_PREPARED,
+    PROGRESS_UNSTORED,
     PROGRESS_READY,
 };
 
-static enum progress judge_progress(const struct port *port, const struct claim *claim,
-                                    struct error *why)
+/* After a reboot only the FpgaDevices tell who has been on a card, so they hear of it first. */
+static enum progress judge_stored(const struct port_table *table, const struct port *port,
+                                  struct error *why)
+{
+    if (port_has_started(port) ||
+        (text_equal(port->stored_namespace, port->last_namespace) && memory_is_stored(table, port)))
+        return PROGRESS_READY;
+    error_set_code(why, REASON_CLAIM_UNANSWERED,
+                   "FpgaDevice %s does not show yet which namespace has it; check that this node's "
+                   "agent reaches the API server, and that the chart's CRDs are up to date",
+                   port->object_name);
+    return PROGRESS_UNSTORED;
+}
+
+static enum progress judge_progress(const struct port_table *table, const struct port *port,
+                                    const struct claim *claim, struct error *why)
 {
     enum reason reason = reason_from_name(port->prepared.reason);
 
@@ -204,158 +238,82 @@ static enum progress judge_progress(const struct port *port, const struct claim 
         return PROGRESS_WAITING;
     case HOLDER_FAILED:
         break;
+    case HOLDER_PREPARED:
+        return PROGRESS_PREPARED;
     case HOLDER_READY:
-        return PROGRESS_READY;
+        return judge_stored(table, port, why);
     }
     error_set_code(why, reason, "FPGA device %s: %s", port->seen.id, port->prepared.message);
     return reason == REASON_BITSTREAM_AWAITED ? PROGRESS_WAITING : PROGRESS_FAILED;
 }
 
-/* Only now, or a retry would repeat a load that no container has yet been able to undo. */
-static void hand_over(struct port *port)
+static void hand_over(struct step *step, struct port *port)
 {
-    struct mode_traits mode = node_mode_traits(port->mode);
+    port->holder = HOLDER_READY;
+    if (port_has_started(port))
+        return;
+    TEXT_COPY(port->last_namespace, port->claim.owner.namespace);
+    TEXT_COPY(port->contents.tenant, port->claim.owner.namespace);
+    memory_hand_over(step, port);
+}
 
+/* Only now, or a retry would repeat a load that no container has yet been able to undo. */
+static void note_start(struct port *port)
+{
     TEXT_COPY(port->started_uid, port->claim.owner.uid);
     TEXT_COPY(port->contents.tenant, port->claim.owner.namespace);
     /* A grant without a function is of a whole card, even where the mode was guessed wrong. */
-    if (mode.whole_card || (mode.awaits_grant && !port->grant.afu_id[0]))
+    if (node_mode_traits(port->mode).whole_card || !port->grant.afu_id[0])
         port->contents.state = CONTENTS_UNKNOWN;
+}
+
+static enum progress least_progress(const struct step *step, struct error *why)
+{
+    enum progress least = PROGRESS_READY;
+
+    REQUESTED_EACH (port, step) {
+        struct error own = { 0 };
+        enum progress progress = judge_progress(step->table, port, step->event->claim, &own);
+
+        if (progress < least) {
+            least = progress;
+            *why = own;
+        }
+    }
+    return least;
 }
 
 static int advance(struct step *step, struct error *err)
 {
-    enum progress least = PROGRESS_READY;
-
     if (step->table->stopping)
         return error_set_code(err, REASON_AGENT_RESTARTING,
                               "the kubefpga agent is restarting; kubelet will try again");
     if (check_request(step, err) < 0)
         return -1;
-    REQUESTED_EACH (port, step) {
-        struct error why = { 0 };
-        enum progress progress = judge_progress(port, step->event->claim, &why);
 
-        if (progress < least) {
-            least = progress;
-            *err = why;
+    switch (least_progress(step, err)) {
+    case PROGRESS_DUE:
+        REQUESTED_EACH (port, step) {
+            if (port->holder == HOLDER_GRANTED)
+                port->holder = HOLDER_PREPARING;
+            prepare_when_free(step, port);
         }
-    }
-    if (least != PROGRESS_DUE && least != PROGRESS_READY)
+        return 0;
+    case PROGRESS_PREPARED:
+        REQUESTED_EACH (port, step)
+            hand_over(step, port);
+        return 0;
+    case PROGRESS_READY:
+        REQUESTED_EACH (port, step)
+            note_start(port);
+        step->effects->may_start = true;
+        return 0;
+    default:
         return -1;
-
-    step->effects->may_start = least == PROGRESS_READY;
-    REQUESTED_EACH (port, step) {
-        if (least == PROGRESS_READY)
-            hand_over(port);
-        else if (port->holder == HOLDER_GRANTED)
-            port->holder = HOLDER_PREPARING;
-        prepare_when_free(step, port);
     }
-    return 0;
 }
 
 /* The job. */
-
-const struct function_order *job_function(const struct port *port)
-{
-    return port->job.for_pool ? &port->pool.function : &port->grant;
-}
-
-/* A pod keeps the build that it started with, for as long as the port holds it. */
-static bool is_restart(const struct port *port)
-{
-    return !port->job.for_pool && text_equal(port->claim.owner.uid, port->started_uid);
-}
-
-static enum load_reason ask_contents(const struct port *port, const struct findings *found)
-{
-    struct load_question question = {
-        .afu_id = found->afu_id,
-        .wanted = found->file.build,
-        .namespace = port->job.separates_namespaces ? port->claim.owner.namespace : NULL,
-        .has_file = found->has_file,
-        .build_matters = found->governed && !is_restart(port),
-    };
-
-    TEXT_COPY(question.wanted.store_id, job_function(port)->afu_id);
-    return contents_load_reason(&port->contents, &question);
-}
-
-/* A port that is offered under its function is not loaded for a pod, but must show it. */
-static enum job_task check_preprogrammed(const struct port *port, struct findings *found)
-{
-    if (port->fault.message[0])
-        error_set_code(&found->failure, REASON_WRONG_FUNCTION, "%s", port->fault.message);
-    else if (!text_equal(port_name_in_mode(port, port->mode, found->afu_id).text, port->resource))
-        error_set_code(&found->failure, REASON_WRONG_FUNCTION,
-                       "the port now holds function %s, which is not the one that this pod was "
-                       "given; create the pod again",
-                       found->afu_id);
-    return TASK_END;
-}
-
-static enum job_task plan_load(const struct port *port, struct findings *found)
-{
-    static const enum job_task tasks[] = { TASK_CHECK_FIT, TASK_OPEN, TASK_ASK_LEAVE, TASK_LOAD };
-    enum load_reason reason = found->load_reason = ask_contents(port, found);
-    bool is_same_file = text_equal(found->file.file_identity, port->contents.file_identity);
-
-    if (reason == LOAD_NOT_NEEDED && is_restart(port))
-        return TASK_END;
-    if (!found->done[TASK_FIND_FILE])
-        return TASK_FIND_FILE;
-    if (!found->done[TASK_READ_FILE] && !found->file_problem.code &&
-        (reason != LOAD_NOT_NEEDED || !is_same_file))
-        return TASK_READ_FILE;
-    if (reason == LOAD_NOT_NEEDED)
-        return TASK_END;
-
-    found->failure = found->file_problem;
-    for (size_t i = 0; i < ARRAY_SIZE(tasks) && !found->failure.code; i++) {
-        if (!found->done[tasks[i]])
-            return tasks[i];
-    }
-    return TASK_END;
-}
-
-static enum job_task plan(const struct port *port, struct findings *found)
-{
-    bool has_function = job_function(port)->afu_id[0];
-
-    if (found->failure.code)
-        return TASK_END;
-    if (port->job.state == JOB_PROBING)
-        return found->done[TASK_OPEN] ? TASK_END : TASK_OPEN;
-    /* A restart must not depend on the API server, and the pod's own process is no intruder. */
-    if (has_function && !is_restart(port) && !found->done[TASK_AWAIT_FILE])
-        return TASK_AWAIT_FILE;
-    if (!port->job.for_pool && !is_restart(port) && !found->done[TASK_OPEN])
-        return TASK_OPEN;
-    /* A pod that programs the card itself may be the one to mend it. */
-    if (!has_function && node_mode_traits(port->mode).whole_card)
-        return TASK_END;
-    if (!found->done[TASK_IDENTIFY])
-        return TASK_IDENTIFY;
-    return has_function ? plan_load(port, found) : check_preprogrammed(port, found);
-}
-
-enum job_task job_next_task(const struct port *port, struct findings *found)
-{
-    enum job_task task = plan(port, found);
-
-    if (task != TASK_END)
-        found->done[task] = true;
-    return task;
-}
-
-void job_note_failure(struct findings *found, enum job_task task, const struct error *failure)
-{
-    if (task == TASK_FIND_FILE || task == TASK_READ_FILE)
-        found->file_problem = *failure;
-    else
-        found->failure = *failure;
-}
 
 /* This node's ports may know more than the controller has heard yet, either way. */
 static bool is_rejected(const struct port_table *table, const struct port *asking,
@@ -378,14 +336,15 @@ static bool is_rejected(const struct port_table *table, const struct port *askin
 
 static int check_pool_load(const struct port *port, const struct findings *found, struct error *err)
 {
+    struct resource_name name = port_name_in_mode(port, port->mode, found->file.build.store_id);
+
     /* One member goes first with an untried build, so that a bad one disables only that. */
     if (!port->pool.trial &&
         !device_list_has(port->pool.proven_digests, found->file.build.payload_sha256))
         return error_set_code(err, REASON_BITSTREAM_UNTRIED,
                               "no port holds this build yet, so one of the pool's devices tries it "
                               "before the others");
-    if (port->resource[0] &&
-        !text_equal(port_name_in_mode(port, port->mode, found->file.afu_id).text, port->resource))
+    if (port->resource[0] && !text_equal(name.text, port->resource))
         return error_set_code(err, REASON_WRONG_FUNCTION, "the port must first give up its name");
     return 0;
 }
@@ -396,7 +355,8 @@ static int permit_load(struct step *step, struct port *port, struct error *err)
     const struct findings *found = step->event->findings;
     bool is_taken = port->job.for_pool ? port->holder != HOLDER_FREE : port->reserved_ms > 0;
 
-    if (port->job.abandoned || is_taken || (port->job.for_pool && port->offer == OFFER_WITHHELD))
+    if (port->job.abandoned || is_taken ||
+        (port->job.for_pool && port_is_withheld(step->table, port)))
         return error_set_code(err, REASON_PORT_IN_USE, "the port has passed to another pod");
     if (is_rejected(step->table, port, found->file.build.payload_sha256))
         return error_set_code(err, REASON_BITSTREAM_REJECTED,
@@ -418,7 +378,7 @@ void fault_recover(struct fault *fault)
 
 static void record_load(struct port *port, const struct findings *found)
 {
-    if (!found->failure.code) {
+    if (found->failure.code != REASON_LOAD_FAILED) {
         port->contents = found->file;
         port->contents.state = CONTENTS_LOADED;
         fault_recover(&port->fault);
@@ -439,17 +399,6 @@ static void record_load(struct port *port, const struct findings *found)
     }
 }
 
-/* Takes the store's build for the one that the port holds, so that the next is seen to differ. */
-static void adopt_build(struct port *port, const struct findings *found)
-{
-    struct contents contents = found->file;
-
-    TEXT_COPY(contents.tenant, port->contents.tenant);
-    contents.state = port_loaded_build(port, found->afu_id) ? CONTENTS_LOADED : CONTENTS_FOUND;
-    if (port->contents.state != CONTENTS_UNKNOWN)
-        port->contents = contents;
-}
-
 struct verdict job_verdict(const struct findings *found)
 {
     if (found->failure.code)
@@ -460,25 +409,37 @@ struct verdict job_verdict(const struct findings *found)
 static void end_job(struct step *step, struct port *port)
 {
     const struct findings *found = step->event->findings;
+
+    /* Unless a scan has told of it, or of a later one. */
+    if (hand_load_is_news(port, &found->hand_load) && !port->job.outdated) {
+        observe_hand_load(port, &found->hand_load);
+        port->touched_in = step->version;
+    }
+
     const struct port_job job = port->job;
+    bool counts = !job.abandoned && (!job.outdated || found->done[TASK_LOAD]);
 
     port->job = (struct port_job){ .state = JOB_NONE };
     if (found->done[TASK_LOAD]) {
         record_load(port, found);
         port->touched_in = step->version;
-    } else if (!found->failure.code && found->file.build.store_id[0]) {
-        adopt_build(port, found);
+    } else if (found->file.build.store_id[0] && found->load_reason == LOAD_NOT_NEEDED) {
+        /* Another file with the same build, which need not be read again. */
+        TEXT_COPY(port->contents.file_identity, found->file.file_identity);
     }
+    if (found->done[TASK_CLEAR_MEMORY] && !found->failure.code)
+        memory_note_cleared(step, port);
 
     if (job.state == JOB_PROBING) {
         offer_conclude_probe(step, port);
-    } else if (job.for_pool && !job.abandoned) {
+    } else if (job.for_pool && counts) {
         offer_conclude_pool_job(step, port);
-    } else if (!job.abandoned) {
-        port->holder = found->failure.code ? HOLDER_FAILED : HOLDER_READY;
+    } else if (counts) {
+        port->holder = found->failure.code ? HOLDER_FAILED : HOLDER_PREPARED;
         port->prepared = job_verdict(found);
     }
-    prepare_when_free(step, port);
+    CARD_EACH (other, step->table, port)
+        prepare_when_free(step, other);
 }
 
 static int dispatch(struct step *step, struct error *err)
@@ -525,6 +486,7 @@ int port_step(struct port_table *table, const struct port_event *event,
 
     if (dispatch(&step, err) < 0)
         return -1;
+    memory_settle(&step);
     table->version = step.version;
     return 0;
 }

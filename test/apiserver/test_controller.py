@@ -107,6 +107,24 @@ def test_functions_go_where_they_are_already(controller, make_node, team, loaded
     assert all(before in (BLANK, after) for before, after in zip(loaded, granted))
 
 
+def test_mode_af_grants_each_port_the_mapped_function_of_its_name(
+        api, controller, make_node, team):
+    node = make_node(NLB0, NLB3, MATRIX, mode="af")
+    for afu_id in (NLB0, NLB3):
+        api.create(workloads.function_mapping(afu_id, afu_id, mode="af"), team)
+
+    def run(*afu_ids):
+        names = (workloads.af_resource(each).removeprefix(workloads.PREFIX) for each in afu_ids)
+        return node.run(team, workloads.container("main", dict.fromkeys(names, 1)))
+
+    pod = run(NLB0, NLB3)
+    for index, afu_id in enumerate((NLB0, NLB3)):
+        node.claim(pod, [index])
+        assert node.granted(index) == afu_id
+    node.claim(run(MATRIX), [2])
+    assert "no AcceleratorFunction with mode: af" in node.refused(2)
+
+
 def test_a_whole_card_needs_the_namespaces_region(api, controller, make_node, team):
     node = make_node(BLANK, BLANK, mode="regiondevel")
     pod = node.run(team, admitted_container("main", NLB0))

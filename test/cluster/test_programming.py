@@ -197,7 +197,7 @@ def test_the_mode_decides_what_a_pod_can_ask_for(rig, team):
     try:
         rig.set_mode("af")
         assert rig.run(team, container(**{"ready-made": 1})).result() == [NLB3]
-        assert rig.load_count() == loads
+        assert rig.load_count() == loads + 1  # what was found there is not taken for the file
 
         rig.set_mode("regiondevel")
         selector = {"nodeSelector": {"kubefpga.io/mode": "regiondevel"}}

@@ -41,16 +41,13 @@ def test_a_port_that_passes_to_another_namespace(rig, team, reload, loads):
 
 
 def test_a_rebuilt_file_is_loaded_again_and_its_clocks_are_warned_of(rig, team):
-    # Or the function that is found would be loaded once, as nobody knows who has used it.
-    rig.agent_flags = ["--reload-between-namespaces=false"]
-    (card,) = rig.start(afu_id=NLB0)
+    (card,) = rig.start()
     assert rig.run_once(team, NLB0).result() == [NLB0]
-    assert not card.loads
 
     cards.store_bitstream(rig.store, NLB0, build=2, clock_high=312, clock_low=156)
     pod = rig.run_once(team, NLB0)
     assert pod.result() == [NLB0]
-    assert [load["build"] for load in card.loads] == ["2"]
+    assert [load["build"] for load in card.loads[1:]] == ["2"]
     assert "312" in wait_for(lambda: pod.events("UserClocksNotSet"))[0]
 
 

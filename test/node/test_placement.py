@@ -99,7 +99,8 @@ def test_a_bad_file_costs_a_pool_one_card(rig):
 def test_a_pool_moves_af_devices_under_a_stream_of_pods_and_fails_none(rig, team):
     rig.agent_flags += ["--mode", "af"]
     rig.add_cards(4, afu_id=NLB0, load_time="200ms")
-    rig.fill_store()
+    cards.store_bitstream(rig.store, NLB3)
+    rig.api.create(workloads.function_mapping("preloaded", NLB0, mode="af"), team)
     rig.start_controller()
     rig.start_agent().wait_ready()
     rig.wait_allocatable(4, af_resource(NLB0))

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include <kubefpga/fpga/card.h>
+#include <kubefpga/fpga/by_hand.h>
 #include <kubefpga/objects/device.h>
 
 /* From HOLDER_CLAIMED on the port has a claim, and from HOLDER_GRANTED on its function. */
@@ -17,13 +17,14 @@ enum holder_state {
     HOLDER_GRANTED,
     HOLDER_PREPARING, /* a job for the claim runs, or waits for an earlier job to end */
     HOLDER_FAILED,    /* `prepared` says why; the next attempt to start tries again */
-    HOLDER_READY,
+    HOLDER_PREPARED,  /* and waits for the container's other ports */
+    HOLDER_READY,     /* the namespace has it; containers start once the FpgaDevice shows that */
 };
 
 enum contents_state {
-    CONTENTS_FOUND,   /* we have only the AFU ID to go by */
+    CONTENTS_FOUND,   /* we have only the AFU ID to go by, as after a reset or a load by hand */
     CONTENTS_LOADED,  /* by us */
-    CONTENTS_UNKNOWN, /* a load failed or was cut short, the card vanished, or a pod had it whole */
+    CONTENTS_UNKNOWN, /* a load failed or was cut short, or a pod had the whole card */
 };
 
 enum job_state {
@@ -69,10 +70,24 @@ struct build {
 
 struct contents {
     enum contents_state state;
-    struct build build;             /* of a function that was found, the store's at that time */
+    struct build build;             /* that we loaded */
     char afu_id[BITSTREAM_ID_SIZE]; /* as read then; another now means that someone else loaded */
     char file_identity[96];         /* of the file that the digest was taken from */
-    char tenant[64]; /* the last namespace on it; "" means none only for contents that we loaded */
+    char tenant[64];                /* the namespace that has used it since it was loaded */
+};
+
+/* Whose data a card's memory has. */
+struct memory_use {
+    char namespace[64];
+    char began_at[40]; /* when its last pod started */
+};
+
+/* See memory.c. */
+struct card_memory {
+    struct memory_use use;
+    bool is_clear;            /* since that use */
+    bool is_reserved;         /* no other namespace can have the card now */
+    struct memory_use stored; /* the reservation that the FpgaDevice shows */
 };
 
 /* A failed load. The message goes once the port works again; a build that is blamed stays. */
@@ -94,7 +109,9 @@ struct port_job {
     enum job_state state;
     bool for_pool;
     bool abandoned; /* the claim or the pool that it began for is gone, so it may not load */
+    bool outdated;  /* someone else may have loaded the port since it began */
     bool separates_namespaces;
+    bool clears_memory;
 };
 
 /* A request for the node to be tainted; see offer.c. There is none while `request` is "". */
@@ -133,7 +150,8 @@ struct port {
 
     enum offer_state offer;
     enum node_mode mode;
-    char resource[128]; /* the name that it is offered or held under */
+    char resource[128];             /* the name that it is offered or held under */
+    char unregistered_because[256]; /* "" once kubelet has heard of that name */
     struct verdict offered;
     bool found_closed; /* by the probe that has just ended */
     struct move move;
@@ -146,20 +164,27 @@ struct port {
     struct claim claim;
     struct function_order grant; /* kept, so that a restart needs no API server */
     char refusal[1024];
-    char started_uid[40]; /* of the last pod that was let start a container on it */
+    char started_uid[40];      /* of the last pod that was let start a container on it */
+    char last_namespace[64];   /* that it was handed over to */
+    char stored_namespace[64]; /* the one that the FpgaDevice shows */
 
     struct port_job job;
     struct verdict prepared;
     struct contents contents;
+    char hand_load_stamp[BY_HAND_STAMP_SIZE]; /* of the last that `contents` accounts for */
+    bool hand_load_was_read;
+    struct card_memory memory;
     struct fault fault;
     int64_t program_count;
     struct pool_membership pool;
 };
 
-/* Set the first three, and zero the rest. */
+/* Set the first five, and zero the rest. */
 struct port_table {
     const char *node_name; /* borrowed */
     bool reload_between_namespaces;
+    bool share_card_memory;
+    bool allow_without_iommu;
     int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
 
     uint64_t version; /* counts the steps */
@@ -175,6 +200,13 @@ struct port_table {
 
 #define PORTS_EACH(each, table)                                                                    \
     for (struct port *each = (table)->ports; each < (table)->ports + (table)->count; each++)
+
+/* The ports of the port's card, itself among them. */
+#define CARD_EACH(each, table, port)                                                               \
+    PORTS_EACH (each, table)                                                                       \
+        if (port_shares_card(port, each))
+
+bool port_shares_card(const struct port *port, const struct port *other);
 
 struct port_table port_table_copy(const struct port_table *table);
 void port_table_release(struct port_table *table);
@@ -201,6 +233,10 @@ bool port_is_requested(const struct port_table *table, const struct port *port,
 bool port_is_listed(const struct port_table *table, const struct port *port);
 bool port_is_usable(const struct port_table *table, const struct port *device);
 
+/* Fails with REASON_CARD_RESERVED while the card's memory is another namespace's. */
+int port_check_namespace(const struct port_table *table, const struct port *port,
+                         const char *namespace, struct error *err);
+
 struct verdict port_health(const struct port *port);
 
 enum load_reason {
@@ -208,7 +244,7 @@ enum load_reason {
     LOAD_OTHER_FUNCTION,
     LOAD_REBUILT,
     LOAD_OTHER_NAMESPACE,
-    LOAD_UNKNOWN_NAMESPACE,
+    LOAD_UNKNOWN_BUILD,
     LOAD_UNTRUSTED,
 };
 

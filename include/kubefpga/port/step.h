@@ -13,8 +13,9 @@ struct hold {
 struct holder_report {
     const char *id;
     struct hold hold;
-    const char *resource;        /* under which the holder has it, or NULL */
-    char withheld_because[1024]; /* or "" */
+    const char *resource;           /* under which the holder has it, or NULL */
+    char withheld_because[1024];    /* or "" */
+    char unregistered_because[256]; /* "" once kubelet has heard of the port's name */
 };
 
 struct holder_survey {
@@ -35,6 +36,7 @@ enum job_task {
     TASK_CHECK_FIT,
     TASK_ASK_LEAVE, /* by PORT_LOAD_WANTED, and waits until that is saved */
     TASK_LOAD,
+    TASK_CLEAR_MEMORY, /* with every port of the card open */
     TASK_END,
 };
 
@@ -43,9 +45,10 @@ struct findings {
     bool done[TASK_END];
     bool governed; /* a Bitstream or the public keys say which builds may run; asked once */
     char afu_id[BITSTREAM_ID_SIZE];
+    struct hand_load hand_load; /* as of opening or identifying the port */
     bool has_file;
     struct contents file;      /* its identity once found, and the rest once read */
-    struct error file_problem; /* of finding or reading it, which matters only to a load */
+    struct error file_problem; /* of finding or reading it */
     struct error failure;      /* of any other task */
     enum load_reason load_reason;
     enum fpga_load_failure load_failure;
@@ -61,7 +64,7 @@ void job_note_failure(struct findings *found, enum job_task task, const struct e
 
 enum port_event_kind {
     PORT_MODE_SET,    /* mode */
-    PORT_SCANNED,     /* scan, since; a scan that failed is no event */
+    PORT_SCANNED,     /* scan, hand_loads, since; a scan that failed is no event */
     PORT_SURVEYED,    /* survey, since; also lets time pass, so it must come every second */
     PORT_STORED,      /* id, stored, details: its FpgaDevice, as the cache has it */
     PORT_RESERVED,    /* request */
@@ -81,6 +84,7 @@ struct port_event {
 
     enum node_mode mode;
     const struct fpga_scan *scan;
+    const struct hand_load *hand_loads; /* one for each port of the scan */
     const struct holder_survey *survey;
     const struct device *stored;
     struct device_details details;
@@ -98,6 +102,7 @@ enum port_effect_kind {
     EFFECT_NAMED,
     EFFECT_RELEASED,
     EFFECT_MOVE_GIVEN_UP,
+    EFFECT_MEMORY_RELEASED,
 };
 
 /* What the caller has to do after a step, beside saving and publishing. Start from `{ 0 }`. */

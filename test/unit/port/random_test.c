@@ -32,10 +32,13 @@ static void a_million_steps_break_no_rule(void **state)
                   "state), %ld refused events\n",
                   counts.starts, counts.loads, counts.pool_loads, counts.renames, counts.crashes,
                   counts.losses, counts.refused_events);
+    print_message("%ld clearings, %ld releases, %ld cards passed on uncleared\n", counts.clearings,
+                  counts.releases, counts.cards_passed_on);
 
     /* A core that let nothing happen would break no rule either. */
-    assert_true(counts.starts > 2000 && counts.loads > 1000 && counts.pool_loads > 200);
+    assert_true(counts.starts > 1500 && counts.loads > 1000 && counts.pool_loads > 200);
     assert_true(counts.renames > 1000 && counts.losses > 500);
+    assert_true(counts.clearings > 200 && counts.releases > 200 && counts.cards_passed_on > 50);
 }
 
 int main(void)

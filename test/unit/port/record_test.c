@@ -1,9 +1,14 @@
 #include <kubefpga/port/stored.h>
 
+#include <kubefpga/mapping/resource.h>
+
 #include <setjmp.h>
 #include <stdarg.h>
 
 #include <cmocka.h>
+
+#define INTERFACE "69528db6eb31577a8c3668f9faa081f6"
+#define AFU "d8424dc4a4a3c413f89e433683f9040b"
 
 /* A port as format version 1 stores it. Every later agent must read all of this. */
 static const char version_1[] =
@@ -53,8 +58,30 @@ static void test_version_1_opens_whole(void **state)
         assert_string_equal(table.ports->contents.tenant, "team");
         assert_int_equal(table.ports->program_count, 7);
 
+        /* The namespace that was on the port has also used the card's memory. */
         json_auto_t *written = port_table_to_json(&table);
+        json_object_set_new(record, "lastNamespace", json_string("team"));
+        json_object_set_new(record, "memoryNamespace", json_string("team"));
         assert_true(json_equal(written, stored));
+    }
+}
+
+/* Its container must restart on what it has, although that is not what its resource names. */
+static void test_a_grant_of_mode_af_gets_its_function(void **state)
+{
+    static const char *const loaded[] = { "", AFU, "40007c0623210742000ebc58df6f5343e668b03a" };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(loaded); i++) {
+        json_auto_t *stored = state_with(
+            json_pack("{s:s, s:s, s:s, s:b, s:s, s:s}", "mode", "af", "resource",
+                      resource_af_name(INTERFACE, AFU).text, "claimUid", "uid", "granted", true,
+                      "storeId", loaded[i], "afuId", loaded[i][0] ? AFU : ""));
+        AUTO_PORT_TABLE struct port_table table = { .node_name = "node" };
+
+        port_table_restore(&table, stored);
+        assert_string_equal(table.ports->grant.interface_id, INTERFACE);
+        assert_string_equal(table.ports->grant.afu_id, loaded[i][0] ? loaded[i] : AFU);
     }
 }
 
@@ -75,6 +102,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_version_1_opens_whole),
+        cmocka_unit_test(test_a_grant_of_mode_af_gets_its_function),
         cmocka_unit_test(test_wrong_types_read_as_empty),
     };
 

@@ -18,6 +18,10 @@
 enum act {
     END,
     SCAN,
+    SCAN_BUSY,
+    SCAN_HAND_LOAD_BEGUN,
+    SCAN_HAND_LOAD_DONE,
+    SCAN_NO_IOMMU,
     VANISH,
     SURVEY,       /* finds no holder */
     SURVEY_BLIND, /* can read none of kubelet's records */
@@ -42,6 +46,7 @@ enum act {
     POOL,
     UNTRIED_POOL,
     FENCE,
+    LAST_NAMESPACE,
     BLAMED_BUILD,
 
     /* The job: */
@@ -57,13 +62,15 @@ enum act {
 #define OFFERED SCAN, SURVEY
 #define GRANTED OFFERED, RESERVE, CLAIM, GRANT
 #define LOADING GRANTED, ADVANCE, ASK_LEAVE
-#define STARTED LOADING, JOB_LOADED, ADVANCE
+#define HANDED_OVER JOB_LOADED, ADVANCE
+#define START LAST_NAMESPACE, ADVANCE
+#define STARTED LOADING, HANDED_OVER, START
 #define LEAVING OFFERED, MODE_AF, SURVEY, JOB_OK
 
 /* clang-format off */
 static const struct story {
     const char *name;
-    enum act acts[16];
+    enum act acts[20];
     struct {
         enum holder_state holder;
         enum job_state job;
@@ -79,6 +86,9 @@ static const struct story {
     { "nor while it cannot tell", { SCAN, SURVEY_BLIND }, { .unnamed = true } },
     { "an idle port is offered", { OFFERED }, { .offer = OFFER_STEADY } },
     { "another plugin's pod withholds it", { OFFERED, SURVEY_FOREIGN }, { .offer = OFFER_WITHHELD } },
+    { "a port without an IOMMU gets no name", { SCAN_NO_IOMMU, SURVEY }, { .unnamed = true } },
+    { "and no new pod under the one that it had", { STARTED, SCAN_NO_IOMMU, RESERVE },
+      { HOLDER_GRANTED, .refused = REASON_NOT_OFFERED } },
     { "an unnamed port cannot be reserved", { SCAN, RESERVE },
       { .refused = REASON_NOT_OFFERED, .unnamed = true } },
     { "nor one that has vanished", { GRANTED, CRASH, VANISH, RESERVE },
@@ -95,14 +105,16 @@ static const struct story {
       { HOLDER_CLAIMED, .offer = OFFER_STEADY } },
     { "a call that a new pod has overtaken claims nothing", { OFFERED, RESERVE, LATE_CLAIM },
       { HOLDER_RESERVED, .refused = REASON_NOT_OFFERED } },
-    { "mode af needs no grant", { MODE_AF, OFFERED, RESERVE, CLAIM, ADVANCE },
-      { HOLDER_PREPARING, JOB_CHECKING, .named_for_function = true } },
+    { "mode af needs a grant too", { MODE_AF, OFFERED, RESERVE, CLAIM, ADVANCE },
+      { HOLDER_CLAIMED, .refused = REASON_CLAIM_UNANSWERED, .named_for_function = true } },
     { "a grant alone begins no job", { GRANTED }, { HOLDER_GRANTED, .offer = OFFER_STEADY } },
     { "a grant outlasts the agent", { GRANTED, CRASH }, { HOLDER_GRANTED, .offer = OFFER_STEADY } },
 
     { "a second attempt joins the load", { LOADING, CLAIM, ADVANCE },
       { HOLDER_PREPARING, JOB_LOADING, .refused = REASON_LOADING } },
-    { "the container starts after it", { STARTED },
+    { "the FpgaDevice must hear of a new namespace", { LOADING, HANDED_OVER, ADVANCE },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .refused = REASON_CLAIM_UNANSWERED } },
+    { "the container starts after that", { STARTED },
       { HOLDER_READY, JOB_NONE, OFFER_STEADY, CONTENTS_LOADED, .may_start = true } },
     { "a restart is checked again", { STARTED, CLAIM, ADVANCE },
       { HOLDER_PREPARING, JOB_CHECKING, .contents = CONTENTS_LOADED } },
@@ -119,18 +131,30 @@ static const struct story {
 
     { "a crash in a load leaves the contents unknown", { LOADING, CRASH },
       { HOLDER_GRANTED, JOB_NONE, .contents = CONTENTS_UNKNOWN } },
-    { "so does a card that vanishes", { STARTED, VANISH, SCAN },
-      { HOLDER_GRANTED, JOB_NONE, .contents = CONTENTS_UNKNOWN } },
-    { "even while no agent runs", { STARTED, CRASH, VANISH },
-      { HOLDER_GRANTED, JOB_NONE, .contents = CONTENTS_UNKNOWN } },
-    { "and a pod with the whole card", { MODE_WHOLE, GRANTED, ADVANCE, JOB_OK, ADVANCE },
+    { "and so does a pod with the whole card", { MODE_WHOLE, GRANTED, ADVANCE, JOB_OK, ADVANCE, START },
       { HOLDER_READY, JOB_NONE, OFFER_STEADY, CONTENTS_UNKNOWN, .may_start = true } },
+    { "a card that vanishes may come back with any build", { STARTED, VANISH },
+      { HOLDER_GRANTED, JOB_NONE, .contents = CONTENTS_FOUND } },
+    { "even while no agent runs", { STARTED, CRASH, VANISH },
+      { HOLDER_GRANTED, JOB_NONE, .contents = CONTENTS_FOUND } },
+    { "so may a port that was seen busy", { STARTED, SURVEY, SCAN_BUSY },
+      { .contents = CONTENTS_FOUND } },
+    { "or with another function", { STARTED, SURVEY, SCAN }, { .contents = CONTENTS_FOUND } },
+    { "a load by hand that does not end leaves it unknown", { OFFERED, SCAN_HAND_LOAD_BEGUN },
+      { .contents = CONTENTS_UNKNOWN } },
+    { "one that succeeds mends that", { OFFERED, SCAN_HAND_LOAD_BEGUN, CRASH, SCAN_HAND_LOAD_DONE },
+      { .contents = CONTENTS_FOUND } },
+    { "unless a pod has the whole card",
+      { MODE_WHOLE, GRANTED, ADVANCE, JOB_OK, ADVANCE, START, SCAN_HAND_LOAD_DONE },
+      { HOLDER_GRANTED, .contents = CONTENTS_UNKNOWN } },
+    { "a check that this has overtaken is repeated", { STARTED, CLAIM, ADVANCE, SCAN_BUSY, JOB_OK },
+      { HOLDER_PREPARING, JOB_CHECKING, .contents = CONTENTS_FOUND } },
     { "without its state, the agent takes up a held port", { STARTED, LOSE_STATE, SCAN, SURVEY_HELD },
       { HOLDER_RESERVED, JOB_NONE, .contents = CONTENTS_FOUND } },
     { "a guess that is not the node's mode is for no new pod", { MODE_WHOLE, SCAN, SURVEY_HELD, RESERVE },
       { HOLDER_RESERVED, .refused = REASON_NOT_OFFERED } },
     { "and goes without a move", { MODE_WHOLE, SCAN, SURVEY_HELD, SURVEY, JOB_OK, RESERVE, CLAIM, GRANT,
-                                   ADVANCE, JOB_OK, ADVANCE },
+                                   ADVANCE, JOB_OK, ADVANCE, START },
       { HOLDER_READY, JOB_NONE, OFFER_STEADY, CONTENTS_UNKNOWN, .may_start = true } },
     { "a blamed build is not tried again", { LOADING, JOB_BLAMES_FILE, CLAIM, ADVANCE, ASK_LEAVE },
       { HOLDER_PREPARING, JOB_CHECKING, .contents = CONTENTS_UNKNOWN,
@@ -177,6 +201,7 @@ struct stage {
     int64_t now_ms;
     struct fpga_port seen;
     struct fpga_scan scan;
+    struct hand_load hand_load;
     struct resource_name region;
     struct holder_report report;
     struct holder_survey survey;
@@ -202,6 +227,8 @@ static json_t *describe_object(enum act act, const struct port *port)
                                       act != UNTRIED_POOL));
     if (act == FENCE)
         json_object_set_new(spec, "fence", json_pack("{s:s}", "request", port->move.request));
+    if (act == LAST_NAMESPACE)
+        json_object_set_new(status, "lastNamespace", json_string(claim.owner.namespace));
     if (act == BLAMED_BUILD)
         json_object_set_new(status, "failedBitstream",
                             json_pack("{s:s, s:s, s:b}", "storeId", NEW_AFU, "payloadSha256",
@@ -229,9 +256,16 @@ static struct findings describe_findings(enum act act)
 
 static struct port_event describe_event(struct stage *stage, enum act act)
 {
-    if (act == SCAN || act == VANISH) {
-        stage->scan = (struct fpga_scan){ &stage->seen, .port_count = act == SCAN };
-        return (struct port_event){ PORT_SCANNED, .scan = &stage->scan };
+    if (act <= VANISH) {
+        stage->seen.busy = act == SCAN_BUSY;
+        stage->seen.iommu = act == SCAN_NO_IOMMU ? FPGA_IOMMU_IDENTITY : FPGA_IOMMU_TRANSLATING;
+        stage->scan = (struct fpga_scan){ &stage->seen, .port_count = act != VANISH };
+        if (act == SCAN_HAND_LOAD_BEGUN)
+            stage->hand_load = (struct hand_load){ "begun", .succeeded = false };
+        if (act == SCAN_HAND_LOAD_DONE)
+            stage->hand_load = (struct hand_load){ "done", .succeeded = true };
+        return (struct port_event){ PORT_SCANNED, .scan = &stage->scan,
+                                    .hand_loads = &stage->hand_load };
     }
     if (act <= SURVEY_FOREIGN) {
         stage->report = (struct holder_report){ .id = ID };

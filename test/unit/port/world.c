@@ -39,6 +39,23 @@ int index_of(const char *id)
     return id[0] == 'b' ? 2 : id[2] - '0';
 }
 
+struct real_card *card_of(struct world *world, int index)
+{
+    return &world->cards[port_ids[index][0] - 'a'];
+}
+
+void note_losses(struct world *world)
+{
+    for (int i = 0; i < WORLD_PORTS; i++) {
+        struct port_records *records = &world->records[i];
+
+        records->state_was_lost |= records->state_missing;
+        if (records->state_missing && records->status_missing)
+            records->both_were_lost = card_of(world, i)->may_pass = card_of(world, i)->forgotten =
+                true;
+    }
+}
+
 int uid_of(const char *text)
 {
     return (int)strtol(text, NULL, 10);
@@ -93,11 +110,14 @@ static void disturb_card(struct world *world, int index)
         real->present = false;
         return;
     }
-    /* It comes back, is reset, or is loaded by hand. */
+    /* It comes back, is reset, or is loaded by hand: by our tools only while no pod is on it. */
+    bool is_told =
+        real->present && !real->open_for && !(holder && holder->has_started) && one_in(world, 2);
     *real = (struct real_port){ .present = true,
                                 .function = draw(world, WORLD_FUNCTIONS),
+                                .build = is_told ? FOREIGN_BUILD : UNSEEN_BUILD,
+                                .hand_loads = real->hand_loads + is_told,
                                 .last_team = NOBODY,
-                                .forgotten = real->forgotten,
                                 .open_for = real->open_for };
 }
 
@@ -105,7 +125,7 @@ static void disturb(struct world *world, int index)
 {
     struct stored_file *file = &world->store[draw(world, WORLD_FUNCTIONS)];
 
-    switch (draw(world, 10)) {
+    switch (draw(world, 11)) {
     case 0:
         if (one_in(world, 2))
             crash(world);
@@ -127,6 +147,9 @@ static void disturb(struct world *world, int index)
         break;
     case 5:
         disturb_card(world, index);
+        break;
+    case 6:
+        release_card(world, index);
         break;
     default:
         file->delivered = true;
@@ -173,7 +196,10 @@ void world_begin(struct world *world, uint64_t seed, struct world_counts *counts
     for (int i = 0; i < WORLD_PORTS; i++) {
         world->ports[i] = (struct real_port){ .present = true, .last_team = NOBODY };
         make_object(world, i);
+        world->records[i].status_missing = false;
     }
+    for (int i = 0; i < WORLD_CARDS; i++)
+        world->cards[i] = (struct real_card){ .memory = draw(world, 3), .team = NOBODY };
     for (int i = 0; i < WORLD_FUNCTIONS; i++)
         world->store[i] = (struct stored_file){ FILE_SOUND, .build = ++world->next_number };
     forget_agent(world);

@@ -8,9 +8,12 @@
 
 enum {
     WORLD_PORTS = 3, /* the first two share a card */
+    WORLD_CARDS = 2,
     WORLD_PODS = 4,
     WORLD_FUNCTIONS = 3,
     NOBODY = -1,
+    FOREIGN_BUILD = 0,
+    UNSEEN_BUILD = -1, /* loaded by a tool that tells nobody, perhaps between two scans */
 };
 
 /* What is really so, whatever the agent believes. */
@@ -18,10 +21,27 @@ struct real_port {
     bool present;
     bool disabled;
     int function;
-    bool forged;    /* a pod with the whole card has loaded what it liked under that ID */
-    int last_team;  /* on it since it was last loaded */
-    bool forgotten; /* the agent has lost its state since then */
-    int open_for;   /* the UID of the pod whose process has it open, which may outlive the pod */
+    int build;
+    int hand_loads;
+    bool forged;   /* a pod with the whole card has loaded what it liked under that ID */
+    int last_team; /* on it since it was last loaded */
+    int open_for;  /* the UID of the pod whose process has it open, which may outlive the pod */
+};
+
+/* What has become of the two records of a port. Only the loss of both excuses anything. */
+struct port_records {
+    bool state_missing;  /* until the agent has saved what the FpgaDevice said */
+    bool status_missing; /* until the agent has written it again */
+    /* Since the port was last loaded: */
+    bool state_was_lost;
+    bool both_were_lost;
+};
+
+struct real_card {
+    enum fpga_memory memory;
+    int team;       /* whose data that has */
+    bool may_pass;  /* it has been released since, or both records of a port were lost */
+    bool forgotten; /* the latter, at any time */
 };
 
 struct stored_file {
@@ -48,6 +68,7 @@ struct sim_pod {
     const char *ids[2];
     size_t id_count;
     bool has_port[WORLD_PORTS];
+    bool has_started;
     bool running;
 
     enum {
@@ -63,13 +84,16 @@ struct sim_job {
     bool runs;
     struct port port;
     struct findings found;
-    struct stored_file file; /* as it was read */
+    struct stored_file file; /* as it was last seen */
 };
 
 struct world_counts {
     long starts;
     long loads;
     long pool_loads;
+    long clearings;
+    long releases;
+    long cards_passed_on;
     long renames;
     long crashes;
     long losses;
@@ -86,6 +110,8 @@ struct world {
     struct world_counts *counts;
 
     struct real_port ports[WORLD_PORTS];
+    struct port_records records[WORLD_PORTS];
+    struct real_card cards[WORLD_CARDS];
     struct stored_file store[WORLD_FUNCTIONS];
     struct sim_pod pods[WORLD_PODS];
     enum node_mode mode;
@@ -103,6 +129,7 @@ struct world {
         int phase;
         uint64_t since;
         struct fpga_port ports[WORLD_PORTS];
+        struct hand_load hand_loads[WORLD_PORTS];
         struct fpga_scan scan;
         struct holder_report reports[WORLD_PORTS];
         char resources[WORLD_PORTS][128];

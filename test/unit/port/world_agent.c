@@ -77,6 +77,8 @@ void save_state(struct world *world)
     json_decref(world->disk);
     world->disk = port_table_to_json(&world->table);
     world->saved_version = world->table.version;
+    PORTS_EACH (port, &world->table)
+        world->records[index_of(port->seen.id)].state_missing &= !port->object_uid[0];
 }
 
 void announce(struct world *world)
@@ -115,13 +117,23 @@ void crash(struct world *world)
         world->counts->losses++;
         json_decref(STEAL(world->disk));
         for (int i = 0; i < WORLD_PORTS; i++)
-            world->ports[i].forgotten = true;
+            world->records[i].state_missing = true;
+        note_losses(world);
     }
     forget_agent(world);
     port_table_restore(&world->table, world->disk);
 }
 
 /* Surveys, in which each look comes some steps before its report. */
+
+static struct hand_load last_hand_load(const struct real_port *real)
+{
+    struct hand_load load = { .succeeded = true };
+
+    if (real->hand_loads > 0)
+        snprintf(load.stamp, sizeof load.stamp, "%d", real->hand_loads);
+    return load;
+}
 
 static void look_at_cards(struct world *world)
 {
@@ -135,9 +147,11 @@ static void look_at_cards(struct world *world)
         port.busy = real->disabled;
         port.healthy = !real->disabled;
         port.card.id[0] = port_ids[i][0];
+        port.memory = card_of(world, i)->memory;
         TEXT_COPY(port.id, port_ids[i]);
         TEXT_COPY(port.name, port_ids[i]);
         TEXT_COPY(port.afu_id, real->disabled ? "" : afu_ids[real->function]);
+        world->survey.hand_loads[scan->port_count] = last_hand_load(real);
         if (real->present)
             scan->ports[scan->port_count++] = port;
     }
@@ -225,6 +239,7 @@ void advance_survey(struct world *world, bool faults)
     case 1:
         event.kind = PORT_SCANNED;
         event.scan = &world->survey.scan;
+        event.hand_loads = world->survey.hand_loads;
         tell(world, event);
         break;
     case 2:
@@ -275,8 +290,33 @@ static int load(struct world *world, int index, struct error *err)
     world->counts->loads++;
     world->counts->pool_loads += job->port.job.for_pool;
     real->function = function_of(job->found.file.afu_id);
-    real->forged = real->forgotten = false;
+    real->build = job->file.build;
+    real->forged = false;
     real->last_team = NOBODY;
+    world->records[index].state_was_lost = world->records[index].both_were_lost = false;
+    return 0;
+}
+
+static int clear_memory(struct world *world, int index, struct error *err)
+{
+    struct real_card *card = card_of(world, index);
+
+    for (int i = 0; i < WORLD_PORTS; i++) {
+        const struct sim_pod *holder = live_holder(world, i);
+
+        if (card_of(world, i) != card)
+            continue;
+        if (world->ports[i].open_for != 0)
+            return error_set_code(err, REASON_PORT_IN_USE, "in use");
+        EXPECT(world,
+               i == index || !holder || !holder->has_started || card->forgotten ||
+                   world->records[i].state_was_lost,
+               "a card's memory was cleared under another port's pod");
+    }
+    if (one_in(world, 10))
+        return error_set_code(err, REASON_MEMORY_NOT_CLEARED, "failed");
+    card->team = NOBODY;
+    world->counts->clearings++;
     return 0;
 }
 
@@ -291,12 +331,12 @@ static int use_store(struct world *world, struct sim_job *job, enum job_task tas
         return file->declared && !file->delivered
                    ? error_set_code(err, REASON_BITSTREAM_AWAITED, "wait")
                    : 0;
+    job->file = *file;
     job->found.has_file |= file->state != FILE_ABSENT;
     if (file->state == FILE_ABSENT || (task == TASK_READ_FILE && file->state == FILE_UNREADABLE))
         return error_set_code(err, REASON_BITSTREAM_MISSING, "no usable file");
     snprintf(found->file_identity, sizeof found->file_identity, "%d", file->build);
     if (task == TASK_READ_FILE) {
-        job->file = *file;
         TEXT_COPY(found->afu_id, afu_id);
         TEXT_COPY(found->build.store_id, afu_id);
         snprintf(found->build.payload_sha256, sizeof found->build.payload_sha256, "%d",
@@ -310,6 +350,8 @@ static int perform(struct world *world, int index, enum job_task task, struct er
     struct sim_job *job = &world->jobs[index];
     struct real_port *real = &world->ports[index];
 
+    if (task == TASK_OPEN || task == TASK_IDENTIFY)
+        job->found.hand_load = last_hand_load(real);
     switch (task) {
     case TASK_OPEN:
         if (real->open_for != 0)
@@ -324,9 +366,27 @@ static int perform(struct world *world, int index, enum job_task task, struct er
         return ask_leave(world, index, err);
     case TASK_LOAD:
         return load(world, index, err);
+    case TASK_CLEAR_MEMORY:
+        return clear_memory(world, index, err);
     default:
         return use_store(world, job, task, err);
     }
+}
+
+static void check_build(struct world *world, int index)
+{
+    const struct sim_job *job = &world->jobs[index];
+    const struct sim_pod *pod = live_holder(world, index);
+    int build = world->ports[index].build;
+
+    if (!pod || pod->uid == uid_of(job->port.started_uid) || pod->function == NOBODY ||
+        pod->uid != uid_of(job->port.claim.owner.uid) ||
+        port_find(&world->table, port_ids[index])->holder != HOLDER_PREPARED)
+        return;
+    EXPECT(world, job->found.done[TASK_FIND_FILE], "a new pod's file was not looked for");
+    EXPECT(world,
+           job->file.state == FILE_ABSENT || build == job->file.build || build == UNSEEN_BUILD,
+           "a port was prepared with another build than the store's");
 }
 
 void advance_job(struct world *world, int index)
@@ -348,4 +408,6 @@ void advance_job(struct world *world, int index)
     job->runs = false;
     world->saw_no_file[index] = found.done[TASK_FIND_FILE] && !found.has_file;
     tell(world, (struct port_event){ PORT_JOB_ENDED, .id = port_ids[index], .findings = &found });
+    if (!job->runs)
+        check_build(world, index);
 }

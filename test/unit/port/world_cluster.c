@@ -21,6 +21,32 @@ void make_object(struct world *world, int index)
     json_decref(world->objects[index]);
     world->objects[index] = json_pack("{s:{s:o}, s:{}}", "metadata", "uid",
                                       json_sprintf("%d", ++world->next_number), "spec");
+    world->records[index].status_missing = true;
+    note_losses(world);
+}
+
+/* As `kubefpga release` does. */
+void release_card(struct world *world, int index)
+{
+    const json_t *object = world->objects[index];
+    struct real_card *card = card_of(world, index);
+    json_t *reserved_at = JSON_AT(object, "status", "reservedAt");
+
+    for (int i = 0; i < WORLD_PORTS; i++) {
+        const struct sim_pod *holder = live_holder(world, i);
+
+        if (holder && card_of(world, i) == card &&
+            text_equal(claim_of(holder).owner.namespace,
+                       JSON_TEXT_AT(object, "status", "reservedFor")))
+            return;
+    }
+    if (!reserved_at)
+        return;
+    replace_object(world, index, "metadata",
+                   json_pack("{s:O, s:{s:O}}", "uid", JSON_AT(object, "metadata", "uid"),
+                             "annotations", ANNOTATION_RELEASE, reserved_at));
+    card->may_pass |= card->memory == FPGA_MEMORY_UNCLEARABLE;
+    world->counts->releases++;
 }
 
 void publish(struct world *world, int index)
@@ -41,6 +67,7 @@ void publish(struct world *world, int index)
 
     const struct port *port = port_find(&world->table, port_ids[index]);
     replace_object(world, index, "status", port_status(port, before, true, 0));
+    world->records[index].status_missing = false;
     EXPECT(world,
            !stored->failure_blames_file ||
                JSON_AT(world->objects[index], "status", "failedBitstream"),
@@ -62,7 +89,7 @@ void control(struct world *world, int index)
         json_pack("{s:O*, s:{s:s}}", "pool", JSON_AT(world->objects[index], "spec", "pool"),
                   "fence", "request", device->move_requested_at);
 
-    if (pod && node_mode_traits(device->node_mode).awaits_grant) {
+    if (pod && device->node_mode != NODE_MODE_NONE) {
         bool allowed = pod->function == NOBODY || team_maps(pod->team, pod->function);
 
         json_object_set_new(spec, allowed ? "grant" : "refusal", describe_answer(device));
@@ -148,26 +175,40 @@ static void admit(struct world *world, struct sim_pod *slot)
     *slot = pod;
 }
 
-/* Mode af reloads nothing, and a port with neither a record nor a file is given out as found. */
+/* With no file, a port is given out as found, but only as far as there is no record against it. */
 static void excuse_handover(struct world *world, const struct sim_pod *pod, int index)
 {
     struct real_port *real = &world->ports[index];
-    bool as_found = real->forgotten && world->saw_no_file[index];
 
-    if (pod->mode == NODE_MODE_AF || (pod->mode == NODE_MODE_REGION && as_found)) {
+    if (!world->saw_no_file[index])
+        return;
+    if (world->records[index].both_were_lost)
         real->last_team = pod->team;
-        real->forged &= !real->forgotten;
+    if (world->records[index].state_was_lost)
+        real->forged = false;
+}
+
+static void use_memory(struct world *world, const struct sim_pod *pod, struct real_card *card)
+{
+    if (card->memory == FPGA_MEMORY_NONE || pod->has_started)
+        return;
+    if (card->team != NOBODY && card->team != pod->team) {
+        EXPECT(world, card->may_pass || card->forgotten,
+               "a card's memory passed to another namespace");
+        world->counts->cards_passed_on++;
     }
+    card->team = pod->team;
+    card->may_pass = false;
 }
 
 static void start_on_port(struct world *world, const struct sim_pod *pod, int index)
 {
     struct real_port *real = &world->ports[index];
 
-    if (pod->mode != NODE_MODE_REGIONDEVEL)
+    use_memory(world, pod, card_of(world, index));
+    if (pod->mode != NODE_MODE_REGIONDEVEL) {
         EXPECT(world, real->function == pod->function && !real->disabled,
                "a container started on a port that does not hold its function");
-    if (pod->mode == NODE_MODE_REGION) {
         EXPECT(world, team_maps(pod->team, pod->function),
                "a pod got a function that is not mapped");
         EXPECT(world, !real->forged, "a container started on a forged function");
@@ -175,7 +216,7 @@ static void start_on_port(struct world *world, const struct sim_pod *pod, int in
                "a port passed to another namespace without a load");
     }
     /* With its state lost, the agent knows only the ports that kubelet names. */
-    if (!real->forgotten || pod_has_device(pod, port_ids[index]))
+    if (!world->records[index].state_was_lost || pod_has_device(pod, port_ids[index]))
         EXPECT(world, real->open_for == 0 || real->open_for == pod->uid,
                "a container started beside another pod's process");
     real->last_team = pod->team;
@@ -232,6 +273,7 @@ static void advance_call(struct world *world, struct sim_pod *pod)
             if (pod->has_port[i])
                 start_on_port(world, pod, i);
         }
+        pod->has_started |= pod->live;
     }
 }
 

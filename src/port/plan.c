@@ -1,0 +1,121 @@
+/* What a job does next. The rules for loading are the same in every mode. */
+#include "rules.h"
+
+#include <kubefpga/base/text.h>
+
+const struct function_order *job_function(const struct port *port)
+{
+    return port->job.for_pool ? &port->pool.function : &port->grant;
+}
+
+static bool is_restart(const struct port *port)
+{
+    return !port->job.for_pool && port_has_started(port);
+}
+
+static enum load_reason ask_contents(const struct port *port, const struct findings *found)
+{
+    struct load_question question = {
+        .afu_id = found->afu_id,
+        .wanted = found->file.build,
+        .namespace = port->job.separates_namespaces ? port->claim.owner.namespace : NULL,
+        .has_file = found->has_file,
+        .build_matters = found->governed && !is_restart(port),
+    };
+
+    TEXT_COPY(question.wanted.store_id, job_function(port)->afu_id);
+    return contents_load_reason(&port->contents, &question);
+}
+
+/* A function that is on the port already needs no file, so the reader is told why this one does. */
+static void fail_for_file(const struct port *port, struct findings *found)
+{
+    enum load_reason reason = found->load_reason;
+
+    found->failure = found->file_problem;
+    if (reason != LOAD_OTHER_FUNCTION && reason != LOAD_NOT_NEEDED)
+        error_wrap(&found->failure, "the port must be loaded, because %s",
+                   load_reason_text(reason));
+    else if (reason == LOAD_OTHER_FUNCTION && !found->has_file && !port->job.for_pool &&
+             node_mode_traits(port->mode).names_function)
+        error_set_code(&found->failure, REASON_WRONG_FUNCTION,
+                       "the port now holds function %s, which is not the one that this pod was "
+                       "given; create the pod again",
+                       found->afu_id);
+}
+
+static enum job_task plan_load(const struct port *port, struct findings *found)
+{
+    static const enum job_task tasks[] = { TASK_CHECK_FIT, TASK_OPEN, TASK_ASK_LEAVE, TASK_LOAD };
+    bool needs_load = (found->load_reason = ask_contents(port, found)) != LOAD_NOT_NEEDED;
+    bool is_same_file = text_equal(found->file.file_identity, port->contents.file_identity);
+
+    /* A pod keeps the build that it started with, for as long as the port holds it. */
+    if (!needs_load && is_restart(port) && port_loaded_build(port, found->afu_id))
+        return TASK_END;
+    if (!found->done[TASK_FIND_FILE])
+        return TASK_FIND_FILE;
+    if (!found->done[TASK_READ_FILE] && !found->file_problem.code && (needs_load || !is_same_file))
+        return TASK_READ_FILE;
+    /* A file that is there but unusable may be a new build, so the old one will not do. */
+    if (found->file_problem.code &&
+        (needs_load || found->has_file || (found->governed && !is_restart(port))))
+        fail_for_file(port, found);
+
+    for (size_t i = 0; i < ARRAY_SIZE(tasks) && needs_load && !found->failure.code; i++) {
+        if (!found->done[tasks[i]])
+            return tasks[i];
+    }
+    return TASK_END;
+}
+
+static enum job_task plan_function(const struct port *port, struct findings *found)
+{
+    bool has_function = job_function(port)->afu_id[0];
+
+    /* A restart must not depend on the API server, and the pod's own process is no intruder. */
+    if (has_function && !is_restart(port) && !found->done[TASK_AWAIT_FILE])
+        return TASK_AWAIT_FILE;
+    if (!port->job.for_pool && !is_restart(port) && !found->done[TASK_OPEN])
+        return TASK_OPEN;
+    /* A pod that programs the card itself may be the one to mend it. */
+    if (!has_function)
+        return TASK_END;
+    return found->done[TASK_IDENTIFY] ? plan_load(port, found) : TASK_IDENTIFY;
+}
+
+static enum job_task plan(const struct port *port, struct findings *found)
+{
+    if (found->failure.code)
+        return TASK_END;
+    /* The job began with a port that did not know of it, so another must take over. */
+    if (hand_load_is_news(port, &found->hand_load))
+        return TASK_END;
+    if (port->job.state == JOB_PROBING)
+        return found->done[TASK_OPEN] ? TASK_END : TASK_OPEN;
+
+    enum job_task task = plan_function(port, found);
+
+    /* Last, since until the load the old function could write to the memory again. */
+    if (task == TASK_END && !found->failure.code && port->job.clears_memory &&
+        !found->done[TASK_CLEAR_MEMORY])
+        return TASK_CLEAR_MEMORY;
+    return task;
+}
+
+enum job_task job_next_task(const struct port *port, struct findings *found)
+{
+    enum job_task task = plan(port, found);
+
+    if (task != TASK_END)
+        found->done[task] = true;
+    return task;
+}
+
+void job_note_failure(struct findings *found, enum job_task task, const struct error *failure)
+{
+    if (task == TASK_FIND_FILE || task == TASK_READ_FILE)
+        found->file_problem = *failure;
+    else
+        found->failure = *failure;
+}
