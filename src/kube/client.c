@@ -1,6 +1,7 @@
 #include <kubefpga/kube/client.h>
 
 #include "collection.h"
+#include "object.h"
 #include "path.h"
 #include "stream.h"
 
@@ -108,13 +109,10 @@ static void name_failure(struct error *err, const char *action, const struct kub
         error_wrap(err, "%s %s", action, plural);
 }
 
-static int collect_body(const char *bytes, size_t length, void *context, struct error *err)
+static int collect_body(const char *bytes, size_t length, void *body, struct error *err)
 {
-    struct buffer *body = context;
-
-    if (length > KUBE_MAX_OBJECT_BYTES - body->length)
-        return error_set(err, "the answer is larger than %d MiB", KUBE_MAX_OBJECT_BYTES >> 20);
-    buffer_append(body, bytes, length);
+    (void)err;
+    object_text_append(body, bytes, length);
     return 0;
 }
 
@@ -152,7 +150,7 @@ static json_t *call_object(struct kube_client *client, const struct kube_target 
     if (!call.on_collection && (!target->name || !target->name[0]))
         error_set(err, "the name is empty");
     else if (send_with_retries(client, &request, err).outcome == TRANSPORT_DONE)
-        object = kube_parse_object(buffer_text(&answer), answer.length, err);
+        object = object_read_answer(target, &answer, err);
     if (!object)
         name_failure(err, call.action, target);
     return object;
@@ -225,9 +223,22 @@ int kube_delete(struct kube_client *client, const struct kube_target *target, co
                 const struct kube_limits *limits, struct error *err)
 {
     struct object_call call = { "DELETE", "delete", JSON_TYPE, .body = options };
-    json_auto_t *answer = call_object(client, target, call, limits, err);
+    struct kube_target unread = *target;
 
-    return answer ? 0 : -1;
+    unread.fields[0] = kube_identity_fields;
+    unread.fields[1] = NULL;
+    json_auto_t *answer = call_object(client, &unread, call, limits, err);
+    return answer || err->code == KUBE_UNREADABLE ? 0 : -1;
+}
+
+static int visit_item(const struct buffer *text, void *context, struct error *err)
+{
+    const struct list_request *list = context;
+    json_auto_t *object = NULL;
+
+    if (object_read_item(list->target, text, &object, err) < 0)
+        return -1;
+    return object ? list->visit(object, list->context, err) : 0;
 }
 
 static int feed_list(const char *bytes, size_t length, void *stream, struct error *err)
@@ -240,7 +251,7 @@ static json_t *list_page(struct kube_client *client, const struct list_request *
                          const char *continuation, const struct kube_limits *limits,
                          struct error *err)
 {
-    struct list_stream stream = { .visit = list->visit, .context = list->context };
+    struct list_stream stream = { .visit = visit_item, .context = (void *)list };
     AUTO_BUFFER struct buffer path = { 0 };
     json_t *page = NULL;
 
@@ -294,6 +305,14 @@ int kube_list(struct kube_client *client, const struct kube_target *target,
     return version ? 0 : -1;
 }
 
+static int visit_event(const struct buffer *text, void *context, struct error *err)
+{
+    const struct watch_request *watch = context;
+    json_auto_t *event = object_read_event(watch->target, text, err);
+
+    return event ? watch->visit(event, watch->context, err) : -1;
+}
+
 static int feed_watch(const char *bytes, size_t length, void *context, struct error *err)
 {
     struct watch_stream *stream = context;
@@ -311,7 +330,7 @@ static void accept_watch(void *context)
 struct transport_result kube_watch(struct kube_client *client, const struct watch_request *watch,
                                    struct error *err)
 {
-    struct watch_stream stream = { watch, { .visit = watch->visit, .context = watch->context } };
+    struct watch_stream stream = { watch, { .visit = visit_event, .context = (void *)watch } };
     AUTO_BUFFER struct buffer path = { 0 };
     char timeout[16];
 

@@ -148,6 +148,35 @@ static int list_once(struct kube_informer *informer, const char *version, bool u
     return 0;
 }
 
+/* A proxy in front of the server can answer 404 to everything, so discovery must agree. */
+static bool is_resource_gone(struct kube_informer *informer)
+{
+    const struct kube_resource *resource = informer->options.target.resource;
+    const struct kube_limits limits = { .stop = informer->stop };
+    struct error err = { 0 };
+    json_auto_t *group = kube_discover(informer->client, resource->api_version, &limits, &err);
+
+    if (group)
+        return JSON_AT(group, "resources") && !kube_discovery_has(group, resource->plural, NULL);
+    if (err.code != KUBE_NOT_FOUND)
+        return false;
+
+    json_auto_t *core = kube_discover(informer->client, kube_pods.api_version, &limits, &err);
+    return kube_discovery_has(core, kube_pods.plural, NULL);
+}
+
+/* Objects go with their CRD, and no list will ever say so. */
+static void handle_failure(struct kube_informer *informer, const struct error *err)
+{
+    note_failure(informer, err);
+    if (err->code != KUBE_NOT_FOUND || cache_count(&informer->cache) == 0 ||
+        !is_resource_gone(informer))
+        return;
+    log_warning("forgetting the objects of a deleted CRD", LOG_TEXT("resource", plural(informer)),
+                LOG_NUMBER("objects", cache_count(&informer->cache)));
+    cache_list_commit(&informer->cache);
+}
+
 static enum next_step list(struct kube_informer *informer)
 {
     struct error err = { 0 };
@@ -160,7 +189,7 @@ static enum next_step list(struct kube_informer *informer)
     if (result < 0 && (err.code == KUBE_GONE || err.code == KUBE_TIMEOUT))
         result = list_once(informer, NULL, true, &err);
     if (result < 0) {
-        note_failure(informer, &err);
+        handle_failure(informer, &err);
         return STEP_LIST_LATER;
     }
     log_debug("listed", LOG_TEXT("resource", plural(informer)),
@@ -192,7 +221,7 @@ static enum next_step confirm(struct kube_informer *informer)
         informer->heard_ms = clock_monotonic_ms();
         return STEP_WATCH;
     }
-    if (reached || err.code == KUBE_GONE || err.code == KUBE_TIMEOUT)
+    if (reached || err.code == KUBE_GONE || err.code == KUBE_TIMEOUT || err.code == KUBE_NOT_FOUND)
         return STEP_LIST;
     note_failure(informer, &err);
     return STEP_WATCH_LATER;
@@ -253,7 +282,7 @@ static enum next_step watch(struct kube_informer *informer)
         log_debug("watch expired", LOG_ERROR(&err));
         return STEP_LIST_LATER;
     }
-    note_failure(informer, &err);
+    handle_failure(informer, &err);
     if (result.outcome == TRANSPORT_UNREACHABLE || result.outcome == TRANSPORT_TIMED_OUT ||
         err.code == KUBE_TOO_MANY_REQUESTS)
         return STEP_WATCH_LATER;
@@ -338,6 +367,8 @@ struct kube_informer *kube_informer_start(struct kube_client *client,
         .label_selector = copy_optional(options->target.label_selector),
         .field_selector = copy_optional(options->target.field_selector),
         .metadata_only = options->target.metadata_only,
+        .fields = { options->target.fields[0], options->target.fields[1] },
+        .keeps_unreadable = options->target.keeps_unreadable,
     };
     cache_init(&informer->cache, &informer->options);
     pthread_mutex_init(&informer->failure_lock, NULL);

@@ -1,4 +1,5 @@
-/* Cuts the API server's answers into objects as their bytes arrive, in bounded memory. Pure. */
+/* Cuts the API server's answers into objects' texts as their bytes arrive, in bounded memory. Pure.
+ */
 #pragma once
 
 #include <kubefpga/base/buffer.h>
@@ -9,12 +10,15 @@ enum {
     KUBE_MAX_OBJECT_BYTES = 16 << 20,
 };
 
-/* Parses one JSON object. The caller owns the result, which is NULL on failure. */
-json_t *kube_parse_object(const char *bytes, size_t length, struct error *err);
+/* Borrows the text, which is cut off at KUBE_MAX_OBJECT_BYTES. Returns 0, or -1 to give up. */
+typedef int text_visitor(const struct buffer *text, void *context, struct error *err);
+
+/* Appends as much as KUBE_MAX_OBJECT_BYTES has room for. */
+void object_text_append(struct buffer *text, const char *bytes, size_t length);
 
 /* Set `visit` and `context`, and leave the rest zero. */
 struct list_stream {
-    kube_object_visitor *visit;
+    text_visitor *visit;
     void *context;
     struct buffer envelope; /* the list without its items */
     struct buffer item;
@@ -24,7 +28,7 @@ struct list_stream {
     bool escaped;
 };
 
-/* Visits the items that these bytes complete. One that cannot be parsed is logged and skipped. */
+/* Visits the items that these bytes complete. */
 int list_stream_feed(struct list_stream *stream, const char *bytes, size_t length,
                      struct error *err);
 
@@ -34,7 +38,7 @@ void list_stream_release(struct list_stream *stream);
 
 /* A watch has one object a line. Set `visit` and `context`, and leave the rest zero. */
 struct line_stream {
-    kube_object_visitor *visit;
+    text_visitor *visit;
     void *context;
     struct buffer line;
 };

@@ -206,7 +206,8 @@ static struct catalog *read_live(struct mapping_watch *watch, const char *namesp
 
     for (size_t i = 0; i < KIND_COUNT; i++) {
         struct live_read read = { catalog, namespace, watch->kinds[i].kind };
-        struct kube_target target = { &mapping_resources[i], .namespace = namespace };
+        struct kube_target target = { &mapping_resources[i], .namespace = namespace,
+                                      .fields = { kube_spec_and_status_fields } };
         struct kube_limits limits = { deadline_ms - clock_monotonic_ms(), watch->stop };
 
         if (limits.timeout_ms <= 0) {
@@ -372,7 +373,7 @@ struct mapping_watch *mapping_watch_start(struct kube_client *client, struct cat
     for (size_t i = 0; i < KIND_COUNT; i++) {
         struct kind_watch *kind = &watch->kinds[i];
         struct kube_informer_options options = {
-            .target = { .resource = &mapping_resources[i] },
+            .target = { &mapping_resources[i], .fields = { kube_spec_and_status_fields } },
             .compact = changed ? compact_with_status : compact_bare,
             .free_item = changed ? free_with_status : free_bare,
             .changed = on_change,

@@ -2,11 +2,10 @@
  * Holds the scanner against jansson. Both must accept the same syntax and find the same values,
  * and a pod must get the same answer from the few picked fields as from the whole tree.
  */
+#include "base/scanner.h"
 #include "webhook/review.h"
-#include "webhook/scanner.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/webhook/server.h>
 
 #include <assert.h>
 #include <ctype.h>
@@ -231,7 +230,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *text = xcalloc(size + 1, 1); /* exact, so that ASan sees any read past it */
     struct scanner scanner = { .end = text + size };
 
-    webhook_use_arenas();
+    pick_use_arenas();
     memcpy(text, data, size);
     check_vectors(text, scanner.end);
 

@@ -1,5 +1,5 @@
 /* Holds the vector path against the scalar one, and prints which vector path that was. */
-#include "webhook/plain_run.h"
+#include "base/plain_run.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,6 +8,8 @@ enum pick_type {
     PICK_SCALAR, /* a string or a number */
     PICK_OBJECT,
     PICK_LIST, /* of objects; those that nothing selects become null, so positions stay */
+    PICK_ANY,  /* the whole value, of whatever type; the only way to a boolean */
+    PICK_NONE, /* keeps the key from a later row of the table */
 };
 
 /* A table has at most 32 of these, and ends with `{ 0 }`. */
@@ -27,3 +29,6 @@ struct pick_field {
 };
 
 #define PICK_KEY(literal) .key = (literal), .key_length = sizeof(literal) - 1
+
+/* Every key that no earlier row has. */
+#define PICK_OTHER_KEYS PICK_KEY(""), .key_is_prefix = true

@@ -10,10 +10,12 @@
 #pragma once
 
 #include <kubefpga/base/json.h>
+#include <kubefpga/base/pick_field.h>
 #include <kubefpga/base/stop.h>
 #include <kubefpga/kube/config.h>
 
 enum kube_status {
+    KUBE_UNREADABLE = 1, /* not the server's: see kube_target */
     KUBE_UNAUTHORIZED = 401,
     KUBE_FORBIDDEN = 403,
     KUBE_NOT_FOUND = 404,
@@ -45,7 +47,26 @@ struct kube_target {
     const char *field_selector;
     bool metadata_only; /* objects come as PartialObjectMetadata */
     bool dry_run;       /* for writes */
+
+    /*
+     * Which fields of the server's objects to read: those of either static table, and always the
+     * identity, which is metadata's name, namespace, uid and resourceVersion. With no table, all
+     * but metadata.managedFields. Name them wherever other teams write the objects.
+     */
+    const struct pick_field *fields[2];
+
+    /*
+     * An object is unreadable if those fields hold more than PICK_MAX_VALUES or nest too deeply.
+     * A single one is then an error. A list or a watch logs its name and treats it as absent; with
+     * this set, it shows the identity alone. Set it where an absence would give something away.
+     */
+    bool keeps_unreadable;
 };
+
+/* Tables for `fields`. */
+extern const struct pick_field kube_identity_fields[];
+extern const struct pick_field kube_spec_and_status_fields[]; /* also kind, generation and times */
+extern const struct pick_field kube_every_field[];            /* even managedFields */
 
 /* Optional in every call. */
 struct kube_limits {

@@ -1,3 +1,4 @@
+#include "kube/object.h"
 #include "kube/stream.h"
 
 #include <kubefpga/base/text.h>
@@ -23,7 +24,8 @@ static const struct stream_case lists[] = {
     { "null for no items", "{\"items\":null}", "" },
     { "NUL in a value", "{\"items\":[{\"v\":\"\\u0000\",\"n\":\"a\"}]}", "a" },
     { "NUL in a key", "{\"items\":[{\"\\u0000\":1,\"n\":\"\\\\u0000\"}]}", "\\u0000" },
-    { "an unreadable item", "{\"items\":[{\"v\":1e999},{\"n\":\"b\"}]}", "b" },
+    { "a huge number", "{\"items\":[{\"v\":1e999,\"n\":\"a\"},{\"n\":\"b\"}]}", "ab" },
+    { "a broken item", "{\"items\":[{\"v\":},{\"n\":\"b\"}]}", NULL },
     { "cut inside an item", "{\"items\":[{\"n\":\"a\"},{\"n\"", NULL },
     { "cut after an item", "{\"items\":[{\"n\":\"a\"}", NULL },
     { "a Status", "{\"kind\":\"Status\"}", NULL },
@@ -38,11 +40,13 @@ static const struct stream_case watches[] = {
     { "not an object", "[]\n", NULL },
 };
 
-static int collect_name(json_t *object, void *names, struct error *err)
+static int collect_name(const struct buffer *text, void *names, struct error *err)
 {
-    (void)err;
+    json_auto_t *object =
+        object_read_answer(&(struct kube_target){ .resource = &kube_pods }, text, err);
+
     buffer_append_text(names, JSON_TEXT_AT(object, "n"));
-    return 0;
+    return object ? 0 : -1;
 }
 
 static bool read_list(const char *input, size_t split, struct buffer *names)
@@ -94,22 +98,28 @@ static void watches_are_cut_into_events(void **state)
         check_every_split(&watches[i], read_watch);
 }
 
-static void an_endless_item_is_refused(void **state)
+static int note_length(const struct buffer *text, void *lengths, struct error *err)
 {
-    static const char start[] = "{\"items\":[{";
+    (void)err;
+    buffer_printf(lengths, "%zu ", text->length);
+    return 0;
+}
+
+static void a_huge_item_is_cut_off_and_the_next_is_whole(void **state)
+{
+    static const char start[] = "{\"items\":[{", end[] = "},{}]}";
     static char filler[1 << 20];
-    struct list_stream stream = { .visit = collect_name };
+    AUTO_BUFFER struct buffer lengths = { 0 };
+    struct list_stream stream = { .visit = note_length, .context = &lengths };
     struct error err = { 0 };
-    size_t fed = 0;
 
     (void)state;
     memset(filler, ' ', sizeof filler);
     assert_int_equal(list_stream_feed(&stream, start, strlen(start), &err), 0);
-    while (list_stream_feed(&stream, filler, sizeof filler, &err) == 0) {
-        fed += sizeof filler;
-        assert_true(fed <= KUBE_MAX_OBJECT_BYTES);
-    }
-    assert_string_equal(err.text, "an object is larger than 16 MiB");
+    for (size_t fed = 0; fed <= KUBE_MAX_OBJECT_BYTES; fed += sizeof filler)
+        assert_int_equal(list_stream_feed(&stream, filler, sizeof filler, &err), 0);
+    assert_int_equal(list_stream_feed(&stream, end, strlen(end), &err), 0);
+    assert_string_equal(buffer_text(&lengths), "16777216 2 ");
     list_stream_release(&stream);
 }
 
@@ -118,7 +128,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lists_are_cut_into_items),
         cmocka_unit_test(watches_are_cut_into_events),
-        cmocka_unit_test(an_endless_item_is_refused),
+        cmocka_unit_test(a_huge_item_is_cut_off_and_the_next_is_whole),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,7 +14,8 @@ enum {
 
 struct scanner {
     const char *end; /* a NUL must stand here; it ends every loop, as any other bad byte would */
-    const char *last_escape; /* tells whether the string just passed had any */
+    const char *last_escape; /* tells whether the string just passed needs decoding */
+    bool lenient; /* passes bytes that are not UTF-8, and only counts brackets past the depth */
     struct plain_window window;
     const char *fault;
     const char *fault_at;

@@ -54,9 +54,11 @@ static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
         } else {
             size_t length = text_utf8_char_length(at, (size_t)(scanner->end - at));
 
-            if (length == 0)
+            if (length == 0 && !scanner->lenient)
                 return scanner_fail(scanner, at, "invalid UTF-8");
-            at += length;
+            if (length == 0)
+                scanner->last_escape = at;
+            at += length ? length : 1;
         }
         at = plain_run(&scanner->window, at, scanner->end);
     }
@@ -128,6 +130,25 @@ HOT const char *skip_inner_value(struct scanner *scanner, const char *at, unsign
     return scanner_skip_value(scanner, at, depth);
 }
 
+/* From an opening bracket to just past the one that balances it, with no recursion. */
+static const char *skip_too_deep(struct scanner *scanner, const char *at)
+{
+    size_t open = 0;
+
+    if (!scanner->lenient)
+        return scanner_fail(scanner, at, "nested too deeply");
+    do {
+        if (*at == '\0')
+            return scanner_fail(scanner, at, "expected a closing bracket");
+        if (*at == '{' || *at == '[')
+            open++;
+        else if (*at == '}' || *at == ']')
+            open--;
+        at = *at == '"' ? skip_string(scanner, at) : at + 1;
+    } while (at && open > 0);
+    return at;
+}
+
 /* SCANNER_MAX_DEPTH bounds the recursion. */
 HOT const char *skip_brackets(struct scanner *scanner, const char *at, char close, unsigned depth)
 {
@@ -135,7 +156,7 @@ HOT const char *skip_brackets(struct scanner *scanner, const char *at, char clos
     bool more;
 
     if (depth >= SCANNER_MAX_DEPTH)
-        return scanner_fail(scanner, at, "nested too deeply");
+        return skip_too_deep(scanner, at);
     at = scanner_enter(at, close, &more);
     while (more) {
         if (close == '}')

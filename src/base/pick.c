@@ -2,14 +2,15 @@
  * Every pick_ function steps over one value, as the scanner's functions do. Given a NULL `out` it
  * builds nothing, and only finds out whether the list item around it is selected.
  */
-#include "pick.h"
+#include <kubefpga/base/pick.h>
 
 #include "scanner.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/webhook/server.h>
 
 #include <sys/param.h>
+
+#define REPLACEMENT_ESCAPE "\\ufffd"
 
 enum {
     ARENA_BLOCK_SIZE = 16 << 10
@@ -18,7 +19,7 @@ enum {
 /*
  * Memory for a JSON tree that is built once and then only read. A review is some eighty small
  * allocations, and taking them from one block saves a tenth of a request's time.
- * Until webhook_use_arenas() is called, every arena stays empty and jansson uses the heap.
+ * Until pick_use_arenas() is called, every arena stays empty and jansson uses the heap.
  */
 struct arena {
     struct arena *earlier;
@@ -54,7 +55,7 @@ static void release(void *pointer)
 }
 
 /* Outside an arena these are jansson's own defaults, so values made before stay valid. */
-void webhook_use_arenas(void)
+void pick_use_arenas(void)
 {
     json_set_alloc_funcs(allocate, release);
 }
@@ -76,9 +77,11 @@ static void string_release(struct string *string)
 {
     if (!string->decoded)
         return;
+
+    bool was_in_arena = in_arena;
     in_arena = false;
     json_decref(string->decoded);
-    in_arena = true;
+    in_arena = was_in_arena;
 }
 #define AUTO_STRING __attribute__((cleanup(string_release)))
 
@@ -87,24 +90,48 @@ static json_t *decode(const char *start, const char *end)
     return json_loadb(start, (size_t)(end - start), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
+/* As decode(), with U+FFFD for bytes that are not UTF-8, and for a NUL that would cut a key. */
+static json_t *decode_lossy(const char *start, const char *end, bool is_key)
+{
+    static const char nul[] = "\\u0000";
+    AUTO_BUFFER struct buffer mended = { 0 };
+
+    for (const char *at = start; at < end;) {
+        bool is_nul = is_key && *at == '\\' && strncmp(at, nul, strlen(nul)) == 0;
+        size_t length = *at == '\\' ? 2 : text_utf8_char_length(at, (size_t)(end - at));
+
+        if (is_nul || length == 0) {
+            buffer_append_text(&mended, REPLACEMENT_ESCAPE);
+            at += is_nul ? strlen(nul) : 1;
+        } else {
+            buffer_append(&mended, at, length);
+            at += length;
+        }
+    }
+    return decode(mended.data, mended.data + mended.length);
+}
+
 /* The range includes both quotes, and the scanner has just passed it. */
 static inline struct string read_string(const struct scanner *scanner, const char *start,
-                                        const char *end)
+                                        const char *end, bool is_key)
 {
     const char *escape = scanner->last_escape;
 
     if (!escape || escape < start || escape >= end)
         return (struct string){ .bytes = start + 1, .length = (size_t)(end - start) - 2 };
 
+    bool was_in_arena = in_arena;
     in_arena = false;
-    json_t *decoded = decode(start, end);
-    in_arena = true;
+    json_t *decoded = scanner->lenient ? decode_lossy(start, end, is_key) : decode(start, end);
+    in_arena = was_in_arena;
     return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
 }
 
-/* The prefix is not empty. Its first byte settles most cases without a call. */
+/* The first byte settles most cases without a call. */
 static bool has_prefix(const struct string *string, const char *prefix, size_t length)
 {
+    if (length == 0)
+        return true;
     return string->length >= length && string->bytes[0] == prefix[0] &&
            memcmp(string->bytes, prefix, length) == 0;
 }
@@ -125,7 +152,7 @@ static json_t *build_scalar(const struct scanner *scanner, const char *start, co
     json_t *value = NULL;
 
     if (*start == '"') {
-        AUTO_STRING struct string string = read_string(scanner, start, end);
+        AUTO_STRING struct string string = read_string(scanner, start, end, false);
 
         value = json_stringn_nocheck(string.bytes, string.length);
     } else if (*start != '{' && *start != '[' && *start != 't') {
@@ -142,7 +169,7 @@ static bool scalar_selects(const struct scanner *scanner, const struct pick_fiel
     if (*start != '"')
         return *start != 'n';
 
-    AUTO_STRING struct string string = read_string(scanner, start, end);
+    AUTO_STRING struct string string = read_string(scanner, start, end, false);
     for (size_t i = 0; i < ARRAY_SIZE(field->value_prefixes) && field->value_prefixes[i]; i++) {
         if (has_prefix(&string, field->value_prefixes[i], strlen(field->value_prefixes[i])))
             return true;
@@ -177,11 +204,13 @@ static bool count_value(struct picker *picker, const char *at)
 {
     if (++picker->values <= PICK_MAX_VALUES)
         return true;
-    scanner_fail(&picker->scanner, at, "too many containers, variables or resources");
+    scanner_fail(&picker->scanner, at,
+                 picker->scanner.lenient ? "too many values"
+                                         : "too many containers, variables or resources");
     return false;
 }
 
-/* The recursion goes no deeper than the tables. */
+/* The recursion goes no deeper than the tables, and for PICK_ANY than SCANNER_MAX_DEPTH. */
 static const char *pick_value(struct picker *picker, const char *at, unsigned depth,
                               const struct pick_field *field, json_t **out);
 
@@ -195,14 +224,18 @@ static const char *pick_member(struct picker *picker, const char *at, unsigned d
     if (!value_at)
         return NULL;
 
-    AUTO_STRING struct string key = read_string(&picker->scanner, at, key_end);
+    AUTO_STRING struct string key = read_string(&picker->scanner, at, key_end, true);
     const struct pick_field *field = find_field(fields, &key);
-    if (!field || (!object && !field->selects))
+    if (!field || field->type == PICK_NONE || (!object && !field->selects))
         return scanner_skip_value(&picker->scanner, value_at, depth);
 
     uint32_t bit = 1U << (field - fields);
-    if (field->key_is_prefix ? json_object_getn(object, key.bytes, key.length) != NULL
-                             : (*seen & bit) != 0)
+    if (!key.bytes)
+        return scanner_fail(&picker->scanner, at, "half a surrogate pair in a key");
+    bool is_repeated = field->key_is_prefix
+                           ? json_object_getn(object, key.bytes, key.length) != NULL
+                           : (*seen & bit) != 0;
+    if (is_repeated && !picker->scanner.lenient)
         return scanner_fail(&picker->scanner, at, "duplicate key");
     *seen |= bit;
     if (key.decoded && strlen(key.bytes) != key.length)
@@ -244,7 +277,7 @@ static const char *pick_item(struct picker *picker, const char *at, unsigned dep
 {
     json_t *item = json_null();
 
-    if (!count_value(picker, at))
+    if (!picker->scanner.lenient && !count_value(picker, at))
         return NULL;
     picker->selected = false;
 
@@ -273,6 +306,42 @@ static const char *pick_list(struct picker *picker, const char *at, unsigned dep
     return at;
 }
 
+static const struct pick_field every_field[] = { { PICK_OTHER_KEYS, .type = PICK_ANY }, { 0 } };
+
+static const char *pick_every_item(struct picker *picker, const char *at, unsigned depth,
+                                   json_t **out)
+{
+    bool more;
+
+    *out = json_array();
+    at = scanner_enter(at, ']', &more);
+    while (more) {
+        json_t *item = NULL;
+
+        at = count_value(picker, at) ? pick_value(picker, at, depth + 1, every_field, &item) : NULL;
+        json_array_append_new(*out, item);
+        if (!at)
+            return NULL;
+        at = scanner_next(&picker->scanner, at, ']', &more);
+    }
+    return at;
+}
+
+static const char *pick_any(struct picker *picker, const char *at, unsigned depth,
+                            const struct pick_field *field, json_t **out)
+{
+    if (out && *at == 't') {
+        *out = json_true();
+        return scanner_skip_value(&picker->scanner, at, depth);
+    }
+    if (!out || (*at != '{' && *at != '['))
+        return pick_scalar(picker, at, depth, field, out);
+    if (depth >= SCANNER_MAX_DEPTH)
+        return scanner_fail(&picker->scanner, at, "nested too deeply");
+    return *at == '{' ? pick_object(picker, at, depth, every_field, out)
+                      : pick_every_item(picker, at, depth, out);
+}
+
 static const char *pick_value(struct picker *picker, const char *at, unsigned depth,
                               const struct pick_field *field, json_t **out)
 {
@@ -280,7 +349,22 @@ static const char *pick_value(struct picker *picker, const char *at, unsigned de
         return pick_object(picker, at, depth, field->fields, out);
     if (field->type == PICK_LIST)
         return pick_list(picker, at, depth, field->fields, out);
+    if (field->type == PICK_ANY)
+        return pick_any(picker, at, depth, field, out);
     return pick_scalar(picker, at, depth, field, out);
+}
+
+static int pick_text(struct picker *picker, const char *text, const struct pick_field *fields,
+                     json_t **out, struct error *err)
+{
+    struct scanner *scanner = &picker->scanner;
+    const char *at = pick_object(picker, scanner_skip_space(text), 0, fields, out);
+
+    if (at && scanner_skip_space(at) != scanner->end)
+        scanner_fail(scanner, scanner_skip_space(at), "more follows the value");
+    if (scanner->fault)
+        return error_set(err, "at byte %td: %s", scanner->fault_at - text, scanner->fault);
+    return 0;
 }
 
 int pick_json(const char *text, size_t length, const struct pick_field *fields, struct picked *out,
@@ -290,16 +374,21 @@ int pick_json(const char *text, size_t length, const struct pick_field *fields, 
     json_t *root = NULL;
 
     in_arena = true;
-    const char *at = pick_object(&picker, scanner_skip_space(text), 0, fields, &root);
+    int result = pick_text(&picker, text, fields, &root, err);
     in_arena = false;
     *out = (struct picked){ root, STEAL(newest) };
 
-    if (at && scanner_skip_space(at) != picker.scanner.end)
-        scanner_fail(&picker.scanner, scanner_skip_space(at), "more follows the value");
-    if (!picker.scanner.fault)
-        return 0;
-    picked_release(out);
-    return error_set(err, "at byte %td: %s", picker.scanner.fault_at - text, picker.scanner.fault);
+    if (result < 0)
+        picked_release(out);
+    return result;
+}
+
+int pick_json_lenient(const char *text, size_t length, const struct pick_field *fields,
+                      json_t **out, struct error *err)
+{
+    struct picker picker = { .scanner = { .end = text + length, .lenient = true } };
+
+    return pick_text(&picker, text, fields, out, err);
 }
 
 void picked_release(struct picked *picked)
@@ -311,4 +400,10 @@ void picked_release(struct picked *picked)
         free(block);
     }
     *picked = (struct picked){ 0 };
+}
+
+void webhook_use_arenas(void);
+void webhook_use_arenas(void)
+{
+    pick_use_arenas();
 }
