@@ -9,6 +9,11 @@ static void print_removed(const char *what, const struct cleanup_options *option
     printf("%s %s\n", options->dry_run ? "would remove" : "removed", what);
 }
 
+static void print_kept(const char *what)
+{
+    printf("kept %s\n", what);
+}
+
 static void print_failure(const struct error *why)
 {
     verb_fail(why);
@@ -21,6 +26,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         .tls_secret = "kubefpga-webhook-ca",
         .wait_ms = 60000,
         .removed = print_removed,
+        .kept = print_kept,
         .failed = print_failure,
     };
     /* clang-format off */

@@ -5,13 +5,11 @@
 #include <stdio.h>
 
 static const struct output_column columns[] = {
-    { "NODE", false },     { "DEVICE", false },
-    { "MODE", false },     { "FUNCTION", false },
-    { "HOLDER", false },   { "HEALTH", false },
-    { "TEMP", false },     { "LOADS", false },
-    { "POWER", true },     { "DRIVER", true },
-    { "INTERFACE", true }, { "AFU", true },
-    { "REASON", true },    { 0 },
+    { "NODE", false },     { "DEVICE", false },   { "MODE", false },
+    { "FUNCTION", false }, { "HOLDER", false },   { "HEALTH", false },
+    { "TEMP", false },     { "LOADS", false },    { "POWER", true },
+    { "DRIVER", true },    { "INTERFACE", true }, { "AFU", true },
+    { "RESERVED", true },  { "REASON", true },    { 0 },
 };
 
 static void add_function(struct output_table *table, const json_t *row)
@@ -19,14 +17,24 @@ static void add_function(struct output_table *table, const json_t *row)
     const char *name = JSON_TEXT_AT(row, "function");
     const char *afu_id = JSON_TEXT_AT(row, "afuId");
 
-    output_table_cell(table, "%s", name[0] || device_function_is_blank(afu_id) ? name : afu_id);
+    if (!json_is_true(JSON_AT(row, "waiting")))
+        output_table_cell(table, "%s", name[0] || device_function_is_blank(afu_id) ? name : afu_id);
+    else if (name[0])
+        output_table_cell(table, "%s (waiting)", name);
+    else
+        output_table_cell(table, "<waiting>");
 }
 
-static void add_holder(struct output_table *table, const json_t *holder)
+static void add_holder(struct output_table *table, const json_t *row)
 {
+    const json_t *holder = JSON_AT(row, "holder");
+    const char *reserved_for = JSON_TEXT_AT(row, "reservedFor");
+
     if (JSON_TEXT_AT(holder, "pod")[0])
         output_table_cell(table, "%s/%s", JSON_TEXT_AT(holder, "namespace"),
                           JSON_TEXT_AT(holder, "pod"));
+    else if (!holder && reserved_for[0])
+        output_table_cell(table, "<reserved for %s>", reserved_for);
     else
         output_table_cell(table, "%s", holder ? "<unknown>" : "");
 }
@@ -37,6 +45,9 @@ static void add_health(struct output_table *table, const json_t *row)
 
     if (!json_is_true(JSON_AT(row, "healthy"))) {
         output_table_cell(table, "%s", json_is_true(node_down) ? "NodeDown" : "Unhealthy");
+        output_table_colour(table, OUTPUT_RED);
+    } else if (json_is_true(JSON_AT(row, "agentDown"))) {
+        output_table_cell(table, "AgentDown");
         output_table_colour(table, OUTPUT_RED);
     } else if (!json_is_true(JSON_AT(row, "offered"))) {
         output_table_cell(table, "Withheld");
@@ -59,7 +70,8 @@ static void add_number(struct output_table *table, const json_t *number, const c
 
 static void print_table(const json_t *rows, enum output_format format)
 {
-    static const char *const last_fields[] = { "driver", "interfaceId", "afuId", "reason" };
+    static const char *const last_fields[] = { "driver", "interfaceId", "afuId", "reservedFor",
+                                               "reason" };
     AUTO(output_table_free) struct output_table *table = output_table_new(columns, format);
 
     JSON_EACH (row, rows) {
@@ -68,7 +80,7 @@ static void print_table(const json_t *rows, enum output_format format)
                           json_is_true(JSON_AT(row, "emulated")) ? " (emulated)" : "");
         output_table_cell(table, "%s", JSON_TEXT_AT(row, "mode"));
         add_function(table, row);
-        add_holder(table, JSON_AT(row, "holder"));
+        add_holder(table, row);
         add_health(table, row);
         add_number(table, JSON_AT(row, "temperatureCelsius"), "C");
         add_number(table, JSON_AT(row, "programCount"), "");
@@ -98,6 +110,7 @@ static int list_devices(const struct cluster *cluster, const char *node, bool al
                         enum output_format format)
 {
     AUTO_INVENTORY struct inventory inventory = { 0 };
+    AUTO_INSTALL struct install install = { 0 };
     struct error *failure = &inventory.devices.failure;
 
     inventory_fetch(&inventory, cluster->client, node, node_is_down);
@@ -110,8 +123,9 @@ static int list_devices(const struct cluster *cluster, const char *node, bool al
         fprintf(stderr, "%s: warning: cannot read Nodes (%s), so a card's node may be down\n",
                 verb_program_name(), seen_why_not(&inventory.nodes));
 
+    install_fetch(&install, cluster->client);
     json_auto_t *mappings = fetch_mappings(cluster, all_namespaces);
-    json_auto_t *rows = inventory_describe(&inventory, mappings);
+    json_auto_t *rows = inventory_describe(&inventory, mappings, &install);
     if (format & OUTPUT_DATA)
         output_print(rows, format);
     else if (json_array_size(rows) == 0)

@@ -2,6 +2,7 @@
 
 #include <kubefpga/diagnose/check.h>
 #include <kubefpga/mapping/resource.h>
+#include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/labels.h>
 #include <kubefpga/objects/mapping_watch.h>
 
@@ -82,6 +83,7 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
     send_probe(snapshot, client);
     fetch_daemons(snapshot, client);
     inventory_fetch(&snapshot->inventory, client, "", node_is_down);
+    seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
     seen_list_some(&snapshot->intel_deployments, client,
                    &(struct kube_target){ .resource = &kube_deployments }, is_intels);
     seen_list_some(&snapshot->intel_daemon_sets, client,
@@ -101,6 +103,7 @@ void check_snapshot_release(struct check_snapshot *snapshot)
     seen_release(&snapshot->agent_namespace);
     seen_release(&snapshot->agent_events);
     inventory_release(&snapshot->inventory);
+    seen_release(&snapshot->bitstreams);
     seen_release(&snapshot->intel_deployments);
     seen_release(&snapshot->intel_daemon_sets);
 }

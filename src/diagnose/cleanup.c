@@ -97,10 +97,36 @@ static void remove_named(struct sweep *sweep, struct kube_target target,
         remove_object(sweep, target.resource, object.value);
 }
 
-static bool has_only_our_webhook(const json_t *configuration)
+static bool has_only_our_webhooks(const json_t *configuration)
 {
-    return json_array_size(JSON_AT(configuration, "webhooks")) == 1 &&
-           install_find_webhook(configuration, INSTALL_WEBHOOK_NAME);
+    JSON_EACH (webhook, JSON_AT(configuration, "webhooks")) {
+        if (!text_ends_with(JSON_TEXT_AT(webhook, "name"), ".kubefpga.io"))
+            return false;
+    }
+    return json_array_size(JSON_AT(configuration, "webhooks")) > 0;
+}
+
+/* Nothing else remembers through a reboot whose data a card's memory has. */
+static void remove_devices(struct sweep *sweep)
+{
+    AUTO_SEEN struct seen devices = { 0 };
+
+    seen_list(&devices, sweep->client, &(struct kube_target){ .resource = &kube_fpga_devices });
+    if (!devices.value)
+        note_failure(sweep, &devices.failure);
+    JSON_EACH (object, devices.value) {
+        AUTO(device_free) struct device *device = device_from_json(object);
+
+        if (device->reserved_at[0]) {
+            AUTO_FREE char *what =
+                xasprintf("fpgadevices %s, whose card's memory has data of namespace %s",
+                          device->name, device->reserved_for);
+
+            sweep->options->kept(what);
+        } else {
+            remove_object(sweep, &kube_fpga_devices, object);
+        }
+    }
 }
 
 /* A Secret that the user or cert-manager made is theirs. */
@@ -215,9 +241,9 @@ int cleanup_run(struct kube_client *client, const struct cleanup_options *option
     if (await_daemons(&sweep, err) < 0)
         return -1;
     remove_listed(&sweep, &(struct kube_target){ .resource = &kube_webhook_configurations },
-                  has_only_our_webhook);
+                  has_only_our_webhooks);
     unmark_nodes(&sweep);
-    remove_listed(&sweep, &(struct kube_target){ &kube_fpga_devices, .metadata_only = true }, NULL);
+    remove_devices(&sweep);
     remove_named(&sweep,
                  (struct kube_target){ &kube_secrets, namespace, .name = options->tls_secret },
                  was_made_by_webhook);

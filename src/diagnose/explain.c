@@ -10,15 +10,6 @@ bool explain_pod_holds(const struct explanation *work, const struct inventory_po
            (text_equal(port->details.holder.uid, uid) || text_equal(port->device->claim.uid, uid));
 }
 
-bool explain_needs_mode_other_than_af(const struct explanation *work)
-{
-    for (size_t i = 0; i < work->need_count; i++) {
-        if (work->needs[i].mapping->mode != MAPPING_MODE_AF)
-            return true;
-    }
-    return false;
-}
-
 bool explain_devices_were_read(const struct explanation *work)
 {
     return reading_was_read(work->report, &work->inventory->devices, "FpgaDevices");
@@ -44,7 +35,9 @@ static const char *hook_error_in_status(const json_t *statuses)
 /* The status shows the error only between kubelet's attempts; the Event stays. */
 static struct answer last_answer(const struct explanation *work)
 {
-    const json_t *event = reading_newest_event(work->snapshot->pod_events.value, "Failed");
+    const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
+    const json_t *event =
+        reading_newest_event(json_object_get(work->snapshot->pod_failures, uid), "Failed");
     const char *text = hook_error_in_status(work->statuses);
     struct answer answer = { .sentence = "" };
 
@@ -72,15 +65,6 @@ static bool container_has_run(const json_t *statuses, const char *name)
     return false;
 }
 
-static json_t *container_statuses(const json_t *pod)
-{
-    json_t *statuses = json_array();
-
-    json_array_extend(statuses, JSON_AT(pod, "status", "initContainerStatuses"));
-    json_array_extend(statuses, JSON_AT(pod, "status", "containerStatuses"));
-    return statuses;
-}
-
 static bool has_started(const json_t *statuses, const struct pod_demand *demand)
 {
     for (size_t i = 0; i < demand->container_count; i++) {
@@ -88,41 +72,6 @@ static bool has_started(const json_t *statuses, const struct pod_demand *demand)
             return false;
     }
     return demand->container_count > 0;
-}
-
-static void explain_denial(struct explanation *work, const char *denial)
-{
-    report_add(work->report, FINDING_FAILED, "its pods are not being created: %s", denial);
-    if (strstr(denial, "\"" INSTALL_WEBHOOK_NAME "\" denied"))
-        report_fix(work->report,
-                   "correct the pod template, or add the mapping to namespace %s; Kubernetes "
-                   "tries again by itself, after a pause that grows to several minutes",
-                   work->namespace);
-    else if (strstr(denial, "\"" INSTALL_WEBHOOK_NAME "\""))
-        report_fix(work->report, "the webhook does not answer; have an administrator run: "
-                                 "kubectl fpga check");
-    else
-        report_fix(work->report, "it is not kubefpga that refuses them; follow that message");
-}
-
-static void explain_admission(struct explanation *work)
-{
-    const struct explain_snapshot *snapshot = work->snapshot;
-    const char *denial = reading_creation_failure(snapshot->workload,
-                                                  snapshot->workload_events.value, snapshot->pod);
-
-    if (denial[0])
-        explain_denial(work, denial);
-    else if (snapshot->pod)
-        report_add(work->report, FINDING_OK, "the steps below are for its pod %s",
-                   OBJECT_NAME(snapshot->pod));
-    else if (!snapshot->workload_events.value)
-        report_add(work->report, FINDING_UNKNOWN,
-                   "cannot read its Events (%s); the steps below are for its pod template",
-                   seen_why_not(&snapshot->workload_events));
-    else
-        report_add(work->report, FINDING_WAITING,
-                   "no pod of it was found; the steps below are for its pod template");
 }
 
 static void run_steps(struct explanation *work)
@@ -145,29 +94,36 @@ static void run_steps(struct explanation *work)
     }
 }
 
-void explain_decide(const struct explain_snapshot *snapshot, struct report *report)
+void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, struct report *report)
 {
-    const json_t *pod = snapshot->pod ?: JSON_AT(snapshot->workload, "spec", "template");
-    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
-    json_auto_t *statuses = container_statuses(pod);
+    const json_t *subject = pod ?: JSON_AT(snapshot->workload, "spec", "template");
+    const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
+    const struct inventory inventory = inventory_of_node(&snapshot->inventory, node);
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(subject);
+    json_auto_t *statuses = reading_container_statuses(subject);
     struct explanation work = {
         .snapshot = snapshot,
-        .inventory = &snapshot->inventory,
+        .inventory = &inventory,
         .report = report,
-        .pod = pod,
-        .namespace = OBJECT_NAMESPACE(snapshot->pod ?: snapshot->workload),
-        .node = JSON_TEXT_AT(snapshot->pod, "spec", "nodeName"),
+        .pod = subject,
+        .is_template = !pod,
+        .namespace = OBJECT_NAMESPACE(pod ?: snapshot->workload),
+        .node = node,
         .statuses = statuses,
         .started = has_started(statuses, demand),
     };
 
     work.answer = last_answer(&work);
-    if (snapshot->workload) {
-        report->step = "admission";
-        explain_admission(&work);
-    }
     run_steps(&work);
     for (size_t i = 0; i < work.need_count; i++)
         mapping_release(work.needs[i].mapping);
     free(work.needs);
+}
+
+void explain_decide(const struct explain_snapshot *snapshot, struct report *report)
+{
+    if (snapshot->workload)
+        explain_workload(snapshot, report);
+    else
+        explain_pod(snapshot, json_array_get(snapshot->pods.value, 0), report);
 }

@@ -2,6 +2,8 @@
 
 #include "reading.h"
 
+#include <kubefpga/objects/bitstream.h>
+
 #include <strings.h>
 
 static const struct kube_resource replica_sets = { "apps/v1", "replicasets" };
@@ -65,35 +67,90 @@ static char *selector_text(const json_t *selector)
     return xstrdup(buffer_text(&text) + (text.length > 0));
 }
 
-static int interest_of(const json_t *pod)
+/* Selectors may overlap. A Deployment names each ReplicaSet after itself and the pods' hash. */
+static bool is_anothers(const json_t *pod, const json_t *workload)
+{
+    AUTO_FREE char *replica_set =
+        xasprintf("%s-%s", OBJECT_NAME(workload),
+                  JSON_TEXT_AT(pod, "metadata", "labels", "pod-template-hash"));
+    bool is_deployment = text_equal(JSON_TEXT_AT(workload, "kind"), "Deployment");
+
+    JSON_EACH (owner, JSON_AT(pod, "metadata", "ownerReferences")) {
+        if (!json_is_true(JSON_AT(owner, "controller")))
+            continue;
+        if (is_deployment)
+            return !text_equal(JSON_TEXT_AT(owner, "name"), replica_set);
+        return !json_equal(JSON_AT(owner, "uid"), JSON_AT(workload, "metadata", "uid"));
+    }
+    return false;
+}
+
+/* How much a pod says of its workload. One that has failed is replaced, until a Job gives up. */
+enum standing {
+    STANDING_LEAVING,
+    STANDING_FAILED,
+    STANDING_SUCCEEDED,
+    STANDING_CURRENT,
+};
+
+static enum standing standing_of(const json_t *pod, const json_t *workload)
 {
     const char *phase = JSON_TEXT_AT(pod, "status", "phase");
 
     if (JSON_AT(pod, "metadata", "deletionTimestamp"))
-        return 0;
-    if (text_equal(phase, "Pending"))
-        return 3;
-    return text_equal(phase, "Running") && !reading_pod_is_ready(pod) ? 2 : 1;
+        return STANDING_LEAVING;
+    if (text_equal(phase, "Failed") && !condition_if(workload, "Failed", "True"))
+        return STANDING_FAILED;
+    return text_equal(phase, "Succeeded") ? STANDING_SUCCEEDED : STANDING_CURRENT;
 }
 
-/* The pod that is most likely the one that the user wonders about, or NULL. */
-static json_t *fetch_pod_of(const json_t *workload, struct kube_client *client)
+/* Keeps those of the highest standing. */
+static void fetch_pods_of(struct seen *pods, const json_t *workload, struct kube_client *client)
 {
     AUTO_FREE char *selector = selector_text(JSON_AT(workload, "spec", "selector"));
     const struct kube_target target = {
         &kube_pods,
         .namespace = OBJECT_NAMESPACE(workload),
         .label_selector = selector,
+        .keeps_unreadable = true,
     };
-    AUTO_SEEN struct seen pods = { 0 };
-    json_t *chosen = NULL;
+    enum standing highest = STANDING_LEAVING;
 
-    seen_list(&pods, client, &target);
-    JSON_EACH (pod, pods.value) {
-        if (!chosen || interest_of(pod) > interest_of(chosen))
-            chosen = pod;
+    seen_list(pods, client, &target);
+    json_auto_t *listed = json_copy(pods->value);
+    json_array_clear(pods->value);
+    JSON_EACH (pod, listed) {
+        enum standing standing = standing_of(pod, workload);
+
+        if (standing < highest || is_anothers(pod, workload))
+            continue;
+        if (standing > highest)
+            json_array_clear(pods->value);
+        highest = standing;
+        json_array_append(pods->value, pod);
     }
-    return json_incref(chosen);
+}
+
+/* One request for all pods. */
+static json_t *fetch_pod_failures(struct kube_client *client, const char *namespace)
+{
+    const struct kube_target target = {
+        &kube_core_events,
+        .namespace = namespace,
+        .field_selector = "involvedObject.kind=Pod,reason=Failed",
+    };
+    AUTO_SEEN struct seen events = { 0 };
+    json_t *by_pod = json_object();
+
+    seen_list(&events, client, &target);
+    JSON_EACH (event, events.value) {
+        const char *uid = JSON_TEXT_AT(event, "involvedObject", "uid");
+
+        if (!json_object_get(by_pod, uid))
+            json_object_set_new(by_pod, uid, json_array());
+        json_array_append(json_object_get(by_pod, uid), event);
+    }
+    return by_pod;
 }
 
 int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
@@ -104,17 +161,16 @@ int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
     if (!object)
         return -1;
     if (target->resource == &kube_pods) {
-        snapshot->pod = object;
+        snapshot->pods.value = json_pack("[o]", object);
     } else {
         snapshot->workload = object;
         seen_list_events(&snapshot->workload_events, client, object);
-        snapshot->pod = fetch_pod_of(object, client);
+        fetch_pods_of(&snapshot->pods, object, client);
     }
-    if (snapshot->pod)
-        seen_list_events(&snapshot->pod_events, client, snapshot->pod);
+    snapshot->pod_failures = fetch_pod_failures(client, target->namespace);
     seen_list_mappings(&snapshot->mappings, client, target->namespace);
-    inventory_fetch(&snapshot->inventory, client, JSON_TEXT_AT(snapshot->pod, "spec", "nodeName"),
-                    NULL);
+    seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
+    inventory_fetch(&snapshot->inventory, client, JSON_TEXT_AT(object, "spec", "nodeName"), NULL);
     install_fetch(&snapshot->install, client);
     return 0;
 }
@@ -122,10 +178,11 @@ int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
 void explain_snapshot_release(struct explain_snapshot *snapshot)
 {
     json_decref(snapshot->workload);
-    json_decref(snapshot->pod);
+    json_decref(snapshot->pod_failures);
     seen_release(&snapshot->workload_events);
-    seen_release(&snapshot->pod_events);
+    seen_release(&snapshot->pods);
     seen_release(&snapshot->mappings);
+    seen_release(&snapshot->bitstreams);
     inventory_release(&snapshot->inventory);
     install_release(&snapshot->install);
 }

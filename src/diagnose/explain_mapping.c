@@ -149,8 +149,7 @@ static bool report_change(struct explanation *work, enum finding_status status, 
 static void report_denial(struct explanation *work, const json_t *entries,
                           const struct catalog_view *view, const struct error *denial)
 {
-    bool unaffected = work->started || is_granted(work) ||
-                      (work->need_count > 0 && !explain_needs_mode_other_than_af(work));
+    bool unaffected = work->started || is_granted(work);
     enum finding_status status = unaffected ? FINDING_WARNING : FINDING_FAILED;
     bool changed = false;
 
@@ -188,7 +187,7 @@ static void judge(struct explanation *work, const struct pod_demand *demand)
     AUTO(catalog_view_release) struct catalog_view *view = view_of(work);
     struct error denial = { 0 };
     json_auto_t *current = mappings->value ? admit_again(work->pod, view, &denial) : NULL;
-    json_auto_t *recorded = read_annotation(work->snapshot->pod);
+    json_auto_t *recorded = work->is_template ? NULL : read_annotation(work->pod);
     json_auto_t *entries = gather_needs(work, demand, current ?: recorded, view);
     AUTO_LISTING struct listing functions = { 0 };
 
@@ -210,9 +209,12 @@ static void judge(struct explanation *work, const struct pod_demand *demand)
 void explain_mapping(struct explanation *work)
 {
     AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(work->pod);
-    const char *untranslated = work->snapshot->pod ? find_untranslated(demand) : NULL;
+    const char *untranslated = work->is_template ? NULL : find_untranslated(demand);
 
-    if (untranslated) {
+    if (!JSON_AT(work->pod, "spec")) {
+        report_add(work->report, FINDING_FAILED, "the pod is too large for kubefpga to read");
+        report_fix(work->report, "shorten its spec");
+    } else if (untranslated) {
         report_add(work->report, FINDING_FAILED,
                    "the pod did not pass the kubefpga webhook, so it still asks for %s, which no "
                    "node offers",

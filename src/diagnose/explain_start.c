@@ -2,7 +2,11 @@
  * From the claim to the running container. An FpgaDevice has the outcome of each step; for those
  * who may not read it, the reason in the agent's answer to kubelet tells the step.
  */
+#include "advice.h"
 #include "explain_steps.h"
+
+#include <kubefpga/objects/bitstream.h>
+#include <kubefpga/objects/bitstream_report.h>
 
 enum stage {
     STAGE_UNKNOWN,
@@ -14,14 +18,18 @@ enum stage {
 struct advice {
     enum reason reason;
     enum stage stage;
-    const char *fix; /* NULL for work that is under way */
+    const char *fix; /* for one who may read only the pod; NULL for work that is under way */
 };
 
-#define REPLACE_FILE                                                                               \
-    "replace the file on the node with `kubefpga bitstream install --force FILE`; the pod then "   \
-    "starts by itself"
-
 #define ANOTHER_CARD "follow that message; a pod that is created again can get another card"
+
+/* By hand, a file that a Bitstream declares is only put in the way of its download. */
+#define INSTALL_FILE "replace the file on the node with `kubefpga bitstream install --force FILE`"
+#define DECLARE_FILE "put a good build's url and sha256 into"
+#define REPLACE_FILE "if a Bitstream declares the file, " DECLARE_FILE " that; else " INSTALL_FILE
+
+#define SIGN "have the file signed with a key in delivery.publicKeys, and put the signature "
+#define SIGN_BY_HAND "beside it in the store, under its name plus .sig"
 
 static const struct advice advices[] = {
     { REASON_CLAIM_UNANSWERED, STAGE_GRANT, "have an administrator run: kubectl fpga check" },
@@ -30,20 +38,24 @@ static const struct advice advices[] = {
 
     { REASON_BITSTREAM_AWAITED, STAGE_BITSTREAM, NULL },
     { REASON_BITSTREAM_UNDELIVERED, STAGE_BITSTREAM,
-      "see its state with: kubectl describe bitstreams" },
+      "have an administrator follow that message, or run: kubectl describe bitstreams" },
     { REASON_BITSTREAM_MISSING, STAGE_BITSTREAM,
       "put the file on the node with `kubefpga bitstream install FILE`, or declare a Bitstream; "
       "the pod then starts by itself" },
     { REASON_BITSTREAM_INVALID, STAGE_BITSTREAM, REPLACE_FILE },
     { REASON_BITSTREAM_REJECTED, STAGE_BITSTREAM, REPLACE_FILE },
-    { REASON_BITSTREAM_UNTRUSTED, STAGE_BITSTREAM, "have the file signed with a trusted key" },
+    { REASON_BITSTREAM_UNTRUSTED, STAGE_BITSTREAM, SIGN "into its Bitstream, or " SIGN_BY_HAND },
 
     { REASON_LOADING, STAGE_LOAD, NULL },
     { REASON_MISSING, STAGE_LOAD, ANOTHER_CARD },
     { REASON_UNHEALTHY, STAGE_LOAD, ANOTHER_CARD },
     { REASON_RENAMED, STAGE_LOAD, ANOTHER_CARD },
     { REASON_PORT_IN_USE, STAGE_LOAD,
-      "wait for the process that has the port open to end, or end it" },
+      "wait for the process or the pod that still has the port to end, or end it" },
+    { REASON_CARD_RESERVED, STAGE_LOAD, "create the pod again to get another card" },
+    { REASON_MEMORY_NOT_CLEARED, STAGE_LOAD,
+      "create the pod again to get another card, or reset this one; teams that trust each other "
+      "can set agent.shareCardMemory" },
     { REASON_WRONG_FUNCTION, STAGE_LOAD, "create the pod again" },
     { REASON_LOAD_FAILED, STAGE_LOAD,
       "create the pod again to get another card; once this one is repaired or reset, delete its "
@@ -66,11 +78,64 @@ static struct answer find_setback(const struct explanation *work)
         const struct device *device = port->device;
 
         if (!work->started && device->unprepared_because[0] && explain_pod_holds(work, port))
-            return (struct answer){ device->unprepared, device->unprepared_because };
+            return (struct answer){ device->unprepared, device->unprepared_because, device };
     }
     if (!work->inventory->devices.value)
         return work->answer;
-    return (struct answer){ REASON_NONE, "" };
+    return (struct answer){ .sentence = "" };
+}
+
+/* The Bitstream whose file the device is to load for its holder. Only the one that wins is
+ * reported. */
+static const struct bitstream_report *find_delivery(const struct explanation *work,
+                                                    const struct device *device, const char **name)
+{
+    JSON_EACH (object, work->snapshot->bitstreams.value) {
+        struct declaration declared = declaration_from_json(object);
+        const struct bitstream_report *delivery = bitstream_reports_find(
+            device->bitstreams, bitstream_report_key(declared.name, declared.sha256));
+
+        if (delivery && text_equal(declared.afu_id, device->function.afu_id)) {
+            *name = declared.name;
+            return delivery;
+        }
+    }
+    return NULL;
+}
+
+static char *how_to_replace_file(const struct explanation *work, const struct device *device)
+{
+    const char *name;
+
+    /* A node to which nothing is delivered has only files that were put there by hand. */
+    if (!device || (device->bitstreams && !work->snapshot->bitstreams.value))
+        return xstrdup(REPLACE_FILE);
+    if (find_delivery(work, device, &name))
+        return xasprintf(DECLARE_FILE " Bitstream %s", name);
+    return xstrdup(INSTALL_FILE);
+}
+
+/* Makes the table's advice exact, where the device and the Bitstreams could be read. */
+static void advise(const struct explanation *work, struct answer setback, const char *general)
+{
+    const struct device *device = setback.device;
+    const char *name = NULL;
+    const struct bitstream_report *delivery = device ? find_delivery(work, device, &name) : NULL;
+    AUTO_FREE char *replace = how_to_replace_file(work, device);
+    AUTO_FREE char *release = advice_on_reservation(device);
+    enum reason reason = setback.reason;
+
+    if (reason == REASON_BITSTREAM_INVALID || reason == REASON_BITSTREAM_REJECTED)
+        report_fix(work->report, "%s; the pod then starts by itself", replace);
+    else if (reason == REASON_BITSTREAM_UNDELIVERED && delivery && delivery->failure)
+        report_fix(work->report, "%s", advice_on_delivery(delivery->failure->reason));
+    else if (reason == REASON_LOAD_FAILED && device && device->failure_blames_file)
+        report_fix(work->report, "the card blames the file, so no other will try it: %s; then %s",
+                   replace, general);
+    else if (reason == REASON_CARD_RESERVED && (!device || device->reserved_at[0]))
+        report_fix(work->report, "%s; or, %s", general, release);
+    else
+        report_fix(work->report, "%s", general);
 }
 
 static void report_setback(const struct explanation *work, struct answer setback)
@@ -80,7 +145,7 @@ static void report_setback(const struct explanation *work, struct answer setback
     report_add(work->report, fix ? FINDING_FAILED : FINDING_WAITING, "on node %s: %s", work->node,
                setback.sentence);
     if (fix)
-        report_fix(work->report, "%s", fix);
+        advise(work, setback, fix);
 }
 
 /* How the ports stand that the container which is starting has claimed. */
@@ -102,8 +167,7 @@ static struct claims count_claims(const struct explanation *work)
             continue;
         claims.count++;
         claims.prepared += device->prepared;
-        claims.granted +=
-            !node_mode_traits(device->node_mode).awaits_grant || device_claim_is_granted(device);
+        claims.granted += device_claim_is_granted(device);
         /* Each attempt renews the claim, and a refusal of the last one is still the news. */
         if (device_refuses(device, device->claim.uid, device->claim.container,
                            device->refusal.claimed_at))
@@ -138,9 +202,7 @@ void explain_grant(struct explanation *work)
     bool granted = claims.count > 0 ? claims.granted == claims.count
                                     : advice_for(setback.reason).stage > STAGE_GRANT;
 
-    if (!explain_needs_mode_other_than_af(work)) {
-        report_add(work->report, FINDING_SKIPPED, "mode af needs none");
-    } else if (claims.refusal) {
+    if (claims.refusal) {
         report_add(work->report, FINDING_FAILED, "the controller refused it: %s", claims.refusal);
         report_fix(work->report, "%s", advice_for(REASON_CLAIM_REFUSED).fix);
     } else if (granted || work->started) {
@@ -152,10 +214,10 @@ void explain_grant(struct explanation *work)
     }
 }
 
-static bool asks_for_a_load(const struct explanation *work)
+static bool asks_for_a_function(const struct explanation *work)
 {
     for (size_t i = 0; i < work->need_count; i++) {
-        if (work->needs[i].mapping->mode == MAPPING_MODE_REGION)
+        if (work->needs[i].mapping->mode != MAPPING_MODE_REGIONDEVEL)
             return true;
     }
     return false;
@@ -169,25 +231,12 @@ void explain_bitstream(struct explanation *work)
 
     if (advice_for(setback.reason).stage == STAGE_BITSTREAM)
         report_setback(work, setback);
-    else if (!asks_for_a_load(work))
-        report_add(work->report, FINDING_SKIPPED, "kubefpga loads none in this mode");
+    else if (!asks_for_a_function(work))
+        report_add(work->report, FINDING_SKIPPED, "a pod with a whole card loads its own");
     else if (prepared || setback.reason == REASON_LOAD_FAILED)
         report_add(work->report, FINDING_OK, "the node has the function");
     else
         report_add(work->report, FINDING_WAITING, "the agent looks for it once it has the grant");
-}
-
-/* What else holds a container back, such as its image. NULL if nothing does. */
-static const json_t *other_obstacle(const json_t *statuses)
-{
-    JSON_EACH (status, statuses) {
-        const char *reason = JSON_TEXT_AT(status, "state", "waiting", "reason");
-
-        if (reason[0] && !text_equal(reason, "ContainerCreating") &&
-            !text_equal(reason, "PodInitializing"))
-            return status;
-    }
-    return NULL;
 }
 
 /* Returns whether it has found one. */
@@ -208,7 +257,7 @@ void explain_load(struct explanation *work)
 {
     struct answer setback = find_setback(work);
     const char *message = setback.sentence[0] ? setback.sentence : work->answer.sentence;
-    const json_t *obstacle = other_obstacle(work->statuses);
+    const json_t *obstacle = reading_stuck_container(work->statuses);
     const json_t *waiting = JSON_AT(obstacle, "state", "waiting");
 
     if (setback.sentence[0] && advice_for(setback.reason).fix) {

@@ -21,14 +21,16 @@ struct need {
 /* Why a container could not start, in the agent's words or else in kubelet's. */
 struct answer {
     enum reason reason;
-    const char *sentence; /* "" if there is no answer */
+    const char *sentence;        /* "" if there is no answer */
+    const struct device *device; /* that says so; NULL where kubelet does */
 };
 
 struct explanation {
     const struct explain_snapshot *snapshot;
-    const struct inventory *inventory;
+    const struct inventory *inventory; /* of the pod's node, once it has one */
     struct report *report;
-    const json_t *pod;      /* or a workload's template */
+    const json_t *pod; /* or a workload's template */
+    bool is_template;
     const json_t *statuses; /* of its init containers, then of the others */
     const char *namespace;
     const char *node;     /* "" until it is scheduled */
@@ -40,6 +42,12 @@ struct explanation {
     size_t need_count;
 };
 
+/* The admission step, and then explain_pod() for the pod that is worst off. */
+void explain_workload(const struct explain_snapshot *snapshot, struct report *report);
+
+/* Runs the steps below. A NULL pod stands for the workload's template. */
+void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, struct report *report);
+
 void explain_mapping(struct explanation *work);
 void explain_nodes(struct explanation *work);
 void explain_devices(struct explanation *work);
@@ -49,9 +57,6 @@ void explain_load(struct explanation *work);
 
 /* Whether kubelet has given the port to the pod. */
 bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port);
-
-/* Whether the controller and the store have a part in starting the pod. */
-bool explain_needs_mode_other_than_af(const struct explanation *work);
 
 /* Adds a finding if they were not. */
 bool explain_devices_were_read(const struct explanation *work);

@@ -1,6 +1,6 @@
 #include <kubefpga/diagnose/inventory.h>
 
-#include <kubefpga/base/text.h>
+#include "reading.h"
 
 static int compare_ports(const void *left, const void *right)
 {
@@ -77,6 +77,29 @@ void inventory_release(struct inventory *inventory)
     seen_release(&inventory->nodes);
 }
 
+json_t *inventory_find_node(const struct inventory *inventory, const char *name)
+{
+    JSON_EACH (node, inventory->nodes.value) {
+        if (text_equal(OBJECT_NAME(node), name))
+            return node;
+    }
+    return NULL;
+}
+
+struct inventory inventory_of_node(const struct inventory *inventory, const char *node)
+{
+    struct inventory part = *inventory;
+
+    if (!node[0])
+        return part;
+    part.count = 0;
+    for (size_t i = 0; i < inventory->count; i++) {
+        if (text_equal(inventory->ports[i].device->node, node) && part.count++ == 0)
+            part.ports = &inventory->ports[i];
+    }
+    return part;
+}
+
 static char *function_key(const char *interface_id, const char *afu_id)
 {
     return xasprintf("%s/%s", interface_id, afu_id);
@@ -120,45 +143,79 @@ static const char *choose_name(const json_t *candidates, const struct inventory_
     return name;
 }
 
+/* A restarted agent gives no Prepared condition to a running pod, so its lack says nothing. */
+static bool holder_waits(const struct device *device)
+{
+    if (!device->held || device->prepared)
+        return false;
+    return !device_claim_is_granted(device) || device->unprepared_because[0] ||
+           (device->function.afu_id[0] &&
+            !text_equal(device->function.afu_id, device_function(device)));
+}
+
+/* What the port still holds is not what a pod that waits will run on, unless it is so named. */
 static const char *function_name(const struct inventory_port *port, const json_t *index)
 {
     const struct device *device = port->device;
     AUTO_FREE char *key = function_key(device->interface_id, device_function(device));
+    const char *granted = device->function.name[0] ? device->function.name : NULL;
 
-    if (device->function.name[0] && text_equal(device->function.afu_id, device_function(device)))
-        return device->function.name;
+    if (holder_waits(device) && !node_mode_traits(device->node_mode).names_function)
+        return device_claim_is_granted(device) ? granted : NULL;
+    if (granted && text_equal(device->function.afu_id, device_function(device)))
+        return granted;
     return choose_name(json_object_get(index, key), port);
 }
 
-static json_t *describe_port(const struct inventory_port *port, const json_t *index)
+static const char *reason_of(const struct inventory_port *port, bool agent_down)
+{
+    const struct device *device = port->device;
+
+    if (port->state == DEVICE_NODE_DOWN)
+        return "its node is not ready";
+    if (port->details.trouble)
+        return port->details.trouble;
+    if (agent_down)
+        return "its agent is not ready";
+    return device->unprepared_because[0] ? device->unprepared_because : NULL;
+}
+
+static json_t *describe_port(const struct inventory_port *port, const json_t *index,
+                             bool agent_down)
 {
     static const char *const copied[] = {
-        "id",     "pciAddress",   "driver",     "mode",      "interfaceId",        "afuId",
-        "holder", "programCount", "powerWatts", "throttled", "temperatureCelsius",
+        "id",     "pciAddress",  "driver",       "mode",       "interfaceId", "afuId",
+        "holder", "reservedFor", "programCount", "powerWatts", "throttled",   "temperatureCelsius",
     };
     const struct device_details *details = &port->details;
-    bool down = port->state == DEVICE_NODE_DOWN;
+    bool offered = details->offered && port->state != DEVICE_NODE_DOWN && !agent_down;
     json_t *row = json_pack("{s:s, s:s, s:b, s:b, s:b, s:s*, s:s*}", "name", port->device->name,
                             "node", port->device->node, "emulated", details->emulated, "healthy",
-                            port->state < DEVICE_UNHEALTHY, "offered", details->offered && !down,
-                            "reason", down ? "its node is not ready" : details->trouble, "function",
-                            function_name(port, index));
+                            port->state < DEVICE_UNHEALTHY, "offered", offered, "reason",
+                            reason_of(port, agent_down), "function", function_name(port, index));
 
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
         json_object_set(row, copied[i], JSON_AT(details->status, copied[i]));
+    if (port->device->held)
+        json_object_set_new(row, "waiting", json_boolean(holder_waits(port->device)));
     return row;
 }
 
-json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings)
+json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings,
+                           const struct install *install)
 {
     json_auto_t *index = index_functions(mappings);
+    json_auto_t *ready_agents = reading_ready_agents(install);
     json_t *rows = json_array();
 
     INVENTORY_EACH (port, inventory) {
-        json_t *row = describe_port(port, index);
+        bool agent_down = ready_agents && !json_object_get(ready_agents, port->device->node);
+        json_t *row = describe_port(port, index, agent_down);
 
         if (inventory->nodes.value)
             json_object_set_new(row, "nodeDown", json_boolean(port->state == DEVICE_NODE_DOWN));
+        if (ready_agents)
+            json_object_set_new(row, "agentDown", json_boolean(agent_down));
         json_array_append_new(rows, row);
     }
     return rows;

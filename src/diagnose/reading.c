@@ -12,6 +12,39 @@ bool reading_pod_is_ready(const json_t *pod)
     return condition_if(pod, "Ready", "True") && !JSON_AT(pod, "metadata", "deletionTimestamp");
 }
 
+bool reading_pod_has_ended(const json_t *pod)
+{
+    return TEXT_IS_ONE_OF(JSON_TEXT_AT(pod, "status", "phase"), "Succeeded", "Failed");
+}
+
+json_t *reading_container_statuses(const json_t *pod)
+{
+    json_t *statuses = json_array();
+
+    json_array_extend(statuses, JSON_AT(pod, "status", "initContainerStatuses"));
+    json_array_extend(statuses, JSON_AT(pod, "status", "containerStatuses"));
+    return statuses;
+}
+
+json_t *reading_stuck_container(const json_t *statuses)
+{
+    JSON_EACH (status, statuses) {
+        const char *reason = JSON_TEXT_AT(status, "state", "waiting", "reason");
+
+        if (!TEXT_IS_ONE_OF(reason, "", "ContainerCreating", "PodInitializing"))
+            return status;
+    }
+    return NULL;
+}
+
+json_t *reading_current_condition(const json_t *object, const char *type)
+{
+    if (!json_equal(JSON_AT(object, "metadata", "generation"),
+                    JSON_AT(object, "status", "observedGeneration")))
+        return NULL;
+    return condition_find(JSON_AT(object, "status", "conditions"), type);
+}
+
 /* In UTC, so that text order is time order. */
 static const char *event_time(const json_t *event)
 {
@@ -71,7 +104,7 @@ bool reading_was_read(struct report *report, const struct seen *seen, const char
 
 void listing_add(struct listing *listing, const char *format, ...)
 {
-    char entry[1024];
+    char entry[LISTING_ENTRY_SIZE];
     va_list arguments;
 
     va_start(arguments, format);

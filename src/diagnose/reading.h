@@ -7,6 +7,16 @@
 #include <kubefpga/objects/condition.h>
 
 bool reading_pod_is_ready(const json_t *pod);
+bool reading_pod_has_ended(const json_t *pod);
+
+/* The statuses of its init containers, then of the others. The caller owns the array. */
+json_t *reading_container_statuses(const json_t *pod);
+
+/* The first of those that waits for more than its turn, as for its image; or NULL. */
+json_t *reading_stuck_container(const json_t *statuses);
+
+/* NULL also if the object's status is of an earlier spec. */
+json_t *reading_current_condition(const json_t *object, const char *type);
 
 /* The newest Event with this reason, or NULL. */
 json_t *reading_newest_event(const json_t *events, const char *reason);
@@ -20,6 +30,10 @@ json_t *reading_ready_agents(const struct install *install);
 
 /* Adds a finding if it was not. */
 bool reading_was_read(struct report *report, const struct seen *seen, const char *what);
+
+enum {
+    LISTING_ENTRY_SIZE = 1024
+};
 
 /* A list for a sentence: its first few distinct entries, and how many more there are. */
 struct listing {

@@ -2,6 +2,8 @@
 
 #include <kubefpga/objects/mapping_watch.h>
 
+const struct kube_resource kube_core_events = { "v1", "events" };
+
 struct gathering {
     json_t *items;
     bool (*keep)(const json_t *object);
@@ -12,13 +14,12 @@ void seen_get(struct seen *seen, struct kube_client *client, const struct kube_t
     seen->value = kube_get(client, target, NULL, &seen->failure);
 }
 
-/* These parts are most of an object's memory, and of no use here. */
+/* Its images are most of a Node's memory, and of no use here. */
 static int gather(json_t *object, void *context, struct error *err)
 {
     const struct gathering *gathering = context;
 
     (void)err;
-    json_object_del(JSON_AT(object, "metadata"), "managedFields");
     json_object_del(JSON_AT(object, "status"), "images");
     if (!gathering->keep || gathering->keep(object))
         json_array_append(gathering->items, object);
@@ -62,11 +63,10 @@ void seen_list_mappings(struct seen *seen, struct kube_client *client, const cha
 
 void seen_list_events(struct seen *seen, struct kube_client *client, const json_t *object)
 {
-    static const struct kube_resource events = { "v1", "events" };
     AUTO_FREE char *selector =
         xasprintf("involvedObject.uid=%s", JSON_TEXT_AT(object, "metadata", "uid"));
     const struct kube_target target = {
-        &events,
+        &kube_core_events,
         .namespace = OBJECT_NAMESPACE(object),
         .field_selector = selector,
     };

@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import os
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -41,9 +42,9 @@ def api(control_plane):
 def namespace(api):
     name = api.create_namespace()
     yield name
-    for kind in ("Deployment", "DaemonSet", "Pod", "AcceleratorFunction"):
+    for kind in ("Deployment", "DaemonSet", "Pod", "AcceleratorFunction", "FpgaRegion"):
         api.delete(kind, None, name, gracePeriodSeconds=0)
-    for kind in ("FpgaDevice", "Node", "MutatingWebhookConfiguration"):
+    for kind in ("FpgaDevice", "Node", "MutatingWebhookConfiguration", "Bitstream", "FpgaPool"):
         api.delete(kind, None)
 
 
@@ -84,6 +85,58 @@ def member(control_plane, api, namespace, tmp_path):
         api, control_plane.kubeconfig, namespace, tmp_path / next(names), **rights)
 
 
+def set_status(api, obj, **status):
+    metadata = obj["metadata"]
+    api.patch(obj["kind"], metadata["name"], {"status": status}, metadata.get("namespace"),
+              "status")
+
+
+def set_container(api, pod, phase="Pending", **state):
+    set_status(api, pod, phase=phase, containerStatuses=[{"name": "main", "state": state}],
+               conditions=[condition("Ready", "running" in state)])
+
+
+def give_device(api, pod, bus, **status):
+    """Adds a device that the pod's container has claimed, and has been granted for nlb3."""
+    metadata = pod["metadata"]
+    holder = {"namespace": metadata["namespace"], "pod": metadata["name"], "uid": metadata["uid"]}
+    claim = {**holder, "container": "main", "devices": [f"0000:{bus:02x}:00.0-0"],
+             "claimedAt": "now"}
+    device = add_device(api, pod["spec"]["nodeName"], bus, holder=holder, claim=claim, **status)
+    api.patch("FpgaDevice", device, {"spec": {
+        "grant": {"uid": holder["uid"], "container": "main"},
+        "function": {"name": "nlb3", "interfaceId": INTERFACE, "afuId": NLB3}}})
+    return device
+
+
+@pytest.fixture
+def placed(api, namespace):
+    """Makes a pod that asks for nlb3, by default on node n."""
+    workloads.map_functions(api, namespace, ["nlb3"])
+    add_node(api, "n")
+
+    def create(name, node="n", owner=None, **fields):
+        pod = workloads.pod(admitted_container("main", NLB3), name=name, nodeName=node, **fields)
+        pod["metadata"]["ownerReferences"] = owner and [{**owner, "controller": True}]
+        return api.create(pod, namespace)
+
+    return create
+
+
+def daemon_pod(api, namespace, component, name, node="n", **state):
+    pod = api.create(workloads.pod(container("main", {}), name=name, labels=labels_of(component),
+                                   nodeName=node), namespace)
+    set_container(api, pod, **state)
+    return pod
+
+
+def unoffered(reason, message):
+    return [condition("Offered", False, reason, message)]
+
+
+RESERVED = {"reservedFor": "other", "reservedAt": "2020-01-01T00:00:00.000000Z"}
+
+
 def test_devices(api, namespace, run):
     api.create(function_mapping("a-preloaded", NLB3, "af"), namespace)
     api.create(function_mapping("nlb3", NLB3), namespace)
@@ -91,7 +144,8 @@ def test_devices(api, namespace, run):
                conditions=[condition("Healthy", False, message="too\x1b[31m hot")])
     add_device(api, "a", 2, driver="emulated")
     add_device(api, "a", 1, afuId=NLB3, programCount=7, temperatureCelsius=61, powerWatts=30,
-               holder={"namespace": namespace, "pod": "trainer", "uid": "u"})
+               holder={"namespace": namespace, "pod": "trainer", "uid": "u"},
+               conditions=[condition("Prepared", True)])
 
     assert [line.split() for line in run("devices").stdout.splitlines()] == [
         "NODE DEVICE MODE FUNCTION HOLDER HEALTH TEMP LOADS".split(),
@@ -107,6 +161,38 @@ def test_devices(api, namespace, run):
         ("nlb3", False, True), (None, True, True), (None, False, False)]
     assert json.loads(run("devices", "--node", "b", "-o", "json").stdout) == rows[2:]
     assert "nlb3" not in run("devices", "-n", "default").stdout
+
+
+def test_devices_shows_what_a_waiting_pod_will_get(api, namespace, run, placed):
+    workloads.map_functions(api, namespace, ["nlb0"])
+    give_device(api, placed("loading"), 1, afuId=NLB0)
+    give_device(api, placed("no-file"), 2, afuId=NLB3,
+                conditions=[condition("Prepared", False, "BitstreamMissing", "no such file")])
+    add_device(api, "n", 3, afuId=NLB0, holder={"namespace": namespace, "pod": "pulling"})
+    # As after a restart of the agent, which leaves no Prepared condition.
+    give_device(api, placed("running"), 4, afuId=NLB3)
+
+    table = run("devices").stdout
+    assert "nlb0" not in table and table.count("nlb3 (waiting)") == 2 and "<waiting>" in table
+    assert [(row.get("function"), row["waiting"], row["afuId"], row.get("reason"))
+            for row in json.loads(run("devices", "-o", "json").stdout)] == [
+        ("nlb3", True, NLB0, None), ("nlb3", True, NLB3, "no such file"),
+        (None, True, NLB0, None), ("nlb3", False, NLB3, None)]
+
+
+def test_a_card_whose_agent_is_down_is_not_vouched_for(api, namespace, run, report, placed):
+    pod = placed("p")
+    give_device(api, pod, 1, afuId=NLB3)
+    set_container(api, pod, "Running", running={})
+    api.create(workload("DaemonSet", "agent", labels=labels_of("agent")), namespace)
+    agent = daemon_pod(api, namespace, "agent", "agent", running={})
+    assert "Healthy" in run("devices").stdout and not report("explain", "p").steps("warning")
+
+    set_container(api, agent, waiting={"reason": "CrashLoopBackOff"})
+    assert "AgentDown" in run("devices").stdout
+    row, = json.loads(run("devices", "-o", "json").stdout)
+    assert row["agentDown"] and not row["offered"]
+    report("explain", "p").says("nodes", "warning", "the agent is not running on n")
 
 
 def test_a_card_on_a_dead_node_is_not_healthy(api, namespace, run, report, member):
@@ -302,28 +388,125 @@ def test_explain_for_someone_who_may_read_only_pods(
     found.says(step, status, phrase)
 
 
-@pytest.mark.parametrize("reason, message, status, phrase", [
-    ("BitstreamUndelivered", NOT_FOUND, "failed", "describe bitstreams"),
-    ("BitstreamAwaited", "a download", "waiting", "a download"),
-])
-def test_explain_reads_a_download_from_the_device(
-        api, namespace, report, reason, message, status, phrase):
-    workloads.map_functions(api, namespace, ["nlb3"])
-    add_node(api, "n")
-    pod = api.create(workloads.pod(admitted_container("main", NLB3), nodeName="n"), namespace)
-    name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
-    holder = {"namespace": namespace, "pod": name, "uid": uid}
-    device = add_device(
-        api, "n", 1, holder=holder,
-        claim={**holder, "container": "main", "devices": ["0000:01:00.0-0"], "claimedAt": "now"},
-        conditions=[condition("Prepared", False, reason, message)])
-    api.patch("FpgaDevice", device, {"spec": {
-        "grant": {"uid": uid, "container": "main"},
-        "function": {"name": "nlb3", "interfaceId": INTERFACE, "afuId": NLB3}}})
+REPLACE_BY_HAND = "kubefpga bitstream install --force"
 
-    found = report("explain", name)
-    found.says("bitstream", status, phrase)
-    assert found.steps("failed") == (["bitstream"] if status == "failed" else [])
+
+@pytest.mark.parametrize("reason, delivery, step, status, phrase", [
+    ("BitstreamAwaited", "Downloading", "bitstream", "waiting", "the agent's words"),
+    ("BitstreamUndelivered", "DownloadFailed", "bitstream", "failed", "the Bitstream's url"),
+    ("BitstreamUndelivered", "FileInTheWay", "bitstream", "failed", "move that file"),
+    ("BitstreamRejected", "Ready", "bitstream", "failed", "sha256 into Bitstream mine"),
+    ("BitstreamInvalid", "Ready", "bitstream", "failed", "sha256 into Bitstream mine"),
+    ("LoadFailed", "Ready", "load", "failed", "sha256 into Bitstream mine"),
+    ("BitstreamRejected", None, "bitstream", "failed", REPLACE_BY_HAND),
+    ("LoadFailed", None, "load", "failed", REPLACE_BY_HAND),
+    ("MemoryNotCleared", None, "load", "failed", "agent.shareCardMemory"),
+])
+def test_explain_advises_by_where_the_file_comes_from(
+        api, report, placed, reason, delivery, step, status, phrase):
+    declared = [("another", NLB0, "Ready"), *[("mine", NLB3, delivery)] * bool(delivery)]
+    for name, afu_id, _ in declared:
+        api.create(workloads.bitstream(name, afu_id, "a" * 64))
+    give_device(
+        api, placed("p"), 1, conditions=[condition("Prepared", False, reason, "the agent's words")],
+        bitstreams=[{"name": name, "sha256": "a" * 64, "state": state}
+                    for name, _, state in declared],
+        failedBitstream={"storeId": NLB3, "payloadSha256": "b" * 64, "likelyCause": True})
+
+    found = report("explain", "p")
+    found.says(step, status, phrase)
+    assert found.steps("failed") == ([step] if status == "failed" else [])
+    assert not (delivery and REPLACE_BY_HAND in str(found))
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"])
+def test_explain_judges_every_pod_of_a_workload(api, namespace, report, placed, kind):
+    def explain():
+        return report("explain", f"{kind}/app")
+
+    def kill(device):
+        operating.set_device(api, device, healthy=False,
+                             conditions=[condition("Healthy", False, "Faulty", "too hot")])
+
+    app = api.create(workload(kind, "app", container("main", {"nlb3": 1})), namespace)
+    labels = {**app["spec"]["selector"]["matchLabels"], "pod-template-hash": "1"}
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": "app", "uid": app["metadata"]["uid"]}
+    if kind == "Deployment":
+        owner.update(kind="ReplicaSet", name="app-1", uid="1")
+    stranger = {**owner, "name": "stranger-1", "uid": "2"}
+    add_node(api, "m")
+    devices = {}
+    for bus, (name, node) in enumerate({"a": "n", "b": "m", "c": "n", "stranger": "n"}.items()):
+        pod = placed(name, node, stranger if name == "stranger" else owner, labels=labels)
+        devices[name] = give_device(api, pod, bus, afuId=NLB3)
+        set_container(api, pod, "Running", running={})
+    set_status(api, placed("replaced", owner=owner, labels=labels), phase="Failed",
+               reason="UnexpectedAdmissionError")
+    kill(devices["stranger"])
+    assert explain().ok and explain().says("admission", "ok", "none of the other 2")
+
+    kill(devices["c"])
+    explain().fails_at("load", f"its device {devices['c']} is unhealthy: too hot")
+    lose_node(api, "m")
+    explain().says("admission", "ok", "2 of its 3 pods fail (b, c)")
+    explain().fails_at("nodes", "its node m is not ready")
+
+
+def test_explain_a_job_that_has_given_up(api, namespace, report, placed):
+    job = api.create(workload("Job", "app", container("main", {"nlb3": 1})), namespace)
+    labels = job["spec"]["selector"]["matchLabels"]
+    add_device(api, "n", 1)
+    set_container(api, placed("done", labels=labels), "Succeeded",
+                  terminated={"exitCode": 0, "startedAt": "2020-01-01T00:00:00Z"})
+    set_status(api, placed("lost", labels=labels), phase="Failed",
+               reason="UnexpectedAdmissionError")
+    assert report("explain", "job/app").ok
+    set_status(api, job, startTime="2020-01-01T00:00:00Z",
+               conditions=[condition("FailureTarget", True), condition("Failed", True)])
+    report("explain", "job/app").fails_at("devices", "kubelet could not give it")
+
+
+def test_a_card_that_is_reserved_for_another_namespace(api, namespace, run, report, placed, member):
+    def names_both_remedies(found, step, device):
+        return found.fails_at(step, f"kubectl fpga release {device}", "agent.shareCardMemory")
+
+    device = add_device(api, "n", 1, **RESERVED)
+    placed("pending", None)
+    names_both_remedies(report("explain", "pending"), "devices", device)
+    assert "<reserved for other>" in run("devices").stdout
+    assert json.loads(run("devices", "-o", "json").stdout)[0]["reservedFor"] == "other"
+    report("check").says("devices", "ok", "1 of them reserved")
+
+    set_status(api, placed("turned-away"), phase="Failed", reason="UnexpectedAdmissionError",
+               message="Allocate failed due to rpc error: desc = [CardReserved] for another")
+    names_both_remedies(report("explain", "turned-away"), "devices", "DEVICE")
+
+    refused = placed("refused")
+    held = give_device(api, refused, 2, **RESERVED,
+                       conditions=[condition("Prepared", False, "CardReserved", "for another")])
+    set_container(api, refused, waiting={"reason": "CreateContainerConfigError", "message": (
+        "device plugin PreStartContainer rpc failed: desc = [CardReserved] for another")})
+    names_both_remedies(report("explain", "refused"), "load", held)
+    names_both_remedies(report("explain", "refused", kubeconfig=member()), "load", "DEVICE")
+
+    operating.set_device(api, device, reservedFor=namespace)
+    assert report("explain", "pending").ok
+
+
+@pytest.mark.parametrize("reason, remedy", [
+    ("NoIommu", "agent.allowWithoutIommu"), ("ForeignDevices", "stop the other device plugin"),
+    ("KubeletUnaware", "agent.devicePluginDir")])
+def test_a_port_that_is_not_offered_has_its_own_remedy(api, run, report, placed, reason, remedy):
+    device = add_device(api, "n", 1, conditions=unoffered(reason, "the agent's words"))
+    api.patch("Node", "n", {"status": {"allocatable": {workloads.REGION: "0"}}},
+              subresource="status")
+    placed("p", None)
+    report("explain", "p").fails_at("devices", f"{device} (the agent's words)", remedy)
+    report("check").says("devices", "failed", device, remedy)
+    assert "Withheld" in run("devices").stdout
+
+    add_device(api, "m", 1)
+    report("check").says("devices", "warning", device, remedy)
 
 
 def test_explain_suspects_an_agent_that_has_never_run(api, namespace, report):
@@ -354,7 +537,7 @@ def test_explain_weighs_the_schedulers_reasons_for_a_member(
 def test_check_with_nothing_installed(report):
     found = report("check")
     assert found.steps("failed") == ["webhook", "controller", "agents"]
-    assert found.steps("ok") == ["crds", "intel"]
+    assert found.steps("ok") == ["crds", "bitstreams", "intel"]
 
 
 def test_check_says_what_it_may_not_read(report, member):
@@ -363,7 +546,10 @@ def test_check_says_what_it_may_not_read(report, member):
     found.says("agents", "unknown", "DaemonSets (forbidden)")
 
 
-def test_check_finds_intels_stack(api, namespace, report):
+def test_check_takes_out_intels_stack_in_order(control_plane, api, namespace, report):
+    def fixes():
+        return [found["fix"] for found in report("check").findings if found["step"] == "intel"]
+
     api.create(webhook_configuration("operator", INTEL_WEBHOOK, "sgx.mutator.webhooks.intel.com"))
     api.create(webhook_configuration("alone", INTEL_WEBHOOK))
     for kind, name in (("DaemonSet", "fpga-plugin"), ("DaemonSet", "gpu-plugin"),
@@ -372,11 +558,26 @@ def test_check_finds_intels_stack(api, namespace, report):
         api.create(workload(kind, name, intels), namespace)
 
     found = report("check")
-    found.says("intel", "warning", "Configuration operator", "that entry alone")
-    found.says("intel", "warning", "delete mutatingwebhookconfiguration alone")
-    found.says("intel", "warning", f"DaemonSet {namespace}/fpga-plugin")
-    found.says("intel", "warning", f"Deployment {namespace}/fpga-admissionwebhook")
+    found.says("intel", "warning", f"DaemonSet {namespace}/fpga-plugin", "before you install")
+    found.says("intel", "warning", "Configuration operator", "keep it until")
+    found.says("intel", "warning", "Configuration alone", "keep it until")
+    found.says("intel", "warning", f"Deployment {namespace}/fpga-admissionwebhook", "keep it until")
     assert found.steps("warning").count("intel") == 4
+
+    api.create(webhook_configuration("ours", OUR_WEBHOOK))
+    ours = api.create(workload("Deployment", "ours", labels=labels_of("webhook")), namespace)
+    assert sum("keep it until" in fix for fix in fixes()) == 3
+    set_status(api, ours, replicas=1, readyReplicas=1)
+
+    # First the plugin and the two entries, and then the server.
+    for commands in (3, 1):
+        advised = [fix.partition("kubectl ")[2] for fix in fixes() if "kubectl " in fix]
+        assert len(advised) == commands
+        for arguments in advised:
+            control_plane.kubectl(*shlex.split(arguments))
+    report("check").says("intel", "ok")
+    kept, = api.get("MutatingWebhookConfiguration", "operator")["webhooks"]
+    assert kept["name"].startswith("sgx.")
 
 
 def test_check_tries_the_webhook_and_its_certificate(api, namespace, report, daemon, tmp_path):
@@ -465,6 +666,62 @@ def test_check_fails_for_an_agent_that_is_down_only_where_there_is_a_card(api, n
     report("check").says("agents", "failed", "1 of 2 are ready")
 
 
+@pytest.mark.parametrize("component, kind, counts", [
+    ("webhook", "Deployment", {"replicas": 2, "readyReplicas": 1}),
+    ("controller", "Deployment", {"replicas": 2, "readyReplicas": 1}),
+    ("agent", "DaemonSet", {"desiredNumberScheduled": 1, "numberReady": 1})])
+def test_check_sees_a_new_pod_that_cannot_run_beside_ready_old_ones(
+        api, namespace, report, component, kind, counts):
+    step = "agents" if component == "agent" else component
+    api.create(webhook_configuration("ours", OUR_WEBHOOK))
+    add_node(api, "n")
+    set_status(api, api.create(workload(kind, "d", labels=labels_of(component)), namespace),
+               **counts)
+    daemon_pod(api, namespace, component, "old", running={})
+    new = daemon_pod(api, namespace, component, "new", waiting={"reason": "ContainerCreating"})
+    assert "cannot run" not in str(report("check"))
+
+    for reason, remedy in (("ErrImagePull", "image.tag"), ("ImagePullBackOff", "image.tag"),
+                           ("InvalidImageName", "image.tag"), ("CrashLoopBackOff", "--previous"),
+                           ("CreateContainerConfigError", "follow that message")):
+        set_container(api, new, waiting={"reason": reason, "message": "kubelet's words"})
+        report("check").says(step, "failed", f"new is in {reason} (kubelet's words)", remedy)
+
+    # What a dead node said last is no fault of the install.
+    lose_node(api, "n")
+    assert "cannot run" not in str(report("check"))
+
+
+def test_check_sees_a_rollout_that_gets_no_pod_or_no_node(api, namespace, report):
+    controller = api.create(workload("Deployment", "c", labels=labels_of("controller")), namespace)
+    set_status(api, controller, replicas=2, readyReplicas=1)
+    set_status(api, daemon_pod(api, namespace, "controller", "new", None),
+               conditions=[condition("PodScheduled", False, message="too little memory")])
+    report("check").says("controller", "warning", "new has no node (too little memory)")
+
+    for stall in (condition("ReplicaFailure", True, message="a quota"),
+                  condition("Progressing", False, message="timed out")):
+        set_status(api, controller, conditions=[stall])
+        report("check").says("controller", "failed", f"rollout has stopped ({stall['message']})")
+
+
+def test_check_fails_while_a_node_cannot_get_a_file(api, report):
+    def set_ready(reason, **status):
+        set_status(api, declared, observedGeneration=1, **status,
+                   conditions=[condition("Ready", reason == "Staged", reason, "its message")])
+        return report("check")
+
+    declared = api.create(workloads.bitstream("nlb3", NLB3, "a" * 64))
+    report("check").says("bitstreams", "waiting", "nlb3")
+    set_ready("Staged").says("bitstreams", "ok", "1 declared")
+    set_ready("Conflict").says("bitstreams", "warning", "nlb3 (its message)", "delete one")
+    found = set_ready("DownloadFailed", failures=[
+        {"node": "far", "reason": "DownloadFailed", "message": "no route"},
+        {"node": "full", "reason": "DiskFull", "message": "no room"}])
+    found.says("bitstreams", "failed", "nlb3 on far (no route)", "reach that server")
+    found.says("bitstreams", "failed", "nlb3 on full (no room)", "make room")
+
+
 def secret(name, **labels):
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}}
 
@@ -477,8 +734,9 @@ def test_cleanup_removes_exactly_ours(api, namespace, run):
              taints=[{"key": "kubefpga.io/reprogramming", "effect": "NoSchedule"}, other_taint])
     add_node(api, "untouched", others)
     add_device(api, "n", 1)
-    api.create(webhook_configuration("ours", OUR_WEBHOOK))
-    api.create(webhook_configuration("kubefpga-webhook", INTEL_WEBHOOK))
+    api.create(webhook_configuration("ours", f"private.{OUR_WEBHOOK}", OUR_WEBHOOK))
+    api.create(webhook_configuration("zzz-ours", f"private.{OUR_WEBHOOK}"))
+    api.create(webhook_configuration("kubefpga-webhook", INTEL_WEBHOOK, OUR_WEBHOOK))
     api.create(secret("kubefpga-webhook-ca", **{"app.kubernetes.io/managed-by": "kubefpga"}),
                namespace)
     api.create(secret("users"), namespace)
@@ -489,7 +747,7 @@ def test_cleanup_removes_exactly_ours(api, namespace, run):
 
     planned = run("cleanup", "-n", namespace, "--dry-run").stdout
     done = run("cleanup", "-n", namespace).stdout
-    assert done == planned.replace("would remove", "removed") and len(done.splitlines()) == 5
+    assert done == planned.replace("would remove", "removed") and len(done.splitlines()) == 6
     assert run("cleanup", "-n", namespace, "--tls-secret=users").stdout == ""
 
     def names(kind):
@@ -501,6 +759,13 @@ def test_cleanup_removes_exactly_ours(api, namespace, run):
     assert names("MutatingWebhookConfiguration") == ["kubefpga-webhook"]
     assert names("Secret") == ["users"]
     assert names("AcceleratorFunction") == names("FpgaPool") == ["kept"]
+
+
+def test_cleanup_keeps_a_reservation(api, namespace, run):
+    add_device(api, "n", 1)
+    reserved = add_device(api, "n", 2, **RESERVED)
+    assert f"kept fpgadevices {reserved}" in run("cleanup", "-n", namespace).stdout
+    assert [device["metadata"]["name"] for device in api.list("FpgaDevice")] == [reserved]
 
 
 def test_cleanup_refuses_while_kubefpga_is_installed(api, namespace, run):

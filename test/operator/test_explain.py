@@ -9,7 +9,7 @@ from support import cards, operating, workloads
 from support.cards import INTERFACE, NLB0, NLB3, OTHER_INTERFACE
 from support.cluster import CARD_COUNT, NODE, SYSTEM_NAMESPACE
 from support.delivery import Build, Declaration
-from support.file_server import FileServer
+from support.file_server import FileServer, whole
 from support.waiting import wait_for
 from support.workloads import MATRIX, container, function_mapping, region_mapping
 
@@ -45,6 +45,26 @@ def stuck(explain):
 
 def wait_running(api, namespace, name):
     wait_for(lambda: api.get("Pod", name, namespace)["status"]["phase"] == "Running", timeout=120)
+
+
+@contextlib.contextmanager
+def failing_cards(cluster, namespace, victim, status):
+    """Every load fails. Afterwards the pod `victim` is deleted, and its card is mended."""
+    api, fleet = cluster.api, cards.find_cards(cluster.cards)
+    for card in fleet:
+        card.fail_always(status=status)
+    try:
+        yield
+    finally:
+        for card in fleet:
+            card.stop_failing()
+            card.port.reset()
+        api.delete("Pod", victim, namespace, gracePeriodSeconds=1)
+        for device in api.list("FpgaDevice"):
+            if "failedBitstream" in device["status"] or not device["status"]["healthy"]:
+                api.delete("FpgaDevice", device["metadata"]["name"])
+    wait_for(lambda: [device.get("status", {}).get("healthy") for device in api.list("FpgaDevice")]
+             == [True] * CARD_COUNT)
 
 
 def test_no_node_can_serve_the_mapping(api, namespace, start, explain, stuck, member):
@@ -99,23 +119,51 @@ def test_a_bitstream_is_missing_or_corrupt(cluster, api, namespace, start, stuck
         stuck("corrupt", "bitstream", NODE, f"{MATRIX}.gbs", "install --force", **options)
 
 
-def test_a_download_fails(cluster, api, namespace, start, stuck, member):
-    build = Build(INTERFACE)
+@pytest.fixture
+def server(cluster, api):
+    """One that the agent can download from."""
     addresses = api.get("Node", NODE)["status"]["addresses"]
     node_ip = next(each["address"] for each in addresses if each["type"] == "InternalIP")
-    api.create(function_mapping("absent", build.afu_id), namespace)
     with cluster.network():
-        server = FileServer(listen=node_ip)
+        files = FileServer(listen=node_ip)
+    with files:
+        yield files
+    api.delete("Bitstream", None)
 
-    with server:
-        # Its name has a word of another failure.
-        declaration = Declaration(api, build, f"{server.origin}/absent", "ecdsa-signature")
-        try:
-            start("absent")
-            for options in ({}, {"kubeconfig": member}):
-                stuck("absent", "bitstream", "404", "describe bitstreams", **options)
-        finally:
-            declaration.delete()
+
+def test_a_download_fails(api, namespace, server, start, stuck, member, report):
+    build = Build(INTERFACE)
+    api.create(function_mapping("absent", build.afu_id), namespace)
+    # Its name has a word of another failure.
+    declaration = Declaration(api, build, f"{server.origin}/absent", "ecdsa-signature")
+    start("absent")
+    stuck("absent", "bitstream", "404", "correct the Bitstream's url")
+    stuck("absent", "bitstream", "404", "describe bitstreams", kubeconfig=member)
+    wait_for(lambda: report("check").fails_at("bitstreams", f"ecdsa-signature on {NODE}", "404"))
+
+    declaration.change(url=server.serve("/present", whole(build.data)))
+    wait_running(api, namespace, "absent")
+    assert report("check").ok
+
+
+def test_the_advice_on_a_delivered_file_that_is_bad_works(
+        cluster, api, namespace, server, start, stuck):
+    bad = Build(INTERFACE)
+    good = bad.rebuilt()
+    api.create(function_mapping("built", bad.afu_id), namespace)
+    declaration = Declaration(api, bad, server.serve("/bad", whole(bad.data)))
+    advice = f"url and sha256 into Bitstream {declaration.name}"
+    with failing_cards(cluster, namespace, "first", cards.CRC):
+        start("first", "built")
+        stuck("first", "load", "the card blames the file", advice)
+        start("second", "built")
+        stuck("second", "bitstream", "has made a card fail", advice)
+
+        for card in cards.find_cards(cluster.cards):
+            card.stop_failing()
+        declaration.change(url=server.serve("/good", whole(good.data)), sha256=good.sha256)
+        wait_running(api, namespace, "second")
+        api.delete("Pod", "second", namespace, gracePeriodSeconds=1)
 
 
 def test_cards_are_busy_or_unhealthy_and_mappings_change(
@@ -169,23 +217,10 @@ def test_a_load_fails(cluster, api, namespace, start, stuck, member):
     afu_id = "10ad" * 8
     cards.store_bitstream(cluster.store, afu_id)
     api.create(function_mapping("doomed", afu_id), namespace)
-    fleet = cards.find_cards(cluster.cards)
-    for card in fleet:
-        card.fail_always(status=cards.PROTOCOL)
-    try:
+    with failing_cards(cluster, namespace, "doomed", cards.PROTOCOL):
         start("doomed")
         stuck("doomed", "load", "the card reported", "another card")
         stuck("doomed", "load", "the card reported", "another card", kubeconfig=member)
-    finally:
-        for card in fleet:
-            card.stop_failing()
-            card.port.reset()
-        api.delete("Pod", "doomed", namespace, gracePeriodSeconds=1)
-        for device in api.list("FpgaDevice"):
-            if not device["status"]["healthy"]:
-                api.delete("FpgaDevice", device["metadata"]["name"])
-    wait_for(lambda: [device.get("status", {}).get("healthy") for device in api.list("FpgaDevice")]
-             == [True] * CARD_COUNT)
 
 
 @contextlib.contextmanager

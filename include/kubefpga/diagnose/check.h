@@ -18,6 +18,7 @@ struct check_snapshot {
     struct seen agent_namespace;
     struct seen agent_events;
     struct inventory inventory;
+    struct seen bitstreams;
     struct seen intel_deployments;
     struct seen intel_daemon_sets;
 };
@@ -26,7 +27,7 @@ struct check_snapshot {
 int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
                 const char *probe_namespace, struct error *err);
 
-/* Pure. The steps are crds, webhook, certificate, controller, agents, devices and intel. */
+/* Pure. docs/troubleshooting.md lists the steps. */
 void check_decide(const struct check_snapshot *snapshot, int64_t now_seconds,
                   struct report *report);
 

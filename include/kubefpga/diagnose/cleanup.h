@@ -10,7 +10,9 @@ struct cleanup_options {
     bool dry_run;
     /* Told of each thing that was removed, such as "lease kubefpga-system/kubefpga-controller". */
     void (*removed)(const char *what, const struct cleanup_options *options);
-    /* Told of each thing that could not be. The others are still tried. */
+    /* Told of each thing that is left on purpose, and why. */
+    void (*kept)(const char *what);
+    /* Told of each thing that could not be removed. The others are still tried. */
     void (*failed)(const struct error *why);
 };
 

@@ -9,10 +9,11 @@
 struct explain_snapshot {
     json_t *workload; /* NULL where a pod was named */
     struct seen workload_events;
-    json_t *pod; /* NULL for a workload that has none */
-    struct seen pod_events;
+    struct seen pods;     /* the one that was named, or those of the workload that speak for it */
+    json_t *pod_failures; /* by a pod's UID, its Events of reason Failed */
     struct seen mappings;
-    struct inventory inventory; /* of the pod's node, once it has one */
+    struct seen bitstreams;
+    struct inventory inventory; /* where a pod was named that has a node, of that node */
     struct install install;
 };
 
@@ -23,7 +24,10 @@ const struct kube_resource *explain_find_kind(const char *name);
 int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
                   const struct kube_target *target, struct error *err);
 
-/* Pure. The steps are admission, mapping, nodes, devices, grant, bitstream and load. */
+/*
+ * Pure. The steps are admission, mapping, nodes, devices, grant, bitstream and load. A workload is
+ * judged by all its pods, and the steps are those of the one that is worst off.
+ */
 void explain_decide(const struct explain_snapshot *snapshot, struct report *report);
 
 void explain_snapshot_release(struct explain_snapshot *snapshot);

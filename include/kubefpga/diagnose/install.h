@@ -5,6 +5,10 @@
 
 #define INSTALL_WEBHOOK_NAME "pods.kubefpga.io"
 
+/* How the API server's messages name any of our entries, whose names all end alike. */
+#define INSTALL_WEBHOOK_QUOTED ".kubefpga.io\""
+#define INSTALL_WEBHOOK_DENIED INSTALL_WEBHOOK_QUOTED " denied"
+
 extern const struct kube_resource kube_deployments;
 extern const struct kube_resource kube_daemon_sets;
 

@@ -1,7 +1,7 @@
 /* The cluster's ports, each with the state of its node. Only inventory_fetch() does any I/O. */
 #pragma once
 
-#include <kubefpga/diagnose/snapshot.h>
+#include <kubefpga/diagnose/install.h>
 #include <kubefpga/objects/serving.h>
 
 struct inventory_port {
@@ -26,6 +26,12 @@ void inventory_fetch(struct inventory *inventory, struct kube_client *client, co
 void inventory_release(struct inventory *inventory);
 #define AUTO_INVENTORY __attribute__((cleanup(inventory_release)))
 
+/* Borrowed; NULL where it was not read or not kept. */
+json_t *inventory_find_node(const struct inventory *inventory, const char *name);
+
+/* The same with one node's ports alone, or for "" with all. It borrows, so do not release it. */
+struct inventory inventory_of_node(const struct inventory *inventory, const char *node);
+
 #define INVENTORY_EACH(port, inventory)                                                            \
     for (const struct inventory_port *port = (inventory)->ports;                                   \
          port < (inventory)->ports + (inventory)->count; port++)
@@ -34,4 +40,5 @@ void inventory_release(struct inventory *inventory);
  * A row for each port; docs/troubleshooting.md lists its fields. `mappings`, as from
  * seen_list_mappings() or NULL, name the functions. The caller owns the array.
  */
-json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings);
+json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings,
+                           const struct install *install);

@@ -3,6 +3,8 @@
 
 #include <kubefpga/kube/client.h>
 
+extern const struct kube_resource kube_core_events;
+
 /* An object or an array of them; or, where `value` is NULL, why it could not be read. */
 struct seen {
     json_t *value;

@@ -1,0 +1,212 @@
+/* Whether those nodes' devices are free, or which of them the pod has got. */
+#include "advice.h"
+#include "explain_search.h"
+
+#include <sys/param.h>
+
+struct tally {
+    unsigned free;
+    unsigned open;   /* to the pod's namespace, whether free or held */
+    unsigned usable; /* by some namespace */
+    unsigned present;
+};
+
+struct stock {
+    struct tally most; /* that one node has, since a pod's devices must all be on one */
+    struct listing holders;
+    struct listing reserved;
+    const struct device *to_release; /* one of those, idle if any is */
+    struct troubles troubles;
+};
+
+/* A reservation without a time ends with the pods that are on the card. */
+static bool stays_with_another(const struct device *device, const char *namespace)
+{
+    return !device_admits(device, namespace) && device->reserved_at[0];
+}
+
+static void note_obstacle(struct stock *stock, const struct inventory_port *port,
+                          const char *namespace)
+{
+    const struct device_details *details = &port->details;
+    const struct device *device = port->device;
+
+    if (!device_state_serves(port->unit.state)) {
+        troubles_add_port(&stock->troubles, port);
+    } else if (stays_with_another(device, namespace)) {
+        listing_add(&stock->reserved, "%s (for %s)", device->name, device->reserved_for);
+        if (!stock->to_release || !port->unit.held)
+            stock->to_release = device;
+    } else if (details->holder.pod[0]) {
+        listing_add(&stock->holders, "%s/%s", details->holder.namespace, details->holder.pod);
+    } else if (port->unit.held) {
+        listing_add(&stock->holders, "a pod that is starting on %s", device->node);
+    } else if (!device_admits(device, namespace)) {
+        listing_add(&stock->holders, "a pod of %s that shares the memory of %s",
+                    device->reserved_for, device->name);
+    }
+}
+
+static void take_stock(const struct search *search, struct stock *stock)
+{
+    const char *namespace = search->work->namespace;
+    struct tally here = { 0 };
+
+    for (size_t i = 0; i < search->count; i++) {
+        const struct inventory_port *port = search->ports[i];
+        bool serves = device_state_serves(port->unit.state);
+
+        if (i > 0 && !text_equal(port->device->node, search->ports[i - 1]->device->node))
+            here = (struct tally){ 0 };
+        here.present++;
+        here.usable += serves;
+        here.open += serves && !stays_with_another(port->device, namespace);
+        here.free += serves && !port->unit.held && device_admits(port->device, namespace);
+        stock->most.present = MAX(stock->most.present, here.present);
+        stock->most.usable = MAX(stock->most.usable, here.usable);
+        stock->most.open = MAX(stock->most.open, here.open);
+        stock->most.free = MAX(stock->most.free, here.free);
+        note_obstacle(stock, port, namespace);
+    }
+}
+
+/* What would keep the pod waiting even if every other pod ended is a failure, the rest a warning.
+ */
+static void report_shortage(const struct search *search, struct stock *stock)
+{
+    struct report *report = search->work->report;
+    unsigned count = search->need->count;
+
+    troubles_report(&stock->troubles, report,
+                    stock->most.usable < count ? FINDING_FAILED : FINDING_WARNING,
+                    "unhealthy or withheld");
+    if (stock->to_release) {
+        AUTO_FREE char *fix = advice_on_reservation(stock->to_release);
+
+        report_add(report, stock->most.open < count ? FINDING_FAILED : FINDING_WARNING,
+                   "reserved, since their memory has another namespace's data: %s",
+                   listing_text(&stock->reserved));
+        report_fix(report, "%s", fix);
+    }
+    if (stock->most.open >= count) {
+        report_add(
+            report, FINDING_FAILED, "%s needs %u, and no node has more than %u free; busy with %s",
+            search->need->mapping->name, count, stock->most.free, listing_text(&stock->holders));
+        report_fix(report, "wait for one of those pods to end, or delete it");
+    }
+}
+
+static void report_stock(const struct search *search)
+{
+    struct report *report = search->work->report;
+    const char *name = search->need->mapping->name;
+    unsigned count = search->need->count;
+    struct stock stock = { 0 };
+
+    take_stock(search, &stock);
+    if (stock.most.free >= count) {
+        report_add(report, FINDING_OK, "%s needs %u, and a node has %u free", name, count,
+                   stock.most.free);
+    } else if (stock.most.present < count) {
+        report_add(report, FINDING_FAILED, "%s needs %u on one node, and none has more than %u",
+                   name, count, stock.most.present);
+        report_fix(report, "ask for fewer, or spread the work over several pods");
+    } else {
+        report_shortage(search, &stock);
+    }
+    listing_release(&stock.holders);
+    listing_release(&stock.reserved);
+    troubles_release(&stock.troubles);
+}
+
+static void report_turned_away(const struct explanation *work)
+{
+    const char *message = JSON_TEXT_AT(work->pod, "status", "message");
+    const char *sentence;
+
+    report_add(work->report, FINDING_FAILED, "kubelet could not give it its devices: %s", message);
+    if (reason_find(message, &sentence) == REASON_CARD_RESERVED) {
+        AUTO_FREE char *release = advice_on_reservation(NULL);
+
+        report_fix(work->report, "create the pod again; if no other card is free, then %s",
+                   release);
+    } else {
+        report_fix(work->report, "create the pod again, since kubelet never retries this");
+    }
+}
+
+static void report_given_devices(const struct explanation *work)
+{
+    AUTO_LISTING struct listing given = { 0 };
+
+    INVENTORY_EACH (port, work->inventory) {
+        if (explain_pod_holds(work, port))
+            listing_add(&given, "%s%s", port->device->id,
+                        port->details.emulated ? " (emulated)" : "");
+    }
+    if (text_equal(JSON_TEXT_AT(work->pod, "status", "reason"), "UnexpectedAdmissionError")) {
+        report_turned_away(work);
+    } else if (!explain_devices_were_read(work)) {
+        return;
+    } else if (listing_count(&given) > 0) {
+        report_add(work->report, FINDING_OK, "it holds %s", listing_text(&given));
+    } else if (work->started || reading_pod_has_ended(work->pod)) {
+        report_add(work->report, FINDING_OK, "it holds none any more");
+    } else {
+        report_add(work->report, FINDING_WAITING, "kubelet has not given it a device yet");
+    }
+}
+
+/* Every node without a card says that FPGAs are insufficient, whatever keeps the pod off the rest.
+ */
+static bool has_other_reasons(const char *message)
+{
+    /* The reasons are its first sentence; what follows is about preemption. */
+    const char *end = strstr(message, ". ");
+    AUTO_FREE char *reasons = xstrndup(message, end ? (size_t)(end - message) : strlen(message));
+    char *rest = reasons;
+
+    for (const char *reason = strsep(&rest, ","); reason; reason = strsep(&rest, ",")) {
+        if (!strstr(reason, "Insufficient " RESOURCE_PREFIX))
+            return true;
+    }
+    return false;
+}
+
+static void report_scheduler(const struct explanation *work)
+{
+    const json_t *unscheduled = condition_if(work->pod, "PodScheduled", "False");
+    const char *message = JSON_TEXT_AT(unscheduled, "message");
+
+    if (!unscheduled || report_has(work->report, FINDING_FAILED))
+        return;
+    report_add(work->report, FINDING_FAILED, "the scheduler says: %s", message);
+    if (!strstr(message, "Insufficient " RESOURCE_PREFIX))
+        report_fix(work->report, "it is not FPGAs that are lacking; follow that message");
+    else if (work->inventory->devices.value)
+        report_fix(work->report, "if a card has only just become free, wait a few seconds; else "
+                                 "follow the other reasons in that message");
+    else if (has_other_reasons(message))
+        report_fix(work->report, "nodes without cards count as insufficient too, so follow the "
+                                 "other reasons in that message; else the cards are busy, or "
+                                 "their agent is down");
+    else
+        report_fix(work->report, "the cards are busy, or their agent is down; wait, or have an "
+                                 "administrator run this command, which then shows who has them");
+}
+
+void explain_devices(struct explanation *work)
+{
+    if (work->node[0]) {
+        report_given_devices(work);
+        return;
+    }
+
+    bool were_read = explain_devices_were_read(work);
+    for (size_t i = 0; were_read && i < work->need_count; i++) {
+        AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
+
+        report_stock(&search);
+    }
+    report_scheduler(work);
+}

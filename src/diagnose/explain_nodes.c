@@ -1,0 +1,250 @@
+/* Which nodes could take the pod. */
+#include "explain_search.h"
+
+#include <kubefpga/objects/labels.h>
+
+/* Says what each device that got furthest has instead of what is needed. */
+static void list_shortfalls(const struct search *search, struct listing *listing)
+{
+    for (size_t i = 0; i < search->count; i++) {
+        const struct device *device = search->ports[i]->device;
+        AUTO_FREE char *obstacle = search_node_obstacle(search->work, search->ports[i]);
+
+        if (search->furthest == HURDLE_INTERFACE)
+            listing_add(listing, "%s", device->interface_id);
+        else if (search->furthest == HURDLE_MODE)
+            listing_add(listing, "%s is in mode %s", device->node,
+                        node_mode_name(device->node_mode));
+        else if (search->furthest == HURDLE_FUNCTION)
+            listing_add(listing, "%s", device->offered_function);
+        else if (search->furthest == HURDLE_SCHEDULER)
+            listing_add(listing, "%s %s", device->node, obstacle);
+        else
+            listing_add(listing, "%s", device->node);
+    }
+}
+
+static void advise_on_agent(const struct explanation *work)
+{
+    const json_t *agent = install_find(&work->snapshot->install.daemon_sets, "agent");
+
+    if (agent)
+        reading_advise_on_daemon(work->report, agent, "agent");
+    else
+        report_fix(work->report, "have an administrator run: kubectl fpga check");
+}
+
+/* An agent that has never run has made no FpgaDevice, so its node's cards are not known. */
+static void list_nodes_without_agent(const struct search *search, struct listing *nodes)
+{
+    const struct explanation *work = search->work;
+
+    JSON_EACH (pod, work->snapshot->install.pods.value) {
+        const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
+
+        if (text_equal(install_component_of(pod), "agent") && node[0] &&
+            !json_object_get(search->ready_agents, node) &&
+            (!work->node[0] || text_equal(node, work->node)))
+            listing_add(nodes, "%s", node);
+    }
+}
+
+static void report_no_interface(const struct search *search, const char *others)
+{
+    const struct explanation *work = search->work;
+    const char *interface_id = search->need->build->interface_id;
+    AUTO_FREE char *nobody =
+        work->node[0] ? xasprintf("node %s has no", work->node) : xstrdup("no node has a");
+    AUTO_LISTING struct listing unseen = { 0 };
+
+    list_nodes_without_agent(search, &unseen);
+    if (listing_count(&unseen) > 0) {
+        report_add(work->report, FINDING_FAILED,
+                   "no card with interface %s has been found, and the agent is not running on %s",
+                   interface_id, listing_text(&unseen));
+        advise_on_agent(work);
+    } else if (others[0]) {
+        report_add(work->report, FINDING_FAILED, "%s card with interface %s; the cards have %s",
+                   nobody, interface_id, others);
+        report_fix(work->report,
+                   "correct interfaceId in mapping %s and create the pod again, or add such a card",
+                   search->need->mapping->name);
+    } else if (search->ready_agents && json_object_size(search->ready_agents) == 0) {
+        report_add(work->report, FINDING_FAILED, "no agent is running, so no card has been found");
+        advise_on_agent(work);
+    } else {
+        report_add(work->report, FINDING_FAILED, "%s card with interface %s, nor any other FPGA",
+                   nobody, interface_id);
+        report_fix(work->report, "on a node that has a card, see why it is not found with: "
+                                 "kubefpga scan");
+    }
+}
+
+static void report_wrong_mode(const struct search *search, const char *nodes)
+{
+    const struct mapping *mapping = search->need->mapping;
+    const char *mode = mapping_mode_name(mapping->mode);
+    struct report *report = search->work->report;
+
+    report_add(report, FINDING_FAILED, "%s needs a node in mode %s, but %s", mapping->name, mode,
+               nodes);
+    /* The two region modes share a resource name, so the scheduler cannot tell them apart. */
+    if (search->work->node[0])
+        report_fix(report, "create the pod again with the nodeSelector " LABEL_NODE_MODE ": %s",
+                   mode);
+    else
+        report_fix(report,
+                   "use a mapping for the nodes' mode, or change one's: kubectl annotate "
+                   "--overwrite node %s " ANNOTATION_NODE_MODE "=%s",
+                   search->ports[0]->device->node, mode);
+}
+
+static void report_nodes(const struct search *search)
+{
+    const struct explanation *work = search->work;
+    const struct mapping *mapping = search->need->mapping;
+    struct report *report = work->report;
+    AUTO_LISTING struct listing listing = { 0 };
+
+    list_shortfalls(search, &listing);
+    const char *list = listing_text(&listing);
+
+    switch (search->furthest) {
+    case HURDLE_INTERFACE:
+        report_no_interface(search, list);
+        break;
+    case HURDLE_MODE:
+        report_wrong_mode(search, list);
+        break;
+    case HURDLE_FUNCTION:
+        report_add(report, FINDING_FAILED, "no port in mode af holds AFU %s; they hold %s",
+                   search->need->build->afu_id, list);
+        report_fix(report, "have an FpgaPool load it, or load it on a node with: kubefpga program");
+        break;
+    case HURDLE_SCHEDULER:
+        report_add(report, FINDING_FAILED, "the pod cannot go where the cards are: %s", list);
+        if (strstr(list, TAINT_REPROGRAMMING))
+            report_fix(report, "wait: that taint goes once a card there has changed its function");
+        else
+            report_fix(report, "change the pod's nodeSelector or tolerations, or the node");
+        break;
+    case HURDLE_NODE_UP:
+        report_add(report, FINDING_FAILED, "the cards are on nodes that are not ready: %s", list);
+        report_fix(report, "bring one of them back; the pod then starts by itself");
+        break;
+    case HURDLE_AGENT:
+        report_add(report, FINDING_FAILED, "the agent is not running on %s", list);
+        advise_on_agent(work);
+        break;
+    case HURDLES_PASSED:
+        report_add(report, FINDING_OK, "%s can serve %s", list, mapping->name);
+        break;
+    }
+}
+
+/* NULL if the status is of an earlier spec. */
+static const json_t *find_mapping_object(const struct explanation *work, const struct need *need)
+{
+    JSON_EACH (object, work->snapshot->mappings.value) {
+        if (text_equal(OBJECT_NAME(object), need->mapping->name) &&
+            json_equal(JSON_AT(object, "metadata", "generation"),
+                       JSON_AT(object, "status", "observedGeneration")))
+            return object;
+    }
+    return NULL;
+}
+
+/* For those who may not read FpgaDevices, the controller sums them up in the mapping. */
+static void report_nodes_by_mapping(const struct explanation *work, const struct need *need)
+{
+    const json_t *mapping = find_mapping_object(work, need);
+    const json_t *unavailable = condition_if(mapping, "Available", "False");
+    const char *why_not = seen_why_not(&work->inventory->devices);
+
+    if (unavailable) {
+        report_add(work->report, FINDING_FAILED,
+                   "cannot read FpgaDevices (%s), but the status of %s says: %s", why_not,
+                   need->mapping->name, JSON_TEXT_AT(unavailable, "message"));
+        report_fix(work->report, "check the mapping's IDs and mode with an administrator, to whom "
+                                 "this command shows the cards");
+    } else if (condition_if(mapping, "Available", "True")) {
+        report_add(work->report, FINDING_OK, "by the status of %s, %lld device(s) can serve it",
+                   need->mapping->name, json_integer_value(JSON_AT(mapping, "status", "devices")));
+    } else {
+        explain_devices_were_read(work);
+    }
+}
+
+/* An answer without a reason is kubelet's own, and so are these words. */
+static bool agent_did_not_answer(struct answer answer)
+{
+    if (answer.reason != REASON_NONE)
+        return answer.reason == REASON_AGENT_RESTARTING;
+    return strstr(answer.sentence, "endpoint not found") ||
+           strstr(answer.sentence, "connection error") || strstr(answer.sentence, "is stopped");
+}
+
+/*
+ * For those who may not read Nodes: when one goes down, Kubernetes makes its ready pods unready
+ * without a reason, while kubelet always gives one. A pod that was not ready shows nothing.
+ */
+static bool own_node_is_down(const struct explanation *work)
+{
+    const json_t *unready = condition_if(work->pod, "Ready", "False");
+
+    if (work->inventory->nodes.value)
+        return node_is_down(inventory_find_node(work->inventory, work->node));
+    return unready && !JSON_AT(unready, "reason");
+}
+
+static bool own_agent_is_down(const struct explanation *work)
+{
+    json_auto_t *ready_agents = reading_ready_agents(&work->snapshot->install);
+
+    return ready_agents && !json_object_get(ready_agents, work->node);
+}
+
+static void report_needs(const struct explanation *work)
+{
+    for (size_t i = 0; i < work->need_count; i++) {
+        AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
+
+        if (work->inventory->devices.value)
+            report_nodes(&search);
+        else
+            report_nodes_by_mapping(work, &work->needs[i]);
+    }
+}
+
+void explain_nodes(struct explanation *work)
+{
+    const struct inventory *inventory = work->inventory;
+    struct report *report = work->report;
+    bool is_on_node = work->node[0] && !reading_pod_has_ended(work->pod);
+
+    if (is_on_node && own_node_is_down(work)) {
+        report_add(report, FINDING_FAILED, "its node %s is not ready", work->node);
+        report_fix(report, "bring the node back, or create the pod again to get another");
+        return;
+    }
+    if (!work->node[0] || (inventory->devices.value && !work->started)) {
+        report_needs(work);
+    } else if (agent_did_not_answer(work->answer)) {
+        report_add(report, FINDING_FAILED, "the agent on %s did not answer kubelet: %s", work->node,
+                   work->answer.sentence);
+        advise_on_agent(work);
+    } else if (is_on_node && own_agent_is_down(work)) {
+        report_add(report, FINDING_WARNING,
+                   "the agent is not running on %s, so nobody watches the card, and a container "
+                   "cannot restart",
+                   work->node);
+        advise_on_agent(work);
+    } else {
+        report_add(report, FINDING_OK, "it was scheduled to %s", work->node);
+    }
+
+    if (is_on_node && !condition_if(work->pod, "Ready", "True"))
+        reading_was_read(report, &inventory->nodes, "whether its node is ready");
+    else if (!work->node[0] && inventory->devices.value)
+        reading_was_read(report, &inventory->nodes, "the nodes' health, labels and taints");
+}
