@@ -30,22 +30,44 @@ const struct fpga_port *cards_find_port(const struct fpga_scan *scan, const char
     return NULL;
 }
 
-int cards_program(const struct fpga_port *port, const struct bitstream *bitstream, bool dry_run,
-                  struct error *err)
+int cards_check_free(const struct fpga_port *port, const struct cards_change *change,
+                     struct error *err)
+{
+    if (change->state_directory[0] == '\0')
+        return error_set(err, "--state-dir is empty");
+    if (change->force || by_hand_check_free(change->state_directory, port->id, err) == 0)
+        return 0;
+
+    const struct error cause = *err;
+
+    return error_set(err, "%s; --force changes it all the same", cause.text);
+}
+
+static int load_and_tell(const struct fpga_port *port, const struct bitstream *bitstream,
+                         const struct cards_change *change, struct error *err)
+{
+    AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(port, err);
+
+    /* Again, since a container may have started meanwhile. None can while we hold the port. */
+    if (!hold || cards_check_free(port, change, err) < 0)
+        return -1;
+    if (by_hand_note_load(change->state_directory, port->id, false, err) < 0 ||
+        fpga_load(hold, bitstream, err) < 0)
+        return -1;
+    return by_hand_note_load(change->state_directory, port->id, true, err);
+}
+
+int cards_program(const struct fpga_port *port, const struct bitstream *bitstream,
+                  const struct cards_change *change, struct error *err)
 {
     struct error warning = { 0 };
 
     /* Before the hold, since giving a hold back resets the port. */
-    if (fpga_check_load(port, bitstream, err) < 0)
+    if (fpga_check_load(port, bitstream, err) < 0 || cards_check_free(port, change, err) < 0)
         return error_wrap(err, "load %s", port->id);
     if (bitstream_clock_warning(bitstream, &warning))
         fprintf(stderr, "%s: warning: %s\n", verb_program_name(), warning.text);
-    if (dry_run)
-        return 0;
-
-    AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(port, err);
-
-    if (!hold || fpga_load(hold, bitstream, err) < 0)
+    if (!change->dry_run && load_and_tell(port, bitstream, change, err) < 0)
         return error_wrap(err, "load %s", port->id);
     return 0;
 }

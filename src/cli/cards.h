@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kubefpga/bitstream/store.h>
+#include <kubefpga/fpga/by_hand.h>
 #include <kubefpga/fpga/card.h>
 
 /* Rows for a flag table. */
@@ -15,6 +16,18 @@
         .name = "store", .value_name = "DIR", .text = (destination),                               \
         .help = "the folder of bitstreams"                                                         \
     }
+#define CARDS_STATE_FLAG(destination)                                                              \
+    {                                                                                              \
+        .name = "state-dir", .value_name = "DIR", .text = (destination),                           \
+        .help = "the state folder of the node's agent, if there is one"                            \
+    }
+
+/* How a verb is to change a port. */
+struct cards_change {
+    const char *state_directory;
+    bool force; /* also while a pod holds it */
+    bool dry_run;
+};
 
 /* As fpga_scan(), but a root that does not exist is a mistake, not a machine without cards. */
 int cards_scan(const char *root, struct fpga_scan *scan, struct error *err);
@@ -23,9 +36,13 @@ int cards_scan(const char *root, struct fpga_scan *scan, struct error *err);
 const struct fpga_port *cards_find_port(const struct fpga_scan *scan, const char *name,
                                         struct error *err);
 
-/* Holds the port and loads it, or on a dry run only checks. Warns of user clocks. */
-int cards_program(const struct fpga_port *port, const struct bitstream *bitstream, bool dry_run,
-                  struct error *err);
+/* Fails for a port that a pod holds, unless the change is forced. */
+int cards_check_free(const struct fpga_port *port, const struct cards_change *change,
+                     struct error *err);
+
+/* Loads the port and tells the agent, or on a dry run only checks. Warns of user clocks. */
+int cards_program(const struct fpga_port *port, const struct bitstream *bitstream,
+                  const struct cards_change *change, struct error *err);
 
 /* Returns a store_outcome, or -1. */
 int cards_install(const char *store, const struct bitstream *bitstream, bool force, bool dry_run,

@@ -25,8 +25,7 @@ struct job {
     const char *store;
     int64_t port_number;
     bool quiet;
-    bool force;
-    bool dry_run;
+    struct cards_change change;
 
     /* Each is there for the commands that need it. */
     const struct bitstream *bitstream;
@@ -63,14 +62,15 @@ static int info(const struct job *job, struct error *err)
 static int install(const struct job *job, struct error *err)
 {
     AUTO_FREE char *path = store_path(job->store, job->bitstream);
-    int outcome = cards_install(job->store, job->bitstream, job->force, job->dry_run, err);
+    int outcome =
+        cards_install(job->store, job->bitstream, job->change.force, job->change.dry_run, err);
 
     if (outcome < 0)
         return -1;
     if (job->quiet)
         return 0;
     printf("Installing bitstream \"%s\" as \"%s\"\n", job->file, path);
-    if (job->dry_run)
+    if (job->change.dry_run)
         puts("Dry run: nothing was copied");
     else if (outcome == STORE_UNCHANGED)
         puts("The same file was there already");
@@ -209,14 +209,14 @@ static int reconfigure(const struct job *job, struct error *err)
     if (!port)
         return -1;
     if (job->quiet)
-        return cards_program(port, job->bitstream, job->dry_run, err);
+        return cards_program(port, job->bitstream, &job->change, err);
 
     print_ids("Before", port);
 
-    int result = cards_program(port, job->bitstream, job->dry_run, err);
+    int result = cards_program(port, job->bitstream, &job->change, err);
 
     printf("Programming \"%s\" to port \"%s\": %s%s\n", job->file, job->device,
-           result < 0 ? "FAILED" : "OK", job->dry_run ? " (dry run)" : "");
+           result < 0 ? "FAILED" : "OK", job->change.dry_run ? " (dry run)" : "");
     print_ids("After ", port);
     return result;
 }
@@ -228,7 +228,14 @@ static int move_port(const struct job *job,
 
     if (!fme)
         return error_set(err, "there is no FME %s; the verb list-fme shows them", job->device);
-    return job->dry_run ? 0 : move(fme, (int)job->port_number, err);
+    for (size_t i = 0; i < job->scan->port_count; i++) {
+        const struct fpga_port *port = &job->scan->ports[i];
+
+        if (text_equal(port->card.id, fme->id) && port->number == job->port_number &&
+            cards_check_free(port, &job->change, err) < 0)
+            return error_wrap(err, "move %s", port->id);
+    }
+    return job->change.dry_run ? 0 : move(fme, (int)job->port_number, err);
 }
 
 static int release(const struct job *job, struct error *err)
@@ -286,7 +293,11 @@ static int run_command(const struct verb *verb, const struct command *command, s
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
-    struct job job = { .root = "/", .store = STORE_DEFAULT_DIRECTORY };
+    struct job job = {
+        .root = "/",
+        .store = STORE_DEFAULT_DIRECTORY,
+        .change.state_directory = AGENT_DEFAULT_STATE_DIRECTORY,
+    };
     /* The letters are also the names, since Go takes -d=x and --d x too. */
     const struct flag flags[] = {
         { .name = "b",
@@ -305,10 +316,13 @@ static int run(const struct verb *verb, int argc, char **argv)
           .number = &job.port_number,
           .help = "the port to release or assign (default 0)" },
         { .name = "q", .letter = 'q', .enabled = &job.quiet, .help = "print less" },
-        { .name = "force", .enabled = &job.force, .help = "let install replace a file" },
-        { .name = "dry-run", .enabled = &job.dry_run, .help = "check, but change nothing" },
+        { .name = "force",
+          .enabled = &job.change.force,
+          .help = "let install replace a file, and other verbs change a port that a pod holds" },
+        { .name = "dry-run", .enabled = &job.change.dry_run, .help = "check, but change nothing" },
         CARDS_ROOT_FLAG(&job.root),
         CARDS_STORE_FLAG(&job.store),
+        CARDS_STATE_FLAG(&job.change.state_directory),
         { 0 },
     };
     struct operands words = { .least = 1, .most = 1 };

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-static int program(const char *root, const char *device, const char *file, bool dry_run,
-                   struct error *err)
+static int program(const char *root, const char *device, const char *file,
+                   const struct cards_change *change, struct error *err)
 {
     AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open(file, err);
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
@@ -14,10 +14,10 @@ static int program(const char *root, const char *device, const char *file, bool 
 
     const struct fpga_port *port = cards_find_port(&scan, device, err);
 
-    if (!port || cards_program(port, bitstream, dry_run, err) < 0)
+    if (!port || cards_program(port, bitstream, change, err) < 0)
         return -1;
     printf("%s%s %s AFU %s\n", port->id, fpga_is_emulated(port) ? " (emulated)" : "",
-           dry_run ? "could load" : "now holds", bitstream->afu_id);
+           change->dry_run ? "could load" : "now holds", bitstream->afu_id);
     return 0;
 }
 
@@ -25,7 +25,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     const char *root = "/";
     const char *device = NULL;
-    bool dry_run = false;
+    struct cards_change change = { .state_directory = AGENT_DEFAULT_STATE_DIRECTORY };
     const struct flag flags[] = {
         { .name = "device",
           .letter = 'd',
@@ -33,8 +33,12 @@ static int run(const struct verb *verb, int argc, char **argv)
           .text = &device,
           .required = true,
           .help = "the port's ID, kernel name or device node" },
-        { .name = "dry-run", .enabled = &dry_run, .help = "check, but do not open the port" },
+        { .name = "dry-run",
+          .enabled = &change.dry_run,
+          .help = "check, but do not open the port" },
+        { .name = "force", .enabled = &change.force, .help = "load a port that a pod holds" },
         CARDS_ROOT_FLAG(&root),
+        CARDS_STATE_FLAG(&change.state_directory),
         { 0 },
     };
     struct operands files = { .least = 1, .most = 1 };
@@ -43,13 +47,13 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    return program(root, device, files.values[0], dry_run, &err) < 0 ? verb_fail(&err) : EXIT_OK;
+    return program(root, device, files.values[0], &change, &err) < 0 ? verb_fail(&err) : EXIT_OK;
 }
 
 static const struct verb program_verb = {
     .name = "program",
     .group = VERB_GROUP_CARDS,
-    .summary = "Load a GBS or AOCX file into a port that no process has open",
+    .summary = "Load a GBS or AOCX file into a port that no pod or process is using",
     .operands = "FILE",
     .example = "--device 0000:05:00.0-0 nlb3.gbs",
     .run = run,

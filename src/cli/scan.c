@@ -7,9 +7,25 @@
 #include <stdio.h>
 
 static const struct output_column columns[] = {
-    { "ID", false },    { "DRIVER", false }, { "INTERFACE", false }, { "AFU", false },
-    { "STATE", false }, { "NAME", true },    { "CARD", true },       { "NUMA", true },
-    { "TEMP", true },   { "POWER", true },   { "ERRORS", true },     { 0 },
+    { "ID", false },        { "DRIVER", false },
+    { "INTERFACE", false }, { "AFU", false },
+    { "STATE", false },     { "NAME", true },
+    { "CARD", true },       { "NUMA", true },
+    { "TEMP", true },       { "POWER", true },
+    { "ERRORS", true },     { "IOMMU", true },
+    { "MEMORY", true },     { 0 },
+};
+
+static const char *const iommu_names[] = {
+    [FPGA_IOMMU_NOT_NEEDED] = "unneeded", [FPGA_IOMMU_TRANSLATING] = "translating",
+    [FPGA_IOMMU_MISSING] = "missing",     [FPGA_IOMMU_IDENTITY] = "identity",
+    [FPGA_IOMMU_UNKNOWN] = "unknown",
+};
+
+static const char *const memory_names[] = {
+    [FPGA_MEMORY_NONE] = "none",
+    [FPGA_MEMORY_CLEARABLE] = "clearable",
+    [FPGA_MEMORY_UNCLEARABLE] = "unclearable",
 };
 
 static json_t *reading_to_json(struct fpga_reading reading)
@@ -49,6 +65,8 @@ static json_t *port_to_json(const struct fpga_port *port)
     json_object_set_new(object, "healthy", json_boolean(port->healthy));
     json_object_set_new(object, "busy", json_boolean(port->busy));
     json_object_set_new(object, "reason", json_string_lossy(port->reason));
+    json_object_set_new(object, "iommu", json_string(iommu_names[port->iommu]));
+    json_object_set_new(object, "memory", json_string(memory_names[port->memory]));
     json_object_set_new(object, "numaNode", json_integer(port->numa_node));
     json_object_set_new(object, "temperatureCelsius", reading_to_json(port->celsius));
     json_object_set_new(object, "powerWatts", reading_to_json(port->watts));
@@ -100,6 +118,17 @@ static void add_errors_cell(struct output_table *table, const struct fpga_port *
     output_table_cell(table, "%s", buffer_text(&list));
 }
 
+static void print_problems(const struct fpga_port *port)
+{
+    const char *iommu_problem = fpga_iommu_problem(port->iommu);
+
+    if (port->reason[0])
+        fprintf(stderr, "%s: %s\n", port->id, port->reason);
+    if (iommu_problem)
+        fprintf(stderr, "%s: %s. Until then pods get it only with agent.allowWithoutIommu=true\n",
+                port->id, iommu_problem);
+}
+
 static void print_table(const struct fpga_scan *scan, enum output_format format)
 {
     AUTO(output_table_free) struct output_table *table = output_table_new(columns, format);
@@ -118,13 +147,13 @@ static void print_table(const struct fpga_scan *scan, enum output_format format)
         add_reading_cell(table, port->celsius, "C");
         add_reading_cell(table, port->watts, "W");
         add_errors_cell(table, port);
+        output_table_cell(table, "%s", iommu_names[port->iommu]);
+        output_table_cell(table, "%s", memory_names[port->memory]);
     }
     output_table_print(table);
     fflush(stdout);
-    for (size_t i = 0; i < scan->port_count; i++) {
-        if (scan->ports[i].reason[0])
-            fprintf(stderr, "%s: %s\n", scan->ports[i].id, scan->ports[i].reason);
-    }
+    for (size_t i = 0; i < scan->port_count; i++)
+        print_problems(&scan->ports[i]);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)

@@ -199,12 +199,23 @@ static int check_port_answers(const struct fpga_port *port, char afu_id[BITSTREA
     return driver_blame(FPGA_LOAD_CARD_FAULT, err);
 }
 
+/* Anywhere in the payload, since signing puts blocks before it. */
+static bool has_emulated_payload(const struct bitstream *bitstream)
+{
+    return memmem(bitstream->payload, bitstream->payload_size, EMULATED_PAYLOAD_MARK,
+                  strlen(EMULATED_PAYLOAD_MARK)) != NULL;
+}
+
 int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
                     struct error *err)
 {
     char interface_id[BITSTREAM_ID_SIZE];
     char afu_id[BITSTREAM_ID_SIZE];
 
+    if (!fpga_is_emulated(port) && has_emulated_payload(bitstream))
+        return error_set_code(err, FPGA_LOAD_REFUSED,
+                              "the bitstream is for emulated cards, and would disable this real "
+                              "one; use a build from the card's own tools");
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port->driver->check_load(port, interface_id, err) < 0)
         return -1;

@@ -3,6 +3,9 @@
 
 #include <kubefpga/fpga/card.h>
 
+/* How the payload of an emulated bitstream begins. */
+#define EMULATED_PAYLOAD_MARK "kubefpga-emulated"
+
 /* The descriptors that keep others out. Releasing the hold closes them. */
 struct fpga_hold {
     struct fpga_port port;

@@ -123,6 +123,21 @@ def test_a_refused_file_opens_no_device(bench, file, complaint):
     assert result.calls == []
 
 
+@pytest.mark.parametrize("wrap", [
+    lambda file: file,
+    bitstreams.aocx,
+    lambda file: bitstreams.gbs(payload=bitstreams.pacsign(bitstreams.payload_of(file))),
+], ids=["gbs", "aocx", "signed"])
+def test_an_emulated_bitstream_opens_no_real_device(bench, wrap):
+    bench.file.write_bytes(wrap(cards.make_bitstream(bench.file, NLB3).read_bytes()))
+    for result in (
+            bench.program(status=1), bench.program("--force", status=1),
+            bench.program("--dry-run", status=1),
+            bench.run("fpga_tool", "-d", bench.port.name, "-b", bench.file, "pr", status=1)):
+        assert "is for emulated cards" in result.stderr
+        assert result.calls == []
+
+
 @pytest.mark.parametrize("afu_id, complaint", [
     (DEAD, "does not answer"), (failing(errno.EBUSY), "disabled by a failed load")])
 def test_a_port_that_does_not_answer_is_not_loaded(bench, afu_id, complaint):
@@ -240,6 +255,17 @@ def test_release_and_assign(bench, verb, dfl_request, intel_fpga_request):
 def test_release_and_assign_explain_failure(bench, verb, number, complaint):
     result = bench.run("fpga_tool", "-d", bench.fme.name, verb, status=1, ioctl_errno=number)
     assert complaint in result.stderr
+
+
+@pytest.mark.parametrize("verb", ["release", "assign"])
+def test_a_port_that_a_pod_holds_is_moved_only_by_force(bench, verb, tmp_path):
+    cards.save_as_held(tmp_path, f"{ADDRESS}-{PORT_NUMBER}")
+    tool = ["fpga_tool", "-d", bench.fme.name, "-state-dir", tmp_path, verb]
+    refused = bench.run(*tool, "-p", PORT_NUMBER, status=1)
+    assert "pod team/job holds the port" in refused.stderr
+    assert refused.calls == []
+    assert the_ioctl(bench.run(*tool, "-p", PORT_NUMBER, "-force"))
+    assert the_ioctl(bench.run(*tool, "-p", PORT_NUMBER + 1))
 
 
 def test_a_port_that_is_being_loaded_is_healthy_and_its_locked_fme_is_not_read(bench):

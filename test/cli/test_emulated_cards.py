@@ -40,16 +40,102 @@ def state(root):
 
 
 @contextlib.contextmanager
-def endless_load(root, card, file):
+def endless_load(root, card, file, *flags):
     """A load that has begun, and whose process is killed at the end."""
     card.set_load_time(3600)
-    command = [BINARY, "program", "--root", root, "--device", card.port.id, file]
+    earlier = card.loads
+    command = [BINARY, "program", "--root", root, "--device", card.port.id, file, *flags]
     with subprocess.Popen(command, env=binary.environment()) as process:
         try:
-            wait_for(lambda: card.loads)
+            wait_for(lambda: card.loads != earlier)
             yield
         finally:
             process.kill()
+
+
+@pytest.fixture
+def agent_state(tmp_path):
+    (tmp_path / "state").mkdir()
+    return tmp_path / "state"
+
+
+@pytest.fixture(params=["program", "fpga_tool"])
+def load_by_hand(request, root, nlb3, agent_state):
+    def run(port, *flags, status=0):
+        operands = [nlb3] if request.param == "program" else ["-b", nlb3, "pr"]
+        return binary.run(request.param, "--root", root, "--state-dir", agent_state, "-d", port.id,
+                          *flags, *operands, status=status)
+    return run
+
+
+def notes(agent_state):
+    return [path.read_text() for path in agent_state.glob("*.load")]
+
+
+def test_a_port_that_a_pod_holds_is_loaded_only_by_force(root, load_by_hand, agent_state):
+    card = add_card(root, ports=2)
+    held, free = card.ports
+    cards.save_as_held(agent_state, held.id)
+    for flags in ([], ["--dry-run"]):
+        message = load_by_hand(held, *flags, status=1).stderr
+        assert "pod team/job holds the port; --force" in message
+    assert (card.loads, notes(agent_state)) == ([], [])
+    with held.opened():
+        assert "is in use" in load_by_hand(held, "--force", status=1).stderr
+
+    load_by_hand(free)
+    load_by_hand(held, "--force")
+    assert (held.afu_id, free.afu_id, len(notes(agent_state))) == (NLB3, NLB3, 2)
+
+
+def test_a_holder_from_before_the_last_boot_does_not_count(card, load_by_hand, agent_state):
+    cards.save_as_held(agent_state, card.port.id, boot_id="an earlier one")
+    load_by_hand(card.port)
+    assert card.port.afu_id == NLB3
+
+
+def test_a_state_that_cannot_be_read_stops_the_load(card, load_by_hand, agent_state):
+    (agent_state / "state.json").write_text("{")
+    assert "see whether a pod holds the port" in load_by_hand(card.port, status=1).stderr
+    assert card.loads == []
+
+
+def test_every_load_leaves_the_agent_a_new_note(root, card, nlb3, load_by_hand, agent_state):
+    seen = []
+    for _ in range(2):
+        load_by_hand(card.port)
+        seen += notes(agent_state)
+    with endless_load(root, card, nlb3, "--state-dir", agent_state):
+        pass
+    seen += notes(agent_state)
+    card.set_load_time(0)
+    card.fail_next("EIO")
+    load_by_hand(card.port, status=1)
+    seen += notes(agent_state)
+    assert [note.split()[-1] for note in seen] == ["succeeded", "succeeded", "begun", "begun"]
+    assert len(set(seen)) == len(seen)
+
+
+def test_no_load_begins_that_the_agent_cannot_be_told_of(card, load_by_hand, agent_state):
+    (agent_state / f"{card.port.id}.load").mkdir()
+    assert "tell the node's agent" in load_by_hand(card.port, "--force", status=1).stderr
+    assert card.loads == []
+
+
+def test_a_pod_with_a_whole_card_has_no_agent_to_ask(card, load_by_hand, agent_state):
+    agent_state.rmdir()
+    load_by_hand(card.port)
+    assert (card.port.afu_id, agent_state.exists()) == (NLB3, False)
+
+
+def test_a_card_has_no_memory_and_needs_no_iommu_until_it_is_given_them(root, card):
+    def isolation():
+        return [(row["iommu"], row["memory"]) for row in cards.scan(root)]
+
+    assert isolation() == [("unneeded", "none")]
+    card.set_iommu("identity")
+    card.add_memory(clearable=True)
+    assert isolation() == [("identity", "clearable")]
 
 
 def test_a_load_changes_its_port_alone(root, nlb3):

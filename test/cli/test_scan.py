@@ -14,18 +14,19 @@ CAPTURES = {
     "dfl_d5005_nlb0": {
         "id": "0000:05:00.0-0", "card": "0000:05:00.0", "driver": "dfl", "name": "dfl-port.0",
         "interfaceId": "9346116da52d5ca8b06aa9a389ef7c8d", "afuId": NLB3, "healthy": True,
-        "temperatureCelsius": 43.5, "powerWatts": None},
+        "temperatureCelsius": 43.5, "powerWatts": None, "memory": "unclearable"},
     "tmp-dcp-rc-nlb3": {
         "id": "0000:05:00.0-0", "driver": "intel-fpga",
         "interfaceId": "f64e598bea11517fa28e7bc65d885104", "afuId": NLB0, "healthy": True,
-        "temperatureCelsius": 38, "powerWatts": None},
+        "temperatureCelsius": 38, "powerWatts": None, "memory": "unclearable"},
     "tmp-1socket-nlb0-vf": {
         "id": "0000:5e:00.1-0", "pciAddress": "0000:5e:00.1", "card": "0000:5e:00.0",
         "driver": "intel-fpga", "name": "intel-fpga-port.1",
         "interfaceId": "1a4222186dba448eb302425cbcde1406", "afuId": NLB0, "healthy": True,
-        "temperatureCelsius": 37, "powerWatts": 23},
+        "temperatureCelsius": 37, "powerWatts": 23, "memory": "none"},
     "dfl_n6000_sku0_nlb0": {
-        "id": "0000:01:00.0-0", "driver": "dfl", "numaNode": -1,
+        "id": "0000:01:00.0-0", "driver": "dfl", "numaNode": -1, "iommu": "missing",
+        "memory": "unclearable",
         "interfaceId": "98b4d5bc98ba5f4b98d9a2841ccf11b0", "afuId": "", "healthy": False},
 }
 
@@ -69,6 +70,7 @@ def test_every_field(tree):
         "name": port.name, "devicePath": f"{tree.root}/dev/{port.name}",
         "fmeDevicePath": f"{tree.root}/dev/{fme.name}", "sysfsPath": str(port),
         "interfaceId": INTERFACE, "afuId": NLB0, "healthy": True, "busy": False, "reason": "",
+        "iommu": "missing", "memory": "unclearable",
         "numaNode": 1, "temperatureCelsius": 57, "powerWatts": 61, "throttled": True,
         "errors": {"port": "0x8000000000000001", "fme": "0x2", "pcie0": "0x4", "pcie1": "0x8",
                    "nonfatal": "0x10", "catfatal": "0x20"}}]
@@ -107,6 +109,55 @@ def test_a_virtual_functions_port_is_busy_while_its_card_loads(tmp_path):
     for state, expected in [("write", (True, {})), ("operating", (False, {"pcie0": "0x1"}))]:
         write(tree.manager(fme) / "state", state)
         assert columns(tmp_path, "busy", "errors") == [expected]
+
+
+def join_group(tree, address, group_type):
+    """Kernels before 4.19 give a group no type."""
+    group = tree.root / "sys/kernel/iommu_groups" / address[-1]
+    write(group / ("type" if group_type else "reserved_regions"), group_type)
+    (tree.root / "sys/devices/pci0000:00" / address / "iommu_group").symlink_to(group)
+
+
+@pytest.mark.parametrize("group_type, iommu, remedy", [
+    ("DMA", "translating", None), ("DMA-FQ", "translating", None),
+    (None, "missing", "intel_iommu=on"), ("identity", "identity", "without iommu=pt"),
+    ("unknown", "unknown", "Linux 5.3"), ("", "unknown", "Linux 5.3")])
+def test_the_iommu_is_shown_and_leaves_the_port_healthy(kubefpga, tree, group_type, iommu, remedy):
+    tree.add_card(FIRST)
+    if group_type is not None:
+        join_group(tree, FIRST, group_type)
+    assert columns(tree.root, "iommu", "healthy", "reason") == [(iommu, True, "")]
+    result = kubefpga("scan", "--root", tree.root)
+    assert result.stdout.split()[-1] == "Healthy"
+    if remedy:
+        assert remedy in result.stderr and "agent.allowWithoutIommu" in result.stderr
+    else:
+        assert result.stderr == ""
+
+
+def test_a_virtual_function_has_its_own_group_and_its_cards_memory(tmp_path):
+    tree = Tree(tmp_path, "dfl")
+    fme = tree.add_fme(tree.add_function(FIRST))
+    tree.add_port(tree.add_function("0000:3b:00.1", physical=FIRST))
+    join_group(tree, FIRST, "DMA")
+    join_group(tree, "0000:3b:00.1", "identity")
+    for name in ("inf0_init_done", "inf0_clear"):
+        write(fme / "dfl_dev.3" / name, "")
+    assert columns(tmp_path, "iommu", "memory") == [("identity", "clearable")]
+
+
+@pytest.mark.parametrize("files, memory", [
+    (["inf0_init_done", "inf0_clear", "inf3_init_done", "inf3_clear"], "clearable"),
+    (["inf0_init_done", "inf0_clear", "inf3_init_done"], "unclearable"),
+    (["inf0_init_done"], "unclearable"),
+    ([], "unclearable"),
+], ids=["all banks", "one bank of two", "a later revision", "no dfl-emif"])
+def test_memory_is_clearable_only_where_every_bank_is(tmp_path, files, memory):
+    fme, _ = Tree(tmp_path, "dfl").add_card(FIRST)
+    write(fme / "dfl_dev.3/feature_id", "0x9")
+    for name in files:
+        write(fme / "dfl_dev.3" / name, "")
+    assert columns(tmp_path, "memory", "healthy") == [(memory, True)]
 
 
 def test_a_dead_card_keeps_its_id(tree):
@@ -188,6 +239,7 @@ def test_the_table(kubefpga, tree):
         ["ID", "DRIVER", "INTERFACE", "AFU", "STATE"],
         [f"{FIRST}-0", tree.driver, INTERFACE, NLB0, "Healthy"],
         [f"{SECOND}-0", tree.driver, INTERFACE, DEAD, "Unhealthy"]]
-    assert result.stderr.startswith(f"{SECOND}-0: the AFU ID reads as all f")
+    assert f"{SECOND}-0: the AFU ID reads as all f" in result.stderr
     wide = kubefpga("scan", "--root", tree.root, "-o", "wide").stdout.splitlines()[1].split()
-    assert wide[5:] == [port.name, FIRST, "0", "<none>", "<none>", "port=0x10"]
+    assert wide[5:] == [
+        port.name, FIRST, "0", "<none>", "<none>", "port=0x10", "missing", "unclearable"]

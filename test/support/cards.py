@@ -54,6 +54,14 @@ def damage(path):
     path.write_bytes(path.read_bytes()[:-1])
 
 
+def save_as_held(state_directory, port_id, boot_id=None):
+    """Leaves the state of an agent whose pod team/job has the port."""
+    boot_id = boot_id or Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    record = {"held": True, "holderNamespace": "team", "holderPod": "job"}
+    _write(state_directory / "state.json",
+           json.dumps({"version": 1, "bootId": boot_id, "ports": {port_id: record}}))
+
+
 class Port:
     def __init__(self, row):
         self.id = row["id"]

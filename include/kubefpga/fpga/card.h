@@ -149,7 +149,7 @@ enum fpga_load_failure {
     FPGA_LOAD_CARD_FAULT,
 };
 
-/* For a dry run: that the port answers, and that the interface IDs agree. It needs no hold. */
+/* For a dry run: that the port answers, and that the bitstream is for it. It needs no hold. */
 int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
                     struct error *err);
 

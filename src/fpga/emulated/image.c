@@ -13,8 +13,6 @@
 #include <stdio.h>
 #include <zlib.h>
 
-#define MAGIC "kubefpga-emulated"
-
 enum {
     CRC_SIZE = sizeof "01234567\n" - 1,
     MAX_LINE_SIZE = 128,
@@ -38,8 +36,8 @@ uint64_t emulated_image_parse(const uint8_t *payload, size_t size, struct emulat
     int crc_at = 0;
 
     memcpy(line, payload, size < MAX_LINE_SIZE ? size : MAX_LINE_SIZE);
-    if (sscanf(line, MAGIC " %32[0-9a-f] %32[0-9a-f] %20[0-9] %n", image->interface_id,
-               image->afu_id, image->build, &crc_at) != 3)
+    if (sscanf(line, EMULATED_PAYLOAD_MARK " %32[0-9a-f] %32[0-9a-f] %20[0-9] %n",
+               image->interface_id, image->afu_id, image->build, &crc_at) != 3)
         return LOAD_STATUS_INCOMPATIBLE;
 
     size_t filler_at = (size_t)crc_at + CRC_SIZE;
@@ -62,8 +60,8 @@ int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer 
     TEXT_COPY(description.interface_id, bitstream->interface_id);
     TEXT_COPY(description.afu_id, bitstream->afu_id);
     gbs_append_header(&description, out);
-    buffer_printf(out, MAGIC " %s %s %" PRId64 " ", bitstream->interface_id, bitstream->afu_id,
-                  bitstream->build);
+    buffer_printf(out, EMULATED_PAYLOAD_MARK " %s %s %" PRId64 " ", bitstream->interface_id,
+                  bitstream->afu_id, bitstream->build);
 
     size_t least = out->length + CRC_SIZE;
 

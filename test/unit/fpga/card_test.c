@@ -3,6 +3,8 @@
 
 #include "bench.h"
 
+#include <kubefpga/base/file.h>
+#include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/fpga/emulated.h>
 
@@ -196,6 +198,47 @@ static void a_stalled_card_delays_no_other(void **state)
     assert_afu_id(&stalled.port, BENCH_NLB3);
 }
 
+static void add_file(const char *directory, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
+    struct error err = { 0 };
+
+    assert_int_equal(file_make_directories(directory, 0755, &err), 0);
+    assert_int_equal(file_replace(path, "", 0, 0644, &err), 0);
+}
+
+static void assert_attribute(const char *directory, const char *name, const char *want)
+{
+    struct attribute value;
+
+    assert_int_equal(sysfs_read(directory, name, &value), 0);
+    assert_string_equal(value.text, want);
+}
+
+static void clearing_succeeds_only_if_every_bank_was_cleared(void **state)
+{
+    struct fpga_port port = add_card(*state, BENCH_INTERFACE);
+    AUTO_FREE char *feature = xasprintf("%s/dfl_dev.2", port.card.sysfs_path);
+    AUTO_FREE char *last_bank = xasprintf("%s/inf3_clear", feature);
+    struct error err = { 0 };
+    AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(&port, &err);
+
+    assert_int_equal(fpga_clear_memory(hold, &err), -1);
+    add_file(feature, "inf0_init_done");
+    add_file(feature, "inf0_clear");
+    add_file(feature, "inf3_init_done");
+    assert_int_equal(fpga_clear_memory(hold, &err), -1);
+    assert_int_equal(symlink("/dev/full", last_bank), 0);
+    assert_int_equal(fpga_clear_memory(hold, &err), -1);
+    assert_non_null(strstr(err.text, last_bank));
+
+    add_file(feature, "inf0_clear");
+    add_file(feature, "inf3_clear");
+    assert_int_equal(fpga_clear_memory(hold, &err), 0);
+    assert_attribute(feature, "inf0_clear", "1");
+    assert_attribute(feature, "inf3_clear", "1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +249,7 @@ int main(void)
         BENCH_TEST(a_port_has_one_holder_and_none_once_it_is_gone),
         BENCH_TEST(a_scan_that_runs_out_of_descriptors_fails_or_is_whole),
         BENCH_TEST(a_stalled_card_delays_no_other),
+        BENCH_TEST(clearing_succeeds_only_if_every_bank_was_cleared),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
