@@ -3,7 +3,9 @@
 
 #include <kubefpga/base/text.h>
 
+#include <errno.h>
 #include <gelf.h>
+#include <sys/param.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -11,13 +13,27 @@
 
 enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS, /* how zlib is told to expect a gzip wrapper */
+    MAX_TABLE_SIZE = 4 << 20,          /* of the sections, and of their names */
 };
 
-DEFINE_CLEANUP(Elf *, elf_end)
+/* An ELF file of which only the headers and the sections' names are in memory. */
+struct outline {
+    struct extent file;
+    uint8_t *image; /* as large as the file, but pages that are never written cost nothing */
+    Elf *elf;
+    size_t names; /* the index of their section */
+};
 
-bool aocx_recognise(struct bytes file)
+static void outline_release(struct outline *outline)
 {
-    return bytes_begin_like(file, ELFMAG);
+    elf_end(outline->elf);
+    pages_free(outline->image, outline->file.size);
+}
+#define AUTO_OUTLINE __attribute__((cleanup(outline_release)))
+
+bool aocx_recognise(struct bytes head)
+{
+    return bytes_begin_like(head, ELFMAG);
 }
 
 static void start_libelf(void)
@@ -25,123 +41,145 @@ static void start_libelf(void)
     elf_version(EV_CURRENT);
 }
 
-static bool lies_within(struct bytes image, uint64_t offset, uint64_t size)
+static bool lies_within(struct extent file, uint64_t offset, uint64_t size)
 {
-    return offset <= image.size && size <= image.size - offset;
+    return offset <= file.size && size <= file.size - offset;
 }
 
-/* Returns NULL unless the image holds all of its sections. */
-static Elf *open_elf(struct bytes image)
+/* libelf may keep what it has seen, so it starts over whenever there is more to see. */
+static bool add_to_outline(struct outline *outline, uint64_t offset, uint64_t size)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (size > MAX_TABLE_SIZE || !lies_within(outline->file, offset, size))
+        return false;
+    elf_end(outline->elf);
+    extent_read(outline->file, offset, outline->image + offset, size);
+    outline->elf = elf_memory((char *)outline->image, outline->file.size);
+    return outline->elf != NULL;
+}
+
+static bool read_tables(struct outline *outline)
+{
     GElf_Ehdr header;
+    GElf_Shdr names;
 
-    pthread_once(&once, start_libelf);
-    AUTO(elf_end) Elf *elf = elf_memory((char *)image.data, image.size);
+    /* A count of 0 stands for a larger one, which no AOCX has. */
+    return add_to_outline(outline, 0, MIN(outline->file.size, sizeof header)) &&
+           gelf_getehdr(outline->elf, &header) && header.e_shnum > 0 &&
+           add_to_outline(outline, header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize) &&
+           elf_getshdrstrndx(outline->elf, &outline->names) == 0 &&
+           gelf_getshdr(elf_getscn(outline->elf, outline->names), &names) &&
+           !(names.sh_flags & SHF_COMPRESSED) &&
+           add_to_outline(outline, names.sh_offset, names.sh_size);
+}
 
-    /* libelf takes a section table that was cut off for an empty one. */
-    if (!elf || !gelf_getehdr(elf, &header) ||
-        !lies_within(image, header.e_shoff, (uint64_t)header.e_shnum * header.e_shentsize))
-        return NULL;
-    for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
+static bool holds_all_sections(const struct outline *outline)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(outline->elf, section));) {
         GElf_Shdr place;
 
-        if (!gelf_getshdr(section, &place) ||
-            (place.sh_type != SHT_NOBITS && !lies_within(image, place.sh_offset, place.sh_size)))
-            return NULL;
+        if (!gelf_getshdr(section, &place))
+            return false;
+        if (place.sh_type != SHT_NOBITS &&
+            !lies_within(outline->file, place.sh_offset, place.sh_size))
+            return false;
     }
-    return STEAL(elf);
+    return true;
+}
+
+/* The caller sets outline->file. Messages call the file `name`. */
+static int read_outline(struct outline *outline, const char *name, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, start_libelf);
+    outline->image = pages_allocate(outline->file.size, err);
+    if (!outline->image)
+        return -1;
+    if (!read_tables(outline) || !holds_all_sections(outline))
+        return error_set(err, "%s is truncated or damaged: its ELF sections cannot be read", name);
+    return 0;
 }
 
 /* Has no bytes where the section is missing. */
-static struct bytes find_section(Elf *elf, const char *name)
+static struct extent find_section(const struct outline *outline, const char *name)
 {
-    const uint8_t *image = (const uint8_t *)elf_rawfile(elf, NULL);
-    size_t names = 0;
+    struct extent file = outline->file;
 
-    if (elf_getshdrstrndx(elf, &names) < 0)
-        return (struct bytes){ 0 };
-    for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(outline->elf, section));) {
         GElf_Shdr place;
 
         if (gelf_getshdr(section, &place) && place.sh_type != SHT_NOBITS &&
-            text_equal(elf_strptr(elf, names, place.sh_name), name))
-            return (struct bytes){ image + place.sh_offset, place.sh_size };
+            text_equal(elf_strptr(outline->elf, outline->names, place.sh_name), name))
+            return (struct extent){ file.source, file.offset + place.sh_offset, place.sh_size };
     }
-    return (struct bytes){ 0 };
+    return (struct extent){ .source = file.source };
 }
 
 /* A section's text has no terminator, and from some compilers a newline. */
-static void read_text_section(Elf *elf, const char *name, char *text, size_t size)
+static void read_text_section(const struct outline *outline, const char *name, char *text,
+                              size_t size)
 {
-    struct bytes section = find_section(elf, name);
-    size_t length = section.size < size ? section.size : size - 1;
-
-    if (length > 0)
-        memcpy(text, section.data, length);
-    text[length] = '\0';
+    text[extent_read(find_section(outline, name), 0, text, size - 1)] = '\0';
     text_trim(text);
 }
 
-static bool has_another_member(const z_stream *stream)
+static bool member_begins_at(struct extent gzip, size_t at)
 {
-    return stream->avail_in > 0 &&
-           bytes_begin_like((struct bytes){ stream->next_in, stream->avail_in }, GZIP_MAGIC);
+    uint8_t magic[sizeof GZIP_MAGIC - 1];
+    struct bytes start = { magic, extent_read(gzip, at, magic, sizeof magic) };
+
+    return start.size > 0 && bytes_begin_like(start, GZIP_MAGIC);
 }
 
-/* Sets *size. With no `out` it only measures; else `out` has room for what that found. */
-static int gunzip(struct bytes gzip, uint8_t *out, size_t *size, struct error *err)
+struct inflation {
+    uint8_t *kept; /* gets the first bytes, and the rest are only counted */
+    size_t room;
+    size_t max_size; /* it stops once it is past this */
+    size_t size;
+};
+
+static void keep(struct inflation *inflation, const uint8_t *bytes, size_t count)
 {
-    z_stream stream = { .next_in = gzip.data, .avail_in = (uInt)gzip.size };
+    if (inflation->size < inflation->room)
+        memcpy(inflation->kept + inflation->size, bytes,
+               MIN(count, inflation->room - inflation->size));
+    inflation->size += count;
+}
+
+static int gunzip(struct extent gzip, struct inflation *inflation, struct error *err)
+{
+    z_stream stream = { 0 };
     int status = inflateInit2(&stream, GZIP_WINDOW_BITS);
-    uint8_t chunk[32768] = { 0 };
+    uint8_t input[16384];
+    uint8_t output[32768] = { 0 };
+    size_t read_up_to = 0;
 
-    *size = 0;
-    while (status == Z_OK && *size <= BITSTREAM_MAX_SIZE) {
-        stream.next_out = chunk;
-        stream.avail_out = sizeof chunk;
+    while (status == Z_OK && inflation->size <= inflation->max_size) {
+        if (stream.avail_in == 0) {
+            stream.next_in = input;
+            stream.avail_in = (uInt)extent_read(gzip, read_up_to, input, sizeof input);
+            read_up_to += stream.avail_in;
+        }
+        stream.next_out = output;
+        stream.avail_out = sizeof output;
         status = inflate(&stream, Z_NO_FLUSH);
-
-        size_t produced = sizeof chunk - stream.avail_out;
-
-        if (out)
-            memcpy(out + *size, chunk, produced);
-        *size += produced;
-        if (status == Z_STREAM_END && has_another_member(&stream))
+        keep(inflation, output, sizeof output - stream.avail_out);
+        if (status == Z_STREAM_END && member_begins_at(gzip, read_up_to - stream.avail_in))
             status = inflateReset(&stream);
     }
 
     const char *why = stream.msg ? stream.msg : zError(status);
 
     inflateEnd(&stream);
-    if (*size > BITSTREAM_MAX_SIZE)
-        return error_set(err, "the GBS inside the AOCX inflates to more than 1 GiB");
+    if (inflation->size > inflation->max_size)
+        return error_set_code(err, EFBIG,
+                              "the GBS inside the AOCX inflates to more than the limit of %zu MiB",
+                              inflation->max_size >> 20);
     if (status == Z_BUF_ERROR)
         return error_set(err, "the compressed GBS inside the AOCX is truncated");
     if (status != Z_STREAM_END)
         return error_set(err, "the compressed GBS inside the AOCX is damaged: %s", why);
     return 0;
-}
-
-static int parse_inner_gbs(struct bytes gzip, struct bitstream *bitstream, struct error *err)
-{
-    size_t size = 0;
-
-    /* Measuring first means that an oversized or damaged stream costs no memory. */
-    if (gunzip(gzip, NULL, &size, err) < 0)
-        return -1;
-    if (size == 0)
-        return error_set(err, "the GBS inside the AOCX is empty");
-    bitstream->inflated = pages_allocate(size, err);
-    bitstream->inflated_size = size;
-    if (!bitstream->inflated || gunzip(gzip, bitstream->inflated, &size, err) < 0)
-        return -1;
-
-    struct bytes gbs = { bitstream->inflated, size };
-
-    if (!gbs_recognise(gbs))
-        return error_set(err, "the AOCX's section .acl.gbs.gz holds no GBS");
-    return gbs_parse(gbs, bitstream, err) < 0 ? error_wrap(err, "inside the AOCX") : 0;
 }
 
 static int explain_missing_image(const char *board, struct error *err)
@@ -159,43 +197,89 @@ static int explain_missing_image(const char *board, struct error *err)
                      board);
 }
 
-static int parse_fpga_image(struct bytes image, struct bitstream *bitstream, struct error *err)
+static int find_in_image(struct extent image, const char *board, struct extent *gzip,
+                         struct error *err)
 {
-    AUTO(elf_end) Elf *elf = open_elf(image);
+    AUTO_OUTLINE struct outline outline = { .file = image };
 
-    if (!elf)
-        return error_set(err, "the AOCX's section .acl.fpga.bin is truncated or damaged");
-
-    struct bytes gzip = find_section(elf, ".acl.gbs.gz");
-
-    if (gzip.size == 0)
+    if (read_outline(&outline, "the AOCX's section .acl.fpga.bin", err) < 0)
+        return -1;
+    *gzip = find_section(&outline, ".acl.gbs.gz");
+    if (gzip->size == 0)
         return error_set(err,
                          "the AOCX is for another board (%s), which is not loaded by partial "
                          "reconfiguration: it holds no GBS",
-                         bitstream->board[0] ? bitstream->board : "unnamed");
-    return parse_inner_gbs(gzip, bitstream, err);
+                         board[0] ? board : "unnamed");
+    return 0;
+}
+
+/* What the ELF files say, apart from the GBS itself. */
+struct wrapping {
+    char hash[BITSTREAM_STORE_ID_SIZE];
+    struct extent gzip;
+};
+
+static int unwrap(struct extent file, struct wrapping *wrapping, struct bitstream *bitstream,
+                  struct error *err)
+{
+    AUTO_OUTLINE struct outline outline = { .file = file };
+    char hash[128];
+
+    if (read_outline(&outline, "the AOCX", err) < 0)
+        return -1;
+    read_text_section(&outline, ".acl.board", bitstream->board, sizeof bitstream->board);
+    read_text_section(&outline, ".acl.rand_hash", hash, sizeof hash);
+
+    struct extent image = find_section(&outline, ".acl.fpga.bin");
+
+    if (image.size == 0)
+        return explain_missing_image(bitstream->board, err);
+    if (find_in_image(image, bitstream->board, &wrapping->gzip, err) < 0)
+        return -1;
+    if (hash[0] == '\0')
+        return error_set(err, "the AOCX has no hash (section .acl.rand_hash) to name it by");
+    if (bitstream_store_id_parse(hash, wrapping->hash, err) < 0)
+        return error_wrap(err, "the AOCX's hash (section .acl.rand_hash)");
+    return 0;
+}
+
+int aocx_survey(struct extent file, size_t max_size, struct bitstream *bitstream, struct error *err)
+{
+    AUTO_FREE uint8_t *start = xmalloc(GBS_HEAD_SIZE);
+    struct inflation gbs = { .kept = start, .room = GBS_HEAD_SIZE, .max_size = max_size };
+    struct wrapping wrapping = { 0 };
+
+    if (unwrap(file, &wrapping, bitstream, err) < 0 || gunzip(wrapping.gzip, &gbs, err) < 0)
+        return -1;
+
+    struct bytes head = { start, MIN(gbs.size, gbs.room) };
+
+    if (gbs.size == 0)
+        return error_set(err, "the GBS inside the AOCX is empty");
+    if (!gbs_recognise(head))
+        return error_set(err, "the AOCX's section .acl.gbs.gz holds no GBS");
+    if (gbs_survey(head, gbs.size, bitstream, err) < 0)
+        return error_wrap(err, "inside the AOCX");
+    bitstream->inflated_size = gbs.size;
+    return 0;
 }
 
 int aocx_parse(struct bytes file, struct bitstream *bitstream, struct error *err)
 {
-    AUTO(elf_end) Elf *elf = open_elf(file);
-    char hash[128];
+    struct source copy = { .copy = file.data };
+    size_t size = bitstream->inflated_size;
+    struct wrapping wrapping = { 0 };
 
-    if (!elf)
-        return error_set(err, "the AOCX is truncated or damaged: its ELF sections cannot be read");
-    read_text_section(elf, ".acl.board", bitstream->board, sizeof bitstream->board);
-    read_text_section(elf, ".acl.rand_hash", hash, sizeof hash);
+    bitstream->inflated = pages_allocate(size, err);
 
-    struct bytes image = find_section(elf, ".acl.fpga.bin");
+    struct inflation gbs = { .kept = bitstream->inflated, .room = size, .max_size = size };
 
-    if (image.size == 0)
-        return explain_missing_image(bitstream->board, err);
-    if (parse_fpga_image(image, bitstream, err) < 0)
+    if (!bitstream->inflated ||
+        unwrap((struct extent){ &copy, 0, file.size }, &wrapping, bitstream, err) < 0 ||
+        gunzip(wrapping.gzip, &gbs, err) < 0)
         return -1;
-    if (hash[0] == '\0')
-        return error_set(err, "the AOCX has no hash (section .acl.rand_hash) to name it by");
-    if (bitstream_store_id_parse(hash, bitstream->store_id, err) < 0)
-        return error_wrap(err, "the AOCX's hash (section .acl.rand_hash)");
-    bitstream->format = BITSTREAM_AOCX;
+    if (gbs_parse((struct bytes){ gbs.kept, gbs.size }, bitstream, err) < 0)
+        return error_wrap(err, "inside the AOCX");
+    TEXT_COPY(bitstream->store_id, wrapping.hash);
     return 0;
 }

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <openssl/sha.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* What is commonly mistaken for a bitstream. */
@@ -93,25 +94,30 @@ bool bitstream_identity_equal(const struct bitstream_identity *a,
            a->modified_ns == b->modified_ns && a->changed_ns == b->changed_ns;
 }
 
-/* Returns how much there was, which is less than `size` if the file has shrunk. */
-static ssize_t read_from_start(int fd, uint8_t *bytes, size_t size)
+size_t extent_read(struct extent extent, size_t at, void *to, size_t size)
 {
+    struct source *source = extent.source;
+    size_t wanted = at < extent.size ? MIN(size, extent.size - at) : 0;
     size_t total = 0;
 
-    while (total < size) {
-        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, bytes + total, size - total, (off_t)total));
+    if (wanted > 0 && source->copy) {
+        memcpy(to, source->copy + extent.offset + at, wanted);
+        return wanted;
+    }
+    while (total < wanted) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(source->fd, (uint8_t *)to + total, wanted - total,
+                                               (off_t)(extent.offset + at + total)));
 
         if (got < 0)
-            return -1;
-        if (got == 0)
+            source->error_number = errno;
+        if (got <= 0)
             break;
         total += (size_t)got;
     }
-    return (ssize_t)total;
+    return total;
 }
 
-/* A mapping of the file would change with it, and raise SIGBUS once it was truncated. */
-static int copy_file(int fd, struct bitstream *bitstream, struct error *err)
+static int measure_file(int fd, size_t max_size, struct bitstream *bitstream, struct error *err)
 {
     struct stat status;
 
@@ -121,43 +127,83 @@ static int copy_file(int fd, struct bitstream *bitstream, struct error *err)
         return error_set(err, "it is not a regular file");
     if (status.st_size == 0)
         return error_set(err, "the file is empty");
-    if (status.st_size > BITSTREAM_MAX_SIZE)
-        return error_set(err, "the file has %jd bytes, and a bitstream may have at most 1 GiB",
-                         (intmax_t)status.st_size);
-
-    uint8_t *bytes = pages_allocate((size_t)status.st_size, err);
-
-    if (!bytes)
-        return -1;
-    bitstream->file = bytes;
+    if ((uintmax_t)status.st_size > max_size)
+        return error_set_code(err, EFBIG,
+                              "the file has %jd bytes, which is over the limit of %zu MiB",
+                              (intmax_t)status.st_size, max_size >> 20);
     bitstream->file_size = (size_t)status.st_size;
     bitstream->identity = bitstream_identity_of(&status);
-
-    ssize_t got = read_from_start(fd, bytes, bitstream->file_size);
-
-    if (got < 0 || fstat(fd, &status) < 0)
-        return error_set_errno(err, "read");
-    if (got != bitstream->identity.size || got != status.st_size ||
-        nanoseconds(status.st_mtim) != bitstream->identity.modified_ns)
-        return error_set_code(err, EAGAIN, "the file changed while it was read; try again");
     return 0;
 }
 
-static int parse(struct bitstream *bitstream, struct error *err)
+static int survey(struct extent file, size_t max_size, struct bitstream *bitstream,
+                  struct error *err)
 {
-    struct bytes file = { bitstream->file, bitstream->file_size };
+    AUTO_FREE uint8_t *start = xcalloc(1, GBS_HEAD_SIZE);
+    struct bytes head = { start, MIN(file.size, GBS_HEAD_SIZE) };
 
-    if (gbs_recognise(file))
-        return gbs_parse(file, bitstream, err);
-    if (aocx_recognise(file))
-        return aocx_parse(file, bitstream, err);
+    extent_read(file, 0, start, head.size);
+    bitstream->format = gbs_recognise(head) ? BITSTREAM_GBS : BITSTREAM_AOCX;
+    if (bitstream->format == BITSTREAM_GBS)
+        return gbs_survey(head, file.size, bitstream, err);
+    if (aocx_recognise(head))
+        return aocx_survey(file, max_size, bitstream, err);
     for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++) {
         const char *prefix = lookalikes[i].prefix;
 
-        if (file.size >= strlen(prefix) && bytes_begin_like(file, prefix))
+        if (head.size >= strlen(prefix) && bytes_begin_like(head, prefix))
             return error_set(err, "%s", lookalikes[i].explanation);
     }
     return error_set(err, "it is neither a GBS nor an AOCX file");
+}
+
+static int refuse_as_changed(struct error *err)
+{
+    return error_set_code(err, EAGAIN, "the file changed while it was read; try again");
+}
+
+/* A mapping of the file would change with it, and raise SIGBUS once it was truncated. */
+static int copy_file(struct extent file, struct bitstream *bitstream, struct error *err)
+{
+    uint8_t *bytes = pages_allocate(file.size, err);
+
+    bitstream->file = bytes;
+    if (!bytes)
+        return -1;
+    return extent_read(file, 0, bytes, file.size) == file.size ? 0 : refuse_as_changed(err);
+}
+
+static int check_reads(const struct source *source, const struct bitstream_identity *before,
+                       struct error *err)
+{
+    struct stat status;
+
+    errno = source->error_number;
+    if (errno != 0 || fstat(source->fd, &status) < 0)
+        return error_set_errno(err, "read");
+    if (status.st_size != before->size || nanoseconds(status.st_mtim) != before->modified_ns)
+        return refuse_as_changed(err);
+    return 0;
+}
+
+static int read_file(int fd, size_t max_size, struct bitstream *bitstream, struct error *err)
+{
+    if (measure_file(fd, max_size, bitstream, err) < 0)
+        return -1;
+
+    struct source source = { .fd = fd };
+    struct extent file = { &source, 0, bitstream->file_size };
+    bool failed = survey(file, max_size, bitstream, err) < 0 || copy_file(file, bitstream, err) < 0;
+
+    /* A read that went wrong looks like damage, so its error takes that one's place. */
+    if (check_reads(&source, &bitstream->identity, err) < 0 || failed)
+        return -1;
+
+    struct bytes copy = { bitstream->file, bitstream->file_size };
+
+    if (bitstream->format == BITSTREAM_AOCX)
+        return aocx_parse(copy, bitstream, err);
+    return gbs_parse(copy, bitstream, err);
 }
 
 static void digest_to_hex(const uint8_t *bytes, size_t size, char hex[BITSTREAM_DIGEST_SIZE])
@@ -173,11 +219,11 @@ void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM
     digest_to_hex(bitstream->file, bitstream->file_size, hex);
 }
 
-struct bitstream *bitstream_open_fd(int fd, const char *name, struct error *err)
+struct bitstream *bitstream_open_fd(int fd, const char *name, size_t max_size, struct error *err)
 {
     AUTO(bitstream_close) struct bitstream *bitstream = xcalloc(1, sizeof *bitstream);
 
-    if (copy_file(fd, bitstream, err) < 0 || parse(bitstream, err) < 0) {
+    if (read_file(fd, max_size, bitstream, err) < 0) {
         error_wrap(err, "%s", name);
         return NULL;
     }
@@ -194,7 +240,7 @@ struct bitstream *bitstream_open(const char *path, struct error *err)
         error_set_errno(err, "open %s", path);
         return NULL;
     }
-    return bitstream_open_fd(fd, path, err);
+    return bitstream_open_fd(fd, path, BITSTREAM_MAX_SIZE, err);
 }
 
 void bitstream_close(struct bitstream *bitstream)

@@ -1,4 +1,8 @@
-/* The parsers. They fill in a zeroed bitstream, whose payload may then point into the bytes. */
+/*
+ * The parsers. Each format is first surveyed, which reads only what it must of a file, so that a
+ * large one that is no bitstream costs no memory. Then a private copy of all of it is parsed, and
+ * the payload may point into that. Both steps fill in one bitstream, which begins zeroed.
+ */
 #pragma once
 
 #include <kubefpga/bitstream/bitstream.h>
@@ -22,9 +26,35 @@ static inline bool bytes_begin_like(struct bytes bytes, const char *prefix)
 uint8_t *pages_allocate(size_t size, struct error *err);
 void pages_free(const uint8_t *pages, size_t size);
 
-bool gbs_recognise(struct bytes file);
+/* An open file, or a copy of it. */
+struct source {
+    const uint8_t *copy;
+    int fd;           /* read where there is no copy */
+    int error_number; /* of a read that has failed */
+};
+
+struct extent {
+    struct source *source;
+    size_t offset;
+    size_t size;
+};
+
+/* Returns how much it has read: less than `size` at the extent's end, or on failure. */
+size_t extent_read(struct extent extent, size_t at, void *to, size_t size);
+
+enum {
+    /* Enough for a GBS's header, its metadata and a signature block. */
+    GBS_HEAD_SIZE = 66 * 1024,
+};
+
+bool gbs_recognise(struct bytes head);
+/* `head` is the first GBS_HEAD_SIZE bytes of the file, or all of it. */
+int gbs_survey(struct bytes head, size_t file_size, struct bitstream *bitstream, struct error *err);
 int gbs_parse(struct bytes file, struct bitstream *bitstream, struct error *err);
 
+bool aocx_recognise(struct bytes head);
+/* The code is EFBIG where the GBS inside is over `max_size`. */
+int aocx_survey(struct extent file, size_t max_size, struct bitstream *bitstream,
+                struct error *err);
 /* Also where it fails, the caller frees bitstream->inflated with pages_free(). */
-bool aocx_recognise(struct bytes file);
 int aocx_parse(struct bytes file, struct bitstream *bitstream, struct error *err);

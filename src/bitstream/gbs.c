@@ -23,6 +23,8 @@ enum {
     PACSIGN_SIZE = 1024,
 };
 
+_Static_assert(GBS_HEAD_SIZE >= HEADER_SIZE + MAX_METADATA_SIZE + PACSIGN_SIZE, "a survey's head");
+
 static uint32_t read_u32(const uint8_t *bytes)
 {
     uint32_t value;
@@ -36,9 +38,9 @@ static bool starts_with_u32(struct bytes bytes, uint32_t value)
     return bytes.size >= sizeof value && read_u32(bytes.data) == value;
 }
 
-bool gbs_recognise(struct bytes file)
+bool gbs_recognise(struct bytes head)
 {
-    return bytes_begin_like(file, GBS_MAGIC) || starts_with_u32(file, METADATA_MAGIC);
+    return bytes_begin_like(head, GBS_MAGIC) || starts_with_u32(head, METADATA_MAGIC);
 }
 
 static int read_id(const json_t *object, const char *key, char *id, struct error *err)
@@ -86,35 +88,40 @@ static int parse_metadata(struct bytes text, struct bitstream *bitstream, struct
 }
 
 /* Only these blocks give a payload a length and a digest, by which damage shows before a load. */
-static int check_pacsign_blocks(struct bytes payload, struct error *err)
+static int check_signed_length(const uint8_t *blocks, size_t payload_size, struct error *err)
 {
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-
-    if (payload.size < PACSIGN_SIZE)
+    if (payload_size < PACSIGN_SIZE)
         return error_set(err, "the GBS is truncated: it ends within its signature block");
 
-    size_t promised = read_u32(payload.data + PACSIGN_LENGTH_OFFSET);
-    size_t present = payload.size - PACSIGN_SIZE;
+    size_t promised = read_u32(blocks + PACSIGN_LENGTH_OFFSET);
+    size_t present = payload_size - PACSIGN_SIZE;
 
     if (present < promised)
         return error_set(err, "the GBS is truncated: it has %zu of its %zu signed bytes", present,
                          promised);
-    SHA256(payload.data + PACSIGN_SIZE, promised, digest);
-    if (memcmp(digest, payload.data + PACSIGN_SHA256_OFFSET, sizeof digest) != 0)
+    return 0;
+}
+
+static int check_signed_digest(const uint8_t *payload, struct error *err)
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    SHA256(payload + PACSIGN_SIZE, read_u32(payload + PACSIGN_LENGTH_OFFSET), digest);
+    if (memcmp(digest, payload + PACSIGN_SHA256_OFFSET, sizeof digest) != 0)
         return error_set(err, "the GBS is damaged: its payload does not match the digest in its "
                               "signature block");
     return 0;
 }
 
-int gbs_parse(struct bytes file, struct bitstream *bitstream, struct error *err)
+int gbs_survey(struct bytes head, size_t file_size, struct bitstream *bitstream, struct error *err)
 {
-    if (file.size < HEADER_SIZE)
+    if (file_size < HEADER_SIZE)
         return error_set(err, "the GBS is truncated: it ends within its header");
 
-    size_t metadata_size = read_u32(file.data + MAGIC_SIZE);
-    size_t rest = file.size - HEADER_SIZE;
+    size_t metadata_size = read_u32(head.data + MAGIC_SIZE);
+    size_t rest = file_size - HEADER_SIZE;
 
-    if (starts_with_u32(file, METADATA_MAGIC) || metadata_size == 0)
+    if (starts_with_u32(head, METADATA_MAGIC) || metadata_size == 0)
         return error_set(err, "the GBS is of an old form that names no AFU ID; package it again "
                               "with OPAE's packager");
     if (metadata_size > MAX_METADATA_SIZE)
@@ -122,19 +129,29 @@ int gbs_parse(struct bytes file, struct bitstream *bitstream, struct error *err)
     if (metadata_size > rest)
         return error_set(err, "the GBS is truncated: it has %zu of its %zu bytes of metadata", rest,
                          metadata_size);
-    if (parse_metadata((struct bytes){ file.data + HEADER_SIZE, metadata_size }, bitstream, err) <
-        0)
+
+    struct bytes metadata = { head.data + HEADER_SIZE, metadata_size };
+    struct bytes payload_head = { metadata.data + metadata_size,
+                                  head.size - HEADER_SIZE - metadata_size };
+
+    if (parse_metadata(metadata, bitstream, err) < 0)
         return -1;
-
-    struct bytes payload = { file.data + HEADER_SIZE + metadata_size, rest - metadata_size };
-
-    if (payload.size == 0)
+    bitstream->payload_size = rest - metadata_size;
+    if (bitstream->payload_size == 0)
         return error_set(err, "the GBS is truncated: no payload follows its metadata");
-    bitstream->format = BITSTREAM_GBS;
-    bitstream->payload = payload.data;
-    bitstream->payload_size = payload.size;
-    bitstream->has_signature_block = starts_with_u32(payload, PACSIGN_MAGIC);
-    return bitstream->has_signature_block ? check_pacsign_blocks(payload, err) : 0;
+    bitstream->has_signature_block = starts_with_u32(payload_head, PACSIGN_MAGIC);
+    if (bitstream->has_signature_block)
+        return check_signed_length(payload_head.data, bitstream->payload_size, err);
+    return 0;
+}
+
+int gbs_parse(struct bytes file, struct bitstream *bitstream, struct error *err)
+{
+    /* Again, since only the copy cannot have changed. */
+    if (gbs_survey(file, file.size, bitstream, err) < 0)
+        return -1;
+    bitstream->payload = file.data + file.size - bitstream->payload_size;
+    return bitstream->has_signature_block ? check_signed_digest(bitstream->payload, err) : 0;
 }
 
 static json_t *dashed(const char *id)

@@ -3,6 +3,7 @@
 
 #include "download.h"
 #include "stage.h"
+#include "turns.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
@@ -15,9 +16,8 @@
 #include <kubefpga/objects/reason.h>
 
 enum {
-    MAX_DOWNLOADS = 4,
     /* Slow servers must not hold up the functions that need no download. */
-    WORKERS = MAX_DOWNLOADS + 1,
+    WORKERS = TURN_COUNT + 1,
     TURN_POLL_MS = 250,
     /* Nothing announces a change by hand to a file, its signature or the keys. */
     RECHECK_MS = 2000,
@@ -41,6 +41,7 @@ struct progress {
     struct inspection inspection;
     int64_t retry_delay_ms; /* 0 unless the last download has failed */
     int64_t retry_at_ms;
+    int turns_lost;
     _Atomic bool cancelled; /* the work under way, if any */
 };
 
@@ -55,7 +56,7 @@ struct delivery {
 
     /* Never held while waiting for a server or the disk. */
     pthread_mutex_t lock;
-    size_t download_count;
+    struct turn turns[TURN_COUNT]; /* each held by a struct progress */
     struct map interfaces;
     struct map functions; /* key to struct progress, which only the key's worker frees */
 };
@@ -91,6 +92,12 @@ static void forget_progress(struct job *job)
     free(map_remove(&job->delivery->functions, job->key));
 }
 
+static void forget_setbacks(struct progress *progress)
+{
+    progress->retry_delay_ms = progress->retry_at_ms = 0;
+    progress->turns_lost = 0;
+}
+
 /* True if it is news. A retry goes on showing the last failure, so that the status is at rest. */
 static bool record(struct job *job, const char *state, const char *problem)
 {
@@ -102,7 +109,7 @@ static bool record(struct job *job, const char *state, const char *problem)
         (progress->retry_delay_ms > 0 && text_equal(state, BITSTREAM_STATE_DOWNLOADING)))
         return false;
     if (text_equal(state, BITSTREAM_STATE_READY))
-        progress->retry_delay_ms = progress->retry_at_ms = 0;
+        forget_setbacks(progress);
 
     bool is_news =
         !text_equal(progress->state, state) || !text_equal(progress->problem.text, problem);
@@ -139,25 +146,41 @@ static void back_off(struct job *job)
     kube_queue_add_after(job->delivery->queue, job->key, delay_ms);
 }
 
-/* False while the function is backing off, or others have every turn. */
-static bool take_turn(struct job *job)
+/* It has not failed, so its state stays as it is. */
+static void set_aside(struct progress *progress, int64_t now_ms)
 {
-    struct delivery *delivery = job->delivery;
-
-    LOCK_SCOPE(&delivery->lock);
-    int64_t wait_ms = job->progress->retry_at_ms - clock_monotonic_ms();
-    if (wait_ms <= 0 && delivery->download_count < MAX_DOWNLOADS) {
-        delivery->download_count++;
-        return true;
-    }
-    kube_queue_add_after(delivery->queue, job->key, wait_ms > 0 ? wait_ms : TURN_POLL_MS);
-    return false;
+    if (progress->cancelled)
+        return;
+    progress->cancelled = true;
+    progress->turns_lost++;
+    progress->retry_at_ms = now_ms + turn_patience_ms(progress->turns_lost);
 }
 
-static void end_turn(struct delivery *delivery)
+/* NULL while the function is backing off, or others have every turn. */
+static struct turn *take_turn(struct job *job)
+{
+    struct delivery *delivery = job->delivery;
+    int64_t now_ms = clock_monotonic_ms();
+
+    LOCK_SCOPE(&delivery->lock);
+    int64_t wait_ms = job->progress->retry_at_ms - now_ms;
+    struct turn *turn =
+        wait_ms > 0 ? NULL : turn_choose(delivery->turns, job->progress->turns_lost, now_ms);
+
+    if (turn && !turn->holder) {
+        *turn = (struct turn){ .holder = job->progress, .began_ms = now_ms };
+        return turn;
+    }
+    if (turn)
+        set_aside(turn->holder, now_ms);
+    kube_queue_add_after(delivery->queue, job->key, wait_ms > 0 ? wait_ms : TURN_POLL_MS);
+    return NULL;
+}
+
+static void end_turn(struct delivery *delivery, struct turn *turn)
 {
     LOCK_SCOPE(&delivery->lock);
-    delivery->download_count--;
+    turn->holder = NULL;
 }
 
 static void download(struct job *job)
@@ -165,12 +188,16 @@ static void download(struct job *job)
     struct error err = { 0 };
 
     report(job, BITSTREAM_STATE_DOWNLOADING, "");
-    if (!take_turn(job))
+
+    struct turn *turn = take_turn(job);
+
+    if (!turn)
         return;
+    job->staging.received = &turn->received;
 
     bool failed = stage_download(&job->staging, &err) < 0;
 
-    end_turn(job->delivery);
+    end_turn(job->delivery, turn);
     if (!job->progress->cancelled)
         series_add(METRIC_SERIES(&downloads, failed ? "error" : "ok"), 1);
     if (failed)
@@ -287,7 +314,7 @@ static void start_over(struct delivery *delivery, const json_t *object)
         progress->cancelled = true;
         progress->sha256[0] = progress->problem.text[0] = '\0';
         progress->state = NULL;
-        progress->retry_delay_ms = progress->retry_at_ms = 0;
+        forget_setbacks(progress);
     }
     kube_queue_add(delivery->queue, key);
 }

@@ -23,6 +23,8 @@ enum {
     HTTP_OK = 200,
     HTTP_UNAUTHORIZED = 401,
     HTTP_FORBIDDEN = 403,
+    HTTP_NOT_ACCEPTABLE = 406,
+    HTTP_UNSUPPORTED_MEDIA_TYPE = 415,
 };
 
 DEFINE_CLEANUP(CURL *, curl_easy_cleanup)
@@ -34,8 +36,10 @@ DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 struct transfer {
     const struct download *download;
     const struct hop *hop;
+    bool verbatim; /* it takes any type, and undoes no Content-Encoding */
     CURL *easy;
     EVP_MD_CTX *digest;
+    bool try_verbatim; /* it has failed, and written nothing, for not being so */
     int64_t received;
     int64_t deadline_ms;
     int write_errno;
@@ -75,6 +79,7 @@ static size_t receive(char *bytes, size_t size, size_t count, void *context)
         return 0;
     }
     EVP_DigestUpdate(transfer->digest, bytes, length);
+    *download->received += (int64_t)length;
     if (transfer->received / PROGRESS_BYTES > steps_before)
         transfer->deadline_ms = clock_monotonic_ms() + download->options->stall_ms;
     return length;
@@ -119,6 +124,8 @@ static int configure(struct transfer *transfer, struct curl_slist *headers, stru
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "kubefpga/" KUBEFPGA_VERSION);
+    /* We ask for no encoding, but a bucket sends the one that the file was stored with. */
+    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, transfer->verbatim ? NULL : "identity");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* Or a transfer that is given up would wait for a name server that has stalled. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
@@ -196,12 +203,15 @@ static int explain_status(const struct transfer *transfer, long status, struct e
     return error_set_code(err, DOWNLOAD_FAILED, "the server answered HTTP %ld%s", status, hint);
 }
 
-static int judge(const struct transfer *transfer, CURLcode result, char **redirect,
-                 struct error *err)
+static int judge(struct transfer *transfer, CURLcode result, char **redirect, struct error *err)
 {
     long status = read_number(transfer->easy, CURLINFO_RESPONSE_CODE);
     char *location = NULL;
 
+    /* Uploaders leave labels such as aws-chunked on files that are not encoded at all. */
+    transfer->try_verbatim = status == HTTP_NOT_ACCEPTABLE ||
+                             status == HTTP_UNSUPPORTED_MEDIA_TYPE ||
+                             (result == CURLE_BAD_CONTENT_ENCODING && transfer->received == 0);
     if (status == HTTP_OK && result == CURLE_OK)
         return 0;
     if (status <= HTTP_OK)
@@ -213,12 +223,20 @@ static int judge(const struct transfer *transfer, CURLcode result, char **redire
     return 0;
 }
 
+static struct curl_slist *list_headers(const struct transfer *transfer)
+{
+    const char *authorization = transfer->hop->authorization;
+    struct curl_slist *headers = authorization ? curl_slist_append(NULL, authorization) : NULL;
+
+    /* Asked for any type, GitHub's API describes a release's asset in place of sending it. */
+    return transfer->verbatim ? headers
+                              : curl_slist_append(headers, "Accept: application/octet-stream");
+}
+
 /* On success the file is written, or else `redirect` is set, which the caller frees. */
 static int request(struct transfer *transfer, char **redirect, struct error *err)
 {
-    const char *authorization = transfer->hop->authorization;
-    AUTO(curl_slist_free_all)
-    struct curl_slist *headers = authorization ? curl_slist_append(NULL, authorization) : NULL;
+    AUTO(curl_slist_free_all) struct curl_slist *headers = list_headers(transfer);
     AUTO(curl_multi_cleanup) CURLM *multi = curl_multi_init();
     AUTO(curl_easy_cleanup) CURL *easy = curl_easy_init();
     CURLcode result = CURLE_OK;
@@ -238,13 +256,24 @@ static int request(struct transfer *transfer, char **redirect, struct error *err
     return ended < 0 ? -1 : judge(transfer, result, redirect, err);
 }
 
+static int visit(const struct download *download, const struct hop *hop, EVP_MD_CTX *digest,
+                 char **redirect, struct error *err)
+{
+    struct transfer first = { .download = download, .hop = hop, .digest = digest };
+    struct transfer second = first;
+
+    if (request(&first, redirect, err) == 0)
+        return 0;
+    second.verbatim = true;
+    return first.try_verbatim ? request(&second, redirect, err) : -1;
+}
+
 static int follow(const struct download *download, EVP_MD_CTX *digest, struct error *err)
 {
     AUTO_HOP struct hop hop = { 0 };
     AUTO_FREE char *url = xstrdup(download->url);
 
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-        struct transfer transfer = { .download = download, .hop = &hop, .digest = digest };
         const char *how = redirects > 0 ? "redirected download" : "download";
 
         if (hop_advance(&hop, url, download->options->credentials_directory, err) < 0) {
@@ -252,7 +281,7 @@ static int follow(const struct download *download, EVP_MD_CTX *digest, struct er
             return error_wrap(err, "%s", how);
         }
         free(STEAL(url));
-        if (request(&transfer, &url, err) < 0)
+        if (visit(download, &hop, digest, &url, err) < 0)
             return error_wrap(err, "%s from %s", how, hop.origin);
         if (!url)
             return 0;

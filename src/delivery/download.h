@@ -9,6 +9,7 @@ struct download {
     int fd;
     const char *destination; /* what messages call the file */
     const _Atomic bool *cancelled;
+    _Atomic int64_t *received; /* grows with the file */
 };
 
 /* Beside these, an error's code is the errno of a failed write. */

@@ -89,7 +89,7 @@ static int inspect_file(struct inspection *inspection, const struct store_entry 
     AUTO(bitstream_close) struct bitstream *bitstream = store_open(entry, err);
 
     /* Bad contents are an answer; a failure to read them is not. */
-    if (!bitstream && err->code != 0)
+    if (!bitstream && err->code != 0 && err->code != EFBIG)
         return -1;
     *inspection = (struct inspection){ .identity = entry->identity };
     if (bitstream)
@@ -162,10 +162,14 @@ static int classify(struct staging *staging, const struct error *err)
 }
 
 /* Where the download belongs, which the caller frees; NULL if it is not the declared function. */
-static char *check_contents(const struct slot *slot, int fd, struct error *err)
+static char *check_contents(const struct staging *staging, int fd, struct error *err)
 {
+    const struct slot *slot = &staging->slot;
+    size_t max_size = (size_t)staging->options->max_mib << 20;
+
     LOCK_SCOPE(&reading_lock);
-    AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open_fd(fd, "the download", err);
+    AUTO(bitstream_close)
+    struct bitstream *bitstream = bitstream_open_fd(fd, "the download", max_size, err);
 
     if (!bitstream)
         return NULL;
@@ -179,12 +183,13 @@ static char *check_contents(const struct slot *slot, int fd, struct error *err)
 
 static int install(struct staging *staging, struct partial *partial, struct error *err)
 {
-    AUTO_FREE char *path = check_contents(&staging->slot, partial->fd, err);
+    AUTO_FREE char *path = check_contents(staging, partial->fd, err);
     struct stat status;
 
-    staging->failure = "WrongContents";
-    if (!path)
+    if (!path) {
+        staging->failure = err->code == EFBIG ? "TooLarge" : "WrongContents";
         return -1;
+    }
     if (partial_commit(&staging->slot, partial, path, err) < 0)
         return err->code == EEXIST ? refuse_to_replace(staging, path, err) : classify(staging, err);
     if (fstat(partial->fd, &status) == 0) {
@@ -209,6 +214,7 @@ static int fetch(struct staging *staging, const char *url, struct error *err)
         .fd = partial.fd,
         .destination = destination,
         .cancelled = staging->cancelled,
+        .received = staging->received,
     };
     if (download_run(&download, sha256, err) < 0)
         return classify(staging, err);

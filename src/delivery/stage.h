@@ -16,6 +16,7 @@ struct staging {
     struct slot slot;
     const struct declarations *declared; /* the function's; at least one */
     const _Atomic bool *cancelled;
+    _Atomic int64_t *received; /* stage_download() adds the bytes that come */
 
     struct inspection inspection; /* in and out */
     const char *failure;          /* out: the state that an error goes under */

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import gzip
 import json
 import shutil
 
@@ -11,11 +12,12 @@ from support import binary, bitstreams, file_server
 from support.api import ApiError, load_yaml
 from support.authority import new_authority
 from support.delivery import BareNode, Build, Declaration, Signer, files_in, new_id, partials_in
-from support.file_server import FileServer, Paused, guarded, redirect
+from support.file_server import FileServer, Paused, by_accept, guarded, redirect, whole
 from support.stalls import Stalls
 from support.waiting import wait_for
 
 MIB = 1 << 20
+TURNS = 8
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -64,6 +66,10 @@ def redeclare(declaration, server, build, route=None):
 
 def receipt_of(build):
     return f"{build.interface_id}/.downloads/{build.afu_id}.json"
+
+
+def gzipped(data):
+    return whole(gzip.compress(data), Content_Encoding="gzip")
 
 
 def basic(user_and_password):
@@ -119,6 +125,35 @@ def test_an_aocx_is_stored_under_its_hash(node, declare, interface):
     assert build.path_in(node.store).read_bytes() == build.data
 
 
+def test_the_size_limit_covers_what_an_aocx_inflates_to(node, declare, interface):
+    gbs = bitstreams.gbs(bitstreams.metadata(interface), payload=bytes(MIB))
+    declaration = declare(Build(interface, bitstreams.HASH, bitstreams.aocx(gbs)))
+    node.start("--download-max-mib", 1)
+    declaration.wait("TooLarge", "inflates to more than the limit of 1 MiB")
+
+
+def test_servers_that_encode_or_negotiate_deliver_the_same_file(node, server, declare, interface):
+    def release_asset(data):
+        blob = redirect(server.serve("/blob", data))
+        return by_accept({"application/octet-stream": blob}, whole(b'{"name": "filter.gbs"}'))
+
+    routes = [
+        release_asset, gzipped,
+        lambda data: whole(data, Content_Encoding="aws-chunked"),
+        lambda data: whole(data, Content_Encoding="gzip"),
+        lambda data: by_accept({"*/*": whole(data)}, file_server.status(406)),
+        lambda data: by_accept({"*/*": whole(data)}, file_server.status(415)),
+    ]
+    builds = [Build(interface, size=300_000) for _ in routes]
+    declarations = [declare(build, route(build.data)) for build, route in zip(builds, routes)]
+    node.start()
+
+    for declaration, build in zip(declarations, builds):
+        declaration.wait()
+        assert build.path_in(node.store).read_bytes() == build.data
+    assert node.agent.metric("kubefpga_downloads_total", result="error") == 0
+
+
 def test_faults_show_in_the_status_leave_the_store_whole_and_are_retried(
         node, server, declare, interface):
     too_much = bytes(MIB + 1)
@@ -131,6 +166,7 @@ def test_faults_show_in_the_status_leave_the_store_whole_and_are_retried(
         (lambda build: file_server.dripping(build.data), "Stalled", "less than 64 KiB"),
         (lambda _: too_much, "TooLarge", "limit of 1 MiB"),
         (lambda _: file_server.unsized(too_much), "TooLarge", "limit of 1 MiB"),
+        (lambda _: gzipped(too_much), "TooLarge", "limit of 1 MiB"),
         (lambda build: redirect(f"/{build.sha256}"), "DownloadFailed", "more than 10 redirects"),
         (lambda build: redirect(build.path_in(node.store).as_uri()), "DownloadFailed",
          "the URL is neither https nor http"),
@@ -229,21 +265,25 @@ def test_changing_or_deleting_the_object_ends_its_download(node, server, declare
         f"{interface}/{changed.file_name}", receipt_of(changed)})
 
 
-def test_slow_downloads_hold_up_only_other_downloads(node, server, declare, interface):
-    routes = {build: Paused(build.data) for build in (Build(interface) for _ in range(6))}
+def test_slow_downloads_hold_up_no_other_and_still_finish(node, server, declare, interface):
+    routes = {build: Paused(build.data) for build in (Build(interface) for _ in range(TURNS + 1))}
     slow = [declare(build, route) for build, route in routes.items()]
     node.start("--download-stall-timeout", "1h")
-    wait_for(lambda: len(server.requests) == 4)
+    wait_for(lambda: len(server.requests) >= TURNS)
     present = Build(interface)
     present.place_in(node.store)
 
-    declare(present).wait()
+    for declaration in (declare(present), declare(Build(interface))):
+        declaration.wait()
 
-    assert len(server.requests) == 4
+    assert len(partials_in(node.store)) <= TURNS
+    for declaration in slow:
+        declaration.wait("Downloading")
     for route in routes.values():
         route.resume()
     for declaration in slow:
         declaration.wait()
+    assert node.agent.metric("kubefpga_downloads_total", result="error") == 0
 
 
 def test_deleting_removes_only_what_we_downloaded(node, server, declare, interface):
@@ -425,7 +465,7 @@ def test_each_server_gets_its_own_credentials_and_nobody_sees_them(
         return server.serve(f"/{new_id()}", build.data)
 
     def file(build):
-        return file_server.whole(build.data)
+        return whole(build.data)
 
     urls = [
         lambda b: behind(private, password, file(b)),
@@ -470,7 +510,7 @@ def test_certificates_and_credentials_are_checked_and_read_anew(
     bundle.write_text(unrelated.cert.read_text())
     credentials.write_text("Bearer one\nhunter2: two")
     build = Build(interface)
-    route = guarded("Bearer new", file_server.whole(build.data))
+    route = guarded("Bearer new", whole(build.data))
     declaration = Declaration(api, build, private.serve("/file", route))
     wrong_name = Declaration(api, Build(interface), f"{misnamed.origin}/file")
     node.start("--download-ca", bundle, "--download-credentials", tmp_path)

@@ -9,15 +9,18 @@ import resource
 import signal
 import struct
 import subprocess
+import sys
 
 import pytest
 
 from support import binary
 from support.bitstreams import GBS_MAGIC, HASH, PAYLOAD, aocx, elf, gbs, metadata, pacsign
 from support.cards import INTERFACE, NLB0, NLB3, OTHER_INTERFACE
+from support.commands import command
 from support.paths import BINARY
 
-GIB = 1 << 30
+MIB, GIB = 1 << 20, 1 << 30
+LARGE = 300 * MIB
 HELLO = "850adcc26ceb4b229722d43375b61c66"
 ONEAPI = "3bf773b04d4644d59067c884deef8c33"
 
@@ -95,6 +98,7 @@ ACCEPTED = {
     "unknown keys": gbs({**metadata(power=1.5, x=10**30), "signature": {"key": None}}),
     "automatic clocks": gbs(metadata(clock_frequency_high="auto", clock_frequency_low=0)),
     "padded metadata": gbs(json.dumps(metadata(), indent=4).encode() + b"\r\n\0\0"),
+    "the most metadata": aocx(gbs(json.dumps(metadata()).encode().ljust(64 * 1024))),
     "two gzip members": aocx(inner={
         ".acl.gbs.gz": gzip.compress(gbs()[:99]) + gzip.compress(gbs()[99:]) + bytes(64)}),
 }
@@ -156,13 +160,51 @@ def test_a_bad_file_is_refused_with_its_cause(file, store, cause):
 def test_a_file_over_1_gib_is_refused(kubefpga, file):
     path = file(gbs())
     os.truncate(path, GIB + 1)
-    assert "at most 1 GiB" in kubefpga("bitstream", "info", path, status=1).stderr
+    assert "over the limit of 1024 MiB" in kubefpga("bitstream", "info", path, status=1).stderr
 
 
 def test_an_aocx_that_inflates_to_over_1_gib_is_refused(kubefpga, file):
-    mib = gzip.compress(bytes(1 << 20))
+    mib = gzip.compress(bytes(MIB))
     path = file(aocx(inner={".acl.gbs.gz": ZIPPED + mib * 1024}))
-    assert "inflates to more than 1 GiB" in kubefpga("bitstream", "info", path, status=1).stderr
+    message = kubefpga("bitstream", "info", path, status=1).stderr
+    assert "inflates to more than the limit of 1024 MiB" in message
+
+
+def inflating(start, **options):
+    """A small AOCX, in which `start` is followed by zeros."""
+    zeros = gzip.compress(bytes(MIB)) * (LARGE // MIB)
+    return aocx(inner={".acl.gbs.gz": gzip.compress(start) + zeros}, **options)
+
+
+# From a small process, since a child's peak counts what it shared with its parent.
+PRINT_PEAK_KIB = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+CUT_SHORT = gbs(payload=struct.pack("<II", 0xB6EAFD19, GIB))
+LARGE_AND_REFUSED = {
+    "neither a GBS nor an AOCX": b"text",
+    "not valid JSON": gbs(b"{"),
+    "signed bytes": CUT_SHORT,
+    "an ELF file but no AOCX": elf({".text": b"code"}),
+    "for another board": aocx(inner={".acl.rbf": PAYLOAD}),
+    "inside the AOCX is damaged": aocx(inner={".acl.gbs.gz": PAYLOAD}),
+    "holds no GBS": inflating(b""),
+    "inside the AOCX: the GBS is truncated": inflating(CUT_SHORT),
+    "has no hash": inflating(gbs(), rand_hash=""),
+}
+
+
+@pytest.mark.parametrize("cause", LARGE_AND_REFUSED)
+def test_a_large_file_is_refused_before_it_is_in_memory(file, cause):
+    path = file(LARGE_AND_REFUSED[cause])
+    os.truncate(path, LARGE)
+    result = command(sys.executable, "-c", PRINT_PEAK_KIB, BINARY, "bitstream", "info", path,
+                     check=False, env=binary.environment())
+    assert (result.returncode, cause in result.stderr) == (1, True), result.stderr
+    assert int(result.stdout) * 1024 < LARGE // 2
 
 
 def test_what_is_no_file_is_refused(kubefpga, tmp_path):

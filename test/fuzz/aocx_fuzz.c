@@ -14,10 +14,14 @@ static bool is_sound(const struct bitstream *bitstream)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes file = { data, size };
+    struct source source = { .copy = data };
     struct bitstream bitstream = { 0 };
     struct error err = { 0 };
 
-    if (aocx_recognise(file) && aocx_parse(file, &bitstream, &err) == 0 && !is_sound(&bitstream))
+    if (size == 0 || !aocx_recognise(file) ||
+        aocx_survey((struct extent){ &source, 0, size }, BITSTREAM_MAX_SIZE, &bitstream, &err) < 0)
+        return 0;
+    if (aocx_parse(file, &bitstream, &err) == 0 && !is_sound(&bitstream))
         abort();
     pages_free(bitstream.inflated, bitstream.inflated_size);
     return 0;

@@ -51,9 +51,9 @@ def _relay(near, far):
         (far if ready[0] is near else near).sendall(data)
 
 
-def whole(data):
+def whole(data, **headers):
     def route(handler):
-        handler.begin(200, Content_Length=len(data))
+        handler.begin(200, Content_Length=len(data), **headers)
         handler.wfile.write(data)
 
     return route
@@ -104,6 +104,11 @@ def guarded(authorization, route):
         (route if handler.headers["Authorization"] == authorization else status(401))(handler)
 
     return check
+
+
+def by_accept(routes, otherwise):
+    """Chooses the route by the request's Accept header."""
+    return lambda handler: routes.get(handler.headers["Accept"], otherwise)(handler)
 
 
 class Paused:

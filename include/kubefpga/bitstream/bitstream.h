@@ -63,12 +63,14 @@ struct bitstream {
 int bitstream_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err);
 int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE], struct error *err);
 
-/* Returns NULL on failure. The error names the path; its code is an errno, or 0 for bad contents.
+/*
+ * Returns NULL on failure. The error names the path; its code is 0 for bad contents, EFBIG for a
+ * file that is too large or inflates to too much, or else an errno.
  */
 struct bitstream *bitstream_open(const char *path, struct error *err);
 
-/* The same for a regular file that is already open, which messages call `name`. */
-struct bitstream *bitstream_open_fd(int fd, const char *name, struct error *err);
+/* The same for an open file, which messages call `name`, with a limit that may be lower. */
+struct bitstream *bitstream_open_fd(int fd, const char *name, size_t max_size, struct error *err);
 
 void bitstream_close(struct bitstream *bitstream);
 DEFINE_CLEANUP(struct bitstream *, bitstream_close)
