@@ -1,5 +1,6 @@
 #include <kubefpga/base/health.h>
 
+#include <kubefpga/base/connections.h>
 #include <kubefpga/base/listener.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
@@ -8,12 +9,14 @@
 #include <microhttpd.h>
 
 enum {
-    MAX_CONNECTIONS = 256,
-    IDLE_TIMEOUT_SECONDS = 5,
+    MAX_CONNECTIONS = 128, /* with the webhook's, under the usual limit of 1,024 open files */
+    TIMEOUT_MS = 10000,    /* for the whole of a connection, which carries one request */
+    SWEEP_MS = 1000,
 };
 
 struct health_server {
     struct MHD_Daemon *daemon;
+    struct connections *connections;
     health_ready_check *check;
     void *context;
 };
@@ -23,6 +26,13 @@ static struct metric build_info = {
     .help = "Always 1; the label gives the version.",
     .type = METRIC_GAUGE,
     .labels = { "version" },
+};
+
+static struct metric drops = {
+    .name = "kubefpga_health_dropped_connections_total",
+    .help = "Connections to the health port that were ended, because they were slow or too many.",
+    .type = METRIC_COUNTER,
+    .labels = { "reason" },
 };
 
 /* Writes the body and returns the status. */
@@ -65,9 +75,21 @@ static enum MHD_Result answer(void *server, struct MHD_Connection *connection, c
         return MHD_NO;
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
                             "text/plain; version=0.0.4; charset=utf-8");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
+}
+
+static void on_connection(void *connections, struct MHD_Connection *http, void **connection,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    int fd = MHD_get_connection_info(http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+    if (code == MHD_CONNECTION_NOTIFY_STARTED)
+        *connection = connection_open(connections, fd);
+    else if (*connection)
+        connection_close(*connection, false);
 }
 
 struct health_server *health_server_start(const char *address, health_ready_check *check,
@@ -81,11 +103,16 @@ struct health_server *health_server_start(const char *address, health_ready_chec
 
     AUTO_FREE struct health_server *server = xmalloc(sizeof *server);
     *server = (struct health_server){ .check = check, .context = context };
+    server->connections = connections_start(&(struct connection_limits){ .count = MAX_CONNECTIONS,
+                                                                         .timeout_ms = TIMEOUT_MS,
+                                                                         .sweep_ms = SWEEP_MS,
+                                                                         .drops = &drops });
     server->daemon = MHD_start_daemon(
         MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, server,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_SECONDS, MHD_OPTION_END);
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server->connections, MHD_OPTION_END);
     if (!server->daemon) {
+        connections_stop(server->connections);
         error_set(err, "cannot start the health server on %s", address);
         return NULL;
     }
@@ -99,5 +126,6 @@ void health_server_stop(struct health_server *server)
     if (!server)
         return;
     MHD_stop_daemon(server->daemon);
+    connections_stop(server->connections);
     free(server);
 }

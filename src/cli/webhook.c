@@ -2,6 +2,7 @@
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
+#include <kubefpga/base/pick.h>
 #include <kubefpga/mapping/files.h>
 #include <kubefpga/objects/tuning_watch.h>
 #include <kubefpga/webhook/certificates.h>
@@ -13,6 +14,7 @@ struct settings {
     struct patch_flags patch;
     const char *listen;
     const char *mappings;
+    const char *older_replicas;
     int64_t read_timeout_ms;
     int64_t shutdown_delay_ms;
 };
@@ -20,6 +22,7 @@ struct settings {
 struct readiness {
     const struct stop *stop;
     struct certificates *certificates;
+    struct paths *paths;
     struct mapping_watch *watch;
     struct tuning_watch *tuning_watch;
 };
@@ -34,10 +37,12 @@ static int check_ready(void *context, struct error *why_not)
         return -1;
     if (readiness->tuning_watch && tuning_watch_ready(readiness->tuning_watch, why_not) < 0)
         return -1;
-    return certificates_ready(readiness->certificates, why_not);
+    if (certificates_ready(readiness->certificates, why_not) < 0)
+        return -1;
+    return readiness->paths ? paths_ready(readiness->paths, why_not) : 0;
 }
 
-/* `client` is NULL where both the mappings and the certificate come from files. */
+/* `client` is NULL where the mappings come from files, and there is no configuration to keep. */
 static int serve(const struct settings *settings, struct kube_client *client, struct error *err)
 {
     const struct stop *stop = stop_on_signals();
@@ -55,6 +60,16 @@ static int serve(const struct settings *settings, struct kube_client *client, st
     if (!certificates)
         return -1;
 
+    const struct paths_options paths_options = {
+        .configurations = settings->tls.configurations,
+        .configuration_count = settings->tls.configuration_count,
+        .namespace = settings->tls.namespace,
+        .older_replicas = settings->older_replicas,
+    };
+    AUTO(paths_stop) struct paths *paths = NULL;
+    if (paths_options.configuration_count > 0)
+        paths = paths_start(&paths_options, client);
+
     AUTO(mapping_watch_stop) struct mapping_watch *watch = NULL;
     if (!settings->mappings)
         watch = mapping_watch_start(client, catalog, NULL, NULL);
@@ -67,6 +82,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
         .address = settings->listen,
         .read_timeout_ms = settings->read_timeout_ms,
         .retrieve_certificate = certificates_retrieve,
+        .paths = paths,
         .catalog = catalog,
         .watch = watch,
         .patch = { .warm_placement = settings->patch.warm_placement, .tunings = tunings },
@@ -75,7 +91,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
     if (!server)
         return -1;
 
-    struct readiness readiness = { stop, certificates, watch, tuning_watch };
+    struct readiness readiness = { stop, certificates, paths, watch, tuning_watch };
     AUTO(health_server_stop) struct health_server *health = NULL;
     health = health_server_start(settings->daemon.health_listen, check_ready, &readiness, err);
     if (!health)
@@ -103,11 +119,11 @@ static int run(const struct verb *verb, int argc, char **argv)
         .read_timeout_ms = 10000,
         .shutdown_delay_ms = 2000,
     };
-    struct flag_list hosts = { 0 };
+    struct flag_list hosts = { 0 }, configurations = { 0 };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "listen", .value_name = "ADDR:PORT", .text = &settings.listen,
-          .help = "where to serve /pods, over HTTPS" },
+          .help = "where to serve admission, over HTTPS" },
         { .name = "mappings", .value_name = "FILE", .text = &settings.mappings,
           .help = "take mappings and KernelTunings from this file or directory, not a cluster" },
         { .name = "read-timeout", .value_name = "DURATION",
@@ -124,12 +140,14 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "tls-secret", .value_name = "NAME", .text = &settings.tls.secret,
           .help = "or else issue certificates from a CA kept in this Secret" },
         { .name = "namespace", .value_name = "NAME", .text = &settings.tls.namespace,
-          .help = "the namespace of that Secret and of the Service" },
+          .help = "the namespace of that Secret, the Service and the replicas" },
         { .name = "service", .value_name = "NAME", .text = &settings.tls.service,
           .help = "the Service by which the API server calls" },
-        { .name = "webhook-configuration", .value_name = "NAME",
-          .text = &settings.tls.webhook_configuration,
-          .help = "the MutatingWebhookConfiguration whose caBundle to keep" },
+        { .name = "webhook-configuration", .value_name = "NAME", .list = &configurations,
+          .help = "a MutatingWebhookConfiguration whose secret paths to keep, and with "
+                  "--tls-secret its caBundle" },
+        { .name = "older-replicas", .value_name = "SELECTOR", .text = &settings.older_replicas,
+          .help = "keep /pods open while a pod with these labels runs, as during an upgrade" },
         { .name = "tls-host", .value_name = "HOST", .list = &hosts,
           .help = "a further DNS name or IP address to certify" },
         { .name = "tls-ca-lifetime", .value_name = "DURATION",
@@ -147,13 +165,18 @@ static int run(const struct verb *verb, int argc, char **argv)
         return status;
     settings.tls.hosts = hosts.values;
     settings.tls.host_count = hosts.count;
+    settings.tls.configurations = configurations.values;
+    settings.tls.configuration_count = configurations.count;
     if (certificate_options_check(&settings.tls, &err) < 0)
         return verb_usage_error(verb, "%s", err.text);
+    if (settings.older_replicas && (configurations.count == 0 || !settings.tls.namespace))
+        return verb_usage_error(verb,
+                                "--older-replicas needs --webhook-configuration and --namespace");
     if (settings.read_timeout_ms == 0)
         return verb_usage_error(verb, "--read-timeout must be more than 0");
-    webhook_use_arenas();
+    pick_use_arenas();
 
-    bool needs_cluster = !settings.mappings || settings.tls.secret;
+    bool needs_cluster = !settings.mappings || configurations.count > 0;
     if (needs_cluster && cluster_connect(&cluster, "webhook", &err) < 0)
         return daemon_fail(&err);
     return serve(&settings, cluster.client, &err) < 0 ? daemon_fail(&err) : EXIT_OK;

@@ -6,6 +6,10 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
+#include <sys/param.h>
+
+/* It tells our CAs from users', in all that any release has stored. */
+#define AUTHORITY_NAME "kubefpga webhook CA"
 
 enum {
     BACKDATE_SECONDS = 3600,
@@ -79,6 +83,16 @@ static int64_t expiry(const X509 *certificate)
     return ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &parts) ? timegm(&parts) : 0;
 }
 
+static bool is_own_authority(const X509 *certificate)
+{
+    const X509_NAME *subject = X509_get_subject_name(certificate);
+    char text[sizeof "/CN=" AUTHORITY_NAME + 1];
+
+    return X509_NAME_entry_count(subject) == 1 &&
+           X509_NAME_cmp(subject, X509_get_issuer_name(certificate)) == 0 &&
+           text_equal(X509_NAME_oneline(subject, text, sizeof text), "/CN=" AUTHORITY_NAME);
+}
+
 static struct pki_pair *pair_new(const X509 *certificate, const EVP_PKEY *key, struct error *err)
 {
     AUTO(BIO_free) BIO *certificate_pem = checked(BIO_new(BIO_s_mem()));
@@ -89,7 +103,8 @@ static struct pki_pair *pair_new(const X509 *certificate, const EVP_PKEY *key, s
         return fail(err, "cannot encode a certificate");
 
     struct pki_pair *pair = xmalloc(sizeof *pair);
-    *pair = (struct pki_pair){ bio_text(certificate_pem), bio_text(key_pem), expiry(certificate) };
+    *pair = (struct pki_pair){ bio_text(certificate_pem), bio_text(key_pem), expiry(certificate),
+                               is_own_authority(certificate) };
     return pair;
 }
 
@@ -146,7 +161,7 @@ struct pki_pair *pki_authority_new(int64_t now, int64_t expires, struct error *e
 {
     static const struct profile authority = {
         .curve = "P-384",
-        .common_name = "kubefpga webhook CA",
+        .common_name = AUTHORITY_NAME,
         .extensions = {
             { NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
             { NID_key_usage, "critical,keyCertSign" },
@@ -236,7 +251,8 @@ struct pki_pair *pki_pair_copy(const struct pki_pair *pair)
 {
     struct pki_pair *copy = xmalloc(sizeof *copy);
 
-    *copy = (struct pki_pair){ xstrdup(pair->certificate), xstrdup(pair->key), pair->expires };
+    *copy = (struct pki_pair){ xstrdup(pair->certificate), xstrdup(pair->key), pair->expires,
+                               pair->is_own };
     return copy;
 }
 
@@ -287,16 +303,39 @@ int64_t pki_bundle_expiry(const char *bundle)
     return latest;
 }
 
-char *pki_bundle_add(const char *bundle, const struct pki_pair *authority, int64_t now)
+bool pki_bundle_contains_other(const char *bundle, const struct pki_pair *authority, int64_t now)
 {
-    AUTO(X509_free) X509 *added = read_certificate(authority->certificate);
+    AUTO(X509_free) X509 *known = read_certificate(authority->certificate);
     AUTO(BIO_free) BIO *in = checked(BIO_new_mem_buf(bundle, -1));
-    AUTO(BIO_free) BIO *out = checked(BIO_new(BIO_s_mem()));
+    bool found = false;
 
-    for (X509 *next; added && (next = next_certificate(in)); X509_free(next)) {
-        if (expiry(next) >= now && X509_cmp(next, added) != 0)
-            PEM_write_bio_X509(out, next);
+    for (X509 *next; known && !found && (next = next_certificate(in)); X509_free(next))
+        found = expiry(next) >= now && X509_cmp(next, known) != 0;
+    return found;
+}
+
+/* Up to the next block, or to the end of the last line of the block that begins here. */
+static size_t piece_length(const char *text)
+{
+    const char *next_block = strstr(text + 1, "-----BEGIN ");
+    size_t length = next_block ? (size_t)(next_block - text) : strlen(text);
+    const char *last_line = memmem(text, length, "-----END ", strlen("-----END "));
+
+    return last_line ? MIN(length, (size_t)(strchrnul(last_line, '\n') + 1 - text)) : length;
+}
+
+char *pki_bundle_without_own(const char *bundle, int64_t time)
+{
+    AUTO_BUFFER struct buffer kept = { 0 };
+
+    while (*bundle) {
+        AUTO_FREE char *piece = xstrndup(bundle, piece_length(bundle));
+        AUTO(X509_free) X509 *certificate = read_certificate(piece);
+
+        if (!certificate || !is_own_authority(certificate) || expiry(certificate) >= time)
+            buffer_append_text(&kept, piece);
+        bundle += strlen(piece);
     }
-    BIO_puts(out, authority->certificate);
-    return bio_text(out);
+    ERR_clear_error();
+    return xstrdup(buffer_text(&kept));
 }

@@ -6,6 +6,7 @@
 #include "certificate_manager.h"
 
 #include "certificate_objects.h"
+#include "configuration.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
@@ -21,7 +22,7 @@
 enum {
     SERVICE_NAMES = 3,
     MAX_CHECK_INTERVAL_MS = 10000,
-    MAX_SETTLE_MS = 10000,
+    USERS_CA_NOTICE_SECONDS = 30 * 86400,
     WRITE_TIMEOUT_MS = 5000,
 };
 
@@ -40,11 +41,12 @@ struct certificate_manager {
     struct stop *stop;
     struct kube_limits limits;
     struct watched_object secret;
-    struct watched_object configuration;
+    struct watched_object *configurations;
 
     /* The worker's own. Times are wall-clock milliseconds, as certificates go by that clock. */
     struct pki_pair *current; /* the CA that the Secret last held */
     int64_t published_ms;     /* since when the caBundle has had it; 0 while it has not */
+    bool expiry_noticed;      /* of the current CA, where that is the user's */
     struct pki_pair *issuer;  /* the CA of what is served */
     int64_t renew_ms;
 
@@ -79,6 +81,13 @@ static bool is_unexpired(const struct pki_pair *authority)
     return authority && authority->expires * 1000 > wall_ms();
 }
 
+static struct ca_bundles bundles_of(const struct certificate_manager *manager,
+                                    const json_t *configuration)
+{
+    return (struct ca_bundles){ configuration, (const char *const *)manager->hosts,
+                                manager->host_count };
+}
+
 static void adopt(struct certificate_manager *manager, const struct pki_pair *authority)
 {
     if (same_authority(manager->current, authority))
@@ -86,6 +95,7 @@ static void adopt(struct certificate_manager *manager, const struct pki_pair *au
     pki_pair_free(manager->current);
     manager->current = pki_pair_copy(authority);
     manager->published_ms = 0;
+    manager->expiry_noticed = false;
     series_set(metric_series(&ca_expiry_time, NULL), (double)authority->expires);
 }
 
@@ -111,6 +121,26 @@ static int write_new_authority(struct certificate_manager *manager, const json_t
     return 0;
 }
 
+/* Only its owner can renew it, so all that is done here is to say when that is due. */
+static int watch_users_authority(struct certificate_manager *manager,
+                                 const struct pki_pair *authority, struct error *err)
+{
+    struct timestamp expires = clock_format_seconds(authority->expires * 1000000);
+
+    if (!is_unexpired(authority))
+        return error_set(err,
+                         "your CA in Secret %s expired at %s: renew it, or remove ca.crt and "
+                         "ca.key to have one made",
+                         manager->secret.key, expires.text);
+    if (!manager->expiry_noticed &&
+        authority->expires - wall_ms() / 1000 < USERS_CA_NOTICE_SECONDS) {
+        log_warning("your CA expires soon, and is yours to renew",
+                    LOG_TEXT("secret", manager->secret.key), LOG_TEXT("expires", expires.text));
+        manager->expiry_noticed = true;
+    }
+    return 0;
+}
+
 /* What is written here is adopted like any replica's write: when the watch shows it. */
 static int keep_secret(struct certificate_manager *manager, struct error *err)
 {
@@ -120,32 +150,44 @@ static int keep_secret(struct certificate_manager *manager, struct error *err)
     struct error flaw = { 0 };
     AUTO(pki_pair_free) struct pki_pair *stored = ca_secret_read(secret, &flaw);
 
-    if (is_unexpired(stored)) {
-        adopt(manager, stored);
-        if (stored->expires * 1000 - wall_ms() > manager->options.ca_lifetime_ms / 3)
-            return 0;
-    }
-    if (write_new_authority(manager, secret, err) < 0)
-        return -1;
+    /* What cannot be read may be the only copy of a user's key, or half of a change. */
     if (!stored && ca_secret_is_filled(secret))
-        log_warning("replaced an unusable CA", LOG_ERROR(&flaw));
-    return 0;
+        return error_set(err,
+                         "Secret %s holds no usable CA (%s): mend it, or remove ca.crt and ca.key "
+                         "to have one made",
+                         manager->secret.key, flaw.text);
+    if (is_unexpired(stored))
+        adopt(manager, stored);
+    if (stored && !stored->is_own)
+        return watch_users_authority(manager, stored, err);
+    if (stored && stored->expires * 1000 - wall_ms() > manager->options.ca_lifetime_ms / 3)
+        return 0;
+    return write_new_authority(manager, secret, err);
 }
 
-static int keep_bundles(struct certificate_manager *manager, const json_t *configuration,
+static int keep_bundles(struct certificate_manager *manager, const struct watched_object *watched,
                         struct error *err)
 {
     const struct pki_pair *needed[] = { manager->issuer, manager->current };
-    json_auto_t *wanted = json_deep_copy(configuration);
+    AUTO(kube_cached_release)
+    struct kube_cached *cached = kube_informer_get(watched->informer, watched->key);
+
+    if (!cached)
+        return 0;
+    json_auto_t *wanted = json_deep_copy(cached->item);
+    const struct ca_bundles bundles = bundles_of(manager, wanted);
 
     for (size_t i = 0; i < ARRAY_SIZE(needed); i++) {
         if (is_unexpired(needed[i]))
-            ca_bundles_add(wanted, needed[i], wall_ms() / 1000);
+            ca_bundles_add(&bundles, needed[i], wall_ms() / 1000);
     }
-    if (json_equal(wanted, configuration))
+    if (!ca_bundles_exist(&bundles))
+        return error_set(err, "no webhook of %s is called by the name of --service or --tls-host",
+                         watched->key);
+    if (json_equal(wanted, cached->item))
         return 0;
 
-    const struct kube_target *target = &manager->configuration.target;
+    const struct kube_target *target = &watched->target;
     json_auto_t *written = kube_update(manager->client, target, wanted, &manager->limits, err);
     if (!written)
         return -1;
@@ -176,31 +218,33 @@ static int serve_from(struct certificate_manager *manager, const struct pki_pair
 
 /* Whether calls can succeed without the current CA, so that nothing is lost by letting it settle.
  */
-static bool can_wait(const struct certificate_manager *manager, const json_t *configuration)
+static bool can_wait(const struct certificate_manager *manager, const struct ca_bundles *bundles)
 {
     /* A replica that has just started stays unready, and leaves the calls to older ones. */
     if (!manager->issuer)
-        return ca_bundles_contain_other(configuration, manager->current, wall_ms() / 1000);
-    return is_unexpired(manager->issuer) && ca_bundles_contain(configuration, manager->issuer);
+        return ca_bundles_contain_other(bundles, manager->current, wall_ms() / 1000);
+    return is_unexpired(manager->issuer) && ca_bundles_contain(bundles, manager->issuer);
 }
 
 /* Needs no API server, so certificates renew through an outage. `configuration` may be NULL. */
 static int keep_certificate(struct certificate_manager *manager, const json_t *configuration,
                             struct error *err)
 {
-    int64_t now = wall_ms(), settle_ms = MIN(MAX_SETTLE_MS, manager->options.ca_lifetime_ms / 12);
+    int64_t now = wall_ms(),
+            settle_ms = MIN(CONFIGURATION_SETTLE_MS, manager->options.ca_lifetime_ms / 12);
+    const struct ca_bundles bundles = bundles_of(manager, configuration);
 
-    if (!configuration || !is_unexpired(manager->current) ||
-        !ca_bundles_contain(configuration, manager->current))
+    if (!ca_bundles_exist(&bundles) || !is_unexpired(manager->current) ||
+        !ca_bundles_contain(&bundles, manager->current))
         manager->published_ms = 0;
     else if (!manager->published_ms)
         manager->published_ms =
-            manager->issuer ? now : MIN(now, ca_bundles_unchanged_since(configuration));
+            manager->issuer ? now : MIN(now, ca_bundles_unchanged_since(&bundles));
 
     if (manager->published_ms && !same_authority(manager->current, manager->issuer)) {
         int64_t wait_ms = manager->published_ms + settle_ms - now;
 
-        if (wait_ms <= 0 || !can_wait(manager, configuration))
+        if (wait_ms <= 0 || !can_wait(manager, &bundles))
             return serve_from(manager, manager->current, err);
         kube_queue_add_after(manager->queue, WORK_KEY, wait_ms);
     }
@@ -212,11 +256,12 @@ static int keep_certificate(struct certificate_manager *manager, const json_t *c
 static void set_readiness(struct certificate_manager *manager, const json_t *configuration,
                           const struct error *trouble)
 {
-    const char *name = manager->configuration.target.name;
+    const char *name = manager->options.configurations[0];
+    const struct ca_bundles bundles = bundles_of(manager, configuration);
 
     LOCK_SCOPE(&manager->lock);
     /* While the configuration is missing nobody calls, and being ready shortens its return. */
-    if (is_unexpired(manager->issuer) && ca_bundles_contain(configuration, manager->issuer))
+    if (is_unexpired(manager->issuer) && ca_bundles_contain(&bundles, manager->issuer))
         manager->not_ready = (struct error){ 0 };
     else if (trouble->text[0])
         manager->not_ready = *trouble;
@@ -228,6 +273,24 @@ static void set_readiness(struct certificate_manager *manager, const json_t *con
         error_set(&manager->not_ready, "waiting for the caBundle of %s to have our CA", name);
 }
 
+/* A copy of all the configurations as if they were one, or NULL without the first. */
+static json_t *read_configurations(const struct certificate_manager *manager)
+{
+    json_t *all = NULL;
+
+    for (size_t i = 0; i < manager->options.configuration_count; i++) {
+        const struct watched_object *watched = &manager->configurations[i];
+        AUTO(kube_cached_release)
+        struct kube_cached *cached = kube_informer_get(watched->informer, watched->key);
+
+        if (cached && i == 0)
+            all = json_deep_copy(cached->item);
+        else if (cached && all)
+            ca_bundles_join(all, cached->item);
+    }
+    return all;
+}
+
 static int reconcile(const char *key, void *context, struct error *err)
 {
     struct certificate_manager *manager = context;
@@ -235,31 +298,32 @@ static int reconcile(const char *key, void *context, struct error *err)
 
     kube_queue_add_after(manager->queue, key, MIN(MAX_CHECK_INTERVAL_MS, shortest_ms / 20));
 
-    AUTO(kube_cached_release)
-    struct kube_cached *cached =
-        kube_informer_get(manager->configuration.informer, manager->configuration.key);
-    const json_t *configuration = cached ? cached->item : NULL;
+    json_auto_t *configuration = read_configurations(manager);
 
     /* Each step runs whatever became of the one before. With no configuration, as during an
      * uninstall, nothing is written. */
     int result = keep_certificate(manager, configuration, err);
     if (configuration) {
         result |= keep_secret(manager, err);
-        result |= keep_bundles(manager, configuration, err);
+        for (size_t i = 0; i < manager->options.configuration_count; i++)
+            result |= keep_bundles(manager, &manager->configurations[i], err);
         result |= keep_certificate(manager, configuration, err);
     }
     set_readiness(manager, configuration, err);
     return result;
 }
 
-/* An empty cache must not be taken for a missing object, so work begins with both lists. */
+/* An empty cache must not be taken for a missing object, so work begins with all lists. */
 static int reconcile_once_listed(const char *key, void *context, struct error *err)
 {
     struct certificate_manager *manager = context;
 
-    if (!kube_informer_wait(manager->secret.informer, manager->stop) ||
-        !kube_informer_wait(manager->configuration.informer, manager->stop))
+    if (!kube_informer_wait(manager->secret.informer, manager->stop))
         return 0;
+    for (size_t i = 0; i < manager->options.configuration_count; i++) {
+        if (!kube_informer_wait(manager->configurations[i].informer, manager->stop))
+            return 0;
+    }
     return reconcile(key, context, err) < 0 && !stop_triggered(manager->stop) ? -1 : 0;
 }
 
@@ -322,8 +386,11 @@ struct certificate_manager *certificate_manager_start(const struct certificate_o
     manager->limits = (struct kube_limits){ WRITE_TIMEOUT_MS, manager->stop };
     manager->queue = kube_queue_new("certificates");
     manager->secret = watch_object(manager, &kube_secrets, options->namespace, options->secret);
-    manager->configuration =
-        watch_object(manager, &kube_webhook_configurations, NULL, options->webhook_configuration);
+    manager->configurations =
+        xcalloc(options->configuration_count, sizeof *manager->configurations);
+    for (size_t i = 0; i < options->configuration_count; i++)
+        manager->configurations[i] =
+            watch_object(manager, &kube_webhook_configurations, NULL, options->configurations[i]);
     kube_queue_add(manager->queue, WORK_KEY);
     kube_queue_start(manager->queue, 1, reconcile_once_listed, manager);
     return manager;
@@ -334,14 +401,17 @@ void certificate_manager_stop(struct certificate_manager *manager)
     stop_trigger(manager->stop);
     kube_queue_stop(manager->queue);
     kube_informer_stop(manager->secret.informer);
-    kube_informer_stop(manager->configuration.informer);
+    for (size_t i = 0; i < manager->options.configuration_count; i++) {
+        kube_informer_stop(manager->configurations[i].informer);
+        free(manager->configurations[i].key);
+    }
     kube_queue_free(manager->queue);
 
     for (size_t i = 0; i < manager->host_count; i++)
         free(manager->hosts[i]);
     free(manager->hosts);
     free(manager->secret.key);
-    free(manager->configuration.key);
+    free(manager->configurations);
     pki_pair_free(manager->current);
     pki_pair_free(manager->issuer);
     pthread_mutex_destroy(&manager->lock);
@@ -351,9 +421,12 @@ void certificate_manager_stop(struct certificate_manager *manager)
 
 int certificate_manager_ready(struct certificate_manager *manager, struct error *why_not)
 {
-    if (kube_informer_ready(manager->secret.informer, why_not) < 0 ||
-        kube_informer_ready(manager->configuration.informer, why_not) < 0)
+    if (kube_informer_ready(manager->secret.informer, why_not) < 0)
         return -1;
+    for (size_t i = 0; i < manager->options.configuration_count; i++) {
+        if (kube_informer_ready(manager->configurations[i].informer, why_not) < 0)
+            return -1;
+    }
 
     LOCK_SCOPE(&manager->lock);
     if (!manager->not_ready.text[0])

@@ -1,5 +1,7 @@
 #include "certificate_objects.h"
 
+#include "configuration.h"
+
 #include <kubefpga/base/text.h>
 
 #include <sys/param.h>
@@ -46,49 +48,85 @@ json_t *ca_secret_with(const json_t *secret, const char *name, const struct pki_
     json_t *result = secret ? json_deep_copy(secret)
                             : json_pack("{s:{s:s, s:{s:s}}}", "metadata", "name", name, "labels",
                                         "app.kubernetes.io/managed-by", "kubefpga");
-    json_auto_t *change = json_pack(
-        "{s:s, s:s, s:{s:o, s:o}}", "apiVersion", "v1", "kind", "Secret", "data", CERTIFICATE_KEY,
-        encode(authority->certificate), PRIVATE_KEY, encode(authority->key));
+    AUTO_FREE char *before = decode(JSON_AT(secret, "data", CERTIFICATE_KEY));
+    AUTO_FREE char *others = pki_bundle_without_own(before, INT64_MAX);
+    AUTO_FREE char *certificates = xasprintf("%s%s", authority->certificate, others);
+    json_auto_t *change =
+        json_pack("{s:s, s:s, s:{s:o, s:o}}", "apiVersion", "v1", "kind", "Secret", "data",
+                  CERTIFICATE_KEY, encode(certificates), PRIVATE_KEY, encode(authority->key));
 
     json_object_update_recursive(result, change);
     return result;
 }
 
-bool ca_bundles_contain(const json_t *configuration, const struct pki_pair *authority)
+void ca_bundles_join(json_t *all, const json_t *configuration)
 {
-    const json_t *webhooks = JSON_AT(configuration, "webhooks");
+    json_auto_t *copy = json_deep_copy(configuration);
+
+    json_array_extend(JSON_AT(all, "webhooks"), JSON_AT(copy, "webhooks"));
+    json_array_extend(JSON_AT(all, "metadata", "managedFields"),
+                      JSON_AT(copy, "metadata", "managedFields"));
+}
+
+/* The clientConfig of that webhook, or NULL if it is somebody else's. */
+static json_t *our_client(const struct ca_bundles *bundles, const json_t *webhook)
+{
+    AUTO_FREE char *host = configuration_host(webhook);
+
+    for (size_t i = 0; i < bundles->host_count; i++) {
+        const char *ours = bundles->hosts[i];
+
+        if (ours[0] == '*' ? strcasecmp(ours + 1, strchrnul(host, '.')) == 0
+                           : strcasecmp(ours, host) == 0)
+            return JSON_AT(webhook, "clientConfig");
+    }
+    return NULL;
+}
+
+bool ca_bundles_exist(const struct ca_bundles *bundles)
+{
+    const json_t *webhooks = JSON_AT(bundles->configuration, "webhooks");
 
     for (size_t i = 0; i < json_array_size(webhooks); i++) {
-        const json_t *client = JSON_AT(json_array_get(webhooks, i), "clientConfig");
+        if (our_client(bundles, json_array_get(webhooks, i)))
+            return true;
+    }
+    return false;
+}
+
+bool ca_bundles_contain(const struct ca_bundles *bundles, const struct pki_pair *authority)
+{
+    const json_t *webhooks = JSON_AT(bundles->configuration, "webhooks");
+
+    for (size_t i = 0; i < json_array_size(webhooks); i++) {
+        const json_t *client = our_client(bundles, json_array_get(webhooks, i));
         AUTO_FREE char *bundle = decode(JSON_AT(client, "caBundle"));
 
-        if (!pki_bundle_contains(bundle, authority))
+        if (client && !pki_bundle_contains(bundle, authority))
             return false;
     }
     return true;
 }
 
-bool ca_bundles_contain_other(const json_t *configuration, const struct pki_pair *authority,
+bool ca_bundles_contain_other(const struct ca_bundles *bundles, const struct pki_pair *authority,
                               int64_t now)
 {
-    const json_t *webhooks = JSON_AT(configuration, "webhooks");
-    AUTO_FREE char *alone = pki_bundle_add("", authority, now);
+    const json_t *webhooks = JSON_AT(bundles->configuration, "webhooks");
 
     for (size_t i = 0; i < json_array_size(webhooks); i++) {
-        const json_t *client = JSON_AT(json_array_get(webhooks, i), "clientConfig");
+        const json_t *client = our_client(bundles, json_array_get(webhooks, i));
         AUTO_FREE char *bundle = decode(JSON_AT(client, "caBundle"));
-        AUTO_FREE char *together = pki_bundle_add(bundle, authority, now);
 
-        if (!text_equal(together, alone))
+        if (pki_bundle_contains_other(bundle, authority, now))
             return true;
     }
     return false;
 }
 
 /* The API server notes each writer's last change, rounded down to a second. */
-int64_t ca_bundles_unchanged_since(const json_t *configuration)
+int64_t ca_bundles_unchanged_since(const struct ca_bundles *bundles)
 {
-    const json_t *writers = JSON_AT(configuration, "metadata", "managedFields");
+    const json_t *writers = JSON_AT(bundles->configuration, "metadata", "managedFields");
     int64_t latest = 0;
 
     for (size_t i = 0; i < json_array_size(writers); i++) {
@@ -101,18 +139,21 @@ int64_t ca_bundles_unchanged_since(const json_t *configuration)
     return latest > 0 ? (latest + 1) * 1000 : INT64_MAX;
 }
 
-void ca_bundles_add(json_t *configuration, const struct pki_pair *authority, int64_t now)
+void ca_bundles_add(const struct ca_bundles *bundles, const struct pki_pair *authority, int64_t now)
 {
-    const json_t *webhooks = JSON_AT(configuration, "webhooks");
+    const json_t *webhooks = JSON_AT(bundles->configuration, "webhooks");
 
     for (size_t i = 0; i < json_array_size(webhooks); i++) {
-        json_t *client = JSON_AT(json_array_get(webhooks, i), "clientConfig");
+        json_t *client = our_client(bundles, json_array_get(webhooks, i));
         AUTO_FREE char *bundle = decode(JSON_AT(client, "caBundle"));
 
-        if (!pki_bundle_contains(bundle, authority)) {
-            AUTO_FREE char *extended = pki_bundle_add(bundle, authority, now);
+        if (!client || pki_bundle_contains(bundle, authority))
+            continue;
+        AUTO_FREE char *kept = pki_bundle_without_own(bundle, now);
+        text_trim(kept);
+        AUTO_FREE char *extended =
+            xasprintf("%s%s%s", kept, kept[0] ? "\n" : "", authority->certificate);
 
-            json_object_set_new(client, "caBundle", encode(extended));
-        }
+        json_object_set_new(client, "caBundle", encode(extended));
     }
 }

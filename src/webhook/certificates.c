@@ -67,9 +67,10 @@ static int check_name(const char *flag, const char *name, struct error *err)
 static int check_managed(const struct certificate_options *options, struct error *err)
 {
     if (check_name("--tls-secret", options->secret, err) < 0 ||
-        check_name("--namespace", options->namespace, err) < 0 ||
-        check_name("--webhook-configuration", options->webhook_configuration, err) < 0)
+        check_name("--namespace", options->namespace, err) < 0)
         return -1;
+    if (options->configuration_count == 0)
+        return error_set(err, "--tls-secret needs --webhook-configuration");
     if (!options->service && options->host_count == 0)
         return error_set(err, "--tls-secret needs --service or --tls-host");
     if (options->service && check_name("--service", options->service, err) < 0)
@@ -85,15 +86,18 @@ static int check_managed(const struct certificate_options *options, struct error
 
 int certificate_options_check(const struct certificate_options *options, struct error *err)
 {
+    for (size_t i = 0; i < options->configuration_count; i++) {
+        if (check_name("--webhook-configuration", options->configurations[i], err) < 0)
+            return -1;
+    }
     if (options->secret && (options->cert_file || options->key_file))
         return error_set(err, "--tls-secret cannot be used with --tls-cert or --tls-key");
     if (options->secret)
         return check_managed(options, err);
     if (!options->cert_file || !options->key_file)
         return error_set(err, "give --tls-cert and --tls-key, or else --tls-secret");
-    if (options->service || options->webhook_configuration || options->host_count > 0)
-        return error_set(err,
-                         "--service, --webhook-configuration and --tls-host need --tls-secret");
+    if (options->service || options->host_count > 0)
+        return error_set(err, "--service and --tls-host need --tls-secret");
     return 0;
 }
 

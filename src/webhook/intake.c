@@ -10,9 +10,9 @@ enum {
     /* Large bodies may fill only half of the room, so they cannot keep ordinary ones out. */
     ORDINARY_BODY_SIZE = 256 << 10,
     ROOM_FOR_BODIES = 32 << 20,
+    /* How long a request is safe from a large one, so that in a burst of those some finish. */
+    LARGE_PATIENCE_MS = 1000,
 };
-
-static _Atomic size_t bytes_held;
 
 static const char *header(struct MHD_Connection *connection, const char *name)
 {
@@ -41,25 +41,29 @@ static int refuse_crowding(struct error *err)
                           "too many large requests are under way; try again");
 }
 
-static bool has_room(const struct intake *intake, size_t more)
+static bool hold(const struct intake *intake, size_t more)
 {
     bool is_large = MAX(intake->body.length + more, intake->expected) > ORDINARY_BODY_SIZE;
+    size_t room = is_large ? ROOM_FOR_BODIES / 2 : ROOM_FOR_BODIES;
 
-    return bytes_held + more <= (is_large ? ROOM_FOR_BODIES / 2 : ROOM_FOR_BODIES);
+    if (more > room ||
+        !connection_make_room(intake->connection, room - more, is_large ? LARGE_PATIENCE_MS : 0))
+        return false;
+    connection_hold(intake->connection, more);
+    return true;
 }
 
-int intake_begin(struct intake *intake, struct MHD_Connection *connection, const char *method,
-                 const char *path, struct error *err)
+int intake_begin(struct intake *intake, struct connection *connection, struct MHD_Connection *http,
+                 const char *method, struct error *err)
 {
-    if (!text_equal(path, "/pods"))
-        return error_set_code(err, MHD_HTTP_NOT_FOUND, "the only path is /pods");
+    intake->connection = connection;
     if (!text_equal(method, MHD_HTTP_METHOD_POST))
         return error_set_code(err, MHD_HTTP_METHOD_NOT_ALLOWED, "the only method is POST");
-    if (!is_json(header(connection, MHD_HTTP_HEADER_CONTENT_TYPE)))
+    if (!is_json(header(http, MHD_HTTP_HEADER_CONTENT_TYPE)))
         return error_set_code(err, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE,
                               "the Content-Type must be application/json");
 
-    uint64_t length = strtoull(header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
+    uint64_t length = strtoull(header(http, MHD_HTTP_HEADER_CONTENT_LENGTH), NULL, 10);
     if (length > MAX_BODY_SIZE)
         return refuse_size(err);
     intake->expected = (size_t)length;
@@ -68,7 +72,8 @@ int intake_begin(struct intake *intake, struct MHD_Connection *connection, const
 
 static void drop_body(struct intake *intake, unsigned refusal)
 {
-    intake_release(intake);
+    connection_let_go(intake->connection);
+    buffer_release(&intake->body);
     intake->refusal = refusal;
 }
 
@@ -80,7 +85,7 @@ void intake_add(struct intake *intake, const char *bytes, size_t length)
         drop_body(intake, MHD_HTTP_CONTENT_TOO_LARGE);
         return;
     }
-    if (!has_room(intake, length)) {
+    if (!hold(intake, length)) {
         drop_body(intake, MHD_HTTP_SERVICE_UNAVAILABLE);
         return;
     }
@@ -88,7 +93,6 @@ void intake_add(struct intake *intake, const char *bytes, size_t length)
     if (!intake->body.data)
         buffer_reserve(&intake->body, intake->expected);
     buffer_append(&intake->body, bytes, length);
-    bytes_held += length;
 }
 
 int intake_end(const struct intake *intake, struct error *err)
@@ -100,17 +104,20 @@ int intake_end(const struct intake *intake, struct error *err)
 
 int intake_charge(struct intake *intake, size_t size, struct error *err)
 {
-    if (!has_room(intake, size))
-        return refuse_crowding(err);
-    intake->charged += size;
-    bytes_held += size;
-    return 0;
+    return hold(intake, size) ? 0 : refuse_crowding(err);
+}
+
+void intake_charge_answer(struct intake *intake, size_t size)
+{
+    /* It exists already, so it is counted even where no older request can give way. */
+    connection_hold(intake->connection, size);
+    connection_make_room(intake->connection, ROOM_FOR_BODIES, 0);
 }
 
 void intake_release(struct intake *intake)
 {
-    if (intake->body.length > 0)
-        bytes_held -= intake->body.length + intake->charged;
+    if (intake->connection)
+        connection_let_go(intake->connection);
     buffer_release(&intake->body);
     *intake = (struct intake){ 0 };
 }

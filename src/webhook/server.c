@@ -1,6 +1,5 @@
 #include <kubefpga/webhook/server.h>
 
-#include "connections.h"
 #include "intake.h"
 #include "review.h"
 
@@ -15,8 +14,16 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+/*
+ * Tells the configuration's next webhook that the private call, whose failure is ignored, has
+ * succeeded. The API server takes no UID from a pod's author, and sets its own after the webhooks.
+ */
+#define STAMP "{\"op\":\"add\",\"path\":\"/metadata/uid\",\"value\":\"kubefpga-admitted\"}"
+
 enum {
     MAX_THREADS = 4,
+    MAX_CONNECTIONS = 800, /* leaves room under the usual limit of 1,024 open files */
+    SWEEP_MS = 100,
     STOP_POLL_MS = 10,
     QUIET_POLLS = 2,
     OWN_MAPPING_SIZE = 256 << 10,
@@ -49,6 +56,13 @@ static struct metric durations = {
                  0.25, 1, 2.5, 10 },
 };
 
+static struct metric drops = {
+    .name = "kubefpga_webhook_dropped_connections_total",
+    .help = "Connections that the webhook ended, because they were slow or it had too many.",
+    .type = METRIC_COUNTER,
+    .labels = { "reason" },
+};
+
 struct webhook_server {
     struct webhook_options options;
     struct MHD_Daemon *daemon;
@@ -62,6 +76,7 @@ struct webhook_server {
 
 struct request {
     int64_t start_ns;
+    enum path_verdict path;
     struct intake intake;
     struct review review;
     /* Only where the API server is asked for a mapping that the catalog lacks: */
@@ -90,12 +105,16 @@ static enum MHD_Result respond(struct client *client, enum result result, unsign
     review_release(&client->request.review);
     if (!response)
         return MHD_NO;
+    if (status == MHD_HTTP_OK)
+        intake_charge_answer(&client->request.intake, body->length);
     *body = (struct buffer){ 0 };
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
                             status == MHD_HTTP_OK ? "application/json"
                                                   : "text/plain; charset=utf-8");
     if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
         MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, MHD_HTTP_METHOD_POST);
+    if (status == MHD_HTTP_TOO_MANY_REQUESTS)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     if (server->draining)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
 
@@ -117,7 +136,28 @@ static enum MHD_Result refuse(struct client *client, const struct error *why)
     return respond(client, RESULT_REFUSED, (unsigned)why->code, &body);
 }
 
-static enum MHD_Result allow(struct client *client, const struct patch *patch)
+/* Anybody can cause these, so they do not fill the log. Nor is a path ever repeated. */
+static enum MHD_Result turn_away(struct client *client, unsigned status, const char *why)
+{
+    AUTO_BUFFER struct buffer body = { 0 };
+
+    log_debug("turned a caller away", LOG_NUMBER("status", status));
+    buffer_printf(&body, "%s\n", why);
+    return respond(client, RESULT_REFUSED, status, &body);
+}
+
+static void add_stamp(struct patch *patch)
+{
+    struct buffer *operations = &patch->operations;
+
+    if (operations->length > 0)
+        operations->data[operations->length - 1] = ',';
+    else
+        buffer_append_text(operations, "[");
+    buffer_append_text(operations, STAMP "]");
+}
+
+static enum MHD_Result allow(struct client *client, struct patch *patch)
 {
     const struct review *review = &client->request.review;
     enum result result = patch->operations.length > 0 ? RESULT_PATCHED : RESULT_UNCHANGED;
@@ -125,6 +165,8 @@ static enum MHD_Result allow(struct client *client, const struct patch *patch)
 
     log_debug("allowed a request", LOG_TEXT("uid", json_string_value(review->uid)),
               LOG_TEXT("result", result_names[result]));
+    if (client->request.path == PATH_SECRET && review->pod)
+        add_stamp(patch);
     review_write_allowed(review, patch, &body);
     return respond(client, result, MHD_HTTP_OK, &body);
 }
@@ -228,10 +270,28 @@ static enum MHD_Result on_headers(struct client *client, const char *method, con
     struct error err = { 0 };
 
     client->request.start_ns = clock_monotonic_ns();
-    if (intake_begin(&client->request.intake, client->http, method, path, &err) == 0)
-        return MHD_YES;
+    client->request.path = paths_judge(client->server->options.paths, path);
     client->body_unread = true;
-    return refuse(client, &err);
+    switch (client->request.path) {
+    case PATH_NONE:
+        return turn_away(client, MHD_HTTP_NOT_FOUND, "the only path is /pods");
+    case PATH_CLOSED:
+        return turn_away(client, MHD_HTTP_FORBIDDEN,
+                         "only the API server's private call is answered, and that has failed; "
+                         "try again, or read the logs of the webhook and the API server");
+    case PATH_UNKNOWN:
+        /* The API server tries again, by when a replica that lags has seen a new path too. */
+        return turn_away(client, MHD_HTTP_TOO_MANY_REQUESTS, "this path is not known");
+    case PATH_SECRET:
+        connection_trust(client->connection);
+        break;
+    case PATH_OPEN:
+        break;
+    }
+    if (intake_begin(&client->request.intake, client->connection, client->http, method, &err) < 0)
+        return refuse(client, &err);
+    client->body_unread = false;
+    return MHD_YES;
 }
 
 static enum MHD_Result on_body_end(struct client *client)
@@ -356,7 +416,7 @@ static struct MHD_Daemon *start_daemon(struct webhook_server *server, int listen
     return MHD_start_daemon(flags, 0, NULL, NULL, on_request, NULL,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_THREAD_POOL_SIZE, webhook_server_threads(),
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
         MHD_OPTION_HTTPS_PRIORITIES, WEBHOOK_TLS_PRIORITIES,
         MHD_OPTION_HTTPS_CERT_CALLBACK2, server->options.retrieve_certificate,
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
@@ -383,7 +443,12 @@ struct webhook_server *webhook_server_start(const struct webhook_options *option
 
     struct webhook_server *server = xcalloc(1, sizeof *server);
     server->options = *options;
-    server->connections = connections_start(options->read_timeout_ms);
+    server->connections = connections_start(&(struct connection_limits){
+        .count = MAX_CONNECTIONS,
+        .timeout_ms = options->read_timeout_ms,
+        .sweep_ms = SWEEP_MS,
+        .drops = &drops,
+    });
     for (size_t i = 0; i < RESULT_COUNT; i++)
         server->results[i] = METRIC_SERIES(&admissions, result_names[i]);
     server->duration = metric_series(&durations, NULL);

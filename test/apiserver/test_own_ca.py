@@ -1,6 +1,7 @@
 """The CA that the webhook keeps for itself."""
 
 import base64
+import copy
 import ssl
 import threading
 import time
@@ -267,12 +268,67 @@ def test_a_ca_that_is_already_there_is_used_and_others_stay_trusted(site):
     assert bundle(site) == other.cert.read_text() + data["ca.crt"]
 
 
-@pytest.mark.parametrize("data", [{}, {"ca.crt": "rubbish", "ca.key": "rubbish"}],
-                         ids=["empty", "spoilt"])
-def test_a_secret_without_a_usable_ca_gets_one_and_keeps_its_other_keys(site, data):
-    store(site, {"note": "kept", **data})
+def test_a_secret_without_a_ca_gets_one_and_keeps_its_other_keys(site):
+    store(site, {"note": "kept"})
     [webhook] = start(site, 1)
 
     assert stored(site)["note"] == "kept"
     assert is_signed_by(webhook, stored(site)["ca.crt"])
-    assert bool(webhook.logs("replaced an unusable CA")) == bool(data)
+
+
+def test_a_users_ca_is_never_renewed_or_replaced(api, site):
+    clock = stop_clock(site)
+    theirs = new_authority(site.folder)
+    data = {"ca.crt": theirs.cert.read_text(), "ca.key": theirs.key.read_text()}
+    [webhook] = start(site, 1)
+    api.patch("Secret", SECRET, {"stringData": data}, site.namespace)
+    wait_signed_by(site, clock, [webhook], data["ca.crt"])
+
+    clock.advance(3640 * DAY)
+    reconcile(site, [webhook])
+    assert stored(site) == data and webhook.ready()
+    assert len(webhook.logs("your CA expires soon, and is yours to renew")) == 1
+
+    clock.advance(20 * DAY)
+    reconcile(site, [webhook])
+    assert stored(site) == data
+    assert f"your CA in Secret {site.namespace}/{SECRET} expired" in webhook.get("/readyz")[1]
+
+
+@pytest.mark.parametrize("key", ["ca.crt", "ca.key"])
+def test_half_of_a_users_ca_is_left_alone_and_named(api, site, key):
+    theirs = new_authority(site.folder)
+    half = {key: (theirs.cert if key == "ca.crt" else theirs.key).read_text()}
+    [first] = start(site, 1)
+    expected = {**stored(site), **half}
+    api.patch("Secret", SECRET, {"stringData": half}, site.namespace)
+
+    second = site.start_self_managed()
+    wait_for(lambda: "the key is not the certificate's" in second.get("/readyz")[1])
+    reconcile(site, [first, second])
+    assert stored(site) == expected
+    assert first.ready() and site.admit("nlb0") == NLB0
+
+
+def test_a_renewal_keeps_all_that_is_the_users(api, site):
+    clock = stop_clock(site)
+    theirs = "# ours\n" + new_authority(site.folder).cert.read_text()
+    [webhook] = start(site, 1)
+    old = stored(site)["ca.crt"]
+    api.patch("Secret", SECRET, {"stringData": {"ca.crt": old + theirs}}, site.namespace)
+    foreign = copy.deepcopy(api.get(CONFIGURATION, site.namespace)["webhooks"][0])
+    foreign.update(name="other.example.com", clientConfig={"url": "https://other.invalid/"},
+                   rules=[{**foreign["rules"][0], "resources": ["nothing"]}])
+    api.patch(CONFIGURATION, site.namespace, [
+        {"op": "add", "path": "/webhooks/-", "value": foreign},
+        {"op": "add", "path": BUNDLE_PATH,
+         "value": base64.b64encode((old + theirs).encode()).decode()}])
+    reconcile(site, [webhook])
+
+    clock.advance(3660 * DAY)  # by when theirs has expired too
+    reconcile(site, [webhook])
+    wait_for(lambda: old not in bundle(site))
+    new = stored(site)["ca.crt"].removesuffix(theirs)
+    assert new != old and stored(site)["ca.crt"] == new + theirs
+    assert bundle(site) == theirs + new
+    assert api.get(CONFIGURATION, site.namespace)["webhooks"][1] == foreign

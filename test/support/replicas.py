@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import http.client
 import json
 import socket
@@ -13,6 +14,7 @@ import jsonpatch
 from support.admission import registration, review
 from support.authority import new_authority
 from support.binary import Daemon
+from support.chart import render
 from support.fault_proxy import FaultProxy
 from support.waiting import DEADLINE_SECONDS, wait_for
 from support.workloads import container, pod
@@ -48,6 +50,11 @@ def trusting(ca_pem):
     return tls
 
 
+@functools.cache
+def chart_configurations():
+    return [obj for obj in render().values() if obj["kind"] == CONFIGURATION]
+
+
 class Replica(Daemon):
     def __init__(self, *flags, env=None):
         """Without tuning, so that its only watches are those of the two kinds of mapping."""
@@ -61,15 +68,24 @@ class Replica(Daemon):
             with trusting(ca_pem).wrap_socket(connection, server_hostname=name) as secured:
                 return secured.getpeercert(binary_form=True)
 
+    def connect(self, host="127.0.0.1"):
+        return contextlib.closing(http.client.HTTPSConnection(
+            host, self.port, context=trusting(None), timeout=DEADLINE_SECONDS))
+
+    def post(self, body, path="/pods", connection=None):
+        """Calls it directly, and returns (status, text)."""
+        with contextlib.nullcontext(connection) if connection else self.connect() as used:
+            used.request("POST", path, json.dumps(body).encode(),
+                         {"Content-Type": "application/json"})
+            response = used.getresponse()
+            return response.status, response.read().decode()
+
     def resolve(self, namespace, function, host="127.0.0.1"):
         """Asks it directly. Returns the AFU ID that a pod gets, or None for a denial."""
         asking = fpga_pod(function)
-        connection = http.client.HTTPSConnection(
-            host, self.port, context=trusting(None), timeout=DEADLINE_SECONDS)
-        with contextlib.closing(connection):
-            connection.request("POST", "/pods", json.dumps(review(asking, namespace)),
-                               {"Content-Type": "application/json"})
-            response = json.load(connection.getresponse())["response"]
+        with self.connect(host) as connection:
+            _, text = self.post(review(asking, namespace), connection=connection)
+        response = json.loads(text)["response"]
         if not response["allowed"]:
             return None
         return afu_of(jsonpatch.apply_patch(asking, base64.b64decode(response["patch"]).decode()))
@@ -83,6 +99,10 @@ class Installation(contextlib.ExitStack):
         self.api = api
         self.folder = folder
         self.namespace = api.create_namespace()
+        self.configurations = [self.namespace, f"zzz-{self.namespace}"]
+        self.configuration_flags = [
+            f"--webhook-configuration={name}" for name in self.configurations]
+        self.callback(self._unregister)
         self.authority = new_authority(folder)
         self.pair = self.authority.issue()
         self.proxy = self.enter_context(FaultProxy(api, self.pair, proxy_host))
@@ -101,12 +121,12 @@ class Installation(contextlib.ExitStack):
 
         name = self.namespace
         roles = {
-            "Role": [rule("", "secrets", "create"),
+            "Role": [rule("", "secrets", "create"), rule("", "pods", "list watch"),
                      rule("", "secrets", "list watch update", SECRET)],
             "ClusterRole": [
                 rule("fpga.intel.com", "acceleratorfunctions fpgaregions", "list watch"),
                 rule("admissionregistration.k8s.io", "mutatingwebhookconfigurations",
-                     "list watch update", name)]}
+                     "list watch update", *self.configurations)]}
         self.api.create(
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "webhook"}}, name)
         for kind, rules in roles.items():
@@ -132,22 +152,37 @@ class Installation(contextlib.ExitStack):
     def start_self_managed(self, *flags):
         return self.enter_context(Replica(
             "--tls-secret", SECRET, "--namespace", self.namespace, "--service", "webhook",
-            "--webhook-configuration", self.namespace, "--tls-host", "127.0.0.1", *flags,
+            *self.configuration_flags, "--tls-host", "127.0.0.1", *flags,
             env=self.env))
 
+    def _selector(self):
+        return {"matchLabels": {"kubernetes.io/metadata.name": self.namespace}}
+
     def register(self, port, ca_file=None):
-        if not self.api.find(CONFIGURATION, self.namespace):
-            self.callback(self._unregister)
-        configuration = registration(
-            self.namespace, port, ca_file or self.authority.cert,
-            namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": self.namespace}})
+        """As for a webhook that is run by hand."""
+        configuration = registration(self.namespace, port, ca_file or self.authority.cert,
+                                     namespaceSelector=self._selector())
         if not ca_file:
             del configuration["webhooks"][0]["clientConfig"]["caBundle"]
         self.api.apply(configuration)
 
+    def register_chart(self, port, with_bundle=True):
+        """The chart's configurations, for replicas that have `configuration_flags`."""
+        bundle = {"caBundle": base64.b64encode(self.authority.cert.read_bytes()).decode()}
+
+        def aimed(webhook):
+            url = f"https://127.0.0.1:{port}" + webhook["clientConfig"]["service"].get("path", "")
+            return {**webhook, "namespaceSelector": self._selector(),
+                    "clientConfig": {"url": url, **(bundle if with_bundle else {})}}
+
+        for name, configuration in zip(self.configurations, chart_configurations(), strict=True):
+            self.api.apply({**configuration, "metadata": {"name": name},
+                            "webhooks": list(map(aimed, configuration["webhooks"]))})
+
     def _unregister(self):
-        if self.api.find(CONFIGURATION, self.namespace):
-            self.api.delete(CONFIGURATION, self.namespace)
+        for name in self.configurations:
+            if self.api.find(CONFIGURATION, name):
+                self.api.delete(CONFIGURATION, name)
 
     def admit(self, function):
         """The AFU ID that the API server's dry run gives a pod."""

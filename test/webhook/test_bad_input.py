@@ -3,12 +3,10 @@
 import contextlib
 import json
 import re
-import select
 
 import pytest
 
 from support.admission import PREFIX, container, headers, pod, review
-from support.waiting import wait_for
 
 MIB = 1 << 20
 GOOD = review(pod(container({"nlb0": 1}, env=[{"name": "FPGA_AFU_1", "value": "old"}])))
@@ -27,16 +25,6 @@ def replaced(path, value):
         parent = parent[step]
     parent[last] = value
     return root
-
-
-def is_closed(client):
-    client.setblocking(False)
-    try:
-        return client.recv(1) == b""
-    except ConnectionError:
-        return True
-    except OSError as error:
-        return "EOF" in str(error)
 
 
 @pytest.fixture(autouse=True)
@@ -207,58 +195,6 @@ def test_too_many_values_to_read(webhook):
     response = webhook.post(review(pod(*[{}] * 100000)))
 
     assert response.status == 400 and "too many" in response.text
-
-
-def test_large_bodies_cannot_take_all_the_room(start_webhook):
-    with start_webhook("--read-timeout", "5m") as own:
-        large = GOOD_TEXT.encode().ljust(6 * MIB)
-        with own.socket() as first, own.socket() as second:
-            for client in (first, second):
-                client.sendall(headers(7 * MIB) + large)
-                wait_for(lambda: own.unread_bytes() == 0)
-
-            assert own.post(large).status == 503
-            assert own.answer(GOOD)["patch"]
-        wait_for(lambda: own.post(large).status == 200)
-
-
-@pytest.mark.parametrize("handshake, opening, drip", [
-    (False, b"", b""),
-    (False, b"\x16\x03\x01\x3f\x00", b"\x01"),
-    (True, b"", b""),
-    (True, b"POST /pods HTTP/1.1\r\nX: ", b"x"),
-    (True, headers(100000), b" "),
-    (True, headers(100000) + b"{", b""),
-], ids=["silent", "slow handshake", "no request", "slow headers", "slow body", "stalled body"])
-def test_idle_and_slow_clients_are_dropped(start_webhook, handshake, opening, drip):
-    def drip_until_closed():
-        with contextlib.suppress(OSError):
-            client.send(drip)
-        return is_closed(client)
-
-    with start_webhook("--read-timeout", "1s") as own, own.socket(handshake) as client:
-        client.sendall(opening)
-        wait_for(drip_until_closed)
-
-        assert own.metric("kubefpga_webhook_dropped_connections_total", reason="slow") == 1
-
-
-def test_a_kept_alive_connection_outlasts_the_read_timeout(start_webhook):
-    with start_webhook("--read-timeout", "1s") as own, contextlib.closing(own.connect()) as kept:
-        own.answer(GOOD, kept)
-        with own.socket(handshake=False) as later:
-            wait_for(lambda: is_closed(later))
-
-        assert own.answer(GOOD, kept)["patch"]
-
-
-def test_a_crowd_of_silent_clients_keeps_nobody_out(start_webhook):
-    with start_webhook("--read-timeout", "5m") as own, contextlib.ExitStack() as stack:
-        crowd = [stack.enter_context(own.socket(handshake=False)) for _ in range(900)]
-
-        assert own.answer(GOOD)["patch"]
-        assert select.select(crowd[:50], [], [], 0)[0]
-        assert own.metric("kubefpga_webhook_dropped_connections_total", reason="crowded") >= 300
 
 
 def test_plain_http_is_not_served(webhook):

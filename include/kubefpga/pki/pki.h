@@ -8,6 +8,7 @@ struct pki_pair {
     char *certificate;
     char *key;
     int64_t expires;
+    bool is_own; /* a CA that pki_authority_new() made, and not a user */
 };
 
 /* Each of these returns a pair that the caller frees, or NULL. */
@@ -35,5 +36,8 @@ bool pki_bundle_contains(const char *bundle, const struct pki_pair *authority);
 /* When its longest-lived certificate expires; 0 if it has none. */
 int64_t pki_bundle_expiry(const char *bundle);
 
-/* The bundle's unexpired certificates and the authority's, once. The caller frees it. */
-char *pki_bundle_add(const char *bundle, const struct pki_pair *authority, int64_t now);
+/* Whether it has an unexpired certificate besides the authority's. */
+bool pki_bundle_contains_other(const char *bundle, const struct pki_pair *authority, int64_t now);
+
+/* All of its text but the CAs of our own making that expire before `time`. The caller frees it. */
+char *pki_bundle_without_own(const char *bundle, int64_t time);

@@ -14,7 +14,8 @@ struct certificate_options {
     const char *secret;
     const char *namespace;
     const char *service;
-    const char *webhook_configuration;
+    const char *const *configurations; /* whose caBundles are kept; the first must exist */
+    size_t configuration_count;
     const char *const *hosts; /* further DNS names and IP addresses */
     size_t host_count;
     int64_t ca_lifetime_ms;

@@ -1,8 +1,9 @@
-/* The HTTPS server that answers the API server's AdmissionReviews on /pods. */
+/* The HTTPS server that answers the API server's AdmissionReviews. */
 #pragma once
 
 #include <kubefpga/mapping/patch.h>
 #include <kubefpga/objects/mapping_watch.h>
+#include <kubefpga/webhook/paths.h>
 
 #include <gnutls/abstract.h>
 
@@ -13,13 +14,11 @@ struct webhook_options {
     const char *address;
     int64_t read_timeout_ms; /* for a handshake, and for each whole request */
     gnutls_certificate_retrieve_function3 *retrieve_certificate;
+    struct paths *paths; /* NULL where anybody is answered on /pods */
     struct catalog *catalog;
     struct mapping_watch *watch; /* asked before a name is denied; NULL without a cluster */
     struct patch_options patch;
 };
-
-/* Replaces jansson's allocator, to read reviews faster. Call it before any thread starts. */
-void webhook_use_arenas(void);
 
 struct webhook_server;
 

@@ -63,16 +63,18 @@ static void only_a_whole_authority_is_parsed(void **state)
     }
 }
 
-static void a_bundle_keeps_what_is_unexpired_and_readable(void **state)
+static void a_bundle_loses_only_own_authorities_that_have_expired(void **state)
 {
     static const char damaged[] = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
     AUTO(pki_pair_free) struct pki_pair *old = authority_until(NOW + 1);
     AUTO(pki_pair_free) struct pki_pair *kept = authority_until(NOW + DAY);
     AUTO(pki_pair_free) struct pki_pair *added = authority_until(NOW + DAY);
-    AUTO_FREE char *before = xasprintf("%s# x\n%s%s", old->certificate, damaged, kept->certificate);
-    AUTO_FREE char *after = pki_bundle_add(before, added, NOW + 2);
-    AUTO_FREE char *again = pki_bundle_add(after, added, NOW + 2);
-    AUTO_FREE char *expected = xasprintf("%s%s", kept->certificate, added->certificate);
+    struct error err = { 0 };
+    AUTO(pki_pair_free) struct pki_pair *other = pki_issue(old, hosts, 2, NOW, NOW + 1, &err);
+    AUTO_FREE char *rest =
+        xasprintf("# x\n%s%s%s# y", damaged, other->certificate, kept->certificate);
+    AUTO_FREE char *before = xasprintf("%s%s", old->certificate, rest);
+    AUTO_FREE char *after = pki_bundle_without_own(before, NOW + 2);
 
     (void)state;
     assert_true(pki_bundle_contains(before, kept));
@@ -80,8 +82,9 @@ static void a_bundle_keeps_what_is_unexpired_and_readable(void **state)
     assert_false(pki_bundle_contains("", added));
     assert_int_equal(pki_bundle_expiry(before), NOW + DAY);
     assert_int_equal(pki_bundle_expiry(damaged), 0);
-    assert_string_equal(after, expected);
-    assert_string_equal(again, expected);
+    assert_true(pki_bundle_contains_other(before, kept, NOW));
+    assert_false(pki_bundle_contains_other(before, kept, NOW + 2));
+    assert_string_equal(after, rest);
 }
 
 static void hosts_are_names_or_addresses(void **state)
@@ -107,7 +110,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_certificate_never_outlives_its_authority),
         cmocka_unit_test(only_a_whole_authority_is_parsed),
-        cmocka_unit_test(a_bundle_keeps_what_is_unexpired_and_readable),
+        cmocka_unit_test(a_bundle_loses_only_own_authorities_that_have_expired),
         cmocka_unit_test(hosts_are_names_or_addresses),
     };
 
