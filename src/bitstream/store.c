@@ -3,6 +3,7 @@
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -64,6 +65,26 @@ int store_find(const char *store, const char *interface_id, const char *store_id
                           "the bitstream %s is missing; put it there, for example "
                           "with kubefpga bitstream install",
                           path);
+}
+
+int store_list(const char *store, const char *interface_id, struct map *ids, struct error *err)
+{
+    AUTO_FREE char *directory = xasprintf("%s/%s", store, interface_id);
+    AUTO_FREE struct dirent **files = NULL;
+    int count = scandir(directory, &files, NULL, NULL);
+
+    if (count < 0)
+        return errno == ENOENT ? 0 : error_set_errno(err, "list %s", directory);
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *file = files[i];
+        AUTO_FREE char *stem = xstrndup(file->d_name, strcspn(file->d_name, "."));
+        struct store_entry entry;
+        struct error no_such_file = { 0 };
+
+        if (store_find(store, interface_id, stem, &entry, &no_such_file) == 0)
+            map_put(ids, entry.store_id, ids);
+    }
+    return 0;
 }
 
 struct bitstream *store_open(const struct store_entry *entry, struct error *err)

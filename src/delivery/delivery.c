@@ -2,6 +2,7 @@
 #include <kubefpga/delivery/delivery.h>
 
 #include "download.h"
+#include "listing.h"
 #include "stage.h"
 #include "turns.h"
 
@@ -18,7 +19,7 @@
 enum {
     /* Slow servers must not hold up the functions that need no download. */
     WORKERS = TURN_COUNT + 1,
-    TURN_POLL_MS = 250,
+    POLL_MS = 250,
     /* Nothing announces a change by hand to a file, its signature or the keys. */
     RECHECK_MS = 2000,
     FIRST_RETRY_MS = 1000,
@@ -51,14 +52,14 @@ struct delivery {
     void (*changed)(void *);
     void *context;
     struct stop *stop;
-    struct kube_queue *queue; /* of functions, as "<interface ID>/<store ID>" */
+    struct kube_queue *queue; /* of functions, as "<interface ID>/<store ID>", and interfaces */
     struct kube_informer *informer;
 
     /* Never held while waiting for a server or the disk. */
     pthread_mutex_t lock;
     struct turn turns[TURN_COUNT]; /* each held by a struct progress */
-    struct map interfaces;
-    struct map functions; /* key to struct progress, which only the key's worker frees */
+    struct map interfaces;         /* of the node's cards, each to a struct listing */
+    struct map functions;          /* key to struct progress, which only the key's worker frees */
 };
 
 /* One run of a worker. */
@@ -173,7 +174,7 @@ static struct turn *take_turn(struct job *job)
     }
     if (turn)
         set_aside(turn->holder, now_ms);
-    kube_queue_add_after(delivery->queue, job->key, wait_ms > 0 ? wait_ms : TURN_POLL_MS);
+    kube_queue_add_after(delivery->queue, job->key, wait_ms > 0 ? wait_ms : POLL_MS);
     return NULL;
 }
 
@@ -250,6 +251,37 @@ static int withdraw(const struct delivery *delivery, struct slot *slot, struct e
     return removed < 0 ? -1 : 0;
 }
 
+/* Where Bitstreams are not installed, files that are placed by hand must go on working. */
+static bool knows_declarations(const struct delivery *delivery, struct error *why_not)
+{
+    return kube_informer_ready(delivery->informer, why_not) == 0 || why_not->code == KUBE_NOT_FOUND;
+}
+
+/* True if it is news. */
+static bool keep_listing(struct delivery *delivery, const char *interface_id, json_t *store_ids)
+{
+    LOCK_SCOPE(&delivery->lock);
+    return listing_replace(map_get(&delivery->interfaces, interface_id), store_ids);
+}
+
+static void list_store(struct delivery *delivery, const char *interface_id)
+{
+    struct error ignored = { 0 };
+
+    if (!knows_declarations(delivery, &ignored)) {
+        kube_queue_add_after(delivery->queue, interface_id, POLL_MS);
+        return;
+    }
+
+    AUTO_DECLARATIONS struct declarations declared =
+        declarations_find(delivery->informer, interface_id, NULL);
+    json_t *store_ids = listing_read(delivery->options->store, interface_id, &declared);
+
+    if (keep_listing(delivery, interface_id, store_ids))
+        delivery->changed(delivery->context);
+    kube_queue_add_after(delivery->queue, interface_id, RECHECK_MS);
+}
+
 static int parse_key(const char *key, struct store_entry *ids, struct error *err)
 {
     size_t length = strcspn(key, "/");
@@ -260,9 +292,8 @@ static int parse_key(const char *key, struct store_entry *ids, struct error *err
     return bitstream_store_id_parse(key + length + 1, ids->store_id, err);
 }
 
-static int reconcile(const char *key, void *context, struct error *err)
+static int reconcile_function(struct delivery *delivery, const char *key, struct error *err)
 {
-    struct delivery *delivery = context;
     struct store_entry ids;
 
     if (parse_key(key, &ids, err) < 0 || !kube_informer_wait(delivery->informer, delivery->stop))
@@ -287,6 +318,14 @@ static int reconcile(const char *key, void *context, struct error *err)
     else
         forget_progress(&job);
     return declared.count > 0 ? 0 : withdraw(delivery, &job.staging.slot, err);
+}
+
+static int reconcile(const char *key, void *delivery, struct error *err)
+{
+    if (strchr(key, '/'))
+        return reconcile_function(delivery, key, err);
+    list_store(delivery, key);
+    return 0;
 }
 
 static char *function_key(const char *interface_id, const char *store_id)
@@ -386,7 +425,7 @@ void delivery_stop(struct delivery *delivery)
     kube_informer_stop(delivery->informer);
     kube_queue_free(delivery->queue);
     map_clear(&delivery->functions, free);
-    map_clear(&delivery->interfaces, NULL);
+    map_clear(&delivery->interfaces, listing_free);
     stop_free(delivery->stop);
     free(delivery);
 }
@@ -394,13 +433,17 @@ void delivery_stop(struct delivery *delivery)
 static bool is_new_interface(struct delivery *delivery, const char *interface_id)
 {
     LOCK_SCOPE(&delivery->lock);
-    return !map_put(&delivery->interfaces, interface_id, delivery);
+    if (map_get(&delivery->interfaces, interface_id))
+        return false;
+    map_put(&delivery->interfaces, interface_id, xcalloc(1, sizeof(struct listing)));
+    return true;
 }
 
 void delivery_add_interface(struct delivery *delivery, const char *interface_id)
 {
     if (!interface_id[0] || !is_new_interface(delivery, interface_id))
         return;
+    kube_queue_add(delivery->queue, interface_id);
 
     AUTO_DECLARATIONS struct declarations declared =
         declarations_find(delivery->informer, interface_id, NULL);
@@ -428,9 +471,7 @@ struct delivery_terms delivery_terms(struct delivery *delivery, const char *inte
 {
     struct delivery_terms terms = { .interface_id = interface_id, .store_id = store_id };
 
-    /* Where Bitstreams are not installed, files that are placed by hand must go on working. */
-    terms.is_complete = kube_informer_ready(delivery->informer, &terms.incomplete_because) == 0 ||
-                        terms.incomplete_because.code == KUBE_NOT_FOUND;
+    terms.is_complete = knows_declarations(delivery, &terms.incomplete_because);
     terms.declared = declarations_find(delivery->informer, interface_id, store_id);
     terms.governed = terms.declared.count > 0 || delivery->options->public_keys;
     return terms;
@@ -536,4 +577,12 @@ json_t *delivery_describe(struct delivery *delivery, const char *interface_id, j
             json_array_append_new(entries, describe_one(delivery, &declared.items[i], before));
     }
     return json_array_size(entries) > 0 ? STEAL(entries) : NULL;
+}
+
+json_t *delivery_describe_store(struct delivery *delivery, const char *interface_id, json_t *before)
+{
+    LOCK_SCOPE(&delivery->lock);
+    const struct listing *listing = map_get(&delivery->interfaces, interface_id);
+
+    return listing && listing->is_made ? json_deep_copy(listing->store_ids) : json_incref(before);
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <kubefpga/base/map.h>
 #include <kubefpga/bitstream/bitstream.h>
 
 #include <limits.h>
@@ -29,6 +30,9 @@ int store_find(const char *store, const char *interface_id, const char *store_id
  * file may have been replaced since it was found, so remember the bitstream's identity.
  */
 struct bitstream *store_open(const struct store_entry *entry, struct error *err);
+
+/* Makes a key in `ids` of each store ID that store_find() would find a file for. It reads none. */
+int store_list(const char *store, const char *interface_id, struct map *ids, struct error *err);
 
 /* Where a bitstream belongs. The caller frees it. */
 char *store_path(const char *store, const struct bitstream *bitstream);

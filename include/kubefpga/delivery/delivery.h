@@ -17,8 +17,8 @@ struct delivery_options {
 struct delivery;
 
 /*
- * `changed` is called on other threads, with no lock held, when delivery_check_staged() or
- * delivery_describe() may answer differently. Borrows its arguments. NULL for unusable options.
+ * `changed` is called on other threads, with no lock held, when delivery_check_staged() or a
+ * description may come out differently. Borrows its arguments. NULL for unusable options.
  */
 struct delivery *delivery_start(const struct delivery_options *options, struct kube_client *client,
                                 void (*changed)(void *), void *context, struct error *err);
@@ -30,6 +30,10 @@ void delivery_add_interface(struct delivery *delivery, const char *interface_id)
 
 /* An FpgaDevice's status.bitstreams, or NULL for none. `before` is what it has now, or NULL. */
 json_t *delivery_describe(struct delivery *delivery, const char *interface_id, json_t *before);
+
+/* Likewise status.storedFunctions, or NULL where that is not known. */
+json_t *delivery_describe_store(struct delivery *delivery, const char *interface_id,
+                                json_t *before);
 
 /* What was said of one function at one moment. Whatever changes later, these stay. */
 struct delivery_terms {
