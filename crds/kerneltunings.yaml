@@ -14,8 +14,11 @@ spec:
     - name: v1alpha1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
         - {name: Functions, type: string, jsonPath: .spec.functions}
+        - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Accepted")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -242,3 +245,25 @@ spec:
                           self.kernel != 'Xger' || size(self.parameters) == 3 && ['WGS1', 'WGS2',
                           'WPT'].all(name, name in self.parameters)
                         message: Xger takes exactly WGS1, WGS2, WPT
+            status:
+              description: Written by the controller.
+              type: object
+              properties:
+                conditions:
+                  description: >-
+                    Accepted is False, with the reason OverShare, Invalid or UnknownFunction, where
+                    containers that the object is meant for do not get it.
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string, maxLength: 316}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string, maxLength: 1024}
+                      message: {type: string, maxLength: 1024}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}

@@ -2,7 +2,10 @@
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/files.h>
-#include <kubefpga/mapping/patch.h>
+#include <kubefpga/mapping/mentions.h>
+#include <kubefpga/mapping/quota_catalog.h>
+#include <kubefpga/mapping/tuning_verdict.h>
+#include <kubefpga/tuning/files.h>
 
 #include <stdio.h>
 
@@ -49,14 +52,103 @@ static int name_object(const struct yaml_object *object, struct error *err)
     return yaml_locate_error(object, NULL, err);
 }
 
+static void print_warning(const struct yaml_object *object, struct error *warning)
+{
+    name_object(object, warning);
+    fprintf(stderr, "%s: warning: %s\n", verb_program_name(), warning->text);
+}
+
 static void print_warnings(const struct yaml_object *object, const json_t *warnings)
 {
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         struct error warning = { 0 };
 
         error_set(&warning, "%s", json_text_or_empty(json_array_get(warnings, i)));
-        name_object(object, &warning);
-        fprintf(stderr, "%s: warning: %s\n", verb_program_name(), warning.text);
+        print_warning(object, &warning);
+    }
+}
+
+static const char *namespace_of(const struct yaml_object *object, const struct admission *admission)
+{
+    const char *own = JSON_TEXT_AT(object->value, "metadata", "namespace");
+
+    return own[0] ? own : admission->default_namespace;
+}
+
+/* NULL unless it is a ResourceQuota with FPGA keys. */
+static struct quota *read_quota(const struct yaml_object *object)
+{
+    bool is_quota = text_equal(JSON_TEXT_AT(object->value, "apiVersion"), "v1") &&
+                    text_equal(JSON_TEXT_AT(object->value, "kind"), "ResourceQuota");
+
+    return is_quota ? quota_from_json(object->value) : NULL;
+}
+
+static void add_quotas(const struct yaml_objects *objects, const struct admission *admission)
+{
+    for (size_t i = 0; i < objects->count; i++) {
+        struct quota *quota = read_quota(&objects->items[i]);
+
+        if (quota)
+            quota_catalog_put(admission->options.quotas,
+                              namespace_of(&objects->items[i], admission), quota);
+    }
+}
+
+static void warn_of_quota(const struct yaml_object *object, const struct quota *quota,
+                          const struct catalog_view *view)
+{
+    for (size_t i = 0; i < quota->key_count; i++) {
+        struct error warning = { 0 };
+
+        if (quota_check_key(quota, i, view, &warning) < 0)
+            print_warning(object, &warning);
+    }
+}
+
+/* By a catalog of their own, since those among the pods' files are given to no pod here. */
+static void warn_of_tunings(const struct yaml_objects *objects, const struct admission *admission)
+{
+    AUTO(tuning_catalog_free) struct tuning_catalog *tunings = tuning_catalog_new();
+
+    for (size_t i = 0; i < objects->count; i++) {
+        if (tuning_files_is_tuning(&objects->items[i]))
+            tuning_catalog_put(tunings, namespace_of(&objects->items[i], admission),
+                               tuning_from_json(objects->items[i].value, NULL));
+    }
+    for (size_t i = 0; admission->options.tunings && i < objects->count; i++) {
+        const struct yaml_object *object = &objects->items[i];
+
+        if (!tuning_files_is_tuning(object))
+            continue;
+
+        AUTO(catalog_view_release)
+        struct catalog_view *view =
+            catalog_view(admission->catalog, namespace_of(object, admission));
+        struct tuning_verdict verdict =
+            tuning_verdict(tunings, JSON_TEXT_AT(object->value, "metadata", "name"), view);
+
+        if (verdict.problem.text[0])
+            print_warning(object, &verdict.problem);
+    }
+}
+
+static void warn_of_unchecked(const struct yaml_object *object, const json_t *pod,
+                              const struct catalog_view *view)
+{
+    json_auto_t *mentions = mentions_find(object->value, pod);
+    const char *resource;
+    const json_t *path;
+
+    json_object_foreach (mentions, resource, path) {
+        struct error warning = { 0 };
+
+        error_set(&warning, "%.300s in %.300s was not checked, since %s%s", resource,
+                  json_string_length(path) > 0 ? json_string_value(path) : "the object",
+                  pod ? "that is not a container's resources.limits or resources.requests"
+                      : "this apiVersion and kind have no pod that mutate knows",
+                  resolve_resource(view, resource) ? "" : "; no usable mapping has that name");
+        print_warning(object, &warning);
     }
 }
 
@@ -67,19 +159,22 @@ static int mutate_object(const struct yaml_object *object, const struct admissio
     json_t *pod = find_pod(object->value);
 
     mapping_files_restore_ids(object);
-    if (!pod)
-        return 0;
-    if (own && !json_is_null(own) && !json_is_string(own)) {
+    if (pod && own && !json_is_null(own) && !json_is_string(own)) {
         error_set(err, "metadata.namespace must be text: quote it");
         return name_object(object, err);
     }
 
-    const char *namespace =
-        json_string_length(own) ? json_string_value(own) : admission->default_namespace;
     AUTO(catalog_view_release)
-    struct catalog_view *view = catalog_view(admission->catalog, namespace);
+    struct catalog_view *view = catalog_view(admission->catalog, namespace_of(object, admission));
+    AUTO(quota_free) struct quota *quota = read_quota(object);
     AUTO_PATCH struct patch patch = { 0 };
 
+    if (quota)
+        warn_of_quota(object, quota, view);
+    else
+        warn_of_unchecked(object, pod, view);
+    if (!pod)
+        return 0;
     if (patch_pod(pod, view, &admission->options, &patch, err) < 0 ||
         patch_apply(&patch, pod, err) < 0)
         return name_object(object, err);
@@ -128,6 +223,24 @@ static size_t count_stdin(const struct flag_list *paths)
     return count;
 }
 
+static int load_mappings(const struct flag_list *paths, const struct admission *admission,
+                         struct error *err)
+{
+    struct tuning_catalog *tunings = admission->options.tunings;
+    AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
+
+    for (size_t i = 0; i < paths->count; i++) {
+        if (yaml_read_manifests(paths->values[i], &objects, err) < 0)
+            return -1;
+    }
+    if (mapping_files_add(&objects, admission->default_namespace, admission->catalog, err) < 0 ||
+        (tunings && tuning_files_add(&objects, admission->default_namespace, tunings, err) < 0))
+        return -1;
+    add_quotas(&objects, admission);
+    warn_of_tunings(&objects, admission);
+    return 0;
+}
+
 static int mutate_files(const struct flag_list *files, const struct flag_list *mappings,
                         const char *namespace, const struct patch_flags *patch,
                         enum output_format format)
@@ -135,14 +248,17 @@ static int mutate_files(const struct flag_list *files, const struct flag_list *m
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
     AUTO(tuning_catalog_free)
     struct tuning_catalog *tunings = patch->tuning ? tuning_catalog_new() : NULL;
-    const struct admission admission = { catalog, { patch->warm_placement, tunings }, namespace };
+    AUTO(quota_catalog_free) struct quota_catalog *quotas = quota_catalog_new();
+    const struct admission admission = {
+        catalog,
+        { .warm_placement = patch->warm_placement, .tunings = tunings, .quotas = quotas },
+        namespace,
+    };
     AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
     struct error err = { 0 };
 
-    for (size_t i = 0; i < mappings->count; i++) {
-        if (mapping_files_load(mappings->values[i], namespace, catalog, tunings, &err) < 0)
-            return verb_fail(&err);
-    }
+    if (load_mappings(mappings, &admission, &err) < 0)
+        return verb_fail(&err);
     for (size_t i = 0; i < files->count; i++) {
         if (yaml_read_manifests(files->values[i], &objects, &err) < 0)
             return verb_fail(&err);
@@ -152,6 +268,9 @@ static int mutate_files(const struct flag_list *files, const struct flag_list *m
                   count_stdin(files) > 0 ? "standard input" : files->values[0]);
         return verb_fail(&err);
     }
+
+    add_quotas(&objects, &admission);
+    warn_of_tunings(&objects, &admission);
 
     /* After a denial nothing is printed, so that a pipe to kubectl applies all or nothing. */
     int status = mutate_all(&objects, &admission);
@@ -179,7 +298,7 @@ static int run(const struct verb *verb, int argc, char **argv)
           .value_name = "FILE",
           .list = &mappings,
           .required = true,
-          .help = "AcceleratorFunctions, FpgaRegions and KernelTunings, in the same forms" },
+          .help = "mappings, KernelTunings and ResourceQuotas, in the same forms" },
         { .name = "namespace",
           .letter = 'n',
           .value_name = "NAME",

@@ -4,6 +4,7 @@
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/pick.h>
 #include <kubefpga/mapping/files.h>
+#include <kubefpga/objects/quota_watch.h>
 #include <kubefpga/objects/tuning_watch.h>
 #include <kubefpga/webhook/certificates.h>
 #include <kubefpga/webhook/server.h>
@@ -24,6 +25,7 @@ struct readiness {
     struct certificates *certificates;
     struct paths *paths;
     struct mapping_watch *watch;
+    struct kube_informer *quota_watch;
     struct tuning_watch *tuning_watch;
 };
 
@@ -34,6 +36,8 @@ static int check_ready(void *context, struct error *why_not)
     if (stop_triggered(readiness->stop))
         return error_set(why_not, "shutting down");
     if (readiness->watch && mapping_watch_ready(readiness->watch, why_not) < 0)
+        return -1;
+    if (readiness->quota_watch && kube_informer_ready(readiness->quota_watch, why_not) < 0)
         return -1;
     if (readiness->tuning_watch && tuning_watch_ready(readiness->tuning_watch, why_not) < 0)
         return -1;
@@ -47,6 +51,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
 {
     const struct stop *stop = stop_on_signals();
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    AUTO(quota_catalog_free) struct quota_catalog *quotas = quota_catalog_new();
     AUTO(tuning_catalog_free) struct tuning_catalog *tunings = NULL;
 
     if (settings->patch.tuning)
@@ -74,9 +79,13 @@ static int serve(const struct settings *settings, struct kube_client *client, st
     if (!settings->mappings)
         watch = mapping_watch_start(client, catalog, NULL, NULL);
 
+    AUTO(kube_informer_stop) struct kube_informer *quota_watch = NULL;
+    if (!settings->mappings)
+        quota_watch = quota_watch_start(client, quotas);
+
     AUTO(tuning_watch_stop) struct tuning_watch *tuning_watch = NULL;
     if (!settings->mappings && tunings)
-        tuning_watch = tuning_watch_start(client, tunings);
+        tuning_watch = tuning_watch_start(client, tunings, NULL, NULL);
 
     const struct webhook_options options = {
         .address = settings->listen,
@@ -85,13 +94,15 @@ static int serve(const struct settings *settings, struct kube_client *client, st
         .paths = paths,
         .catalog = catalog,
         .watch = watch,
-        .patch = { .warm_placement = settings->patch.warm_placement, .tunings = tunings },
+        .patch = { .warm_placement = settings->patch.warm_placement,
+                   .tunings = tunings,
+                   .quotas = quotas },
     };
     AUTO(webhook_server_stop) struct webhook_server *server = webhook_server_start(&options, err);
     if (!server)
         return -1;
 
-    struct readiness readiness = { stop, certificates, paths, watch, tuning_watch };
+    struct readiness readiness = { stop, certificates, paths, watch, quota_watch, tuning_watch };
     AUTO(health_server_stop) struct health_server *health = NULL;
     health = health_server_start(settings->daemon.health_listen, check_ready, &readiness, err);
     if (!health)

@@ -42,6 +42,8 @@ static const struct {
     [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
                        CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH, .workers = 1,
                        .gather_ms = 500 },
+    [JOB_TUNINGS] = { "tuning-status", tuning_status_reconcile, CHANGED_TUNING | CHANGED_MAPPING,
+                      .workers = 1, .gather_ms = 500 },
 };
 
 void jobs_notify(const struct controller *controller, unsigned changes, const char *node)
@@ -152,6 +154,11 @@ static void on_mapping_change(void *controller)
     jobs_notify(controller, CHANGED_MAPPING, NULL);
 }
 
+static void on_tuning_change(void *controller)
+{
+    jobs_notify(controller, CHANGED_TUNING, NULL);
+}
+
 static void on_pool_change(const char *name, const void *before, const void *after,
                            void *controller)
 {
@@ -174,6 +181,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
         .client = client,
         .limits = { REQUEST_TIMEOUT_MS, stop },
         .catalog = catalog_new(),
+        .tunings = tuning_catalog_new(),
     };
     const struct kube_informer_options pools = {
         .target = { .resource = &kube_fpga_pools },
@@ -186,6 +194,8 @@ int controller_run(const struct controller_options *options, struct kube_client 
         controller.queues[job] = kube_queue_new(table[job].name);
     controller.mappings =
         mapping_watch_start(client, controller.catalog, on_mapping_change, &controller);
+    controller.tuning_watch =
+        tuning_watch_start(client, controller.tunings, on_tuning_change, &controller);
     controller.fleet = fleet_start(&controller);
     controller.pods = grants_watch_pods(client);
     controller.pools = kube_informer_start(client, &pools);
@@ -197,10 +207,12 @@ int controller_run(const struct controller_options *options, struct kube_client 
     kube_informer_stop(controller.pools);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
+    tuning_watch_stop(controller.tuning_watch);
     mapping_watch_stop(controller.mappings);
     for (size_t job = 0; job < JOB_COUNT; job++)
         kube_queue_free(controller.queues[job]);
     free(controller.mapping_rounds.cursor);
+    tuning_catalog_free(controller.tunings);
     catalog_free(controller.catalog);
     return result;
 }

@@ -8,6 +8,7 @@
 #include <kubefpga/kube/queue.h>
 #include <kubefpga/objects/device.h>
 #include <kubefpga/objects/mapping_watch.h>
+#include <kubefpga/objects/tuning_watch.h>
 
 extern const struct kube_resource kube_fpga_pools;
 
@@ -19,6 +20,7 @@ enum job {
     JOB_POOLS,
     JOB_BITSTREAMS,
     JOB_MAPPINGS,
+    JOB_TUNINGS,
     JOB_COUNT,
 };
 
@@ -32,6 +34,7 @@ enum change {
     CHANGED_POOL = 1 << 5,
     CHANGED_BITSTREAM = 1 << 6,
     CHANGED_MAPPING = 1 << 7,
+    CHANGED_TUNING = 1 << 8,
 };
 
 /* What one round of mapping_status.c leaves to the next. */
@@ -52,6 +55,8 @@ struct controller {
 
     struct catalog *catalog;
     struct mapping_watch *mappings;
+    struct tuning_catalog *tunings;
+    struct tuning_watch *tuning_watch;
     struct fleet *fleet;
     struct kube_informer *pods;
     struct kube_informer *pools;
@@ -80,6 +85,7 @@ kube_reconciler fences_reconcile;
 kube_reconciler pools_reconcile;
 kube_reconciler bitstreams_reconcile;
 kube_reconciler mapping_status_reconcile;
+kube_reconciler tuning_status_reconcile;
 
 /* Starts the cache of the pods behind claims, and the counters of answers at 0. */
 struct kube_informer *grants_watch_pods(struct kube_client *client);

@@ -99,11 +99,13 @@ static void add_term(struct patch *patch, struct place *place, const char *label
     place->depth = ARRAY_SIZE(path_to_terms);
 }
 
-void patch_affinity(struct patch *patch, const struct resolution *resolution, struct pod_part spec)
+void patch_affinity(struct patch *patch, const struct resolution *resolution, struct pod_part pod,
+                    const char *namespace, bool warm_placement)
 {
     struct place place;
 
-    if (!find_place(spec, &place))
+    (void)namespace;
+    if (!warm_placement || !find_place(pod_member(pod, "spec"), &place))
         return;
     for (size_t i = 0; i < resolution->container_count; i++) {
         const struct resolved_container *container = &resolution->containers[i];

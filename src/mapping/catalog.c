@@ -35,6 +35,7 @@ static struct catalog_view *view_copy(const struct catalog_view *view)
     struct catalog_view *copy = view_new(view->namespace);
 
     view_resize(copy, view->count);
+    copy->usable_count = view->usable_count;
     for (size_t i = 0; i < view->count; i++)
         copy->mappings[i] = mapping_retain(view->mappings[i]);
     return copy;
@@ -84,12 +85,25 @@ const struct mapping *catalog_view_find(const struct catalog_view *view, enum ma
     return view_search(view, kind, name, &position) ? view->mappings[position] : NULL;
 }
 
+const struct mapping *catalog_view_find_name(const struct catalog_view *view, const char *name)
+{
+    return catalog_view_find(view, MAPPING_ACCELERATOR_FUNCTION, name)
+               ?: catalog_view_find(view, MAPPING_FPGA_REGION, name);
+}
+
 bool catalog_view_is_usable(const struct catalog_view *view, const struct mapping *mapping)
 {
     enum mapping_kind other =
         mapping->kind == MAPPING_FPGA_REGION ? MAPPING_ACCELERATOR_FUNCTION : MAPPING_FPGA_REGION;
 
     return !mapping->problem && !catalog_view_find(view, other, mapping->name);
+}
+
+static bool has_usable(const struct catalog_view *view, const char *name)
+{
+    const struct mapping *mapping = catalog_view_find_name(view, name);
+
+    return mapping && catalog_view_is_usable(view, mapping);
 }
 
 const struct mapping *catalog_view_match(const struct catalog_view *view, enum mapping_mode mode,
@@ -150,6 +164,7 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
 
     pthread_rwlock_wrlock(&catalog->lock);
     struct catalog_view *view = writable_view(catalog, namespace);
+    view->usable_count -= has_usable(view, mapping->name);
     if (view_search(view, mapping->kind, mapping->name, &at)) {
         mapping_release(view->mappings[at]);
     } else {
@@ -159,6 +174,7 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
         memmove(&view->mappings[at + 1], &view->mappings[at], after * sizeof(struct mapping *));
     }
     view->mappings[at] = mapping;
+    view->usable_count += has_usable(view, mapping->name);
     pthread_rwlock_unlock(&catalog->lock);
 }
 
@@ -170,10 +186,12 @@ void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping
     pthread_rwlock_wrlock(&catalog->lock);
     struct catalog_view *view = writable_view(catalog, namespace);
     if (view_search(view, kind, name, &at)) {
-        size_t after = --view->count - at;
+        AUTO(mapping_release) struct mapping *removed = view->mappings[at];
 
-        mapping_release(view->mappings[at]);
+        view->usable_count -= has_usable(view, name);
+        size_t after = --view->count - at;
         memmove(&view->mappings[at], &view->mappings[at + 1], after * sizeof(struct mapping *));
+        view->usable_count += has_usable(view, removed->name);
     }
     if (view->count == 0)
         catalog_view_release(map_remove(&catalog->views, namespace));

@@ -118,6 +118,12 @@ static unsigned variable_number(const char *name, const char *prefix)
     return (unsigned)strtoul(digits, NULL, 10);
 }
 
+bool demand_is_pair_variable(const char *name)
+{
+    return variable_number(name, DEMAND_AFU_VARIABLE) > 0 ||
+           variable_number(name, DEMAND_REGION_VARIABLE) > 0;
+}
+
 static int read_variable(struct container_demand *container, struct pod_part entry, size_t position,
                          struct error *err)
 {
@@ -264,6 +270,13 @@ static int check_names_differ(const struct pod_demand *demand, struct error *err
     return 0;
 }
 
+json_t *demand_read_annotation(const json_t *text)
+{
+    if (!json_is_string(text) || json_string_length(text) > MAX_ANNOTATION_SIZE)
+        return NULL;
+    return json_loadb(json_string_value(text), json_string_length(text), 0, NULL);
+}
+
 static int read_metadata(struct pod_demand *demand, struct pod_part metadata, struct error *err)
 {
     struct pod_part annotations = pod_member(metadata, "annotations");
@@ -273,12 +286,8 @@ static int read_metadata(struct pod_demand *demand, struct pod_part metadata, st
         check_type(annotations, JSON_OBJECT, "metadata.annotations", err) < 0)
         return -1;
 
-    const json_t *text = pod_member(annotations, DEMAND_ANNOTATION).json;
-    if (!json_is_string(text) || json_string_length(text) > MAX_ANNOTATION_SIZE)
-        return 0;
-
-    json_auto_t *hints = json_loadb(json_string_value(text), json_string_length(text), 0, NULL);
-    for (size_t i = 0; i < demand->container_count; i++)
+    json_auto_t *hints = demand_read_annotation(pod_member(annotations, DEMAND_ANNOTATION).json);
+    for (size_t i = 0; hints && i < demand->container_count; i++)
         read_hints(&demand->containers[i], hints);
     return 0;
 }

@@ -112,6 +112,13 @@ void operations_remove(struct patch *patch, const char *path, ...)
     APPEND_LITERAL(&patch->operations, "\",\"op\":\"remove\"}]");
 }
 
+void operations_warn_of_pod(struct patch *patch, const char *text)
+{
+    if (!patch->warnings)
+        patch->warnings = json_array();
+    json_array_append_new(patch->warnings, json_string_lossy(text));
+}
+
 void operations_warn(struct patch *patch, const char *container, const char *format, ...)
 {
     struct error warning = { 0 };
@@ -121,9 +128,7 @@ void operations_warn(struct patch *patch, const char *container, const char *for
     vsnprintf(warning.text, sizeof warning.text, format, args);
     va_end(args);
     error_wrap(&warning, "container \"%s\"", container);
-    if (!patch->warnings)
-        patch->warnings = json_array();
-    json_array_append_new(patch->warnings, json_string_lossy(warning.text));
+    operations_warn_of_pod(patch, warning.text);
 }
 
 /* Unescapes one step of a JSON Pointer, in place. */

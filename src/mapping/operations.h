@@ -18,6 +18,7 @@ PRINTF_LIKE(3, 4)
 void operations_add(struct patch *patch, const char *value, const char *path, ...);
 PRINTF_LIKE(2, 3) void operations_remove(struct patch *patch, const char *path, ...);
 
-/* Adds a warning about a container, for the pod's author. */
+/* Both add a warning for the pod's author. */
+void operations_warn_of_pod(struct patch *patch, const char *text);
 PRINTF_LIKE(3, 4)
 void operations_warn(struct patch *patch, const char *container, const char *format, ...);

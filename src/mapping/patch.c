@@ -8,6 +8,7 @@
 #include "tuned.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/quota_catalog.h>
 
 /* A container's path, and its two arguments. */
 #define CONTAINER "/spec/%s/%u"
@@ -266,6 +267,8 @@ int patch_pod(const json_t *pod, const struct catalog_view *view,
         return -1;
     if (resolution.container_count == 0)
         return 0;
+    if (options->quotas && quota_catalog_admit(options->quotas, view, &resolution, out, denial) < 0)
+        return -1;
 
     struct pod_part spec = pod_member(pod_root(pod), "spec");
     for (size_t i = 0; i < resolution.container_count; i++) {
@@ -278,9 +281,8 @@ int patch_pod(const json_t *pod, const struct catalog_view *view,
         patch_resources(out, container, resources, "requests");
         patch_env(out, container, pod_member(object, "env"), &tuned);
     }
-    if (options->warm_placement)
-        patch_affinity(out, &resolution, spec);
     patch_metadata(out, &resolution, pod_member(pod_root(pod), "metadata"));
+    patch_affinity(out, &resolution, pod_root(pod), view->namespace, options->warm_placement);
     return 0;
 }
 

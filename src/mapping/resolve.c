@@ -1,13 +1,13 @@
 #include <kubefpga/mapping/resolve.h>
 
+#include "nearest.h"
+
 #include <kubefpga/base/text.h>
 
 #include <assert.h>
-#include <sys/param.h>
 
 enum {
-    MAX_LISTED = 10,
-    MAX_COMPARED = 63, /* no resource name is longer, after its prefix */
+    MAX_LISTED = 10
 };
 
 /* An FPGA_REGION_n and a literal FPGA_AFU_n, as the container would see them. */
@@ -221,45 +221,6 @@ static int resolve_region(struct resolver *resolver, const struct demand_item *r
     return 0;
 }
 
-/* Levenshtein's. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t a_length = strnlen(a, MAX_COMPARED);
-    size_t b_length = strnlen(b, MAX_COMPARED);
-    size_t row[MAX_COMPARED + 1];
-
-    for (size_t j = 0; j <= b_length; j++)
-        row[j] = j;
-    for (size_t i = 1; i <= a_length; i++) {
-        size_t diagonal = row[0];
-
-        row[0] = i;
-        for (size_t j = 1; j <= b_length; j++) {
-            size_t replaced = diagonal + (a[i - 1] != b[j - 1]);
-
-            diagonal = row[j];
-            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[b_length];
-}
-
-static const struct mapping *nearest_mapping(const struct catalog_view *view, const char *name)
-{
-    const struct mapping *nearest = NULL;
-    size_t least = SIZE_MAX;
-
-    for (size_t i = 0; i < view->count; i++) {
-        size_t distance = edit_distance(name, view->mappings[i]->name);
-
-        if (distance < least && catalog_view_is_usable(view, view->mappings[i])) {
-            least = distance;
-            nearest = view->mappings[i];
-        }
-    }
-    return nearest;
-}
-
 static bool has_function(const struct mapping *mapping, const char *afu_id)
 {
     for (size_t i = 0; i < mapping->build_count; i++) {
@@ -281,6 +242,10 @@ static void list_names(const struct catalog_view *view, const char *afu_id, stru
             continue;
         if (++count <= MAX_LISTED)
             buffer_printf(out, "%s%s", count > 1 ? ", " : "", mapping->name);
+        if (count == MAX_LISTED && !afu_id) {
+            count = view->usable_count;
+            break;
+        }
     }
     if (count > MAX_LISTED)
         buffer_printf(out, " and %zu more", count - MAX_LISTED);
@@ -328,6 +293,25 @@ static bool is_some_mappings_resource(const struct catalog_view *view, const cha
     return false;
 }
 
+/* A mapping that is named like our own output must not change what that output means. */
+static bool is_node_level(const struct catalog_view *view, const char *name, bool has_namesake,
+                          struct resource_ids *ids)
+{
+    return resource_parse(name, ids) && (!has_namesake || is_some_mappings_resource(view, name));
+}
+
+const char *resolve_resource(const struct catalog_view *view, const char *resource)
+{
+    const char *name = resource + strlen(RESOURCE_PREFIX);
+    const struct mapping *mapping = catalog_view_find_name(view, name);
+    struct resource_ids ids;
+
+    if (is_node_level(view, resource, mapping != NULL, &ids))
+        return resource;
+    return mapping && catalog_view_is_usable(view, mapping) ? sole_build(mapping)->resource.text
+                                                            : NULL;
+}
+
 static int resolve_request(struct resolver *resolver, const struct demand_item *request)
 {
     const struct catalog_view *view = resolver->view;
@@ -337,9 +321,7 @@ static int resolve_request(struct resolver *resolver, const struct demand_item *
     const struct mapping *mapping = function ? function : region;
     struct resource_ids ids;
 
-    /* A mapping that is named like our own output must not change what that output means. */
-    if (resource_parse(request->name, &ids) &&
-        (!mapping || is_some_mappings_resource(view, request->name))) {
+    if (is_node_level(view, request->name, mapping != NULL, &ids)) {
         bool is_usable = mapping && catalog_view_is_usable(view, mapping);
 
         if (ids.afu_id[0])

@@ -6,6 +6,11 @@
 
 #define GETS_NONE "it gets no " TUNING_VARIABLE ", since "
 
+enum {
+    /* A merge that comes out too long costs as much as one that is used. */
+    MAX_MERGED_SIZE = TUNING_MAX_POD_SIZE + TUNING_MAX_TEXT_SIZE
+};
+
 static bool has_text(struct pod_part object, const char *key, const char *text, size_t length)
 {
     const json_t *value = pod_member(object, key).json;
@@ -56,7 +61,7 @@ static void warn_of_collision(const struct tuning_collision *collision, const ch
 static void keep_own(struct tuned_pod *pod, struct pod_part own, const struct buffer *text,
                      const char *container, struct patch *patch)
 {
-    if (has_text(own, "value", text->data, text->length))
+    if (text && has_text(own, "value", text->data, text->length))
         pod->size += text->length;
     else
         operations_warn(patch, container,
@@ -70,10 +75,10 @@ static bool fits(const struct tuned_pod *pod, const struct buffer *text, const c
     if (pod->selection.overflowed)
         operations_warn(patch, container, GETS_NONE "more than %d " TUNING_KIND "s apply to it",
                         TUNING_MAX_SELECTED);
-    else if (text->length > TUNING_MAX_TEXT_SIZE)
+    else if (text && text->length > TUNING_MAX_TEXT_SIZE)
         operations_warn(patch, container, GETS_NONE "its entries take more than %d bytes",
                         TUNING_MAX_TEXT_SIZE);
-    else if (pod->size + text->length > TUNING_MAX_POD_SIZE)
+    else if (!text || pod->size + text->length > TUNING_MAX_POD_SIZE)
         operations_warn(patch, container,
                         GETS_NONE "the pod's would take more than %d bytes in all",
                         TUNING_MAX_POD_SIZE);
@@ -82,22 +87,51 @@ static bool fits(const struct tuned_pod *pod, const struct buffer *text, const c
     return false;
 }
 
+static bool have_same_functions(const struct resolved_container *a,
+                                const struct resolved_container *b)
+{
+    if (a->function_count != b->function_count)
+        return false;
+    for (size_t i = 0; i < a->function_count; i++) {
+        if (a->functions[i].mapping != b->functions[i].mapping)
+            return false;
+    }
+    return true;
+}
+
+static void select_for(struct tuned_pod *pod, const struct resolved_container *container)
+{
+    if (pod->selected_for && have_same_functions(pod->selected_for, container))
+        return;
+    tuned_pod_release(pod);
+    pod->selected_for = container;
+    for (size_t i = 0; i < container->function_count; i++)
+        tuning_catalog_select(pod->catalog, pod->namespace, container->functions[i].mapping->name,
+                              &pod->selection);
+    pod->text = NULL;
+    if (pod->selection.count <= 1 || pod->merged_size <= MAX_MERGED_SIZE)
+        pod->text = tuning_selection_text(&pod->selection, &pod->merged, &pod->collision);
+    pod->merged_size += pod->merged.length;
+}
+
 const struct buffer *tuned_value(struct tuned_pod *pod, const struct resolved_container *container,
                                  struct pod_part env, struct patch *patch)
 {
     const char *name = container->demand->name;
-    struct tuning_collision collision;
+    bool is_first = !pod->selected_for;
 
     if (!pod->catalog)
         return NULL;
-    tuned_pod_release(pod);
-    for (size_t i = 0; i < container->function_count; i++)
-        tuning_catalog_select(pod->catalog, pod->namespace, container->functions[i].mapping->name,
-                              &pod->selection);
+    select_for(pod, container);
+    if (is_first && pod->selection.left_out > 0)
+        operations_warn(patch, name,
+                        "it may miss entries, since the namespace is past its share of " TUNING_KIND
+                        "s by %zu; `kubectl get kerneltunings` shows which are left out",
+                        pod->selection.left_out);
     if (pod->selection.count == 0 && !pod->selection.overflowed)
         return NULL;
 
-    const struct buffer *text = tuning_selection_text(&pod->selection, &pod->merged, &collision);
+    const struct buffer *text = pod->text;
     struct pod_part own = own_variable(env);
 
     if (own.json) {
@@ -107,11 +141,12 @@ const struct buffer *tuned_value(struct tuned_pod *pod, const struct resolved_co
     warn_of_invalid(&pod->selection, name, patch);
     if (!fits(pod, text, name, patch) || text->length == 0)
         return NULL;
-    warn_of_collision(&collision, name, patch);
+    warn_of_collision(&pod->collision, name, patch);
     pod->size += text->length;
     if (pod->selection.count == 1)
         return &pod->selection.items[0]->quoted;
-    buffer_append_json_string(&pod->quoted, text->data, text->length);
+    if (pod->quoted.length == 0)
+        buffer_append_json_string(&pod->quoted, text->data, text->length);
     return &pod->quoted;
 }
 

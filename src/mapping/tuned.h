@@ -8,8 +8,12 @@ struct tuned_pod {
     struct tuning_catalog *catalog; /* NULL where tuning is off */
     const char *namespace;
     /* Private: */
-    size_t size; /* of the values so far */
+    size_t size;                                   /* of the values so far */
+    size_t merged_size;                            /* of all merges so far, used or not */
+    const struct resolved_container *selected_for; /* what follows is for its functions */
     struct tuning_selection selection;
+    const struct buffer *text; /* NULL where the pod has had its fill of merging */
+    struct tuning_collision collision;
     struct buffer merged;
     struct buffer quoted;
 };

@@ -4,6 +4,7 @@
 #include <kubefpga/base/text.h>
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 enum {
     MAX_NAME_LENGTH = 253 /* of any Kubernetes object */
@@ -119,14 +120,37 @@ static int read_object(struct tuning *tuning, const json_t *object, const json_t
     return read_entries(tuning, JSON_AT(object, "spec", "entries"), blamed, err);
 }
 
+static struct tuning *outline_new(const char *name, const char *created, size_t listed_entries)
+{
+    struct tuning *outline = xcalloc(1, sizeof *outline);
+
+    atomic_init(&outline->references, 1);
+    outline->name = xstrdup(name);
+    TEXT_COPY(outline->created, created);
+    outline->listed_entries = MIN(listed_entries, TUNING_MAX_ENTRIES);
+    outline->is_outline = true;
+    return outline;
+}
+
+struct tuning *tuning_outline_from_json(const json_t *object)
+{
+    return outline_new(JSON_TEXT_AT(object, "metadata", "name"),
+                       JSON_TEXT_AT(object, "metadata", "creationTimestamp"),
+                       json_array_size(JSON_AT(object, "spec", "entries")));
+}
+
+struct tuning *tuning_outline(const struct tuning *tuning)
+{
+    return outline_new(tuning->name, tuning->created, tuning->listed_entries);
+}
+
 struct tuning *tuning_from_json(const json_t *object, const json_t **blamed)
 {
-    struct tuning *tuning = xcalloc(1, sizeof *tuning);
+    struct tuning *tuning = tuning_outline_from_json(object);
     struct error problem = { 0 };
     const json_t *unwanted;
 
-    atomic_init(&tuning->references, 1);
-    tuning->name = xstrdup(JSON_TEXT_AT(object, "metadata", "name"));
+    tuning->is_outline = false;
     if (read_object(tuning, object, blamed ? blamed : &unwanted, &problem) < 0)
         tuning->problem = xstrdup(problem.text);
     else
@@ -156,6 +180,13 @@ void tuning_release(struct tuning *tuning)
     free(tuning);
 }
 
+bool tuning_share_take(struct tuning_share *share, const struct tuning *tuning)
+{
+    share->objects++;
+    share->entries += tuning->listed_entries;
+    return share->objects <= TUNING_SHARE_OBJECTS && share->entries <= TUNING_SHARE_ENTRIES;
+}
+
 void tuning_selection_add(struct tuning_selection *selection, struct tuning *tuning)
 {
     struct tuning **items = selection->items;
@@ -178,6 +209,7 @@ void tuning_selection_release(struct tuning_selection *selection)
     while (selection->count > 0)
         tuning_release(selection->items[--selection->count]);
     selection->overflowed = false;
+    selection->left_out = 0;
 }
 
 /* NULL at the end. */

@@ -2,6 +2,7 @@
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/update.h>
 
 #define API_VERSION "admission.k8s.io/v1"
 
@@ -34,6 +35,18 @@ const struct pick_field review_fields[] = {
     { 0 },
 };
 
+static const struct pick_field update_request_fields[] = {
+    { PICK_KEY("uid") },
+    { PICK_KEY("object"), .type = PICK_OBJECT, .fields = update_fields },
+    { PICK_KEY("oldObject"), .type = PICK_OBJECT, .fields = update_fields },
+    { 0 },
+};
+
+static const struct pick_field update_review_fields[] = {
+    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = update_request_fields },
+    { 0 },
+};
+
 /* An absent or null field, also of an absent or null parent, reads as "". */
 static int read_text(const json_t *parent, const char *parent_name, const char *key,
                      const char **text, struct error *err)
@@ -61,25 +74,22 @@ static int require_text(const json_t *parent, const char *parent_name, const cha
 }
 
 /* Whatever the request does not say is taken to mean a pod, so that none slips through. */
-static int read_is_pod_creation(const json_t *request, bool *is_pod_creation, struct error *err)
+static int read_is_pod(const json_t *request, bool *is_pod, struct error *err)
 {
     const json_t *kind_object = json_object_get(request, "kind");
     const json_t *resource_object = json_object_get(request, "resource");
-    const char *operation;
     const char *group;
     const char *kind;
     const char *resource;
     const char *subresource;
 
-    if (require_text(request, "request", "operation", &operation, err) < 0 ||
-        read_text(kind_object, "request.kind", "group", &group, err) < 0 ||
+    if (read_text(kind_object, "request.kind", "group", &group, err) < 0 ||
         read_text(kind_object, "request.kind", "kind", &kind, err) < 0 ||
         read_text(resource_object, "request.resource", "resource", &resource, err) < 0 ||
         read_text(request, "request", "subResource", &subresource, err) < 0)
         return -1;
-    *is_pod_creation = text_equal(operation, "CREATE") && !group[0] && !subresource[0] &&
-                       (!kind[0] || text_equal(kind, "Pod")) &&
-                       (!resource[0] || text_equal(resource, "pods"));
+    *is_pod = !group[0] && !subresource[0] && (!kind[0] || text_equal(kind, "Pod")) &&
+              (!resource[0] || text_equal(resource, "pods"));
     return 0;
 }
 
@@ -89,7 +99,8 @@ int review_from_json(const json_t *root, struct review *review, struct error *er
     const char *version;
     const char *kind;
     const char *uid;
-    bool is_pod_creation;
+    const char *operation;
+    bool is_pod;
 
     if (read_text(root, "review", "apiVersion", &version, err) < 0 ||
         read_text(root, "review", "kind", &kind, err) < 0)
@@ -97,10 +108,12 @@ int review_from_json(const json_t *root, struct review *review, struct error *er
     if (!text_equal(version, API_VERSION) || !text_equal(kind, "AdmissionReview"))
         return error_set(err, "expected kind AdmissionReview and apiVersion " API_VERSION);
     if (require_text(request, "request", "uid", &uid, err) < 0 ||
-        read_is_pod_creation(request, &is_pod_creation, err) < 0)
+        require_text(request, "request", "operation", &operation, err) < 0 ||
+        read_is_pod(request, &is_pod, err) < 0)
         return -1;
     review->uid = json_object_get(request, "uid");
-    if (!is_pod_creation)
+    review->is_pod_update = is_pod && text_equal(operation, "UPDATE");
+    if (!is_pod || !text_equal(operation, "CREATE"))
         return 0;
 
     if (require_text(request, "request", "namespace", &review->namespace, err) < 0)
@@ -116,7 +129,23 @@ int review_parse(const char *body, size_t length, struct review *review, struct 
         return error_wrap(err, "bad JSON");
     if (review_from_json(review->picked.root, review, err) < 0)
         return error_wrap(err, "bad AdmissionReview");
+    if (!review->is_pod_update)
+        return 0;
+
+    /* An update needs other fields, and a second pass spares new pods the cost of those. */
+    picked_release(&review->picked);
+    if (pick_json(body, length, update_review_fields, &review->picked, err) < 0)
+        return error_wrap(err, "bad JSON");
+    review->uid = JSON_AT(review->picked.root, "request", "uid");
     return 0;
+}
+
+void review_patch_update(const struct review *review, struct patch *out)
+{
+    const json_t *request = JSON_AT(review->picked.root, "request");
+
+    if (review->is_pod_update)
+        update_restore(JSON_AT(request, "object"), JSON_AT(request, "oldObject"), out);
 }
 
 void review_release(struct review *review)

@@ -1,8 +1,7 @@
 /* AdmissionReviews: reading a request, and writing the response. No I/O. */
 #pragma once
 
-#include "pick.h"
-
+#include <kubefpga/base/pick.h>
 #include <kubefpga/mapping/patch.h>
 
 /* All that is read of a request. */
@@ -16,6 +15,7 @@ struct review {
     const char *name; /* "" where the API server has yet to generate it */
     const char *namespace;
     const json_t *pod; /* NULL unless the request is to create one */
+    bool is_pod_update;
 };
 
 /* body[length] must be NUL. The review keeps no pointer into it. */
@@ -23,6 +23,9 @@ int review_parse(const char *body, size_t length, struct review *review, struct 
 
 /* The second half of review_parse(). `root` must outlive the review. */
 int review_from_json(const json_t *root, struct review *review, struct error *err);
+
+/* Adds what the update of a pod needs; nothing for any other request. */
+void review_patch_update(const struct review *review, struct patch *out);
 
 void review_release(struct review *review);
 #define AUTO_REVIEW __attribute__((cleanup(review_release)))

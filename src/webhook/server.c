@@ -308,8 +308,12 @@ static enum MHD_Result on_body_end(struct client *client)
         err.code = MHD_HTTP_BAD_REQUEST;
         return refuse(client, &err);
     }
-    if (!request->review.pod)
-        return allow(client, &(struct patch){ 0 });
+    if (!request->review.pod) {
+        AUTO_PATCH struct patch patch = { 0 };
+
+        review_patch_update(&request->review, &patch);
+        return allow(client, &patch);
+    }
     if (request->fresh_view)
         return decide(client, request->fresh_view, &err);
 

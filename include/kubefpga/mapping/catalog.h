@@ -9,6 +9,7 @@ struct catalog;
 struct catalog_view {
     _Atomic unsigned references; /* private */
     size_t count;
+    size_t usable_count;
     struct mapping **mappings; /* by name, then kind; invalid ones included */
     char namespace[];
 };
@@ -32,6 +33,9 @@ DEFINE_CLEANUP(struct catalog_view *, catalog_view_release)
 /* Borrowed from the view, or NULL. The mapping may be invalid. */
 const struct mapping *catalog_view_find(const struct catalog_view *view, enum mapping_kind kind,
                                         const char *name);
+
+/* The same for either kind. */
+const struct mapping *catalog_view_find_name(const struct catalog_view *view, const char *name);
 
 /* False if the mapping is invalid, or the other kind has its name too. */
 bool catalog_view_is_usable(const struct catalog_view *view, const struct mapping *mapping);

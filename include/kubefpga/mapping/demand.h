@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kubefpga/base/error.h>
+#include <kubefpga/base/pick_field.h>
 #include <kubefpga/mapping/resource.h>
 
 #include <jansson.h>
@@ -64,6 +65,15 @@ struct pod_demand {
 struct pod_demand *pod_demand_from_json(const json_t *pod);
 void pod_demand_free(struct pod_demand *demand);
 DEFINE_CLEANUP(struct pod_demand *, pod_demand_free)
+
+/* All that pod_demand_from_json() reads. */
+extern const struct pick_field demand_fields[];
+
+/* The value of DEMAND_ANNOTATION, parsed; NULL where it is absent or no JSON. */
+json_t *demand_read_annotation(const json_t *text);
+
+/* Whether this is an FPGA_REGION_n or an FPGA_AFU_n. */
+bool demand_is_pair_variable(const char *name);
 
 /* The key in the pod's spec: "initContainers" or "containers". */
 const char *container_kind_list(enum container_kind kind);

@@ -9,10 +9,11 @@
 /* All that patch_pod() and pod_demand_from_json() can read of a pod. */
 extern const struct pick_field pod_fields[];
 
-/* The optional parts of the patch. All zero leaves both out. */
+/* The optional parts of the patch. All zero leaves them out. */
 struct patch_options {
     bool warm_placement;            /* prefer nodes that hold the pod's functions */
     struct tuning_catalog *tunings; /* for KUBEFPGA_TUNING */
+    struct quota_catalog *quotas;   /* to deny a pod that would get round one */
 };
 
 /* Start from `{ 0 }`. */

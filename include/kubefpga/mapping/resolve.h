@@ -36,6 +36,9 @@ struct resolution {
 int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view,
                 struct resolution *out, struct error *denial);
 
+/* The node-level name that a resource becomes, or NULL. Borrowed from either argument. */
+const char *resolve_resource(const struct catalog_view *view, const char *resource);
+
 /* NULL if the pod has no container of that name that asks for an FPGA. */
 const struct resolved_container *resolution_find(const struct resolution *resolution,
                                                  const char *container_name);

@@ -10,6 +10,8 @@
 enum {
     TUNING_MAX_FUNCTIONS = 64,
     TUNING_MAX_ENTRIES = 256,
+    TUNING_SHARE_OBJECTS = 128, /* in one namespace */
+    TUNING_SHARE_ENTRIES = 1024,
     TUNING_MAX_SELECTED = 16,         /* objects for one container */
     TUNING_MAX_TEXT_SIZE = 64 * 1024, /* half of what Linux allows one variable */
     TUNING_MAX_POD_SIZE = 256 * 1024, /* all containers' together; etcd takes 1.5 MiB an object */
@@ -19,6 +21,9 @@ enum {
 struct tuning {
     _Atomic unsigned references; /* private */
     char *name;
+    char created[sizeof "2006-01-02T15:04:05Z"]; /* "" for one from a file */
+    size_t listed_entries;                       /* whether valid or not */
+    bool is_outline;                             /* it has nothing more than the above */
     char **functions;
     size_t function_count;
     char *problem;                /* NULL, or why it is invalid; then it has no entries */
@@ -36,15 +41,29 @@ struct tuning {
  */
 struct tuning *tuning_from_json(const json_t *object, const json_t **blamed);
 
+/* Only what decides its place in its namespace's share. */
+struct tuning *tuning_outline_from_json(const json_t *object);
+struct tuning *tuning_outline(const struct tuning *tuning);
+
 struct tuning *tuning_retain(struct tuning *tuning);
 void tuning_release(struct tuning *tuning);
 DEFINE_CLEANUP(struct tuning *, tuning_release)
+
+/* What a namespace has used of its share. Start from `{ 0 }`. */
+struct tuning_share {
+    size_t objects;
+    size_t entries;
+};
+
+/* Counts it, and says whether it fits. Once one does not, no later one does. */
+bool tuning_share_take(struct tuning_share *share, const struct tuning *tuning);
 
 /* The objects that apply to one container, which it holds. Start from `{ 0 }`. */
 struct tuning_selection {
     struct tuning *items[TUNING_MAX_SELECTED]; /* by name */
     size_t count;
     bool overflowed; /* there were more */
+    size_t left_out; /* how many of the namespace's are past its share, whatever they name */
 };
 
 /* Takes a reference, unless it already has one of that name. */

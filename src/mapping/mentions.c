@@ -1,0 +1,87 @@
+#include <kubefpga/mapping/mentions.h>
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/resource.h>
+
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+
+/* One step of the path from the object to a value. */
+struct step {
+    const struct step *parent;
+    const json_t *value;
+    const char *key; /* NULL in a list */
+    size_t index;
+};
+
+struct search {
+    const json_t *pod;
+    json_t *found;
+};
+
+static void append_path(struct buffer *out, const struct step *step)
+{
+    if (!step->parent)
+        return;
+    append_path(out, step->parent);
+    if (step->key)
+        buffer_printf(out, "%s%.63s", out->length > 0 ? "." : "", step->key);
+    else
+        buffer_printf(out, "[%zu]", step->index);
+}
+
+static void search_text(struct search *search, const char *text, const struct step *place)
+{
+    while ((text = strstr(text, RESOURCE_PREFIX))) {
+        const char *name = text + strlen(RESOURCE_PREFIX);
+        const char *end = name + strspn(name, NAME_LETTERS);
+        AUTO_FREE char *resource = xstrndup(text, (size_t)(end - text));
+        AUTO_BUFFER struct buffer path = { 0 };
+
+        text = end;
+        /* The mappings' apiVersions have the same prefix. */
+        if (TEXT_IS_ONE_OF(resource, RESOURCE_PREFIX "v1", RESOURCE_PREFIX "v2") ||
+            json_object_get(search->found, resource))
+            continue;
+        append_path(&path, place);
+        json_object_set_new(search->found, resource, json_string_lossy(buffer_text(&path)));
+    }
+}
+
+/* Whether this is the limits or the requests of one of the pod's containers. */
+static bool is_resolved(const json_t *pod, const struct step *step)
+{
+    if (!pod || !TEXT_IS_ONE_OF(step->key, "limits", "requests") ||
+        !text_equal(step->parent->key, "resources"))
+        return false;
+
+    const struct step *list = step->parent->parent->parent;
+    return list && (list->value == JSON_AT(pod, "spec", "containers") ||
+                    list->value == JSON_AT(pod, "spec", "initContainers"));
+}
+
+/* The YAML reader bounds the depth. */
+static void search_value(struct search *search, const struct step *step)
+{
+    const char *key;
+    const json_t *value;
+
+    if (text_equal(step->key, "metadata") || is_resolved(search->pod, step))
+        return;
+    if (!search->pod)
+        search_text(search, json_text_or_empty(step->value), step);
+    for (size_t i = 0; i < json_array_size(step->value); i++)
+        search_value(search, &(struct step){ step, json_array_get(step->value, i), NULL, i });
+    json_object_foreach ((json_t *)step->value, key, value) {
+        search_text(search, key, step);
+        search_value(search, &(struct step){ step, value, key, 0 });
+    }
+}
+
+json_t *mentions_find(const json_t *object, const json_t *pod)
+{
+    struct search search = { pod, json_object() };
+
+    search_value(&search, &(struct step){ .value = object });
+    return search.found;
+}

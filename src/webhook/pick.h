@@ -1,1 +1,0 @@
-#include <kubefpga/base/pick.h>
