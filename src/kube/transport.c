@@ -3,9 +3,8 @@
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/kube/proxy.h>
 
-#include <arpa/inet.h>
-#include <curl/curl.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -34,7 +33,7 @@ struct kube_client {
     char *url;         /* the server's, with tls-server-name as its host where that is set */
     char *host_header; /* these two then lead back to the real host; else NULL */
     struct curl_slist *connect_to;
-    const char *proxy; /* NULL: as the environment says; "": none */
+    const char *proxy; /* "": none */
 
     pthread_mutex_t lock;
     struct connection idle[MAX_IDLE_CONNECTIONS];
@@ -60,21 +59,12 @@ static struct metric requests = {
     .labels = { "method", "code" },
 };
 
-static bool is_loopback(const char *host)
-{
-    struct in_addr address;
-
-    if (inet_pton(AF_INET, host, &address) == 1)
-        return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-    return text_equal(host, "localhost") || text_equal(host, "[::1]");
-}
-
-static const char *choose_proxy(const struct kube_config *config, const char *host)
+static const char *choose_proxy(const struct kube_config *config)
 {
     if (config->proxy_url)
         return config->proxy_url;
     /* A proxy that pods are given for the internet cannot reach the cluster's Services. */
-    return config->in_cluster || is_loopback(host) ? "" : NULL;
+    return config->in_cluster ? "" : kube_proxy_for(config->server);
 }
 
 /* libcurl verifies the URL's host, so the name goes there and the real host into a redirection. */
@@ -109,7 +99,7 @@ static int choose_route(struct kube_client *client, struct error *err)
         curl_url_get(url, CURLUPART_HOST, &host, 0))
         return error_set(err, "the API server's address \"%s\" is not a URL", config->server);
 
-    client->proxy = choose_proxy(config, host);
+    client->proxy = choose_proxy(config);
     if (config->tls_server_name)
         return use_server_name(client, url, host, err);
     client->url = xstrdup(config->server);
@@ -269,9 +259,7 @@ static void configure_route(const struct kube_client *client,
                             const struct kube_credentials *credentials, CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_CONNECT_TO, client->connect_to);
-    curl_easy_setopt(easy, CURLOPT_PROXY, client->proxy);
-    if (client->config->proxy_url)
-        curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    kube_proxy_use(easy, client->proxy);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
