@@ -401,9 +401,3 @@ void picked_release(struct picked *picked)
     }
     *picked = (struct picked){ 0 };
 }
-
-void webhook_use_arenas(void);
-void webhook_use_arenas(void)
-{
-    pick_use_arenas();
-}

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <float.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <yaml.h>
 
 #define AUTO_EVENT __attribute__((cleanup(yaml_event_delete)))
@@ -18,11 +19,14 @@ struct loader {
     yaml_parser_t parser;
     const char *bytes;
     size_t length;
+    size_t given; /* to the parser */
     yaml_encoding_t encoding;
     struct yaml_source *source;
     json_t *anchors;
     size_t value_count;
     size_t expanded_bytes;
+    size_t merged_count;
+    size_t merged_bytes;
     size_t line; /* of the latest event, or of the problem */
     struct error *err;
 };
@@ -83,11 +87,32 @@ static bool is_tab_at(const struct loader *loader, yaml_mark_t mark)
     return false;
 }
 
+/* libyaml compares each directive with all before it, and adds two of its own. */
+static bool has_too_many_directives(const yaml_parser_t *parser)
+{
+    return parser->tag_directives.top - parser->tag_directives.start > YAML_MAX_TAG_DIRECTIVES + 2;
+}
+
+/* libyaml takes in all directives before its next event, so only this can stop it. */
+static int give_input(void *context, unsigned char *to, size_t room, size_t *size)
+{
+    struct loader *loader = context;
+
+    *size = MIN(room, loader->length - loader->given);
+    memcpy(to, loader->bytes + loader->given, *size);
+    loader->given += *size;
+    return !has_too_many_directives(&loader->parser);
+}
+
 static int next_event(struct loader *loader, yaml_event_t *event)
 {
     const yaml_parser_t *parser = &loader->parser;
+    bool parsed = yaml_parser_parse(&loader->parser, event);
 
-    if (yaml_parser_parse(&loader->parser, event)) {
+    if (has_too_many_directives(parser))
+        return error_set_code(loader->err, EFBIG, "more than %d %%TAG directives",
+                              YAML_MAX_TAG_DIRECTIVES);
+    if (parsed) {
         loader->line = event->start_mark.line + 1;
         return 0;
     }
@@ -104,6 +129,12 @@ static int next_event(struct loader *loader, yaml_event_t *event)
                      parser->context_mark.line + 1);
 }
 
+static int refuse_value_count(struct error *err)
+{
+    return error_set_code(err, EFBIG, "more than %d values, counting what aliases stand for",
+                          YAML_MAX_VALUES);
+}
+
 /* Counts one more value against the limits. Fails with EFBIG. */
 static int charge(struct loader *loader, size_t bytes, int depth)
 {
@@ -112,11 +143,9 @@ static int charge(struct loader *loader, size_t bytes, int depth)
         return error_set_code(loader->err, EFBIG, "nested more than %d levels deep",
                               YAML_MAX_DEPTH);
     if (++loader->value_count > YAML_MAX_VALUES)
-        return error_set_code(loader->err, EFBIG,
-                              "more than %d values, counting what aliases stand for",
-                              YAML_MAX_VALUES);
+        return refuse_value_count(loader->err);
     if (loader->expanded_bytes > YAML_MAX_EXPANDED_BYTES)
-        return error_set_code(loader->err, EFBIG, "aliases expand to more than %d MiB",
+        return error_set_code(loader->err, EFBIG, "tags and aliases expand to more than %d MiB",
                               YAML_MAX_EXPANDED_BYTES >> 20);
     return 0;
 }
@@ -264,17 +293,34 @@ static char *key_text(const json_t *key, struct error *err)
     return NULL;
 }
 
-/* As in kubectl, merged keys replace those written before the "<<". */
-static int merge(json_t *object, json_t *value, struct error *err)
+/* Merges within merges copy the same keys at every level, so each copy counts. */
+static int merge_map(struct loader *loader, json_t *object, json_t *map)
 {
-    size_t left = json_array_size(value);
+    const char *key;
+    json_t *value;
 
-    if (json_is_object(value))
-        return json_object_update(object, value);
-    while (left > 0 && json_object_update(object, json_array_get(value, left - 1)) == 0)
-        left--;
-    if (left > 0 || !json_is_array(value))
-        return error_set(err, "<< needs a map, or a list of maps");
+    if (!json_is_object(map))
+        return error_set(loader->err, "<< needs a map, or a list of maps");
+    json_object_foreach (map, key, value) {
+        loader->merged_bytes += strlen(key);
+        if (++loader->merged_count > YAML_MAX_VALUES ||
+            loader->merged_bytes > YAML_MAX_EXPANDED_BYTES)
+            return error_set_code(loader->err, EFBIG, "<< merges more than %d keys or %d MiB",
+                                  YAML_MAX_VALUES, YAML_MAX_EXPANDED_BYTES >> 20);
+        json_object_set_nocheck(object, key, value);
+    }
+    return 0;
+}
+
+/* As in kubectl, merged keys replace those written before the "<<". */
+static int merge(struct loader *loader, json_t *object, json_t *value)
+{
+    if (!json_is_array(value))
+        return merge_map(loader, object, value);
+    for (size_t left = json_array_size(value); left > 0; left--) {
+        if (merge_map(loader, object, json_array_get(value, left - 1)) < 0)
+            return -1;
+    }
     return 0;
 }
 
@@ -293,7 +339,7 @@ static int load_entry(struct loader *loader, json_t *object, const yaml_event_t 
     if (!value)
         return -1;
     if (text_equal(name, "<<") && is_unquoted(key_event))
-        return merge(object, value, loader->err);
+        return merge(loader, object, value);
     return json_object_set_nocheck(object, name, value);
 }
 
@@ -318,6 +364,9 @@ static void remember_place(struct loader *loader, const yaml_event_t *event, jso
     /* jansson has one true, one false and one null for all uses. */
     if (json_is_boolean(value) || json_is_null(value))
         return;
+    /* An aliased scalar is the anchor's own, and has its place. */
+    if (event->type == YAML_ALIAS_EVENT && !json_is_object(value) && !json_is_array(value))
+        return;
 
     struct yaml_place *place =
         places_add(&loader->source->values, value, event->start_mark.line + 1);
@@ -326,13 +375,28 @@ static void remember_place(struct loader *loader, const yaml_event_t *event, jso
         place->number_text = xstrdup((const char *)event->data.scalar.value);
 }
 
+static size_t tag_length(const yaml_char_t *tag)
+{
+    return tag ? strlen((const char *)tag) : 0;
+}
+
+/* A tag counts, since a directive can make a short one stand for megabytes. */
+static size_t event_bytes(const yaml_event_t *event)
+{
+    if (event->type == YAML_SCALAR_EVENT)
+        return event->data.scalar.length + tag_length(event->data.scalar.tag);
+    if (event->type == YAML_SEQUENCE_START_EVENT)
+        return tag_length(event->data.sequence_start.tag);
+    return event->type == YAML_MAPPING_START_EVENT ? tag_length(event->data.mapping_start.tag) : 0;
+}
+
 /* Loads the value that `event` starts. */
 static json_t *load_value(struct loader *loader, const yaml_event_t *event, int depth)
 {
     const yaml_char_t *anchor = NULL;
     json_t *value;
 
-    if (charge(loader, event->type == YAML_SCALAR_EVENT ? event->data.scalar.length : 0, depth) < 0)
+    if (charge(loader, event_bytes(event), depth) < 0)
         return NULL;
     if (event->type == YAML_ALIAS_EVENT) {
         value = load_alias(loader, (const char *)event->data.alias.anchor, depth);
@@ -375,23 +439,54 @@ static int load_stream(struct loader *loader)
             return -1;
         if (!json_is_null(document))
             places_add(&loader->source->documents, document, event.start_mark.line + 1);
-        json_object_clear(loader->anchors);
+        /* Clearing would keep a large table, and go over it after every document. */
+        json_decref(loader->anchors);
+        loader->anchors = json_object();
     }
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const struct yaml_place *)left)->value;
+    uintptr_t b = (uintptr_t)((const struct yaml_place *)right)->value;
+
+    return (a > b) - (a < b);
 }
 
 static int load_yaml(struct loader *loader)
 {
     if (!yaml_parser_initialize(&loader->parser))
         abort();
-    yaml_parser_set_input_string(&loader->parser, (const unsigned char *)loader->bytes,
-                                 loader->length);
+    yaml_parser_set_input(&loader->parser, give_input, loader);
     loader->anchors = json_object();
 
     int result = load_stream(loader);
+    struct yaml_places *values = &loader->source->values;
 
+    if (values->count > 0)
+        qsort(values->items, values->count, sizeof *values->items, compare_places);
     json_decref(loader->anchors);
     yaml_parser_delete(&loader->parser);
     return result;
+}
+
+/* Jansson would build them all first. No two commas, or two brackets, stand for one value. */
+static bool has_too_many_values(const char *text)
+{
+    size_t commas = 0, brackets = 0;
+    bool in_string = false;
+
+    for (; *text; text++) {
+        if (*text == '\\' && text[1]) {
+            text++;
+        } else if (*text == '"') {
+            in_string = !in_string;
+        } else if (!in_string) {
+            commas += *text == ',';
+            brackets += *text == '[' || *text == '{';
+        }
+    }
+    return MAX(commas, brackets) > YAML_MAX_VALUES;
 }
 
 /* One JSON value after another, as jq prints them. */
@@ -399,7 +494,8 @@ static int load_json(struct loader *loader, const char *text, size_t length)
 {
     const char *end = text + length;
 
-    loader->line = 1;
+    if (has_too_many_values(text))
+        return refuse_value_count(loader->err);
     for (;;) {
         size_t used = strspn(text, JSON_SPACE);
         json_error_t why;
@@ -455,7 +551,7 @@ static bool starts_as_json(const char *text)
 int yaml_source_load(struct yaml_source *source, const char *bytes, size_t length,
                      struct error *err)
 {
-    const struct loader fresh = { .source = source, .err = err };
+    const struct loader fresh = { .source = source, .line = 1, .err = err };
     struct loader loader = fresh;
     /* Text with NULs can only be UTF-16, which libyaml decodes. */
     json_auto_t *repaired = memchr(bytes, '\0', length) ? NULL : repair_text(bytes, length);
@@ -487,11 +583,12 @@ int yaml_source_load(struct yaml_source *source, const char *bytes, size_t lengt
 
 const struct yaml_place *yaml_source_find(const struct yaml_source *source, const json_t *value)
 {
-    for (size_t i = 0; i < source->values.count; i++) {
-        if (source->values.items[i].value == value)
-            return &source->values.items[i];
-    }
-    return NULL;
+    const struct yaml_place wanted = { .value = (json_t *)value };
+
+    if (source->values.count == 0)
+        return NULL;
+    return bsearch(&wanted, source->values.items, source->values.count, sizeof wanted,
+                   compare_places);
 }
 
 void yaml_source_free(struct yaml_source *source)

@@ -18,7 +18,7 @@ struct yaml_places {
 struct yaml_source {
     char *name;
     struct yaml_places documents;
-    struct yaml_places values;
+    struct yaml_places values; /* in order of their addresses */
     struct yaml_source *next;
 };
 

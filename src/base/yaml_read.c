@@ -8,6 +8,11 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
+enum {
+    /* Every item of a list can inherit its kind and apiVersion. */
+    MAX_TYPE_LENGTH = 512
+};
+
 int yaml_locate_error(const struct yaml_object *object, const json_t *value, struct error *err)
 {
     const struct yaml_place *place = yaml_source_find(object->source, value);
@@ -68,6 +73,12 @@ static int add_manifest(struct yaml_objects *objects, const struct yaml_object *
         return -1;
     if (!kind[0] || !JSON_TEXT_AT(object->value, "apiVersion")[0]) {
         error_set(err, "not a Kubernetes object: it has no %s", kind[0] ? "apiVersion" : "kind");
+        return yaml_locate_error(object, NULL, err);
+    }
+    if (json_string_length(JSON_AT(object->value, "kind")) > MAX_TYPE_LENGTH ||
+        json_string_length(JSON_AT(object->value, "apiVersion")) > MAX_TYPE_LENGTH) {
+        error_set(err, "not a Kubernetes object: its kind or apiVersion is longer than %d bytes",
+                  MAX_TYPE_LENGTH);
         return yaml_locate_error(object, NULL, err);
     }
     if (json_is_null(items) && text_ends_with(kind, "List"))

@@ -8,6 +8,7 @@
 enum {
     YAML_MAX_FILE_BYTES = 16 << 20,
     YAML_MAX_DEPTH = 200,
+    YAML_MAX_TAG_DIRECTIVES = 64, /* for each document */
     /* For each file, with every alias replaced by what it stands for: */
     YAML_MAX_VALUES = 1000000,
     YAML_MAX_EXPANDED_BYTES = 64 << 20,
