@@ -281,8 +281,7 @@ int broker_scan(struct broker *broker, struct error *err)
 
         port->numa_node = locality_numa_node(broker->node->locality, port->pci_address);
         delivery_add_interface(broker->node->delivery, port->interface_id);
-        if (by_hand_read_load(broker->node->options.state_directory, port->id, &hand_loads[i],
-                              err) < 0)
+        if (by_hand_read_load(broker->node->options.state_directory, port, &hand_loads[i], err) < 0)
             return -1;
     }
     return broker_step(broker,

@@ -64,7 +64,7 @@ static struct fpga_hold *hold_port(const struct job *job, const struct port *por
 
 static int read_hand_load(struct job *job, struct error *err)
 {
-    if (by_hand_read_load(job->node->options.state_directory, job->port->seen.id,
+    if (by_hand_read_load(job->node->options.state_directory, &job->port->seen,
                           &job->found.hand_load, err) < 0)
         return fail_as(REASON_UNHEALTHY, err);
     return 0;

@@ -35,7 +35,7 @@ int cards_check_free(const struct fpga_port *port, const struct cards_change *ch
 {
     if (change->state_directory[0] == '\0')
         return error_set(err, "--state-dir is empty");
-    if (change->force || by_hand_check_free(change->state_directory, port->id, err) == 0)
+    if (change->force || by_hand_check_free(change->state_directory, port, err) == 0)
         return 0;
 
     const struct error cause = *err;
@@ -51,10 +51,10 @@ static int load_and_tell(const struct fpga_port *port, const struct bitstream *b
     /* Again, since a container may have started meanwhile. None can while we hold the port. */
     if (!hold || cards_check_free(port, change, err) < 0)
         return -1;
-    if (by_hand_note_load(change->state_directory, port->id, false, err) < 0 ||
+    if (by_hand_note_load(change->state_directory, port, false, err) < 0 ||
         fpga_load(hold, bitstream, err) < 0)
         return -1;
-    return by_hand_note_load(change->state_directory, port->id, true, err);
+    return by_hand_note_load(change->state_directory, port, true, err);
 }
 
 int cards_program(const struct fpga_port *port, const struct bitstream *bitstream,

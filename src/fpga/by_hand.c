@@ -1,4 +1,4 @@
-/* A load's note is the file <port ID>.load, with "<boot ID> <time> begun" or "... succeeded". */
+/* A load's note is a file with "<boot ID> <time> begun", or "... succeeded". */
 #include <kubefpga/fpga/by_hand.h>
 
 #include <kubefpga/base/clock.h>
@@ -16,15 +16,16 @@ enum {
     MAX_STATE_SIZE = 4 << 20,
 };
 
-static char *note_path(const char *state_directory, const char *port_id)
+/* An emulated port under another root may have a real one's ID. */
+static char *note_path(const char *state_directory, const struct fpga_port *port)
 {
-    return xasprintf("%s/%s.load", state_directory, port_id);
+    return xasprintf("%s/%s-%s.load", state_directory, fpga_driver_name(port->driver), port->id);
 }
 
-int by_hand_read_load(const char *state_directory, const char *port_id, struct hand_load *load,
-                      struct error *err)
+int by_hand_read_load(const char *state_directory, const struct fpga_port *port,
+                      struct hand_load *load, struct error *err)
 {
-    AUTO_FREE char *path = note_path(state_directory, port_id);
+    AUTO_FREE char *path = note_path(state_directory, port);
     AUTO_BUFFER struct buffer note = { 0 };
 
     *load = (struct hand_load){ 0 };
@@ -42,7 +43,7 @@ int by_hand_read_load(const char *state_directory, const char *port_id, struct h
     return 0;
 }
 
-int by_hand_note_load(const char *state_directory, const char *port_id, bool succeeded,
+int by_hand_note_load(const char *state_directory, const struct fpga_port *port, bool succeeded,
                       struct error *err)
 {
     if (access(state_directory, F_OK) < 0 && errno == ENOENT)
@@ -53,7 +54,7 @@ int by_hand_note_load(const char *state_directory, const char *port_id, bool suc
     if (!boot_id)
         return -1;
 
-    AUTO_FREE char *path = note_path(state_directory, port_id);
+    AUTO_FREE char *path = note_path(state_directory, port);
     AUTO_FREE char *note = xasprintf("%s %" PRId64 " %s", boot_id, clock_monotonic_ns(),
                                      succeeded ? SUCCEEDED : "begun");
 
@@ -74,7 +75,7 @@ static int check_record(const json_t *record, struct error *err)
     return error_set_code(err, EBUSY, "pod %s/%s holds the port", namespace, pod);
 }
 
-int by_hand_check_free(const char *state_directory, const char *port_id, struct error *err)
+int by_hand_check_free(const char *state_directory, const struct fpga_port *port, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/state.json", state_directory);
     AUTO_BUFFER struct buffer text = { 0 };
@@ -94,5 +95,5 @@ int by_hand_check_free(const char *state_directory, const char *port_id, struct 
         return -1;
     if (!text_equal(JSON_TEXT_AT(state, "bootId"), boot_id))
         return 0;
-    return check_record(JSON_AT(state, "ports", port_id), err);
+    return check_record(JSON_AT(state, "ports", port->id), err);
 }

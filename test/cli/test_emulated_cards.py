@@ -117,7 +117,7 @@ def test_every_load_leaves_the_agent_a_new_note(root, card, nlb3, load_by_hand, 
 
 
 def test_no_load_begins_that_the_agent_cannot_be_told_of(card, load_by_hand, agent_state):
-    (agent_state / f"{card.port.id}.load").mkdir()
+    (agent_state / f"emulated-{card.port.id}.load").mkdir()
     assert "tell the node's agent" in load_by_hand(card.port, "--force", status=1).stderr
     assert card.loads == []
 

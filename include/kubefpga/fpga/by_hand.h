@@ -20,12 +20,13 @@ struct hand_load {
 };
 
 /* For the agent. What it reads while it holds the port is final. */
-int by_hand_read_load(const char *state_directory, const char *port_id, struct hand_load *load,
-                      struct error *err);
+int by_hand_read_load(const char *state_directory, const struct fpga_port *port,
+                      struct hand_load *load, struct error *err);
 
 /* For a verb that holds the port: before its load, and again once that has succeeded. */
-int by_hand_note_load(const char *state_directory, const char *port_id, bool succeeded,
+int by_hand_note_load(const char *state_directory, const struct fpga_port *port, bool succeeded,
                       struct error *err);
 
 /* Fails with EBUSY, and names the pod, if the agent last saved the port as held. */
-int by_hand_check_free(const char *state_directory, const char *port_id, struct error *err);
+int by_hand_check_free(const char *state_directory, const struct fpga_port *port,
+                       struct error *err);
