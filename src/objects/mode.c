@@ -7,13 +7,11 @@ struct mode_traits node_mode_traits(enum node_mode mode)
 {
     switch (mode) {
     case NODE_MODE_AF:
-        return (struct mode_traits){ "af", .names_function = true, .awaits_grant = true,
-                                     .joins_pools = true };
+        return (struct mode_traits){ "af", .names_function = true, .joins_pools = true };
     case NODE_MODE_REGION:
-        return (struct mode_traits){ "region", .awaits_grant = true, .joins_pools = true,
-                                     .warm_labels = true };
+        return (struct mode_traits){ "region", .joins_pools = true, .warm_labels = true };
     case NODE_MODE_REGIONDEVEL:
-        return (struct mode_traits){ "regiondevel", .awaits_grant = true, .whole_card = true };
+        return (struct mode_traits){ "regiondevel", .whole_card = true };
     case NODE_MODE_NONE:
         break;
     }

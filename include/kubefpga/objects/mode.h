@@ -18,7 +18,6 @@ enum node_mode {
 struct mode_traits {
     const char *name;    /* "" for none */
     bool names_function; /* a port is offered under its function, not its interface */
-    bool awaits_grant;   /* a container waits for the controller, which names what to load */
     bool whole_card;     /* a pod gets every port of the card, and may load them itself */
     bool joins_pools;    /* an idle port may be loaded for an FpgaPool */
     bool warm_labels;    /* the node's labels draw pods to what its idle ports hold */
