@@ -39,8 +39,8 @@ spec:
         openAPIV3Schema:
           description: >-
             One port of an FPGA card. The node's agent creates it and writes its status, and the
-            controller writes its spec. Deleting it is safe: the agent makes it again, and forgets
-            a failed load and which AOCX the port holds.
+            controller writes its spec. Deleting it is safe while the agent runs, which makes it
+            again and forgets only a failed load and which AOCX the port holds.
           type: object
           required: [spec]
           properties:
@@ -175,6 +175,13 @@ spec:
                         description: Ready, Downloading, or the reason of a failure.
                         type: string
                       message: {type: string}
+                storedFunctions:
+                  description: >-
+                    The functions for which the node's store has a file that no Bitstream
+                    declares. Absent where that is not known.
+                  type: array
+                  maxItems: 256
+                  items: {type: string}
                 holder:
                   description: >-
                     Present while kubelet has given the port to a pod, with what is known of it.

@@ -43,7 +43,6 @@ static void *compact_device(json_t *object, void *context)
     struct stored *stored = xmalloc(sizeof *stored);
 
     (void)context;
-    json_object_del(JSON_AT(object, "metadata"), "managedFields");
     *stored = (struct stored){ device_from_json(object), json_incref(object) };
     return stored;
 }
@@ -118,6 +117,9 @@ static json_t *plan_update(const struct node *node, const struct port *port,
         json_object_set_new(status, "bitstreams",
                             delivery_describe(node->delivery, port->seen.interface_id,
                                               JSON_AT(before, "bitstreams")));
+        json_object_set_new(status, "storedFunctions",
+                            delivery_describe_store(node->delivery, port->seen.interface_id,
+                                                    JSON_AT(before, "storedFunctions")));
     }
     if (json_equal(status, before))
         return NULL;

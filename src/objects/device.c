@@ -48,6 +48,7 @@ static const struct {
     FIELD(fence.request, "spec", "fence", "request"),
     FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
+    FIELD(stored_functions, "status", "storedFunctions"),
     FIELD(last_namespace, "status", "lastNamespace"),
     FIELD(reserved_for, "status", "reservedFor"),
     FIELD(reserved_at, "status", "reservedAt"),
@@ -146,6 +147,7 @@ struct device *device_from_json(const json_t *object)
     device->reported_state = reported_state(object);
     device->unprepared = reason_from_name(JSON_TEXT_AT(unprepared, "reason"));
     device->prepared = condition_if(object, "Prepared", "True") != NULL;
+    device->store_is_known = json_is_array(JSON_AT(status, "storedFunctions"));
     device->held = json_is_object(JSON_AT(status, "holder"));
     device->failure_blames_file = json_is_true(JSON_AT(status, "failedBitstream", "likelyCause"));
     device->program_count = json_integer_value(JSON_AT(status, "programCount"));

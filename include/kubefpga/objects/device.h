@@ -87,6 +87,8 @@ struct device {
     bool failure_blames_file;
     const char *unprepared_because;
     const char *move_requested_at;
+    const char *stored_functions; /* joined by commas */
+    bool store_is_known;
     const char *last_namespace;
     const char *reserved_for;
     const char *reserved_at;
