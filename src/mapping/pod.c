@@ -80,6 +80,18 @@ const struct pick_field pod_fields[] = {
     { 0 },
 };
 
+static const struct pick_field demand_spec_fields[] = {
+    { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
+    { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
+    { 0 },
+};
+
+const struct pick_field demand_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = metadata_fields },
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = demand_spec_fields },
+    { 0 },
+};
+
 struct pod_part pod_root(const json_t *pod)
 {
     return (struct pod_part){ (json_t *)pod, pod_fields };
