@@ -84,12 +84,56 @@ static void a_selection_overflows_only_past_its_size(void **state __attribute__(
     }
 }
 
+/* Its name sorts against its age. */
+static struct tuning *make_aged(int age_rank)
+{
+    char name[16];
+
+    snprintf(name, sizeof name, "t%03d", 999 - age_rank);
+
+    struct tuning *tuning = make_tuning(name, name, name);
+    snprintf(tuning->created, sizeof tuning->created, "%04d", age_rank);
+    return tuning;
+}
+
+static void the_share_goes_to_the_oldest_in_any_order(void **state __attribute__((unused)))
+{
+    enum {
+        COUNT = 2 * TUNING_SHARE_OBJECTS + 1
+    };
+    static const int strides[] = { 1, 100, COUNT - 1 };
+
+    for (size_t order = 0; order < ARRAY_SIZE(strides); order++) {
+        AUTO(tuning_catalog_free) struct tuning_catalog *catalog = tuning_catalog_new();
+
+        for (int i = 0; i < COUNT; i++)
+            tuning_catalog_put(catalog, "team", make_aged(i * strides[order] % COUNT));
+        for (int i = 0; i < COUNT; i++) {
+            AUTO(tuning_release) struct tuning *like = make_aged(i);
+            bool is_left_out;
+            AUTO(tuning_release)
+            struct tuning *kept = tuning_catalog_find(catalog, "team", like->name, &is_left_out);
+
+            assert_int_equal(is_left_out, i >= TUNING_SHARE_OBJECTS);
+            assert_int_equal(kept->entry_count, !is_left_out);
+            assert_selects(catalog, "team", like->name, is_left_out ? "" : like->name);
+        }
+        assert_null(tuning_catalog_missing(catalog, "team"));
+
+        tuning_catalog_remove(catalog, "team", "t999");
+        AUTO(tuning_release) struct tuning *missing = tuning_catalog_missing(catalog, "team");
+        AUTO(tuning_release) struct tuning *next = make_aged(TUNING_SHARE_OBJECTS);
+        assert_string_equal(missing->name, next->name);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_index_follows_every_change),
         cmocka_unit_test(a_selection_outlives_the_catalog),
         cmocka_unit_test(a_selection_overflows_only_past_its_size),
+        cmocka_unit_test(the_share_goes_to_the_oldest_in_any_order),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
