@@ -116,3 +116,19 @@ void troubles_release(struct troubles *troubles)
         listing_release(&troubles->groups[i].things);
     free(troubles->groups);
 }
+
+bool troubles_report_tunings(const json_t *tunings, struct report *report)
+{
+    AUTO_TROUBLES struct troubles troubles = { 0 };
+
+    JSON_EACH (tuning, tunings) {
+        const json_t *refused = condition_if(tuning, "Accepted", "False");
+
+        if (refused)
+            troubles_add(&troubles, "follow that message; only pods that are created then get it",
+                         "%s/%s (%s)", OBJECT_NAMESPACE(tuning), OBJECT_NAME(tuning),
+                         JSON_TEXT_AT(refused, "message"));
+    }
+    troubles_report(&troubles, report, FINDING_WARNING, "a KernelTuning is not used");
+    return troubles.count > 0;
+}

@@ -32,3 +32,6 @@ void troubles_report(struct troubles *troubles, struct report *report, enum find
                      const char *heading);
 void troubles_release(struct troubles *troubles);
 #define AUTO_TROUBLES __attribute__((cleanup(troubles_release)))
+
+/* Warns of the KernelTunings that do not reach their containers. Returns whether there is one. */
+bool troubles_report_tunings(const json_t *tunings, struct report *report);

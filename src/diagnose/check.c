@@ -46,6 +46,10 @@ void check_decide(const struct check_snapshot *snapshot, int64_t now_seconds, st
         { "agents", check_agents },
         { "devices", check_devices },
         { "bitstreams", check_bitstreams },
+        { "mappings", check_mappings },
+        { "pools", check_pools },
+        { "quotas", check_quotas },
+        { "tunings", check_tunings },
         { "intel", check_intel },
     };
     const struct checking work = { snapshot, now_seconds, report };

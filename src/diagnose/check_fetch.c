@@ -1,6 +1,7 @@
 #include "reading.h"
 
 #include <kubefpga/diagnose/check.h>
+#include <kubefpga/mapping/quota.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/labels.h>
@@ -67,6 +68,26 @@ static void fetch_daemons(struct check_snapshot *snapshot, struct kube_client *c
     }
 }
 
+static bool limits_fpgas(const json_t *object)
+{
+    AUTO(quota_free) struct quota *quota = quota_from_json(object);
+
+    return quota != NULL;
+}
+
+static void fetch_declared(struct check_snapshot *snapshot, struct kube_client *client)
+{
+    static const struct kube_resource pools = { DEVICE_API_VERSION, "fpgapools" };
+    static const struct kube_resource quotas = { "v1", "resourcequotas" };
+
+    seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
+    seen_list_mappings(&snapshot->mappings, client, NULL);
+    seen_list(&snapshot->pools, client, &(struct kube_target){ .resource = &pools });
+    seen_list_some(&snapshot->quotas, client, &(struct kube_target){ .resource = &quotas },
+                   limits_fpgas);
+    seen_list_tunings(&snapshot->tunings, client, NULL);
+}
+
 int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
                 const char *probe_namespace, struct error *err)
 {
@@ -83,7 +104,7 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
     send_probe(snapshot, client);
     fetch_daemons(snapshot, client);
     inventory_fetch(&snapshot->inventory, client, "", node_is_down);
-    seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
+    fetch_declared(snapshot, client);
     seen_list_some(&snapshot->intel_deployments, client,
                    &(struct kube_target){ .resource = &kube_deployments }, is_intels);
     seen_list_some(&snapshot->intel_daemon_sets, client,
@@ -104,6 +125,10 @@ void check_snapshot_release(struct check_snapshot *snapshot)
     seen_release(&snapshot->agent_events);
     inventory_release(&snapshot->inventory);
     seen_release(&snapshot->bitstreams);
+    seen_release(&snapshot->mappings);
+    seen_release(&snapshot->pools);
+    seen_release(&snapshot->quotas);
+    seen_release(&snapshot->tunings);
     seen_release(&snapshot->intel_deployments);
     seen_release(&snapshot->intel_daemon_sets);
 }

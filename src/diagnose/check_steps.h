@@ -19,6 +19,10 @@ void check_controller(const struct checking *work);
 void check_agents(const struct checking *work);
 void check_devices(const struct checking *work);
 void check_bitstreams(const struct checking *work);
+void check_mappings(const struct checking *work);
+void check_pools(const struct checking *work);
+void check_quotas(const struct checking *work);
+void check_tunings(const struct checking *work);
 void check_intel(const struct checking *work);
 
 /* Whether pods would still be translated without Intel's webhook. */

@@ -1,8 +1,11 @@
 /* Whether the API server reaches and trusts the webhook. */
+#include "advice.h"
 #include "check_steps.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/pki/pki.h>
+
+#define READ_THE_LOG "see what the webhook waits for, in its log or at its /readyz"
 
 enum {
     EXPIRY_WARNING_SECONDS = 14 * 24 * 3600
@@ -77,12 +80,40 @@ static void report_probe(const struct checking *work, const json_t *webhook)
         report_add(report, FINDING_FAILED, "%s", snapshot->probe.failure.text);
         if (probe_says(snapshot, "x509"))
             report_fix(report, "see the certificate, below");
+        else if (probe_says(snapshot, INSTALL_PRIVATE_CALL_FAILED))
+            report_fix(report, READ_THE_LOG);
         else if (json_integer_value(JSON_AT(deployment, "status", "readyReplicas")) > 0)
             report_fix(report, "its pods are ready, so let the API server reach them: open the "
                                "firewall, or set webhook.securePort or webhook.hostNetwork");
         else if (snapshot->install.deployments.value)
             reading_advise_on_daemon(report, deployment, "webhook");
     }
+}
+
+/* The API server ignores a failed call to these, and the probe tries only one. Never show a path.
+ */
+static void report_private_entries(const struct checking *work, const json_t *public_entry)
+{
+    bool needs_bundle = JSON_TEXT_AT(public_entry, "clientConfig", "caBundle")[0];
+    AUTO_TROUBLES struct troubles troubles = { 0 };
+
+    JSON_EACH (configuration, work->snapshot->configurations.value) {
+        JSON_EACH (entry, JSON_AT(configuration, "webhooks")) {
+            const char *name = JSON_TEXT_AT(entry, "name");
+            const json_t *client = JSON_AT(entry, "clientConfig");
+            const json_t *address = JSON_AT(client, "url") ?: JSON_AT(client, "service", "path");
+
+            if (!install_is_our_entry(entry) || !text_starts_with(name, "private."))
+                continue;
+            if (!strstr(json_text_or_empty(address), "/pods/"))
+                troubles_add(&troubles, READ_THE_LOG, "%s in %s has no secret path", name,
+                             OBJECT_NAME(configuration));
+            else if (needs_bundle && !JSON_TEXT_AT(client, "caBundle")[0])
+                troubles_add(&troubles, "have every entry given the caBundle",
+                             "%s in %s has no caBundle", name, OBJECT_NAME(configuration));
+        }
+    }
+    troubles_report(&troubles, work->report, FINDING_FAILED, "cannot be called");
 }
 
 void check_webhook(const struct checking *work)
@@ -98,6 +129,7 @@ void check_webhook(const struct checking *work)
         return;
     }
     report_probe(work, webhook);
+    report_private_entries(work, webhook);
     if (deployment)
         check_replicas(work, deployment);
 }
@@ -141,6 +173,8 @@ void check_certificate(const struct checking *work)
                    until.text);
 
     if (report->findings[report->count - 1].status >= FINDING_WARNING)
-        report_fix(report, "with webhook.tls.source=self, a running webhook mends this itself, so "
-                           "read its log; else renew the Secret and the caBundle");
+        report_fix(
+            report,
+            "a running webhook renews a CA that it has made, so read its log; one of your own, "
+            "replace in its Secret, and with webhook.tls.source=secret also in the caBundle");
 }

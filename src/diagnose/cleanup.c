@@ -6,6 +6,7 @@
 #include <kubefpga/base/clock.h>
 #include <kubefpga/objects/device.h>
 #include <kubefpga/objects/labels.h>
+#include <kubefpga/pki/pki.h>
 
 #include <poll.h>
 
@@ -89,7 +90,6 @@ static void remove_named(struct sweep *sweep, struct kube_target target,
 {
     AUTO_SEEN struct seen object = { 0 };
 
-    target.metadata_only = true;
     seen_get(&object, sweep->client, &target);
     if (!object.value)
         note_failure(sweep, &object.failure);
@@ -100,7 +100,7 @@ static void remove_named(struct sweep *sweep, struct kube_target target,
 static bool has_only_our_webhooks(const json_t *configuration)
 {
     JSON_EACH (webhook, JSON_AT(configuration, "webhooks")) {
-        if (!text_ends_with(JSON_TEXT_AT(webhook, "name"), ".kubefpga.io"))
+        if (!install_is_our_entry(webhook))
             return false;
     }
     return json_array_size(JSON_AT(configuration, "webhooks")) > 0;
@@ -129,11 +129,28 @@ static void remove_devices(struct sweep *sweep)
     }
 }
 
-/* A Secret that the user or cert-manager made is theirs. */
+/* The caller frees it. */
+static char *secret_text(const json_t *secret, const char *key)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+
+    text_base64_decode(JSON_TEXT_AT(secret, "data", key), &bytes);
+    return xstrdup(buffer_text(&bytes));
+}
+
+/* The label is not enough: a user may have put a CA of their own into the Secret that we made. */
 static bool was_made_by_webhook(const json_t *secret)
 {
-    return text_equal(JSON_TEXT_AT(secret, "metadata", "labels", "app.kubernetes.io/managed-by"),
-                      "kubefpga");
+    const char *maker = JSON_TEXT_AT(secret, "metadata", "labels", "app.kubernetes.io/managed-by");
+    AUTO_FREE char *certificate = secret_text(secret, "ca.crt");
+    AUTO_FREE char *key = secret_text(secret, "ca.key");
+    AUTO_FREE char *others = pki_bundle_without_own(certificate, INT64_MAX);
+    AUTO(pki_pair_free)
+    struct pki_pair *authority = pki_authority_parse(certificate, key, &(struct error){ 0 });
+
+    text_trim(others);
+    return text_equal(maker, "kubefpga") && json_object_size(JSON_AT(secret, "data")) == 2 &&
+           authority && authority->is_own && !others[0];
 }
 
 static bool node_is_marked(const json_t *node)

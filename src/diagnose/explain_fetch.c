@@ -169,6 +169,7 @@ int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
     }
     snapshot->pod_failures = fetch_pod_failures(client, target->namespace);
     seen_list_mappings(&snapshot->mappings, client, target->namespace);
+    seen_list_tunings(&snapshot->tunings, client, target->namespace);
     seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
     inventory_fetch(&snapshot->inventory, client, JSON_TEXT_AT(object, "spec", "nodeName"), NULL);
     install_fetch(&snapshot->install, client);
@@ -182,6 +183,7 @@ void explain_snapshot_release(struct explain_snapshot *snapshot)
     seen_release(&snapshot->workload_events);
     seen_release(&snapshot->pods);
     seen_release(&snapshot->mappings);
+    seen_release(&snapshot->tunings);
     seen_release(&snapshot->bitstreams);
     inventory_release(&snapshot->inventory);
     install_release(&snapshot->install);

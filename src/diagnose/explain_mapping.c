@@ -1,23 +1,10 @@
 /* What the pod asks for, and whether its namespace still allows that. */
+#include "advice.h"
 #include "explain_steps.h"
 
 #include <kubefpga/mapping/patch.h>
 
 #include <sys/param.h>
-
-static struct catalog_view *view_of(const struct explanation *work)
-{
-    AUTO(catalog_free) struct catalog *catalog = catalog_new();
-
-    JSON_EACH (object, work->snapshot->mappings.value) {
-        bool is_region =
-            text_equal(JSON_TEXT_AT(object, "kind"), mapping_kind_name(MAPPING_FPGA_REGION));
-        enum mapping_kind kind = is_region ? MAPPING_FPGA_REGION : MAPPING_ACCELERATOR_FUNCTION;
-
-        catalog_put(catalog, work->namespace, mapping_from_json(kind, object));
-    }
-    return catalog_view(catalog, work->namespace);
-}
 
 /* By container, the functions that the annotation records. The caller owns it; may be NULL. */
 static json_t *read_annotation(const json_t *pod)
@@ -184,7 +171,8 @@ static const char *find_untranslated(const struct pod_demand *demand)
 static void judge(struct explanation *work, const struct pod_demand *demand)
 {
     const struct seen *mappings = &work->snapshot->mappings;
-    AUTO(catalog_view_release) struct catalog_view *view = view_of(work);
+    AUTO(catalog_free) struct catalog *catalog = reading_catalog(mappings->value);
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, work->namespace);
     struct error denial = { 0 };
     json_auto_t *current = mappings->value ? admit_again(work->pod, view, &denial) : NULL;
     json_auto_t *recorded = work->is_template ? NULL : read_annotation(work->pod);
@@ -226,5 +214,6 @@ void explain_mapping(struct explanation *work)
                    RESOURCE_PREFIX);
     } else {
         judge(work, demand);
+        troubles_report_tunings(work->snapshot->tunings.value, work->report);
     }
 }

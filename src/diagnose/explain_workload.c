@@ -54,8 +54,13 @@ static struct survey survey_pods(const struct explain_snapshot *snapshot)
 
 static void report_denial(struct report *report, const char *denial, const char *namespace)
 {
+    bool is_denied =
+        strstr(denial, INSTALL_WEBHOOK_DENIED) && !strstr(denial, INSTALL_PRIVATE_CALL_FAILED);
+
     report_add(report, FINDING_FAILED, "its pods are not being created: %s", denial);
-    if (strstr(denial, INSTALL_WEBHOOK_DENIED))
+    if (is_denied && strstr(denial, "ResourceQuota \""))
+        report_fix(report, "have an administrator correct the quota, as that message says");
+    else if (is_denied)
         report_fix(report,
                    "correct the pod template, or add the mapping to namespace %s; Kubernetes "
                    "tries again by itself, after a pause that grows to several minutes",

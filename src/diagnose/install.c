@@ -62,6 +62,11 @@ json_t *install_find(const struct seen *objects, const char *component)
     return NULL;
 }
 
+bool install_is_our_entry(const json_t *webhook)
+{
+    return text_ends_with(JSON_TEXT_AT(webhook, "name"), ".kubefpga.io");
+}
+
 json_t *install_find_webhook(const json_t *configuration, const char *name)
 {
     JSON_EACH (webhook, JSON_AT(configuration, "webhooks")) {

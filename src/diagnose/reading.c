@@ -95,6 +95,20 @@ json_t *reading_ready_agents(const struct install *install)
     return ready;
 }
 
+struct catalog *reading_catalog(const json_t *mappings)
+{
+    struct catalog *catalog = catalog_new();
+
+    JSON_EACH (object, mappings) {
+        bool is_region =
+            text_equal(JSON_TEXT_AT(object, "kind"), mapping_kind_name(MAPPING_FPGA_REGION));
+        enum mapping_kind kind = is_region ? MAPPING_FPGA_REGION : MAPPING_ACCELERATOR_FUNCTION;
+
+        catalog_put(catalog, OBJECT_NAMESPACE(object), mapping_from_json(kind, object));
+    }
+    return catalog;
+}
+
 bool reading_was_read(struct report *report, const struct seen *seen, const char *what)
 {
     if (!seen->value)

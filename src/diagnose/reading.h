@@ -4,6 +4,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/diagnose/install.h>
 #include <kubefpga/diagnose/report.h>
+#include <kubefpga/mapping/catalog.h>
 #include <kubefpga/objects/condition.h>
 
 bool reading_pod_is_ready(const json_t *pod);
@@ -27,6 +28,9 @@ const char *reading_creation_failure(const json_t *workload, const json_t *event
 
 /* The ready agents' pods by node, which the caller owns; NULL where that is not known. */
 json_t *reading_ready_agents(const struct install *install);
+
+/* Of mappings as from seen_list_mappings(). The caller frees it. */
+struct catalog *reading_catalog(const json_t *mappings);
 
 /* Adds a finding if it was not. */
 bool reading_was_read(struct report *report, const struct seen *seen, const char *what);

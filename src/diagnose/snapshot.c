@@ -1,6 +1,7 @@
 #include <kubefpga/diagnose/snapshot.h>
 
 #include <kubefpga/objects/mapping_watch.h>
+#include <kubefpga/objects/tuning_watch.h>
 
 const struct kube_resource kube_core_events = { "v1", "events" };
 
@@ -59,6 +60,14 @@ void seen_list_mappings(struct seen *seen, struct kube_client *client, const cha
         json_array_extend(all, some.value);
     }
     seen->value = STEAL(all);
+}
+
+void seen_list_tunings(struct seen *seen, struct kube_client *client, const char *namespace)
+{
+    static const struct pick_field status[] = { { PICK_KEY("status"), .type = PICK_ANY }, { 0 } };
+
+    seen_list(seen, client,
+              &(struct kube_target){ &kube_kernel_tunings, namespace, .fields = { status } });
 }
 
 void seen_list_events(struct seen *seen, struct kube_client *client, const json_t *object)

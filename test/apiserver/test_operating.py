@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from support import binary, operating, workloads
+from support import binary, operating, tuning, workloads
+from support.api import load_yaml
 from support.cards import INTERFACE, NLB0, NLB3
 from support.chart import CHART
 from support.commands import command
@@ -42,7 +43,8 @@ def api(control_plane):
 def namespace(api):
     name = api.create_namespace()
     yield name
-    for kind in ("Deployment", "DaemonSet", "Pod", "AcceleratorFunction", "FpgaRegion"):
+    for kind in ("Deployment", "DaemonSet", "Pod", "AcceleratorFunction", "FpgaRegion",
+                 "ResourceQuota", "KernelTuning"):
         api.delete(kind, None, name, gracePeriodSeconds=0)
     for kind in ("FpgaDevice", "Node", "MutatingWebhookConfiguration", "Bitstream", "FpgaPool"):
         api.delete(kind, None)
@@ -537,7 +539,8 @@ def test_explain_weighs_the_schedulers_reasons_for_a_member(
 def test_check_with_nothing_installed(report):
     found = report("check")
     assert found.steps("failed") == ["webhook", "controller", "agents"]
-    assert found.steps("ok") == ["crds", "bitstreams", "intel"]
+    assert found.steps("ok") == [
+        "crds", "bitstreams", "mappings", "pools", "quotas", "tunings", "intel"]
 
 
 def test_check_says_what_it_may_not_read(report, member):
@@ -722,11 +725,99 @@ def test_check_fails_while_a_node_cannot_get_a_file(api, report):
     found.says("bitstreams", "failed", "nlb3 on full (no room)", "make room")
 
 
-def secret(name, **labels):
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}}
+@pytest.mark.parametrize("key", [
+    "requests.fpga.intel.com/nlb3", "fpga.intel.com/nlb3", f"limits.{workloads.REGION}"])
+def test_check_fails_for_a_quota_that_counts_nothing(api, namespace, report, key):
+    working = f"requests.{workloads.REGION}"
+    workloads.map_functions(api, namespace, ["nlb3"])
+    api.create({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "cards"},
+                "spec": {"hard": {key: "1", "pods": "9"}}}, namespace)
+    report("check").says("quotas", "failed", key, working, f"-n {namespace} resourcequota cards")
+
+    api.patch("ResourceQuota", "cards", {"spec": {"hard": {key: None, working: "1"}}}, namespace)
+    report("check").says("quotas", "ok", "1 limit FPGAs")
 
 
-def test_cleanup_removes_exactly_ours(api, namespace, run):
+@pytest.mark.parametrize("denial, advice", [
+    ('private.pods.kubefpga.io" denied the request: no mapping', "add the mapping"),
+    ('private.pods.kubefpga.io" denied the request: ResourceQuota "q"', "correct the quota"),
+    ("pods.kubefpga.io\" denied the request: only the API server's private call", "fpga check"),
+    ('pods.example.com" denied the request', "it is not kubefpga")])
+def test_explain_tells_one_denial_from_another(api, namespace, report, denial, advice):
+    app = api.create(workload("Deployment", "app", container("main", {"nlb3": 1})), namespace)
+    set_status(api, app, conditions=[
+        condition("ReplicaFailure", True, message=f'admission webhook "{denial}')])
+    report("explain", "deployment/app").fails_at("admission", advice)
+
+
+def test_check_reports_what_the_controller_says_of_mappings_and_pools(api, namespace, report):
+    for name, reason in (("elsewhere", "NoSuchInterface"), ("fileless", "NoFile")):
+        set_status(api, api.create(function_mapping(name, NLB3), namespace),
+                   conditions=[condition("Available", False, reason, "its message")])
+    pool = api.create(workloads.pool("short", NLB3, 2))
+    report("check").says("pools", "waiting", "short")
+    set_status(api, pool, observedGeneration=1,
+               conditions=[condition("Ready", False, "CannotLoad", "no file")])
+
+    found = report("check")
+    found.says("pools", "warning", "short (no file)")
+    found.says("mappings", "warning", f"{namespace}/fileless (its message)")
+    assert "elsewhere" not in str(found)
+
+
+def test_a_tuning_that_is_not_used_is_reported(api, namespace, report, placed):
+    add_device(api, "n", 1)
+    placed("p", None)
+    unused = api.create(load_yaml(tuning.EXAMPLE)[0], namespace)
+    assert not report("explain", "p").steps("warning")
+    set_status(api, unused, conditions=[condition("Accepted", False, "UnknownFunction", "a typo")])
+
+    named = f"{namespace}/{unused['metadata']['name']} (a typo)"
+    report("check").says("tunings", "warning", named)
+    report("explain", "p").says("mapping", "warning", named)
+
+
+def test_check_sees_a_private_webhook_that_cannot_be_called_and_keeps_its_path(api, report):
+    path = f"/pods/{'5ec2e7' * 12}"
+    configuration = webhook_configuration("ours", f"private.{OUR_WEBHOOK}", OUR_WEBHOOK)
+    private, public = (webhook["clientConfig"] for webhook in configuration["webhooks"])
+
+    def check():
+        api.apply(configuration)
+        found = report("check")
+        assert "5ec2e7" not in str(found)
+        return found
+
+    public["caBundle"] = "AAAA"
+    check().says("webhook", "failed", f"private.{OUR_WEBHOOK} in ours has no secret path")
+    private["service"]["path"] = path
+    check().says("webhook", "failed", "in ours has no caBundle")
+    private["caBundle"] = "AAAA"
+    assert "cannot be called" not in str(check())
+
+
+def secret(name, folder, subject="kubefpga webhook CA", maker="kubefpga", **more):
+    """By default as the webhook makes it."""
+    command("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+            "-nodes", "-subj", f"/CN={subject}", "-keyout", folder / "ca.key",
+            "-out", folder / "ca.crt")
+    return {"apiVersion": "v1", "kind": "Secret",
+            "metadata": {"name": name, "labels": {"app.kubernetes.io/managed-by": maker}},
+            "stringData": {key: (folder / key).read_text() for key in ("ca.crt", "ca.key")} | more}
+
+
+def test_cleanup_leaves_a_secret_with_anything_of_the_users(api, namespace, run, tmp_path):
+    theirs = secret("own-ca", tmp_path, "example.com")
+    both = secret("one-more-ca", tmp_path)
+    both["stringData"]["ca.crt"] += theirs["stringData"]["ca.crt"]
+    for kept in (theirs, both, secret("other-key", tmp_path, notes="mine"),
+                 secret("other-maker", tmp_path, maker="cert-manager")):
+        name = api.create(kept, namespace)["metadata"]["name"]
+        run("cleanup", "-n", namespace, f"--tls-secret={name}")
+        assert api.find("Secret", name, namespace)
+
+
+def test_cleanup_removes_exactly_ours(api, namespace, run, tmp_path):
     others = {"fpga.intel.com/arria10": "true", "kubefpga.io/modes": "x",
               "warm.kubefpga.io/by-hand": "x", f"warm.kubefpga.io/{'a' * 33}": "x"}
     other_taint = {"key": "kubefpga.io/other", "effect": "NoSchedule"}
@@ -737,9 +828,7 @@ def test_cleanup_removes_exactly_ours(api, namespace, run):
     api.create(webhook_configuration("ours", f"private.{OUR_WEBHOOK}", OUR_WEBHOOK))
     api.create(webhook_configuration("zzz-ours", f"private.{OUR_WEBHOOK}"))
     api.create(webhook_configuration("kubefpga-webhook", INTEL_WEBHOOK, OUR_WEBHOOK))
-    api.create(secret("kubefpga-webhook-ca", **{"app.kubernetes.io/managed-by": "kubefpga"}),
-               namespace)
-    api.create(secret("users"), namespace)
+    api.create(secret("kubefpga-webhook-ca", tmp_path), namespace)
     api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
                 "metadata": {"name": "kubefpga-controller"}}, namespace)
     api.create(function_mapping("kept", NLB3), namespace)
@@ -748,16 +837,15 @@ def test_cleanup_removes_exactly_ours(api, namespace, run):
     planned = run("cleanup", "-n", namespace, "--dry-run").stdout
     done = run("cleanup", "-n", namespace).stdout
     assert done == planned.replace("would remove", "removed") and len(done.splitlines()) == 6
-    assert run("cleanup", "-n", namespace, "--tls-secret=users").stdout == ""
+    assert run("cleanup", "-n", namespace).stdout == ""
 
     def names(kind):
         return [obj["metadata"]["name"] for obj in api.list(kind, namespace)]
 
     node = api.get("Node", "n")
     assert (node["metadata"]["labels"], node["spec"]["taints"]) == (others, [other_taint])
-    assert names("FpgaDevice") == names("Lease") == []
+    assert names("FpgaDevice") == names("Lease") == names("Secret") == []
     assert names("MutatingWebhookConfiguration") == ["kubefpga-webhook"]
-    assert names("Secret") == ["users"]
     assert names("AcceleratorFunction") == names("FpgaPool") == ["kept"]
 
 

@@ -19,6 +19,10 @@ struct check_snapshot {
     struct seen agent_events;
     struct inventory inventory;
     struct seen bitstreams;
+    struct seen mappings;
+    struct seen pools;
+    struct seen quotas; /* those with a key for FPGAs */
+    struct seen tunings;
     struct seen intel_deployments;
     struct seen intel_daemon_sets;
 };

@@ -12,6 +12,7 @@ struct explain_snapshot {
     struct seen pods;     /* the one that was named, or those of the workload that speak for it */
     json_t *pod_failures; /* by a pod's UID, its Events of reason Failed */
     struct seen mappings;
+    struct seen tunings;
     struct seen bitstreams;
     struct inventory inventory; /* where a pod was named that has a node, of that node */
     struct install install;

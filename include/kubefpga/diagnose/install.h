@@ -9,6 +9,9 @@
 #define INSTALL_WEBHOOK_QUOTED ".kubefpga.io\""
 #define INSTALL_WEBHOOK_DENIED INSTALL_WEBHOOK_QUOTED " denied"
 
+/* In the answer of the entry that is called only if the private one could not be. */
+#define INSTALL_PRIVATE_CALL_FAILED "private call"
+
 extern const struct kube_resource kube_deployments;
 extern const struct kube_resource kube_daemon_sets;
 
@@ -30,6 +33,9 @@ const char *install_component_of(const json_t *object);
 
 /* The first of the objects that belongs to the component. Borrowed, or NULL. */
 json_t *install_find(const struct seen *objects, const char *component);
+
+/* Whether an entry of a webhook configuration is one of ours. */
+bool install_is_our_entry(const json_t *webhook);
 
 /* The entry of this name in a webhook configuration. Borrowed, or NULL. */
 json_t *install_find_webhook(const json_t *configuration, const char *name);

@@ -22,6 +22,9 @@ void seen_list_some(struct seen *seen, struct kube_client *client, const struct 
 /* The mappings of both kinds, each with its `kind`. A NULL namespace stands for all. */
 void seen_list_mappings(struct seen *seen, struct kube_client *client, const char *namespace);
 
+/* The KernelTunings, without their specs. A NULL namespace stands for all. */
+void seen_list_tunings(struct seen *seen, struct kube_client *client, const char *namespace);
+
 /* The Events about one object. */
 void seen_list_events(struct seen *seen, struct kube_client *client, const json_t *object);
 
