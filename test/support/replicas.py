@@ -57,7 +57,7 @@ def chart_configurations():
 
 class Replica(Daemon):
     def __init__(self, *flags, env=None):
-        """Without tuning, so that its only watches are those of the two kinds of mapping."""
+        """Without tuning, so that its only watches are those of mappings and quotas."""
         super().__init__("webhook", "--listen", "127.0.0.1:0", "--shutdown-delay", "0s",
                          "--tuning=false", *flags, env=env)
         self.port = self.wait_log("serving admission")["port"]
@@ -125,6 +125,7 @@ class Installation(contextlib.ExitStack):
                      rule("", "secrets", "list watch update", SECRET)],
             "ClusterRole": [
                 rule("fpga.intel.com", "acceleratorfunctions fpgaregions", "list watch"),
+                rule("", "resourcequotas", "list watch"),
                 rule("admissionregistration.k8s.io", "mutatingwebhookconfigurations",
                      "list watch update", *self.configurations)]}
         self.api.create(
