@@ -1,6 +1,7 @@
 /*
  * Whether a pod holds a port. Kubelet has no call that gives a device back, so this is inferred.
- * A port is held from Allocate until its pod has ended and kubelet no longer lists it. Pure.
+ * By the records, a port is held from Allocate until its pod has ended and kubelet no longer lists
+ * it. Pure.
  */
 #pragma once
 

@@ -3,13 +3,15 @@
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
+#include <kubefpga/base/text.h>
 #include <kubefpga/broker/reports.h>
 
 #include <ctype.h>
 
 enum {
     /* Kubelet gives up at 30 s with a text of its own; just before that, ours says more. */
-    ANSWER_WITHIN_MS = 28000
+    ANSWER_WITHIN_MS = 28000,
+    LAST_POD_POLL_MS = 200,
 };
 
 /* A variable for each port, since kubelet keeps only one value where two resources set one. */
@@ -43,10 +45,12 @@ static void add_port(struct kubelet_allocation *allocation, const struct fpga_po
 static int allocate(void *context, const struct kubelet_request *devices,
                     struct kubelet_allocation *allocation, struct error *err)
 {
-    struct broker *broker = ((struct deviceplugin *)context)->node->broker;
+    struct deviceplugin *plugin = context;
+    struct broker *broker = plugin->node->broker;
     const struct port_request request = { devices->resource, devices->ids, devices->count };
 
-    if (broker_reserve(broker, &request, devices->caller, err) < 0) {
+    if (preference_check_allocation(plugin, &request, err) < 0 ||
+        broker_reserve(broker, &request, devices->caller, err) < 0) {
         log_warning("refused an allocation", LOG_ERROR(err));
         return reason_prefix(err->code, err);
     }
@@ -56,29 +60,98 @@ static int allocate(void *context, const struct kubelet_request *devices,
         bool stands_for_card =
             node_mode_traits(port->mode).whole_card && port_representative(&table, port) == port;
 
-        if (port_is_requested(&table, port, &request))
-            add_port(allocation, &port->seen, stands_for_card);
+        if (!port_is_requested(&table, port, &request))
+            continue;
+        add_port(allocation, &port->seen, stands_for_card);
+        device_files_mount(plugin, &port->seen, allocation);
     }
     return 0;
 }
 
+static int check_last_pod_ended(struct broker *broker, const struct port_request *request,
+                                const struct claim *claim, struct error *err)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
+
+    PORTS_EACH (port, &table) {
+        if (port_is_requested(&table, port, request) && holder_outstays(port, claim->owner.uid))
+            return error_set_code(err, REASON_PORT_IN_USE,
+                                  "the last pod on FPGA device %s still runs, as after a forced "
+                                  "deletion; the container starts once that pod has ended",
+                                  port->seen.id);
+    }
+    return 0;
+}
+
+/* That pod need not have the port open now to be able to open it later. */
+static int await_last_pod(const struct node *node, const struct port_request *request,
+                          const struct claim *claim, const struct caller *caller,
+                          int64_t deadline_ms, struct error *err)
+{
+    const struct kube_subject pod = reports_pod(&claim->owner);
+
+    for (bool first = true; check_last_pod_ended(node->broker, request, claim, err) < 0;
+         first = false) {
+        if (first)
+            kube_events_record(node->events, &pod, KUBE_EVENT_NORMAL, "WaitingForPort", "%s",
+                               err->text);
+        if (stop_wait(node->stop, LAST_POD_POLL_MS) || !caller_is_waiting(caller) ||
+            clock_monotonic_ms() >= deadline_ms)
+            return -1;
+    }
+    return 0;
+}
+
+static int describe_ports(const struct deviceplugin *plugin, const struct port_request *request,
+                          const struct claim *claim, struct error *err)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
+
+    PORTS_EACH (port, &table) {
+        if (port_is_requested(&table, port, request) && port->present &&
+            text_equal(port->claim.owner.uid, claim->owner.uid) &&
+            device_files_write(plugin, port, err) < 0) {
+            err->code = REASON_LOADING;
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* An error's code is an `enum reason`. */
+static int prepare(const struct deviceplugin *plugin, const struct kubelet_request *devices,
+                   struct claim *claim, struct error *err)
+{
+    const struct node *node = plugin->node;
+    const struct port_request request = { devices->resource, devices->ids, devices->count };
+    int64_t deadline_ms = clock_monotonic_ms() + ANSWER_WITHIN_MS;
+    uint64_t since = broker_version(node->broker);
+
+    if (claimant_find(plugin, devices, claim, err) < 0) {
+        err->code = REASON_CONTAINER_UNKNOWN;
+        return -1;
+    }
+    if (await_last_pod(node, &request, claim, devices->caller, deadline_ms, err) < 0 ||
+        broker_prepare(node->broker, &request, claim, since, devices->caller, deadline_ms, err) < 0)
+        return -1;
+    return describe_ports(plugin, &request, claim, err);
+}
+
 static int pre_start(void *context, const struct kubelet_request *devices, struct error *err)
 {
-    const struct deviceplugin *plugin = context;
-    struct broker *broker = plugin->node->broker;
-    const struct port_request request = { devices->resource, devices->ids, devices->count };
     int64_t began_ns = clock_monotonic_ns();
-    int64_t deadline_ms = clock_monotonic_ms() + ANSWER_WITHIN_MS;
-    uint64_t since = broker_version(broker);
     struct claim claim = { 0 };
-    int result = holders_find_claimant(plugin, devices, &claim, err);
+    int result = prepare(context, devices, &claim, err);
 
-    if (result < 0)
-        err->code = REASON_CONTAINER_UNKNOWN;
-    else
-        result = broker_prepare(broker, &request, &claim, since, devices->caller, deadline_ms, err);
     report_start(&claim, clock_monotonic_ns() - began_ns, result < 0 ? err : NULL);
     return result < 0 ? reason_prefix(err->code, err) : 0;
+}
+
+static void on_registration(void *context)
+{
+    const struct node *node = ((const struct deviceplugin *)context)->node;
+
+    node->survey_now(node->context);
 }
 
 struct deviceplugin *deviceplugin_start(const struct node *node,
@@ -86,14 +159,27 @@ struct deviceplugin *deviceplugin_start(const struct node *node,
                                         struct error *err)
 {
     AUTO_FREE struct deviceplugin *plugin = xcalloc(1, sizeof *plugin);
-    const struct kubelet_handlers handlers = { preference_choose, allocate, pre_start, plugin };
+    AUTO_FREE char *state_directory = realpath(node->options.state_directory, NULL);
+    const struct kubelet_handlers handlers = {
+        .prefer = preference_choose,
+        .allocate = allocate,
+        .pre_start = pre_start,
+        .registration_changed = on_registration,
+        .context = plugin,
+    };
 
+    if (!state_directory) {
+        error_set_errno(err, "resolve %s", node->options.state_directory);
+        return NULL;
+    }
     plugin->node = node;
+    pthread_mutex_init(&plugin->lock, NULL);
     plugin->options = *options;
     plugin->plugins =
         kubelet_plugins_start(options->device_plugin_directory, "kubefpga", &handlers, err);
     if (!plugin->plugins)
         return NULL;
+    plugin->state_directory = STEAL(state_directory);
     plugin->pods = pods_start(node->client, node->options.name, node->survey_now, node->context);
     return STEAL(plugin);
 }
@@ -102,6 +188,7 @@ void deviceplugin_stop(struct deviceplugin *plugin)
 {
     kubelet_plugins_stop(plugin->plugins);
     pods_stop(plugin->pods);
+    free(plugin->state_directory);
     free(plugin);
 }
 

@@ -6,16 +6,27 @@
 #include <kubefpga/deviceplugin/deviceplugin.h>
 #include <kubefpga/kubelet/plugins.h>
 
-/* Only `has_offered` changes once it has started. */
+/* Whose devices kubelet has just asked us to choose. Allocate cannot find that out for itself. */
+struct expected_allocation {
+    char resource[128];
+    char namespace[64]; /* or "" */
+    int64_t until_ms;
+};
+
+/* Only `has_offered` and `expected` change once it has started. */
 struct deviceplugin {
     const struct node *node;
     struct deviceplugin_options options;
+    char *state_directory; /* absolute */
     struct pods *pods;
     struct kubelet_plugins *plugins;
     _Atomic bool has_offered;
+
+    pthread_mutex_t lock;
+    struct expected_allocation expected;
 };
 
-/* holders.c */
+/* view.c */
 
 /* Both of kubelet's records of who has which FPGA, read one after the other. */
 struct kubelet_view {
@@ -31,9 +42,43 @@ struct kubelet_view kubelet_view_read(const struct deviceplugin *plugin);
 void kubelet_view_release(struct kubelet_view *view);
 #define AUTO_KUBELET_VIEW __attribute__((cleanup(kubelet_view_release)))
 
-/* Finds out which container kubelet is starting, since its call names only the devices. Blocks. */
-int holders_find_claimant(const struct deviceplugin *plugin, const struct kubelet_request *request,
-                          struct claim *claim, struct error *err);
+/* Whether kubelet has given the device to two pods that have not ended. */
+bool kubelet_view_is_contested(const struct kubelet_view *view, const char *device_id);
 
-/* preference.c: which of the free devices suit the container that is being admitted. */
+/*
+ * holders.c: whether the port's holder is not this pod, and still runs. Kubelet lets go at once of
+ * a pod that is deleted by force, and may give its port to the next.
+ */
+bool holder_outstays(const struct port *port, const char *next_uid);
+
+/* foreign.c */
+
+/* What shows that Intel's plugin is on the node, or NULL. The caller frees it. */
+char *foreign_find_plugin(const struct deviceplugin *plugin);
+
+/* Fills in why the port is withheld. `other_plugin` is what foreign_find_plugin() gave. */
+void foreign_check(struct pods *pods, const struct kubelet_view *view, const char *other_plugin,
+                   const struct port_table *table, const struct port *port,
+                   struct holder_report *report);
+
+/* claimant.c: which container kubelet is starting, since its call names only devices. Blocks. */
+int claimant_find(const struct deviceplugin *plugin, const struct kubelet_request *request,
+                  struct claim *claim, struct error *err);
+
+/* device_files.c */
+void device_files_mount(const struct deviceplugin *plugin, const struct fpga_port *port,
+                        struct kubelet_allocation *allocation);
+int device_files_write(const struct deviceplugin *plugin, const struct port *port,
+                       struct error *err);
+
+/* preference.c */
+
+/* Which of the free devices suit the container that is being admitted. */
 void preference_choose(void *context, const struct kubelet_choice *choice, bool *chosen);
+
+/*
+ * Fails if that container is known to be of another namespace than a card is reserved for. Its pod
+ * would otherwise wait on the port, and keep that namespace from it.
+ */
+int preference_check_allocation(struct deviceplugin *plugin, const struct port_request *request,
+                                struct error *err);

@@ -2,7 +2,7 @@
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/demand.h>
+#include <kubefpga/broker/locality.h>
 
 enum {
     /* Kubelet's checkpoint goes on naming pods that are gone, at most one for each device. */
@@ -24,6 +24,43 @@ struct pods {
     int64_t next_settle_ms;
 };
 
+/* What is read of a pod beside its identity and its demand. */
+
+static const struct pick_field label_fields[] = { { PICK_KEY("app") }, { 0 } };
+static const struct pick_field annotation_fields[] = { { PICK_KEY(LOCALITY_NEAR_ANNOTATION) },
+                                                       { 0 } };
+
+static const struct pick_field metadata_fields[] = {
+    { PICK_KEY("creationTimestamp") },
+    { PICK_KEY("labels"), .type = PICK_OBJECT, .fields = label_fields },
+    { PICK_KEY("annotations"), .type = PICK_OBJECT, .fields = annotation_fields },
+    { 0 },
+};
+
+static const struct pick_field host_path_fields[] = { { PICK_KEY("path"), .selects = true },
+                                                      { 0 } };
+
+static const struct pick_field volume_fields[] = {
+    { PICK_KEY("hostPath"), .type = PICK_OBJECT, .fields = host_path_fields, .selects = true },
+    { 0 },
+};
+
+static const struct pick_field spec_fields[] = {
+    { PICK_KEY("volumes"), .type = PICK_LIST, .fields = volume_fields },
+    { 0 },
+};
+
+static const struct pick_field status_fields[] = { { PICK_KEY("phase") },
+                                                   { PICK_KEY("startTime") },
+                                                   { 0 } };
+
+static const struct pick_field further_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = metadata_fields },
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = spec_fields },
+    { PICK_KEY("status"), .type = PICK_OBJECT, .fields = status_fields },
+    { 0 },
+};
+
 static struct owner read_identity(const json_t *pod)
 {
     struct owner identity;
@@ -32,6 +69,20 @@ static struct owner read_identity(const json_t *pod)
     TEXT_COPY(identity.pod, JSON_TEXT_AT(pod, "metadata", "name"));
     TEXT_COPY(identity.uid, JSON_TEXT_AT(pod, "metadata", "uid"));
     return identity;
+}
+
+/* Anyone can set the label, but it takes privilege to mount kubelet's folder. */
+static bool is_intel_plugin(const json_t *pod)
+{
+    const json_t *volumes = JSON_AT(pod, "spec", "volumes");
+
+    if (!text_equal(JSON_TEXT_AT(pod, "metadata", "labels", "app"), "intel-fpga-plugin"))
+        return false;
+    for (size_t i = 0; i < json_array_size(volumes); i++) {
+        if (strstr(JSON_TEXT_AT(json_array_get(volumes, i), "hostPath", "path"), "/device-plugins"))
+            return true;
+    }
+    return false;
 }
 
 static void *compact_pod(json_t *object, void *context)
@@ -48,7 +99,10 @@ static void *compact_pod(json_t *object, void *context)
         pod->awaits_init_container |=
             demand->containers[i].kind == CONTAINER_INIT && text_equal(phase, "Pending");
     if (pod->asks_for_fpga && !pod->terminal && !JSON_AT(object, "status", "startTime"))
-        pod->unadmitted = json_incref(object);
+        pod->unadmitted = STEAL(demand);
+    pod->is_intel_plugin = !pod->terminal && is_intel_plugin(object);
+    TEXT_COPY(pod->created_at, JSON_TEXT_AT(object, "metadata", "creationTimestamp"));
+    TEXT_COPY(pod->near, JSON_TEXT_AT(object, "metadata", "annotations", LOCALITY_NEAR_ANNOTATION));
     return pod;
 }
 
@@ -56,7 +110,7 @@ static void free_pod(void *item)
 {
     struct pod *pod = item;
 
-    json_decref(pod->unadmitted);
+    pod_demand_free(pod->unadmitted);
     free(pod);
 }
 
@@ -74,6 +128,16 @@ static const char *if_unadmitted(const void *pod)
 static const char *if_awaiting_init(const void *pod)
 {
     return ((const struct pod *)pod)->awaits_init_container ? "" : NULL;
+}
+
+static const char *if_intel_plugin(const void *pod)
+{
+    return ((const struct pod *)pod)->is_intel_plugin ? "" : NULL;
+}
+
+static bool concerns_fpgas(const struct pod *pod)
+{
+    return pod && (pod->asks_for_fpga || pod->is_intel_plugin);
 }
 
 static void remember_departure(struct pods *pods, const char *uid)
@@ -105,7 +169,7 @@ static void on_change(const char *key, const void *old_item, const void *new_ite
         return;
     if (before && before->asks_for_fpga && !same_pod)
         remember_departure(pods, before->identity.uid);
-    if ((before && before->asks_for_fpga) || (after && after->asks_for_fpga))
+    if (concerns_fpgas(before) || concerns_fpgas(after))
         pods->changed(pods->context);
 }
 
@@ -122,12 +186,16 @@ struct pods *pods_start(struct kube_client *client, const char *node, void (*cha
 
     /* Not by our label: a pod that bypassed the webhook has none, and can still hold a port. */
     const struct kube_informer_options options = {
-        .target = { &kube_pods, .field_selector = pods->node_selector },
+        .target = { &kube_pods, .field_selector = pods->node_selector,
+                    .fields = { demand_fields, further_fields },
+                    /* Or it would seem to have ended. */
+                    .keeps_unreadable = true },
         .compact = compact_pod,
         .free_item = free_pod,
         .indexes = { { "uid", uid_of },
                      { "unadmitted", if_unadmitted },
-                     { "init", if_awaiting_init } },
+                     { "init", if_awaiting_init },
+                     { "intel", if_intel_plugin } },
         .changed = on_change,
         .context = pods,
     };
@@ -173,6 +241,8 @@ void pods_settle(struct pods *pods, const char *uid)
         &kube_pods,
         .field_selector = pods->node_selector,
         .metadata_only = true,
+        .fields = { kube_identity_fields },
+        .keeps_unreadable = true,
     };
     const struct kube_limits limits = { .timeout_ms = REQUEST_TIMEOUT_MS };
     struct search search = { .uid = uid };
@@ -207,6 +277,7 @@ int pods_fetch_uid(struct pods *pods, struct owner *owner, struct error *err)
         .namespace = owner->namespace,
         .name = owner->pod,
         .metadata_only = true,
+        .fields = { kube_identity_fields },
     };
     const struct kube_limits limits = { .timeout_ms = REQUEST_TIMEOUT_MS };
     json_auto_t *object = kube_get(pods->client, &target, &limits, err);
@@ -224,6 +295,15 @@ bool pods_await_init_container(struct pods *pods)
     AUTO_ITEMS struct kube_items waiting = kube_informer_find(pods->informer, "init", "");
 
     return may_miss_some || waiting.count > 0;
+}
+
+bool pods_find_intel_plugin(struct pods *pods, struct owner *found)
+{
+    AUTO_ITEMS struct kube_items plugins = kube_informer_find(pods->informer, "intel", "");
+
+    if (plugins.count > 0)
+        *found = ((const struct pod *)plugins.items[0])->identity;
+    return plugins.count > 0;
 }
 
 struct kube_items pods_unadmitted(struct pods *pods)

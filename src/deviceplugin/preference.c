@@ -1,15 +1,16 @@
 /* Nothing here grants anything, so it may believe what the pod says of itself. */
 #include "plugin.h"
+#include "suitability.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/broker/reports.h>
-#include <kubefpga/mapping/demand.h>
 
 enum {
     /* For the watch to show a pod that kubelet knows already: about as long as a needless load. */
     POD_WAIT_MS = 2000,
     POD_POLL_MS = 2,
+    ALLOCATE_WITHIN_MS = 3000, /* after our answer, or it is for another container */
 };
 
 /* What is known of the container that kubelet is finding devices for. */
@@ -17,6 +18,7 @@ struct applicant {
     struct owner owner;
     char created_at[40];
     char near[64];
+    bool names_function; /* the resource does, as in mode af */
     char afu_ids[DEVICE_MAX_PER_CLAIM][RESOURCE_AFU_ID_SIZE];
     size_t units[DEVICE_MAX_PER_CLAIM];
     size_t function_count;
@@ -94,22 +96,19 @@ static void add_functions(struct applicant *applicant, const struct container_de
 static void consider_pod(const struct pod *arriving, const char *resource,
                          const struct kubelet_view *view, struct applicant *oldest)
 {
-    const json_t *pod = arriving->unadmitted;
-    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
     struct applicant applicant = { .owner = arriving->identity };
     const struct container_demand *container =
-        find_unserved(demand, &applicant.owner, resource, view);
+        find_unserved(arriving->unadmitted, &applicant.owner, resource, view);
     struct resource_ids ids;
 
-    TEXT_COPY(applicant.created_at, JSON_TEXT_AT(pod, "metadata", "creationTimestamp"));
+    TEXT_COPY(applicant.created_at, arriving->created_at);
     if (!container ||
         !kubelet_assignments_has_pod(&view->listed, applicant.owner.namespace,
                                      applicant.owner.pod) ||
         (oldest->owner.uid[0] && strcmp(oldest->created_at, applicant.created_at) <= 0))
         return;
 
-    TEXT_COPY(applicant.near,
-              JSON_TEXT_AT(pod, "metadata", "annotations", LOCALITY_NEAR_ANNOTATION));
+    TEXT_COPY(applicant.near, arriving->near);
     if (resource_parse(resource, &ids) && !ids.afu_id[0])
         add_functions(&applicant, container, ids.interface_id);
     *oldest = applicant;
@@ -149,67 +148,147 @@ static enum locality_near read_near(const struct deviceplugin *plugin,
 static int find_warm_function(const struct port_table *table, const struct port *port,
                               const struct applicant *applicant)
 {
-    struct load_question question = {
-        .afu_id = port->seen.afu_id,
-        .namespace = table->reload_between_namespaces ? applicant->owner.namespace : NULL,
-        .has_file = port->contents.file_identity[0],
-    };
-
     for (size_t i = 0; i < applicant->function_count; i++) {
-        TEXT_COPY(question.wanted.store_id, applicant->afu_ids[i]);
-        if (contents_load_reason(&port->contents, &question) == LOAD_NOT_NEEDED)
+        if (suitability_is_warm(table, port, applicant->owner.namespace, applicant->afu_ids[i]))
             return (int)i;
     }
     return CHOICE_COLD;
 }
 
 /* False if kubelet names a device that is not ours. */
-static bool describe_candidates(const struct deviceplugin *plugin,
-                                const struct kubelet_choice *choice,
-                                const struct applicant *applicant, enum locality_near near,
-                                struct choice_candidate *candidates)
+static bool judge_ports(const struct port_table *table, const struct kubelet_choice *choice,
+                        const struct applicant *applicant, enum suitability *suits)
 {
-    AUTO_FREE const char **addresses = xcalloc(choice->available.count, sizeof *addresses);
-    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
-
     for (size_t i = 0; i < choice->available.count; i++) {
-        const struct port *port = port_find(&table, choice->available.ids[i]);
+        const struct port *port = port_find(table, choice->available.ids[i]);
 
         if (!port)
             return false;
-        addresses[i] = port->seen.pci_address;
-        candidates[i].required =
-            text_is_among(port->seen.id, choice->required.ids, choice->required.count);
-        candidates[i].function = CHOICE_COLD;
-        if (plugin->options.warm_placement) {
-            candidates[i].function = find_warm_function(&table, port, applicant);
-            /* A pool would only have to load its function again. */
-            candidates[i].last_used = port->pool.function.name[0] ? INT64_MAX : port->last_held_ms;
-        }
+        if (text_is_among(port->seen.id, choice->required.ids, choice->required.count))
+            suits[i] = SUITS_REQUIRED;
+        else
+            suits[i] = suitability_judge(table, port, applicant->owner.namespace,
+                                         applicant->names_function ? applicant->afu_ids[0] : "",
+                                         holder_outstays(port, applicant->owner.uid));
     }
-    locality_place(plugin->node->locality, near, addresses, candidates, choice->available.count);
     return true;
+}
+
+static struct choice_candidate describe_candidate(const struct deviceplugin *plugin,
+                                                  const struct port_table *table,
+                                                  const struct port *port,
+                                                  const struct applicant *applicant)
+{
+    if (!plugin->options.warm_placement)
+        return (struct choice_candidate){ .function = CHOICE_COLD };
+    return (struct choice_candidate){
+        .function = find_warm_function(table, port, applicant),
+        /* A pool would only have to load its function again. */
+        .last_used = port->pool.function.name[0] ? INT64_MAX : port->last_held_ms,
+    };
+}
+
+/* Suitability settles which ports compete, and the topology chooses among those. */
+static void choose(const struct deviceplugin *plugin, const struct kubelet_choice *choice,
+                   const struct applicant *applicant, bool *chosen)
+{
+    size_t available = choice->available.count;
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
+    AUTO_FREE enum suitability *suits = xcalloc(available, sizeof *suits);
+    AUTO_FREE struct choice_candidate *candidates = xcalloc(available, sizeof *candidates);
+    AUTO_FREE const char **addresses = xcalloc(available, sizeof *addresses);
+    AUTO_FREE bool *winners = xcalloc(available, sizeof *winners);
+    struct choice_request request = {
+        .candidates = candidates,
+        .size = choice->size,
+        .units = applicant->units,
+        .function_count = applicant->function_count,
+    };
+
+    if (!judge_ports(&table, choice, applicant, suits))
+        return;
+
+    enum suitability cutoff = suitability_cutoff(suits, available, choice->size);
+    for (size_t i = 0; i < available; i++) {
+        const struct port *port = port_find(&table, choice->available.ids[i]);
+
+        if (suits[i] > cutoff)
+            continue;
+        addresses[request.candidate_count] = port->seen.pci_address;
+        candidates[request.candidate_count] = describe_candidate(plugin, &table, port, applicant);
+        candidates[request.candidate_count++].required = suits[i] < cutoff;
+    }
+    locality_place(plugin->node->locality, read_near(plugin, applicant), addresses, candidates,
+                   request.candidate_count);
+    choice_make(&request, winners);
+    for (size_t i = 0, next = 0; i < available; i++)
+        chosen[i] = suits[i] <= cutoff && winners[next++];
+}
+
+static bool has_reserved_card(const struct deviceplugin *plugin)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
+
+    PORTS_EACH (port, &table) {
+        if (suitability_is_reserved(port))
+            return true;
+    }
+    return false;
+}
+
+static void expect(struct deviceplugin *plugin, const char *resource, const char *namespace)
+{
+    LOCK_SCOPE(&plugin->lock);
+    TEXT_COPY(plugin->expected.resource, resource);
+    TEXT_COPY(plugin->expected.namespace, namespace);
+    plugin->expected.until_ms = clock_monotonic_ms() + ALLOCATE_WITHIN_MS;
 }
 
 void preference_choose(void *context, const struct kubelet_choice *choice, bool *chosen)
 {
-    const struct deviceplugin *plugin = context;
+    struct deviceplugin *plugin = context;
+    const char *resource = choice->available.resource;
+    bool has_choice = choice->size < choice->available.count;
     struct applicant applicant = { 0 };
-    AUTO_FREE struct choice_candidate *candidates =
-        xcalloc(choice->available.count, sizeof *candidates);
+    struct resource_ids ids;
 
-    if (choice->size >= choice->available.count)
-        return;
-    find_applicant(plugin, choice->available.resource, &applicant);
-    if (!describe_candidates(plugin, choice, &applicant, read_near(plugin, &applicant), candidates))
-        return;
+    if (has_choice || has_reserved_card(plugin))
+        find_applicant(plugin, resource, &applicant);
+    if (resource_parse(resource, &ids) && ids.afu_id[0]) {
+        applicant.names_function = true;
+        TEXT_COPY(applicant.afu_ids[0], ids.afu_id);
+        applicant.units[0] = choice->size;
+        applicant.function_count = 1;
+    }
+    if (has_choice)
+        choose(plugin, choice, &applicant, chosen);
+    expect(plugin, resource, applicant.owner.namespace);
+}
 
-    const struct choice_request request = {
-        .candidates = candidates,
-        .candidate_count = choice->available.count,
-        .size = choice->size,
-        .units = applicant.units,
-        .function_count = applicant.function_count,
-    };
-    choice_make(&request, chosen);
+static struct expected_allocation take_expected(struct deviceplugin *plugin)
+{
+    LOCK_SCOPE(&plugin->lock);
+    struct expected_allocation expected = plugin->expected;
+
+    plugin->expected = (struct expected_allocation){ 0 };
+    return expected;
+}
+
+int preference_check_allocation(struct deviceplugin *plugin, const struct port_request *request,
+                                struct error *err)
+{
+    struct expected_allocation expected = take_expected(plugin);
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
+
+    if (!expected.namespace[0] || !text_equal(expected.resource, request->resource) ||
+        clock_monotonic_ms() > expected.until_ms)
+        return 0;
+    PORTS_EACH (port, &table) {
+        /* Memory that can be cleared is worth waiting for. */
+        if (port_is_requested(&table, port, request) &&
+            port->seen.memory == FPGA_MEMORY_UNCLEARABLE &&
+            port_check_namespace(&table, port, expected.namespace, err) < 0)
+            return error_wrap(err, "FPGA device %s", port->seen.id);
+    }
+    return 0;
 }

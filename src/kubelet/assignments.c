@@ -146,18 +146,47 @@ int kubelet_assignments_read_checkpoint(const char *device_plugin_directory,
     return 0;
 }
 
-void kubelet_assignments_release(struct kubelet_assignments *assignments)
+bool kubelet_assignment_same_pod(const struct kubelet_assignment *a,
+                                 const struct kubelet_assignment *b)
 {
+    return text_equal(a->pod_uid, b->pod_uid) && text_equal(a->pod, b->pod) &&
+           text_equal(a->namespace, b->namespace);
+}
+
+bool kubelet_assignments_is_contested(const struct kubelet_assignments *assignments,
+                                      const char *device_id)
+{
+    const struct kubelet_assignment *last = NULL;
+
     for (size_t i = 0; i < assignments->count; i++) {
         const struct kubelet_assignment *item = &assignments->items[i];
 
-        free(item->resource);
-        free(item->device_id);
-        free(item->namespace);
-        free(item->pod);
-        free(item->pod_uid);
-        free(item->container);
+        if (!text_equal(item->device_id, device_id))
+            continue;
+        if (last && !kubelet_assignment_same_pod(last, item))
+            return true;
+        last = item;
     }
+    return false;
+}
+
+void kubelet_assignments_remove(struct kubelet_assignments *assignments, size_t index)
+{
+    struct kubelet_assignment *item = &assignments->items[index];
+
+    free(item->resource);
+    free(item->device_id);
+    free(item->namespace);
+    free(item->pod);
+    free(item->pod_uid);
+    free(item->container);
+    *item = assignments->items[--assignments->count];
+}
+
+void kubelet_assignments_release(struct kubelet_assignments *assignments)
+{
+    while (assignments->count > 0)
+        kubelet_assignments_remove(assignments, assignments->count - 1);
     free(assignments->items);
     map_clear(&assignments->pods, NULL);
     *assignments = (struct kubelet_assignments){ 0 };

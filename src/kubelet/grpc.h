@@ -44,6 +44,9 @@ ssize_t grpc_take_bytes(struct buffer *pending, uint8_t *frame, size_t size);
 
 int grpc_socket_address(const char *path, struct sockaddr_un *address, struct error *err);
 
+/* Gives a non-blocking socket, or -1. */
+int grpc_connect(const char *path, struct error *err);
+
 /* One end of a connection. The socket is non-blocking. */
 struct grpc_link {
     int fd;

@@ -110,23 +110,25 @@ static void submit(struct exchange *exchange, const struct grpc_call *call)
     nghttp2_submit_request(exchange->link.session, NULL, headers, ARRAY_SIZE(headers), &body, NULL);
 }
 
-static int connect_to(const char *path, struct grpc_link *link, struct error *err)
+int grpc_connect(const char *path, struct error *err)
 {
     struct sockaddr_un address;
 
     if (grpc_socket_address(path, &address, err) < 0)
         return -1;
-    link->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (link->fd < 0 || connect(link->fd, (struct sockaddr *)&address, sizeof address) < 0)
+
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return error_set_errno(err, "connect to %s", path);
-    return 0;
+    return STEAL_FD(fd);
 }
 
 static int converse(struct exchange *exchange, const struct grpc_call *call, struct error *err)
 {
     int64_t deadline = clock_monotonic_ms() + call->timeout_ms;
 
-    if (connect_to(call->socket_path, &exchange->link, err) < 0)
+    exchange->link.fd = grpc_connect(call->socket_path, err);
+    if (exchange->link.fd < 0)
         return -1;
     submit(exchange, call);
     for (;;) {

@@ -4,16 +4,24 @@
  * A starting kubelet deletes every socket in the directory and then makes its own. A pod that
  * is waiting to start fails for good unless its plugin is back within moments, so the directory
  * is watched with inotify, and the device lists are ready beforehand.
+ *
+ * Kubelet gives a resource to the plugin that registered it last, but goes on listening to the one
+ * before: a list from that replaces the new one's devices, and its hanging up disconnects the new
+ * one. So a plugin that a rival has displaced keeps still, and is made anew once the rival has
+ * gone.
  */
 #include <kubefpga/kubelet/plugins.h>
 
 #include "grpc_server.h"
+#include "list_gate.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/kubelet/rivals.h>
 
 #include <deviceplugin.pb-c.h>
+#include <fnmatch.h>
 #include <openssl/sha.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -21,6 +29,7 @@
 #include <unistd.h>
 
 #define KUBELET_SOCKET "kubelet.sock"
+#define UNREGISTERED "the agent has yet to register the resource with kubelet"
 
 enum {
     REGISTER_TIMEOUT_MS = 5000,
@@ -30,11 +39,15 @@ enum {
     WATCH_GRACE_MS = 5000, /* for kubelet to call ListAndWatch after a registration */
     EMPTY_GRACE_MS = 2000, /* for kubelet to hear that a resource has no device left */
     NAME_HASH_BYTES = 8,
+    CHOICE_TO_ALLOCATE_MS = 1000, /* at most, from our preference to kubelet's Allocate */
+    ALLOCATE_TO_RECORD_MS = 100,  /* for kubelet to record the devices once we have answered */
+    LIST_PATIENCE_MS = 3000,
 };
 
 struct plugin {
     char *resource;
     const struct kubelet_handlers *handlers;
+    struct list_gate *gate;
     struct grpc_server *server;
     char *socket_path;
     struct plugin *next;
@@ -42,8 +55,10 @@ struct plugin {
     bool listening;
     int64_t registered_ms; /* 0: not with the kubelet that runs now */
     /* Under the lock. */
-    struct error failure;
-    int64_t empty_since_ms; /* 0 while it has a device */
+    struct error failure; /* "" while it is registered */
+    int64_t
+        empty_since_ms; /* 0 while it has a device; if displaced, when the rival was last seen */
+    bool displaced;
 };
 
 struct kubelet_plugins {
@@ -51,6 +66,7 @@ struct kubelet_plugins {
     char *name;
     char *kubelet_socket;
     struct kubelet_handlers handlers;
+    struct list_gate gate;
     int inotify_fd;
     int wake_fd;
     _Atomic bool stopping;
@@ -156,14 +172,20 @@ static void add_preferred(const struct plugin *plugin, const Plugin__Choice *wan
 static int handle_preference(void *context, const ProtobufCMessage *message,
                              struct buffer *response, struct error *err)
 {
+    const struct plugin *plugin = context;
     const Plugin__PreferenceRequest *wanted = (const Plugin__PreferenceRequest *)message;
     Plugin__PreferenceResponse *answer = message_new(&plugin__preference_response__descriptor);
     AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
 
     (void)err;
+    /* Kubelet serves one container at a time, so it has recorded the last one's devices. */
+    list_gate_end_delay(plugin->gate);
     for (size_t i = 0; i < wanted->n_containers; i++)
-        add_preferred(context, wanted->containers[i],
+        add_preferred(plugin, wanted->containers[i],
                       ADD_MESSAGE(answer, containers, &plugin__device_ids__descriptor));
+    /* With this answer it chooses devices, and only then calls Allocate. */
+    list_gate_close(plugin->gate);
+    list_gate_open_after(plugin->gate, CHOICE_TO_ALLOCATE_MS);
     grpc_frame(owned, response);
     return 0;
 }
@@ -175,19 +197,22 @@ static int handle_allocate(void *context, const ProtobufCMessage *message, struc
     const Plugin__AllocateRequest *wanted = (const Plugin__AllocateRequest *)message;
     Plugin__AllocateResponse *answer = message_new(&plugin__allocate_response__descriptor);
     AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
+    int result = 0;
 
-    for (size_t i = 0; i < wanted->n_containers; i++) {
+    list_gate_close(plugin->gate);
+    for (size_t i = 0; i < wanted->n_containers && result == 0; i++) {
         const Plugin__DeviceIds *devices = wanted->containers[i];
         struct kubelet_request request = describe_request(plugin, devices->ids, devices->n_ids);
         struct kubelet_allocation allocation = {
             .message = ADD_MESSAGE(answer, containers, &plugin__allocation__descriptor),
         };
 
-        if (plugin->handlers->allocate(plugin->handlers->context, &request, &allocation, err) < 0)
-            return -1;
+        result = plugin->handlers->allocate(plugin->handlers->context, &request, &allocation, err);
     }
-    grpc_frame(owned, response);
-    return 0;
+    list_gate_open_after(plugin->gate, ALLOCATE_TO_RECORD_MS);
+    if (result == 0)
+        grpc_frame(owned, response);
+    return result;
 }
 
 static int handle_pre_start(void *context, const ProtobufCMessage *message, struct buffer *response,
@@ -286,37 +311,73 @@ static bool is_registered(const struct plugin *plugin)
             grpc_server_has_subscriber(plugin->server));
 }
 
+static void displace(struct kubelet_plugins *plugins, struct plugin *plugin)
+{
+    LOCK_SCOPE(&plugins->lock);
+    plugin->displaced = true;
+    plugin->empty_since_ms = clock_monotonic_ms();
+    error_set(&plugin->failure, "another device plugin has registered %s", plugin->resource);
+}
+
+/* False if that is no news. */
+static bool note_failure(struct kubelet_plugins *plugins, struct plugin *plugin,
+                         const struct error *failure)
+{
+    LOCK_SCOPE(&plugins->lock);
+    if (text_equal(failure->text, plugin->failure.text))
+        return false;
+    plugin->failure = *failure;
+    return true;
+}
+
 /* False if it has to be tried again. */
 static bool keep_registered(struct kubelet_plugins *plugins, struct plugin *plugin)
 {
+    AUTO_FREE char *rival = kubelet_find_rival(plugins->directory, plugin->resource);
     struct error err = { 0 };
 
-    if (is_registered(plugin))
+    if (rival)
+        displace(plugins, plugin);
+    if (plugin->displaced || is_registered(plugin))
         return true;
     bool registered = register_plugin(plugins, plugin, &err) == 0;
     plugin->registered_ms = registered ? clock_monotonic_ms() : 0;
 
-    LOCK_SCOPE(&plugins->lock);
+    bool is_news = note_failure(plugins, plugin, &err);
     if (registered)
         log_info("registered with kubelet", LOG_TEXT("resource", plugin->resource));
-    else if (!text_equal(err.text, plugin->failure.text))
+    else if (is_news)
         log_warning("waiting for kubelet", LOG_ERROR(&err));
-    plugin->failure = err;
+    if (is_news && plugins->handlers.registration_changed)
+        plugins->handlers.registration_changed(plugins->handlers.context);
     return registered;
 }
 
+/* A rival may register and be gone again before the registrar next looks for one. */
+static void see_new_file(struct kubelet_plugins *plugins, const char *name)
+{
+    for (struct plugin *plugin = first_plugin(plugins); plugin; plugin = plugin->next) {
+        AUTO_FREE char *pattern = kubelet_rival_pattern(plugin->resource);
+
+        if (fnmatch(pattern, name, 0) == 0)
+            displace(plugins, plugin);
+    }
+}
+
 /* Drains the events, and tells whether kubelet has made its socket anew. */
-static bool kubelet_has_started(int inotify_fd)
+static bool kubelet_has_started(struct kubelet_plugins *plugins)
 {
     _Alignas(struct inotify_event) char events[4096];
     bool started = false;
     ssize_t length;
 
-    while ((length = read(inotify_fd, events, sizeof events)) > 0) {
+    while ((length = read(plugins->inotify_fd, events, sizeof events)) > 0) {
         for (const char *at = events; at < events + length;) {
             const struct inotify_event *event = (const struct inotify_event *)at;
+            const char *name = event->len > 0 ? event->name : "";
 
-            started |= event->len > 0 && text_equal(event->name, KUBELET_SOCKET);
+            started |= text_equal(name, KUBELET_SOCKET);
+            see_new_file(plugins, name);
             at += sizeof *event + event->len;
         }
     }
@@ -362,7 +423,7 @@ static void *run_registrar(void *argument)
             { .fd = plugins->inotify_fd, .events = POLLIN },
             { .fd = plugins->wake_fd, .events = POLLIN },
         };
-        bool started = kubelet_has_started(plugins->inotify_fd);
+        bool started = kubelet_has_started(plugins);
         bool complete = true;
         eventfd_t wakes;
 
@@ -401,6 +462,7 @@ struct kubelet_plugins *kubelet_plugins_start(const char *directory, const char 
         .name = xstrdup(name),
         .kubelet_socket = xasprintf("%s/" KUBELET_SOCKET, directory),
         .handlers = *handlers,
+        .gate = LIST_GATE_INITIALIZER,
         .inotify_fd = STEAL_FD(inotify_fd),
         .wake_fd = xeventfd(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -409,15 +471,22 @@ struct kubelet_plugins *kubelet_plugins_start(const char *directory, const char 
     return plugins;
 }
 
+static struct plugin *find_plugin(const struct kubelet_plugins *plugins, const char *resource)
+{
+    struct plugin *plugin = plugins->first;
+
+    while (plugin && !text_equal(plugin->resource, resource))
+        plugin = plugin->next;
+    return plugin;
+}
+
 static void ensure_plugin(struct kubelet_plugins *plugins, const char *resource)
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
     char hash[2 * NAME_HASH_BYTES + 1];
 
-    for (const struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
-        if (text_equal(plugin->resource, resource))
-            return;
-    }
+    if (find_plugin(plugins, resource))
+        return;
 
     /* A socket's path is too short for the longest resource names. */
     SHA256((const unsigned char *)resource, strlen(resource), digest);
@@ -427,6 +496,8 @@ static void ensure_plugin(struct kubelet_plugins *plugins, const char *resource)
     plugin->socket_path = xasprintf("%s/%s-%s.sock", plugins->directory, plugins->name, hash);
     plugin->resource = xstrdup(resource);
     plugin->handlers = &plugins->handlers;
+    plugin->gate = &plugins->gate;
+    error_set(&plugin->failure, UNREGISTERED);
     plugin->server = grpc_server_start(methods, plugin);
     plugin->next = plugins->first;
     plugins->first = plugin;
@@ -440,6 +511,8 @@ void kubelet_plugins_offer(struct kubelet_plugins *plugins, const struct kubelet
     for (size_t i = 0; i < count; i++)
         ensure_plugin(plugins, devices[i].resource);
     for (struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
+        if (plugin->displaced)
+            continue;
         if (publish_devices(plugin, devices, count) > 0)
             plugin->empty_since_ms = 0;
         else if (!plugin->empty_since_ms)
@@ -451,12 +524,36 @@ int kubelet_plugins_check(struct kubelet_plugins *plugins, struct error *err)
 {
     LOCK_SCOPE(&plugins->lock);
     for (const struct plugin *plugin = plugins->first; plugin; plugin = plugin->next) {
+        if (plugin->displaced)
+            continue;
         if (plugin->failure.text[0])
             return error_set(err, "%s", plugin->failure.text);
         if (!grpc_server_has_subscriber(plugin->server))
             return error_set(err, "kubelet is not watching %s", plugin->resource);
     }
     return 0;
+}
+
+int kubelet_plugins_check_resource(struct kubelet_plugins *plugins, const char *resource,
+                                   struct error *err)
+{
+    LOCK_SCOPE(&plugins->lock);
+    const struct plugin *plugin = find_plugin(plugins, resource);
+    const char *failure = plugin ? plugin->failure.text : UNREGISTERED;
+
+    return failure[0] ? error_set(err, "%s", failure) : 0;
+}
+
+int kubelet_plugins_list(struct kubelet_plugins *plugins, const char *pod_resources_directory,
+                         const char *resource_prefix, struct kubelet_assignments *out,
+                         struct error *err)
+{
+    if (!list_gate_enter(&plugins->gate, clock_monotonic_ms() + LIST_PATIENCE_MS))
+        return error_set(err, "kubelet is still allocating devices");
+
+    int result = kubelet_assignments_list(pod_resources_directory, resource_prefix, out, err);
+    list_gate_leave(&plugins->gate);
+    return result;
 }
 
 void kubelet_plugins_stop(struct kubelet_plugins *plugins)

@@ -1,8 +1,10 @@
 """A port that a pod or a process has is not loaded, renamed or handed on."""
 
+import json
+
 from support import workloads
 from support.cards import NLB0, NLB3
-from support.rig import PRINT_FUNCTIONS
+from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS
 from support.waiting import wait_for
 from support.workloads import PREFIX, REGION, admitted_container, af_resource
 
@@ -25,6 +27,35 @@ def test_a_force_deleted_pods_process_keeps_its_function(rig, team):
     old.delete(gracePeriodSeconds=0)
     assert rig.run_once(team, NLB3).result() == [NLB3]
     assert set(seen.read_text().splitlines()) == {NLB0}
+
+
+def test_no_container_starts_on_a_device_that_kubelet_has_given_to_two_pods(rig, team):
+    (card,) = rig.start()
+    second = rig.run(team, workloads.container("main", {}, KEEP_RUNNING)).wait_phase("Running")
+
+    def wait_refused(text):
+        # The pod's status would show it only at kubelet's next attempt.
+        wait_for(lambda: any(text in event for event in first.events("Failed")) or first.nudge(),
+                 f"a start to be refused with {text!r}")
+
+    with card.port.opened():
+        first = rig.run_once(team, NLB0)
+        wait_refused("another process still has the port open")
+
+        # What kubelet's race leaves behind. Kubelet itself reads the file only when it starts.
+        checkpoint = rig.kubelet_dir / "device-plugins/kubelet_internal_checkpoint"
+        records = json.loads(checkpoint.read_text())
+        entries = records["Data"]["PodDeviceEntries"]
+        entries += [{**each, "PodUID": second.uid} for each in entries
+                    if each["PodUID"] == first.uid]
+        checkpoint.write_text(json.dumps(records))
+        wait_refused(f"given FPGA device {card.port.id} to two pods at once")
+    assert rig.device(card.port)["status"]["holder"]["uid"] == first.uid
+    assert not card.loads
+
+    second.remove()
+    first.nudge()
+    assert first.result() == [NLB0]
 
 
 def test_no_container_starts_while_a_process_has_the_port_open(rig, team):
@@ -64,13 +95,13 @@ def test_a_new_mode_applies_only_to_idle_ports(rig, team):
     assert rig.load_count() == 0
 
 
-def test_af_mode_needs_no_controller_and_follows_the_function(rig, team):
+def test_af_mode_follows_the_function(rig, team):
     (card,) = rig.start(afu_id=NLB0)
     rig.set_mode("af")
     rig.wait_status(card.port, mode="af", moveRequestedAt=None)
     wait_for(lambda: not rig.api.get("Node", rig.node)["spec"].get("taints"))
-    rig.controller.stop()
     for afu_id in (NLB0, NLB3):
+        rig.api.create(workloads.function_mapping(afu_id, afu_id, mode="af"), team)
         card.port.reset(afu_id)
         limits = {af_resource(afu_id).removeprefix(PREFIX): 1}
         assert rig.run(team, workloads.container("main", limits, PRINT_FUNCTIONS)).result() == [
@@ -100,24 +131,3 @@ def test_a_whole_card_is_one_device_and_is_reloaded_afterwards(rig, team):
     developer.delete()
     assert rig.run_once(team, NLB0, NLB0).result() == [NLB0, NLB0]
     assert len(card.loads) == 2
-
-
-def test_ports_are_withheld_while_another_plugins_pods_run(rig, team):
-    # An agent whose card the next one does not know stands for Intel's plugin.
-    (foreign,) = rig.start(index=9)
-    old_pod = rig.run_lasting(team, NLB0).wait_phase("Running")
-    rig.agent.stop()
-    rig.api.delete("FpgaDevice", None)
-    (rig.state / "state.json").unlink()
-    rig.root = rig.root.with_name("other-cards")
-    (card,) = rig.add_cards(index=0)
-
-    rig.start_agent().wait_log("withholding port")
-    offered = rig.wait_condition(card.port, "Offered", "ForeignDevices")
-    assert old_pod.name in offered["message"] and foreign.port.id in offered["message"]
-    rig.wait_allocatable(0)
-    assert not rig.agent.logs("registered with kubelet")
-
-    old_pod.remove()
-    assert rig.run_once(team, NLB3).result() == [NLB3]
-    assert card.port.afu_id == NLB3

@@ -27,7 +27,10 @@ struct kubelet_assignments {
     struct map pods; /* of the list: "namespace/name" of every pod, with devices or without */
 };
 
-/* These add to `out` the devices of resources whose name starts with the prefix. */
+/*
+ * These add to `out` the devices of resources whose name starts with the prefix. A process that
+ * serves devices lists through kubelet_plugins_list().
+ */
 int kubelet_assignments_list(const char *pod_resources_directory, const char *resource_prefix,
                              struct kubelet_assignments *out, struct error *err);
 int kubelet_assignments_read_checkpoint(const char *device_plugin_directory,
@@ -36,5 +39,15 @@ int kubelet_assignments_read_checkpoint(const char *device_plugin_directory,
 
 bool kubelet_assignments_has_pod(const struct kubelet_assignments *listed, const char *namespace,
                                  const char *name);
+
+bool kubelet_assignment_same_pod(const struct kubelet_assignment *a,
+                                 const struct kubelet_assignment *b);
+
+/* Whether the record gives the device to more than one pod, which a race in kubelet can cause. */
+bool kubelet_assignments_is_contested(const struct kubelet_assignments *assignments,
+                                      const char *device_id);
+
+/* The last item takes its place. */
+void kubelet_assignments_remove(struct kubelet_assignments *assignments, size_t index);
 
 void kubelet_assignments_release(struct kubelet_assignments *assignments);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <kubefpga/base/caller.h>
-#include <kubefpga/base/error.h>
+#include <kubefpga/kubelet/assignments.h>
 
 struct kubelet_device {
     const char *resource;
@@ -45,6 +45,8 @@ struct kubelet_handlers {
     int (*allocate)(void *context, const struct kubelet_request *request,
                     struct kubelet_allocation *allocation, struct error *err);
     int (*pre_start)(void *context, const struct kubelet_request *request, struct error *err);
+    /* Optional, and on the registrar's thread: kubelet_plugins_check_resource() has news. */
+    void (*registration_changed)(void *context);
     void *context;
 };
 
@@ -59,8 +61,17 @@ struct kubelet_plugins *kubelet_plugins_start(const char *directory, const char 
 void kubelet_plugins_offer(struct kubelet_plugins *plugins, const struct kubelet_device *devices,
                            size_t count);
 
-/* Fails, and says why, unless kubelet is watching every resource. */
+/* Fails, and says why, unless kubelet is watching every resource that no rival has taken. */
 int kubelet_plugins_check(struct kubelet_plugins *plugins, struct error *err);
+
+/* Fails, and says why, unless the resource is registered with kubelet. */
+int kubelet_plugins_check_resource(struct kubelet_plugins *plugins, const char *resource,
+                                   struct error *err);
+
+/* As kubelet_assignments_list(), but never while kubelet allocates: not for that handler. */
+int kubelet_plugins_list(struct kubelet_plugins *plugins, const char *pod_resources_directory,
+                         const char *resource_prefix, struct kubelet_assignments *out,
+                         struct error *err);
 
 /* Waits for running handlers. */
 void kubelet_plugins_stop(struct kubelet_plugins *plugins);
