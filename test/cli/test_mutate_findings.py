@@ -98,3 +98,20 @@ def test_a_tuning_for_an_unknown_function_is_a_warning(mutate):
     good, bad = (kernel_tuning(name, [name], [entry()]) for name in ("nlb3", "nlb33"))
     for [warning] in (mutate(POD, beside_mappings=[good, bad]), mutate(good, bad)):
         assert 'KernelTuning "nlb33"' in warning and "the nearest is nlb3" in warning
+
+
+def test_merges_that_come_out_too_long_end_a_pods_merging(mutate):
+    """Otherwise every container that differs from the one before it would cost a whole merge."""
+    def entries(half):
+        return [entry("Xgemm", device=f"d{half}-{number}") for number in range(200)]
+
+    tunings = [kernel_tuning(f"t{half}", ["nlb0", "nlb3"], entries(half)) for half in range(2)]
+
+    def merged(*functions):
+        asking = pod(*(container(f"c{n}", {name: 1}) for n, name in enumerate(functions)))
+        warnings = mutate(asking, beside_mappings=tunings)
+        assert len(warnings) == len(functions)
+        return sum("its entries take more than" in warning for warning in warnings)
+
+    assert merged(*["nlb0", "nlb3"] * 10) == 5
+    assert merged(*["nlb0"] * 20) == 20
