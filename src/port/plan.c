@@ -3,9 +3,39 @@
 
 #include <kubefpga/base/text.h>
 
+/* A pod with a whole card names no function, so the one that the port holds is loaded again. */
+static struct function_order find_wipe(const struct port *port)
+{
+    const struct contents *contents = &port->contents;
+    struct function_order wipe = { .name = "the port's last function" };
+    bool is_as_loaded = contents->afu_id[0] && text_equal(contents->afu_id, port->seen.afu_id);
+
+    if (!contents->tenant[0] || text_equal(contents->tenant, port->claim.owner.namespace) ||
+        device_function_is_blank(port->seen.afu_id))
+        return (struct function_order){ 0 };
+    TEXT_COPY(wipe.interface_id, port->seen.interface_id);
+    TEXT_COPY(wipe.afu_id, is_as_loaded ? contents->build.store_id : port->seen.afu_id);
+    return wipe;
+}
+
+struct port_job job_for_claim(const struct port_table *table, const struct port *port)
+{
+    struct port_job job = {
+        .state = JOB_CHECKING,
+        .separates_namespaces = table->reload_between_namespaces,
+        .clears_memory = memory_needs_clearing(table, port),
+    };
+
+    if (job.separates_namespaces && !port->grant.afu_id[0])
+        job.wipe = find_wipe(port);
+    return job;
+}
+
 const struct function_order *job_function(const struct port *port)
 {
-    return port->job.for_pool ? &port->pool.function : &port->grant;
+    if (port->job.for_pool)
+        return &port->pool.function;
+    return port->job.wipe.afu_id[0] ? &port->job.wipe : &port->grant;
 }
 
 static bool is_restart(const struct port *port)
@@ -23,6 +53,8 @@ static enum load_reason ask_contents(const struct port *port, const struct findi
         .build_matters = found->governed && !is_restart(port),
     };
 
+    if (port->job.wipe.afu_id[0])
+        return LOAD_OTHER_NAMESPACE;
     TEXT_COPY(question.wanted.store_id, job_function(port)->afu_id);
     return contents_load_reason(&port->contents, &question);
 }
@@ -55,6 +87,9 @@ static enum job_task plan_load(const struct port *port, struct findings *found)
         return TASK_END;
     if (!found->done[TASK_FIND_FILE])
         return TASK_FIND_FILE;
+    /* What a pod with the whole card has loaded itself has no file, and was its own to wipe. */
+    if (port->job.wipe.afu_id[0] && !found->has_file && port->contents.state == CONTENTS_UNKNOWN)
+        return TASK_END;
     if (!found->done[TASK_READ_FILE] && !found->file_problem.code && (needs_load || !is_same_file))
         return TASK_READ_FILE;
     /* A file that is there but unusable may be a new build, so the old one will not do. */

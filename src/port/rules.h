@@ -50,6 +50,9 @@ void step_drop_claim(struct port *port);
 void fault_recover(struct fault *fault);
 struct verdict job_verdict(const struct findings *found);
 
+/* plan.c */
+struct port_job job_for_claim(const struct port_table *table, const struct port *port);
+
 /* memory.c */
 bool memory_needs_clearing(const struct port_table *table, const struct port *port);
 bool memory_is_being_cleared(const struct port_table *table, const struct port *port);

@@ -174,10 +174,7 @@ static void prepare_when_free(struct step *step, struct port *port)
         port->prepared = obstacle;
         return;
     }
-    step_begin_job(step, port,
-                   (struct port_job){ JOB_CHECKING,
-                                      .separates_namespaces = table->reload_between_namespaces,
-                                      .clears_memory = memory_needs_clearing(table, port) });
+    step_begin_job(step, port, job_for_claim(table, port));
 }
 
 /* How far one port is. A container gets on only as far as the least of its ports. */

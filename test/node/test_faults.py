@@ -33,7 +33,7 @@ def test_a_bitstream_may_be_declared_at_any_point_of_a_check(rig, stalls):
     rig.api.create(workloads.pool("warm", NLB0, 1))
     (card,) = rig.start(afu_id=NLB0)
     rig.wait_condition(card.port, "Prepared", "Prepared")
-    # Not the store's file, so it is never staged, and the port stays as it was found.
+    # Not the store's file, so it is never staged, and the port stays as it is.
     other_build = Build(INTERFACE, NLB0, build=2)
 
     def wait_cached(count):
@@ -53,7 +53,7 @@ def test_a_bitstream_may_be_declared_at_any_point_of_a_check(rig, stalls):
         wait_for(lambda: rig.agent.ready() and is_unprepared())
         declaration.delete()
         wait_cached(0)
-    assert not card.loads
+    assert len(card.loads) == 1
 
 
 def test_a_bad_build_stays_refused_after_a_reboot(rig, team):
@@ -101,22 +101,18 @@ def test_a_scan_that_fails_says_nothing_of_the_cards(rig, team):
     assert len(card.loads) == 1
 
 
-@pytest.mark.parametrize("has_file, loads", [(True, 2), (False, 1)])
-def test_a_last_namespace_that_is_not_known_counts_as_another(rig, team, has_file, loads):
+def test_a_state_file_that_is_cut_short_loses_no_last_namespace(rig, team):
     (card,) = rig.start()
     assert rig.run_once(team, NLB0).result() == [NLB0]
     rig.wait_released()
 
     rig.agent.kill()
     os.truncate(rig.state / "state.json", 100)
-    if not has_file:
-        (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
+    (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
     rig.start_agent().wait_ready()
 
-    other_team = rig.make_team()
-    for _ in range(2):
-        assert rig.run_once(other_team, NLB0).result() == [NLB0]
-    assert len(card.loads) == loads
+    assert f"{NLB0}.gbs" in rig.run_once(rig.make_team(), NLB0).wait_blocked("another namespace")
+    assert len(card.loads) == 1
 
 
 @pytest.mark.parametrize("mode, devices", [("region", 2), ("regiondevel", 1)])
@@ -149,6 +145,8 @@ def test_a_name_that_no_port_has_keeps_no_socket_or_thread(rig, team):
     (card,) = rig.add_cards(afu_id=NLB0)
     folder = rig.kubelet_dir / "device-plugins"
     left_by_others = set(folder.glob("kubefpga-*.sock"))
+    rig.api.create(workloads.function_mapping("preloaded", NLB0, mode="af"), team)
+    rig.start_controller()
     rig.start_agent().wait_log("registered with kubelet")
 
     def servers():
@@ -185,6 +183,7 @@ def test_a_hung_store_holds_up_only_those_who_need_its_file(rig, team, stalls):
 
 def test_a_hung_card_holds_up_no_other(rig, team, stalls):
     hung, sound = rig.start(2, afu_id=NLB0)
+    rig.api.create(workloads.function_mapping("preloaded", NLB0, mode="af"), team)
     with stalls.hanging("open", hung.port.path / "lock"):
         rig.set_mode("af")
         stalls.wait_stalled()

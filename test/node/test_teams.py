@@ -49,36 +49,38 @@ def test_mode_af_needs_no_file_for_one_team_and_loads_for_another_or_a_new_build
     first, second = af_team(rig), af_team(rig)
     assert run_af(rig, first).result() == [NLB0]
     reboot(rig)
+    assert run_af(rig, first).result() == [NLB0]
 
     refused = run_af(rig, second)
     message = refused.wait_blocked(f"{INTERFACE}/{NLB0}.gbs")
     assert "[BitstreamMissing]" in message and "another namespace" in message
-    refused.remove()
-    assert run_af(rig, first).result() == [NLB0]
     assert not card.loads
 
     cards.store_bitstream(rig.store, NLB0, build=1)
-    for namespace in (second, second, first):
-        assert run_af(rig, namespace).result() == [NLB0]
+    refused.nudge()
+    assert refused.result() == [NLB0]
+    assert run_af(rig, first).result() == [NLB0]
     cards.store_bitstream(rig.store, NLB0, build=2)
     assert run_af(rig, first).result() == [NLB0]
     assert builds(card) == ["1", "1", "2"]
 
 
-def test_mode_af_does_not_trust_what_a_pod_with_the_whole_card_left(rig):
-    team = af_team(rig)
-    rig.api.create(workloads.region_mapping("card"), team)
+def test_a_whole_card_is_wiped_for_another_namespace_and_not_trusted_afterwards(rig):
     rig.agent_flags = ["--mode", "regiondevel"]
     (card,) = rig.start(afu_id=NLB0)
+    for loads in (0, 1):
+        team = af_team(rig)
+        rig.api.create(workloads.region_mapping("card"), team)
+        assert rig.run_once(team).result() == [NLB0]
+        assert len(card.loads) == loads
     (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
-    assert rig.run_once(team).result() == [NLB0]
 
     rig.set_mode("af")
     pod = run_af(rig, team)
     assert "contents were not known" in pod.wait_blocked(f"{NLB0}.gbs")
     cards.store_bitstream(rig.store, NLB0, build=7)
     pod.nudge()
-    assert pod.result() == [NLB0] and builds(card) == ["7"]
+    assert pod.result() == [NLB0] and builds(card)[1:] == ["7"]
 
 
 def test_two_pools_of_two_aocx_files_have_a_resource_each(rig):
@@ -118,14 +120,22 @@ def test_a_found_function_is_loaded_once_and_a_file_that_is_cut_short_stops_pods
     assert pod.result() == [NLB0] and builds(card)[1:] == ["2"]
 
 
+def wait_saved_as_free(rig):
+    wait_for(lambda: '"held"' not in (rig.state / "state.json").read_text())
+
+
 def test_the_agent_hears_of_a_load_by_hand(rig, team):
     (card,) = rig.start()
-    assert rig.run_once(team, NLB0).result() == [NLB0]
-    rig.wait_released()
     by_hand = cards.make_bitstream(rig.root / "debug.gbs", NLB0, build=9)
 
-    def program():
-        binary.run("program", "--root", rig.root, "--state-dir", rig.state, card.port.id, by_hand)
+    def program(status=0):
+        return binary.run("program", "--root", rig.root, "--state-dir", rig.state,
+                          "--device", card.port.id, by_hand, status=status)
+
+    running = rig.run_lasting(team, NLB0).wait_phase("Running")
+    assert f"{team}/{running.name}" in program(status=1).stderr
+    running.remove()
+    wait_saved_as_free(rig)
 
     program()
     rig.wait_status(card.port, bitstream=None)
@@ -133,7 +143,7 @@ def test_the_agent_hears_of_a_load_by_hand(rig, team):
     assert builds(card)[1:] == ["9", builds(card)[0]]
 
     # With no file, such a load is how the card passes to another team.
-    rig.wait_released()
+    wait_saved_as_free(rig)
     (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
     program()
     assert rig.run_once(rig.make_team(), NLB0).result() == [NLB0]
@@ -144,9 +154,9 @@ def test_memory_is_cleared_for_another_namespace_or_the_card_does_not_pass(rig, 
     (card,) = rig.add_cards(ports=2)
     card.add_memory(clearable=True)
     rig.start(0)
-    assert rig.run_once(team, NLB0).result() == [NLB0]
-    card.use_memory()
     running = rig.run_lasting(team, NLB0).wait_phase("Running")
+    card.use_memory()
+    assert rig.run_once(team, NLB0).result() == [NLB0]
     for port in card.ports:
         rig.wait_status(port, reservedFor=team)
     assert not card.memory_is_clear

@@ -112,6 +112,7 @@ struct port_job {
     bool outdated;  /* someone else may have loaded the port since it began */
     bool separates_namespaces;
     bool clears_memory;
+    struct function_order wipe; /* loaded only to wipe what another namespace has left */
 };
 
 /* A request for the node to be tainted; see offer.c. There is none while `request` is "". */

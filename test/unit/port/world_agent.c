@@ -268,7 +268,8 @@ static int ask_leave(struct world *world, int index, struct error *err)
     save_state(world);
     EXPECT(world, !holder || holder == claimant, "a load began on a port that another pod holds");
     EXPECT(world,
-           !claimant || (claimant->function == function && team_maps(claimant->team, function)),
+           !claimant || claimant->function == NOBODY ||
+               (claimant->function == function && team_maps(claimant->team, function)),
            "a load began of a function that its pod may not have");
     return 0;
 }
@@ -407,6 +408,9 @@ void advance_job(struct world *world, int index)
     const struct findings found = job->found;
     job->runs = false;
     world->saw_no_file[index] = found.done[TASK_FIND_FILE] && !found.has_file;
+    /* A design that has no file passes from one pod with the whole card to the next. */
+    if (job->port.job.wipe.afu_id[0] && world->saw_no_file[index] && !found.failure.code)
+        world->ports[index].last_team = NOBODY;
     tell(world, (struct port_event){ PORT_JOB_ENDED, .id = port_ids[index], .findings = &found });
     if (!job->runs)
         check_build(world, index);

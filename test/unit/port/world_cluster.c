@@ -179,10 +179,14 @@ static void admit(struct world *world, struct sim_pod *slot)
 static void excuse_handover(struct world *world, const struct sim_pod *pod, int index)
 {
     struct real_port *real = &world->ports[index];
+    bool is_unrecorded = world->records[index].both_were_lost;
 
+    /* A pod with the whole card may also get a port that a failed load has left empty. */
+    if (pod->function == NOBODY && (is_unrecorded || real->disabled))
+        real->last_team = pod->team;
     if (!world->saw_no_file[index])
         return;
-    if (world->records[index].both_were_lost)
+    if (is_unrecorded)
         real->last_team = pod->team;
     if (world->records[index].state_was_lost)
         real->forged = false;
@@ -212,9 +216,9 @@ static void start_on_port(struct world *world, const struct sim_pod *pod, int in
         EXPECT(world, team_maps(pod->team, pod->function),
                "a pod got a function that is not mapped");
         EXPECT(world, !real->forged, "a container started on a forged function");
-        EXPECT(world, real->last_team == NOBODY || real->last_team == pod->team,
-               "a port passed to another namespace without a load");
     }
+    EXPECT(world, real->last_team == NOBODY || real->last_team == pod->team,
+           "a port passed to another namespace without a load");
     /* With its state lost, the agent knows only the ports that kubelet names. */
     if (!world->records[index].state_was_lost || pod_has_device(pod, port_ids[index]))
         EXPECT(world, real->open_for == 0 || real->open_for == pod->uid,
