@@ -22,6 +22,9 @@ spec:
         - {name: Interface, type: string, jsonPath: .spec.interfaceId}
         - {name: AFU, type: string, jsonPath: .spec.afuId}
         - {name: Devices, type: integer, jsonPath: .status.devices}
+        - name: State
+          type: string
+          jsonPath: '.status.conditions[?(@.type=="Available")].reason'
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -68,9 +71,9 @@ spec:
                         ? ': write "' + self.replace('-', '').lowerAscii() + '"' : '')
                 mode:
                   description: >-
-                    With af, a pod gets a port that already holds the function, and both IDs need
-                    32 digits. With region, it gets any port with the interface, and the function
-                    is loaded before the container starts.
+                    With af, a pod gets a port that already holds the function; both IDs need 32
+                    digits, or the afuId the 40 of an AOCX's hash. With region, it gets any port
+                    with the interface, and the function is loaded before the container starts.
                   type: string
                   enum: [af, region]
             status:

@@ -20,6 +20,9 @@ spec:
       additionalPrinterColumns:
         - {name: Interface, type: string, jsonPath: .spec.interfaceId}
         - {name: Devices, type: integer, jsonPath: .status.devices}
+        - name: State
+          type: string
+          jsonPath: '.status.conditions[?(@.type=="Available")].reason'
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:

@@ -9,10 +9,11 @@
 struct supply {
     struct supply_group *groups;
     size_t count;
+    const struct survey *survey;
     const struct catalog_view *namespace;
 };
 
-struct supply supply_of(const struct fleet_node *nodes, size_t count);
+struct supply supply_of(const struct fleet_node *nodes, size_t count, const struct survey *survey);
 void supply_release(struct supply *supply);
 #define AUTO_SUPPLY __attribute__((cleanup(supply_release)))
 

@@ -1,9 +1,23 @@
-/* Sums up what the agents report into each Bitstream's status. */
+/* Sums up what the agents report of files: into the survey, and each Bitstream's status. */
 #include "bitstream_status.h"
 #include "jobs.h"
 #include "writes.h"
 
 #include <kubefpga/base/clock.h>
+
+int survey_reconcile(const char *key, void *context, struct error *err)
+{
+    const struct controller *controller = context;
+
+    (void)key, (void)err;
+    if (jobs_await_cache(controller, JOB_SURVEY, controller->bitstreams))
+        return 0;
+
+    AUTO_DECLARATIONS struct declarations declared =
+        declarations_find(controller->bitstreams, NULL, NULL);
+    fleet_survey_again(controller->fleet, &declared);
+    return 0;
+}
 
 int bitstreams_reconcile(const char *key, void *context, struct error *err)
 {

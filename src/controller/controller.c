@@ -31,17 +31,21 @@ static const struct {
 } table[JOB_COUNT] = {
     [JOB_GRANTS] = { "grants", grants_reconcile, CHANGED_DEVICE | CHANGED_REJECTIONS,
                      .workers = 8 },
-    [JOB_LABELS] = { "node-labels", node_labels_reconcile, CHANGED_DEVICE | CHANGED_NODE,
-                     .workers = 2 },
+    [JOB_LABELS] = { "node-labels", node_labels_reconcile,
+                     CHANGED_DEVICE | CHANGED_NODE | CHANGED_SURVEY, .workers = 2 },
     [JOB_FENCES] = { "node-taints", fences_reconcile, CHANGED_DEVICE | CHANGED_NODE, .workers = 2 },
-    [JOB_POOLS] = { "pools", pools_reconcile, CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE,
+    [JOB_SURVEY] = { "files", survey_reconcile,
+                     CHANGED_BITSTREAM | CHANGED_STORE | CHANGED_NODE_HEALTH, .workers = 1,
+                     .gather_ms = 100 },
+    [JOB_POOLS] = { "pools", pools_reconcile,
+                    CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE | CHANGED_MAPPING | CHANGED_SURVEY,
                     .workers = 1, .gather_ms = 200 },
     [JOB_BITSTREAMS] = { "bitstreams", bitstreams_reconcile,
                          CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH, .workers = 1,
                          .gather_ms = 500 },
     [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
-                       CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH, .workers = 1,
-                       .gather_ms = 500 },
+                       CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH | CHANGED_SURVEY,
+                       .workers = 1, .gather_ms = 500 },
     [JOB_TUNINGS] = { "tuning-status", tuning_status_reconcile, CHANGED_TUNING | CHANGED_MAPPING,
                       .workers = 1, .gather_ms = 500 },
 };
@@ -65,6 +69,11 @@ void jobs_notify(const struct controller *controller, unsigned changes, const ch
 /* Runs every job on all that the caches hold, and then as it changes, until stopped. */
 static void jobs_run(struct controller *controller, const struct stop *stop)
 {
+    struct error unused = { 0 };
+
+    /* Without the survey, the other jobs would first undo what the last leader made of it. */
+    survey_reconcile(WHOLE_CLUSTER, controller, &unused);
+
     /* In this order, a change is either in the caches by now or finds us leading. */
     controller->leading = true;
     jobs_notify(controller, ~0U, NULL);

@@ -13,6 +13,8 @@ struct fleet {
     struct kube_informer *devices;
     pthread_mutex_t builds_lock;
     struct builds builds;
+    pthread_mutex_t survey_lock;
+    struct survey survey;
 };
 
 static void *compact_node(json_t *object, void *context)
@@ -67,6 +69,8 @@ static void on_device_change(const char *name, const void *before, const void *a
         jobs_notify(fleet->controller, CHANGED_DEVICE, node_of(after));
     if (!before || !after || supply_differs(before, after))
         jobs_notify(fleet->controller, CHANGED_SUPPLY, NULL);
+    if (!before || !after || survey_is_affected(before, after))
+        jobs_notify(fleet->controller, CHANGED_STORE, NULL);
     /* Grants that stand on other nodes carry the list of rejected builds. */
     if (rejections_changed)
         jobs_notify(fleet->controller, CHANGED_REJECTIONS, NULL);
@@ -91,7 +95,11 @@ struct fleet *fleet_start(const struct controller *controller)
         .context = fleet,
     };
 
-    *fleet = (struct fleet){ .controller = controller, .builds_lock = PTHREAD_MUTEX_INITIALIZER };
+    *fleet = (struct fleet){
+        .controller = controller,
+        .builds_lock = PTHREAD_MUTEX_INITIALIZER,
+        .survey_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
     fleet->nodes = kube_informer_start(controller->client, &nodes);
     fleet->devices = kube_informer_start(controller->client, &devices);
     return fleet;
@@ -103,6 +111,7 @@ void fleet_stop(struct fleet *fleet)
     kube_informer_stop(fleet->devices);
     kube_informer_stop(fleet->nodes);
     builds_release(&fleet->builds);
+    survey_release(&fleet->survey);
     free(fleet);
 }
 
@@ -171,4 +180,24 @@ char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *st
 {
     LOCK_SCOPE(&fleet->builds_lock);
     return builds_list(&fleet->builds, interface_id, store_id, verdict);
+}
+
+struct survey fleet_survey(struct fleet *fleet)
+{
+    LOCK_SCOPE(&fleet->survey_lock);
+    return survey_copy(&fleet->survey);
+}
+
+void fleet_survey_again(struct fleet *fleet, const struct declarations *declared)
+{
+    AUTO_FLEET_VIEW struct fleet_view view = fleet_view(fleet, NULL);
+    struct survey fresh = survey_of(declared, view.nodes, view.count);
+
+    pthread_mutex_lock(&fleet->survey_lock);
+    AUTO_SURVEY struct survey stale = fleet->survey;
+    fleet->survey = fresh;
+    pthread_mutex_unlock(&fleet->survey_lock);
+
+    if (!survey_equal(&stale, &fresh))
+        jobs_notify(fleet->controller, CHANGED_SURVEY, NULL);
 }

@@ -4,6 +4,7 @@
 #include "builds.h"
 #include "jobs.h"
 #include "node.h"
+#include "survey.h"
 
 #include <kubefpga/kube/queue.h>
 
@@ -38,3 +39,9 @@ void fleet_queue_every_node(struct fleet *fleet, struct kube_queue *queue);
 /* As builds_list(). */
 char *fleet_builds(struct fleet *fleet, const char *interface_id, const char *store_id,
                    enum build_verdict verdict);
+
+/* A copy of the last one that fleet_survey_again() made. */
+struct survey fleet_survey(struct fleet *fleet);
+
+/* Tells the jobs if the result is new. For one thread at a time. */
+void fleet_survey_again(struct fleet *fleet, const struct declarations *declared);

@@ -37,6 +37,13 @@ enum claimant_outcome {
     CLAIMANT_REFUSED,
 };
 
+static const struct pick_field node_name_fields[] = { { PICK_KEY("nodeName") }, { 0 } };
+
+static const struct pick_field binding_fields[] = {
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = node_name_fields },
+    { 0 },
+};
+
 static void *compact_pod(json_t *object, void *context)
 {
     struct claimant_pod *pod = xmalloc(sizeof *pod);
@@ -77,6 +84,7 @@ static const struct claimant_pod *find_pod(const struct controller *controller,
         &kube_pods,
         .namespace = device->claim.namespace,
         .name = device->claim.pod,
+        .fields = { demand_fields, binding_fields },
     };
 
     claimant->cached_pod = kube_informer_get(controller->pods, key);
@@ -164,7 +172,8 @@ static enum claimant_outcome claimant_judge(const struct controller *controller,
     const struct claimant_pod *pod = find_pod(controller, device, claimant, err);
 
     if (!pod)
-        return err->code == KUBE_NOT_FOUND ? CLAIMANT_REFUSED : CLAIMANT_UNKNOWN;
+        return err->code == KUBE_NOT_FOUND || err->code == KUBE_UNREADABLE ? CLAIMANT_REFUSED
+                                                                           : CLAIMANT_UNKNOWN;
 
     enum claimant_outcome outcome =
         resolve(controller, pod->demand, device->claim.namespace, claimant, err);
@@ -194,7 +203,8 @@ static struct metric answers = {
 struct kube_informer *grants_watch_pods(struct kube_client *client)
 {
     const struct kube_informer_options options = {
-        .target = { &kube_pods, .label_selector = DEMAND_LABEL "=true" },
+        .target = { &kube_pods, .label_selector = DEMAND_LABEL "=true",
+                    .fields = { demand_fields, binding_fields } },
         .compact = compact_pod,
         .free_item = free_pod,
     };

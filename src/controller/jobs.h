@@ -17,6 +17,7 @@ enum job {
     JOB_GRANTS,
     JOB_LABELS,
     JOB_FENCES,
+    JOB_SURVEY,
     JOB_POOLS,
     JOB_BITSTREAMS,
     JOB_MAPPINGS,
@@ -35,6 +36,8 @@ enum change {
     CHANGED_BITSTREAM = 1 << 6,
     CHANGED_MAPPING = 1 << 7,
     CHANGED_TUNING = 1 << 8,
+    CHANGED_STORE = 1 << 9, /* the files or the function that a device reports */
+    CHANGED_SURVEY = 1 << 10,
 };
 
 /* What one round of mapping_status.c leaves to the next. */
@@ -82,6 +85,7 @@ bool jobs_await_cache(const struct controller *controller, enum job job,
 kube_reconciler grants_reconcile;
 kube_reconciler node_labels_reconcile;
 kube_reconciler fences_reconcile;
+kube_reconciler survey_reconcile;
 kube_reconciler pools_reconcile;
 kube_reconciler bitstreams_reconcile;
 kube_reconciler mapping_status_reconcile;

@@ -73,7 +73,8 @@ static void note_if_outdated(struct round *round, const struct kube_cached *cach
 static void find_outdated(const struct controller *controller, struct round *round)
 {
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
-    AUTO_SUPPLY struct supply supply = supply_of(fleet.nodes, fleet.count);
+    AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);
+    AUTO_SUPPLY struct supply supply = supply_of(fleet.nodes, fleet.count, &survey);
     AUTO(catalog_view_release) struct catalog_view *view = NULL;
 
     for (size_t kind = 0; kind < KINDS; kind++) {

@@ -2,14 +2,28 @@
 
 #include <kubefpga/base/map.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/objects/serving.h>
+#include <kubefpga/objects/bitstream_report.h>
 
-/* A pool's claims on a device, strongest first. Each is served for all pools before the next. */
+#include <stdio.h>
+
+/*
+ * A pool's claims on a device, strongest first. Each is served for all pools before the next.
+ * A download is waited for rather than a mapped function overwritten.
+ */
 enum claim_strength {
     MEMBER_LOADED,
     MEMBER_UNLOADED,
     STRANGER_LOADED,
-    STRANGER_UNLOADED,
+    SPARE,
+    SPARE_RESERVED, /* it would serve one namespace only */
+    MEMBER_AWAITING_FILE,
+    SPARE_AWAITING_FILE,
+    MAPPED,
+    MAPPED_AWAITING_FILE,
+    /* These are of no use until the file comes, but let the agent say what is wrong. */
+    MEMBER_WITHOUT_FILE,
+    SPARE_WITHOUT_FILE,
+    MAPPED_WITHOUT_FILE,
     NO_CLAIM,
 };
 
@@ -39,81 +53,221 @@ static bool awaits_trial(const struct device *device)
     return device->unprepared == REASON_BITSTREAM_UNTRIED;
 }
 
-/* A pod's function counts from its grant on, since the load follows. */
-static bool has_function(const struct pool *pool, const struct device *device)
+/* A card that is reserved helps only a namespace whose pods can ask for the function there. */
+static bool serves_tenant(const struct pool *pool, const struct pool_slot *slot)
 {
-    const char *granted = device->held ? device->function.afu_id : "";
+    return !slot->tenant || catalog_view_match(slot->tenant, pool_mapping_mode(slot->device),
+                                               pool->interface_id, pool->afu_id);
+}
 
-    return text_equal(granted[0] ? granted : device_function(device), pool->afu_id);
+/* A pod's function counts from its grant on, since the load follows. */
+static const char *coming_function(const struct device *device)
+{
+    return device->held && device->function.afu_id[0] ? device->function.afu_id
+                                                      : device_function(device);
+}
+
+static bool is_member(const struct pool *pool, const struct device *device)
+{
+    return text_equal(device->pool.name, pool->name) &&
+           text_equal(device->pool.afu_id, pool->afu_id);
+}
+
+enum mapping_mode pool_mapping_mode(const struct device *device)
+{
+    return node_mode_traits(device->node_mode).names_function ? MAPPING_MODE_AF
+                                                              : MAPPING_MODE_REGION;
+}
+
+enum loss pool_loss(const struct device *device, bool is_mapped, const struct wanted_file *file)
+{
+    /* No pod has a port loaded with another function in af mode, so a file is not enough. */
+    bool needs_a_hand =
+        node_mode_traits(device->node_mode).names_function && !device->bitstream.store_id[0];
+
+    if (!is_mapped)
+        return LOSS_NONE;
+    return needs_a_hand || device_file(device, file) != FILE_PRESENT ? LOSS_FOR_GOOD : LOSS_PASSING;
+}
+
+static enum claim_strength claim_to_load(const struct pool_slot *slot, bool member,
+                                         enum file_state file)
+{
+    bool spare = slot->loss == LOSS_NONE;
+
+    switch (file) {
+    case FILE_UNKNOWN:
+    case FILE_PRESENT:
+        return member ? MEMBER_UNLOADED : !spare ? MAPPED : slot->tenant ? SPARE_RESERVED : SPARE;
+    case FILE_AWAITED:
+        return member ? MEMBER_AWAITING_FILE : spare ? SPARE_AWAITING_FILE : MAPPED_AWAITING_FILE;
+    case FILE_UNDELIVERED:
+    case FILE_ABSENT:
+        break;
+    }
+    return member ? MEMBER_WITHOUT_FILE : spare ? SPARE_WITHOUT_FILE : MAPPED_WITHOUT_FILE;
 }
 
 static enum claim_strength claim_on(const struct pool *pool, const struct pool_slot *slot)
 {
     const struct device *device = slot->device;
 
-    if (slot->pool || !is_selected(pool, slot) || !is_fit(slot))
+    if (!is_selected(pool, slot) || !is_fit(slot) || !serves_tenant(pool, slot))
         return NO_CLAIM;
 
-    bool is_member =
-        text_equal(device->pool.name, pool->name) && text_equal(device->pool.afu_id, pool->afu_id);
-    if (has_function(pool, device))
-        return is_member ? MEMBER_LOADED : STRANGER_LOADED;
-    if (device->held)
-        return NO_CLAIM;
-    return is_member ? MEMBER_UNLOADED : STRANGER_UNLOADED;
+    bool member = is_member(pool, device);
+    enum file_state file = device_file(device, &pool->file);
+    if (!text_equal(coming_function(device), pool->afu_id))
+        return device->held ? NO_CLAIM : claim_to_load(slot, member, file);
+    /* What it holds is an old build then, which no new pod gets. */
+    if (file == FILE_UNDELIVERED)
+        return member ? MEMBER_WITHOUT_FILE : SPARE_WITHOUT_FILE;
+    return member ? MEMBER_LOADED : STRANGER_LOADED;
 }
 
-/* How many members a pool has on each node. */
-struct spread {
-    struct map by_node; /* to a size_t */
-    size_t total;
-};
-
-static size_t *members_on(struct spread *spread, const char *node)
+static size_t *counter(struct map *counters, const char *key)
 {
-    size_t *count = map_get(&spread->by_node, node);
+    size_t *count = map_get(counters, key);
 
     if (!count) {
         count = xcalloc(1, sizeof *count);
-        map_put(&spread->by_node, node, count);
+        map_put(counters, key, count);
     }
     return count;
 }
 
+/* One pool's part of the plan. */
+struct share {
+    const struct pool *pool;
+    uint8_t *claims;    /* an enum claim_strength for each slot */
+    struct map by_node; /* how many members it has there */
+    size_t total;
+};
+
+struct planning {
+    struct pool_slot *slots;
+    size_t slot_count;
+    struct share **keepers; /* for each slot, the pool that it can go on serving, or NULL */
+    struct map stocks;      /* see stock_of() */
+};
+
+/* How many devices are left that give the same pods this one's function. */
+static size_t *stock_of(struct planning *planning, const struct device *device)
+{
+    char key[256];
+
+    snprintf(key, sizeof key, "%s %s %s %s", device->interface_id, coming_function(device),
+             node_mode_name(device->node_mode), device->reserved_for);
+    return counter(&planning->stocks, key);
+}
+
+static bool is_in_stock(const struct pool_slot *slot)
+{
+    return slot->loss != LOSS_NONE && slot->node &&
+           device_state_serves(device_state(slot->device, slot->node->down)) &&
+           text_equal(coming_function(slot->device), device_function(slot->device));
+}
+
+/* False for the last device of a function that would be lost for good. */
+static bool take_from_stock(struct planning *planning, const struct pool *pool,
+                            struct pool_slot *slot)
+{
+    if (!is_in_stock(slot) || text_equal(device_function(slot->device), pool->afu_id))
+        return true;
+
+    size_t *stock = stock_of(planning, slot->device);
+    slot->is_last_card = *stock == 1 && slot->loss == LOSS_FOR_GOOD;
+    *stock -= !slot->is_last_card;
+    return !slot->is_last_card;
+}
+
+/* A member whose claim is weak is not free until its pool has enough others. */
+static bool is_free_for(const struct planning *planning, size_t index, const struct share *share)
+{
+    const struct share *keeper = planning->keepers[index];
+
+    return !planning->slots[index].pool &&
+           (!keeper || keeper == share || keeper->total == keeper->pool->replicas);
+}
+
 /* Takes devices round by round, so that no node gets a second before each has had its first. */
-static void take(const struct pool *pool, enum claim_strength strength, struct spread *spread,
-                 struct pool_slot *slots, size_t slot_count)
+static void take(struct planning *planning, struct share *share, enum claim_strength strength)
 {
     bool passed_over = true;
 
     for (size_t round = 0; passed_over; round++) {
         passed_over = false;
-        for (size_t i = 0; i < slot_count && spread->total < pool->replicas; i++) {
-            if (claim_on(pool, &slots[i]) != strength)
+        for (size_t i = 0; i < planning->slot_count && share->total < share->pool->replicas; i++) {
+            struct pool_slot *slot = &planning->slots[i];
+
+            if (share->claims[i] != strength || !is_free_for(planning, i, share))
                 continue;
-            size_t *on_node = members_on(spread, slots[i].device->node);
+            size_t *on_node = counter(&share->by_node, slot->device->node);
             if (*on_node > round) {
                 passed_over = true;
-                continue;
+            } else if (take_from_stock(planning, share->pool, slot)) {
+                slot->pool = share->pool;
+                ++*on_node;
+                share->total++;
             }
-            slots[i].pool = pool;
-            ++*on_node;
-            spread->total++;
         }
+    }
+}
+
+static void stake_claims(struct planning *planning, struct share *share)
+{
+    share->claims = xcalloc(planning->slot_count, sizeof *share->claims);
+    for (size_t i = 0; i < planning->slot_count; i++) {
+        share->claims[i] = (uint8_t)claim_on(share->pool, &planning->slots[i]);
+        if (share->claims[i] != NO_CLAIM && is_member(share->pool, planning->slots[i].device))
+            planning->keepers[i] = share;
     }
 }
 
 void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *slots,
                size_t slot_count)
 {
-    AUTO_FREE struct spread *spreads = xcalloc(pool_count, sizeof *spreads);
+    AUTO_FREE struct share *shares = xcalloc(pool_count, sizeof *shares);
+    AUTO_FREE struct share **keepers = xcalloc(slot_count, sizeof(void *));
+    struct planning planning = { slots, slot_count, .keepers = keepers };
 
+    for (size_t i = 0; i < slot_count; i++) {
+        if (is_in_stock(&slots[i]))
+            ++*stock_of(&planning, slots[i].device);
+    }
+    for (size_t i = 0; i < pool_count; i++) {
+        shares[i].pool = &pools[i];
+        stake_claims(&planning, &shares[i]);
+    }
     for (enum claim_strength strength = 0; strength < NO_CLAIM; strength++) {
         for (size_t i = 0; i < pool_count; i++)
-            take(&pools[i], strength, &spreads[i], slots, slot_count);
+            take(&planning, &shares[i], strength);
     }
-    for (size_t i = 0; i < pool_count; i++)
-        map_clear(&spreads[i].by_node, free);
+    for (size_t i = 0; i < pool_count; i++) {
+        free(shares[i].claims);
+        map_clear(&shares[i].by_node, free);
+    }
+    map_clear(&planning.stocks, free);
+}
+
+static void count_member(struct pool_census *census, const struct pool *pool,
+                         const struct device *device)
+{
+    const char *trouble = awaits_trial(device) ? "" : device->unprepared_because;
+
+    census->members++;
+    if (device_file(device, &pool->file) == FILE_UNDELIVERED) {
+        if (!trouble[0])
+            trouble =
+                bitstream_reports_find(device->bitstreams, pool->file.report_key)->failure->message;
+    } else if (text_equal(device_function(device), pool->afu_id)) {
+        census->ready++;
+        return;
+    }
+    if (!census->troubled && trouble[0]) {
+        census->troubled = device;
+        census->trouble = trouble;
+    }
 }
 
 struct pool_census pool_census(const struct pool *pool, const struct pool_slot *slots,
@@ -127,19 +281,18 @@ struct pool_census pool_census(const struct pool *pool, const struct pool_slot *
         if (!is_selected(pool, slot))
             continue;
         if (slot->pool == pool) {
-            bool ready = text_equal(device_function(device), pool->afu_id);
-
-            census.members++;
-            census.ready += ready;
-            if (!ready && !census.troubled && device->unprepared_because[0] &&
-                !awaits_trial(device))
-                census.troubled = device;
+            count_member(&census, pool, device);
         } else if (slot->pool) {
             census.in_other_pools++;
         } else if (!is_fit(slot)) {
             census.unfit++;
         } else if (device->held) {
             census.held++;
+        } else if (!serves_tenant(pool, slot)) {
+            census.reserved++;
+        } else if (slot->is_last_card) {
+            census.last_cards++;
+            census.last_card = census.last_card ?: device;
         }
     }
     return census;

@@ -2,13 +2,14 @@
  * Which devices belong to which pool. Pure.
  *
  * A pool keeps its members for as long as they can serve it and never takes another pool's, so
- * applying a plan and planning again changes nothing.
+ * applying a plan and planning again moves no member that has its file.
  */
 #pragma once
 
 #include "node.h"
 
-#include <kubefpga/objects/device.h>
+#include <kubefpga/mapping/catalog.h>
+#include <kubefpga/objects/serving.h>
 
 struct pool {
     const json_t *object;
@@ -17,6 +18,7 @@ struct pool {
     const char *afu_id;
     const json_t *node_selector;
     size_t replicas;
+    struct wanted_file file;
 };
 
 /* How the devices of the pool's interface on its nodes stand, once the plan is applied. */
@@ -25,14 +27,36 @@ struct pool_census {
     size_t ready;
     size_t held;
     size_t in_other_pools;
-    size_t unfit; /* unhealthy, withheld, in regiondevel mode or on a node that is down */
-    const struct device *troubled; /* a member that its agent cannot load, or NULL */
+    size_t unfit;    /* unhealthy, withheld, in regiondevel mode or on a node that is down */
+    size_t reserved; /* for a namespace that has no mapping for the function */
+    size_t last_cards;
+    const struct device *last_card; /* the first of those, or NULL */
+    const struct device *troubled;  /* a member that its agent cannot load, or NULL */
+    const char *trouble;
 };
+
+/* That of the mappings which a pool's member on this device serves. */
+enum mapping_mode pool_mapping_mode(const struct device *device);
+
+/* What a load would do to the function that a device holds. */
+enum loss {
+    LOSS_NONE,     /* no pod can ask for it there */
+    LOSS_PASSING,  /* it can be loaded again */
+    LOSS_FOR_GOOD, /* if no other device has it */
+};
+
+/* `is_mapped`: whether a namespace that may have the device maps its function, in its mode. */
+enum loss pool_loss(const struct device *device, bool is_mapped, const struct wanted_file *file);
 
 struct pool_slot {
     const struct device *device;
-    const struct node *node; /* or NULL */
-    const struct pool *pool; /* the result; NULL for none */
+    const struct node *node;     /* or NULL */
+    struct catalog_view *tenant; /* the namespace that its card is reserved for, or NULL */
+    enum loss loss;
+
+    /* The result. */
+    const struct pool *pool; /* NULL for none */
+    bool is_last_card;       /* a pool would have taken it otherwise */
 };
 
 /* Where devices are short, earlier pools win. */

@@ -6,6 +6,7 @@
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
+#include <kubefpga/base/map.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/condition.h>
 
@@ -21,9 +22,9 @@ struct pass {
 };
 
 /* Pools are few, so the cache keeps their objects, from which this borrows. */
-static struct pool pool_from_json(const json_t *object)
+static struct pool pool_from_json(const json_t *object, const struct survey *survey)
 {
-    return (struct pool){
+    struct pool pool = {
         .object = object,
         .name = JSON_TEXT_AT(object, "metadata", "name"),
         .interface_id = JSON_TEXT_AT(object, "spec", "interfaceId"),
@@ -31,6 +32,9 @@ static struct pool pool_from_json(const json_t *object)
         .node_selector = JSON_AT(object, "spec", "nodeSelector"),
         .replicas = (size_t)json_integer_value(JSON_AT(object, "spec", "replicas")),
     };
+
+    pool.file = survey_find(survey, pool.interface_id, pool.afu_id).file;
+    return pool;
 }
 
 static int compare_ages(const void *left, const void *right)
@@ -135,7 +139,8 @@ static void assign_members(struct pass *pass, const struct pool *pool, struct er
 static const char *explain(const struct pool *pool, const struct pool_census *census,
                            const struct error *refusal, struct buffer *message)
 {
-    size_t others = census->held + census->in_other_pools + census->unfit;
+    size_t others = census->held + census->in_other_pools + census->unfit + census->reserved +
+                    census->last_cards;
 
     if (census->ready >= pool->replicas)
         return "Filled";
@@ -144,14 +149,21 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
         return "CannotAssign";
     }
     if (census->troubled) {
-        buffer_printf(message, "%s: %s", census->troubled->name,
-                      census->troubled->unprepared_because);
+        buffer_printf(message, "%s: %s", census->troubled->name, census->trouble);
         return "CannotLoad";
     }
     if (census->members + others == 0) {
         buffer_printf(message, "no selected node has a device with interface %s",
                       pool->interface_id);
         return "NoDevices";
+    }
+    if (census->members < pool->replicas && census->last_card) {
+        buffer_printf(message,
+                      "%s is the last card with function %s, which a mapping names and which could "
+                      "not be loaded again; add a card, delete the mapping, or have that function "
+                      "loaded from a file",
+                      census->last_card->name, device_function(census->last_card));
+        return "LastCard";
     }
     if (census->members < pool->replicas) {
         buffer_printf(message,
@@ -160,6 +172,11 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
                       "regiondevel mode or on a node that is down",
                       census->members + others, census->members, census->held,
                       census->in_other_pools, census->unfit);
+        if (census->reserved > 0)
+            buffer_printf(message,
+                          "; %zu more are reserved for a namespace that does not map the function, "
+                          "until `kubectl fpga release`",
+                          census->reserved);
         return "TooFewDevices";
     }
     return "Loading";
@@ -188,6 +205,64 @@ static void report(struct pass *pass, const struct pool *pool, const struct erro
         note_failure(pass, &failure);
 }
 
+struct function_key {
+    char text[1 + RESOURCE_INTERFACE_ID_SIZE + RESOURCE_AFU_ID_SIZE];
+};
+
+/* Made for every mapping of the cluster in each pass, for which snprintf() is too slow. */
+static struct function_key function_key(enum mapping_mode mode, const char *interface_id,
+                                        const char *afu_id)
+{
+    struct function_key key = { { (char)('0' + mode) } };
+    char *end =
+        mempcpy(key.text + 1, interface_id, strnlen(interface_id, RESOURCE_INTERFACE_ID_SIZE - 1));
+
+    *end++ = ' ';
+    memcpy(end, afu_id, strnlen(afu_id, RESOURCE_AFU_ID_SIZE - 1));
+    return key;
+}
+
+/* The set of the functions that any namespace maps. */
+static struct map mapped_functions(const struct controller *controller)
+{
+    static char present;
+    AUTO_ITEMS struct kube_items cached =
+        mapping_watch_list(controller->mappings, MAPPING_ACCELERATOR_FUNCTION);
+    struct map functions = { 0 };
+
+    for (size_t i = 0; i < cached.count; i++) {
+        const struct mapping *mapping = ((const struct watched_mapping *)cached.items[i])->mapping;
+
+        for (size_t j = 0; j < mapping->build_count; j++) {
+            const struct mapping_build *build = &mapping->builds[j];
+
+            map_put(&functions,
+                    function_key(mapping->mode, build->interface_id, build->afu_id).text, &present);
+        }
+    }
+    return functions;
+}
+
+static void weigh_slots(const struct pass *pass, const struct survey *survey)
+{
+    struct map mapped = mapped_functions(pass->controller);
+
+    for (struct pool_slot *slot = pass->slots; slot < pass->slots + pass->slot_count; slot++) {
+        const struct device *device = slot->device;
+        const char *function = device_function(device);
+        enum mapping_mode mode = pool_mapping_mode(device);
+        struct wanted_file file = survey_find(survey, device->interface_id, function).file;
+        bool is_mapped = map_get(&mapped, function_key(mode, device->interface_id, function).text);
+
+        if (device->reserved_for[0]) {
+            slot->tenant = catalog_view(pass->controller->catalog, device->reserved_for);
+            is_mapped = catalog_view_match(slot->tenant, mode, device->interface_id, function);
+        }
+        slot->loss = pool_loss(device, is_mapped, &file);
+    }
+    map_clear(&mapped, NULL);
+}
+
 static size_t fill_slots(const struct fleet_view *fleet, struct pool_slot *slots)
 {
     size_t count = 0;
@@ -212,9 +287,12 @@ int pools_reconcile(const char *key, void *context, struct error *err)
     AUTO_FREE struct pool_slot *slots = xcalloc(fleet.devices.count, sizeof *slots);
     struct pass pass = { controller, slots, .slot_count = fill_slots(&fleet, slots) };
     AUTO_FREE struct pool *pools = xcalloc(cached.count, sizeof *pools);
+    AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);
 
+    if (cached.count > 0)
+        weigh_slots(&pass, &survey);
     for (size_t i = 0; i < cached.count; i++)
-        pools[i] = pool_from_json(cached.items[i]);
+        pools[i] = pool_from_json(cached.items[i], &survey);
     qsort(pools, cached.count, sizeof *pools, compare_ages);
     pool_plan(pools, cached.count, slots, pass.slot_count);
     release_leftovers(&pass);
@@ -225,6 +303,8 @@ int pools_reconcile(const char *key, void *context, struct error *err)
         if (!pass.abandoned)
             report(&pass, &pools[i], &refusal);
     }
+    for (size_t i = 0; i < pass.slot_count; i++)
+        catalog_view_release(slots[i].tenant);
     *err = pass.failure;
     return err->text[0] ? -1 : 0;
 }

@@ -3,119 +3,417 @@
 #include "operations.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/steering.h>
 
-#define TERMS_PATH "/spec/affinity/nodeAffinity/" POD_PREFERRED_TERMS
-#define TERM                                                                                       \
-    "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{\"key\":\"%s\",\"operator\":"           \
-    "\"Exists\"}]}}"
+#include <sys/param.h>
+
+#define NODE_AFFINITY "nodeAffinity"
+#define ANTI_AFFINITY "podAntiAffinity"
 
 enum {
-    WEIGHT = 100
+    WEIGHT = 100,
+    MAX_REQUIRED_BYTES = 256 * 1024, /* of our expressions, in all of a pod's required terms */
 };
 
-static const char *const path_to_terms[] = { "affinity", "nodeAffinity", POD_PREFERRED_TERMS };
+/* How many devices of one resource a pod takes, as the scheduler counts them. */
+struct need {
+    const char *resource;
+    unsigned units;
+    unsigned lasting;  /* by the sidecars and app containers so far */
+    unsigned starting; /* by the init container that is being counted */
+};
 
-/* Where new terms go. */
-struct place {
-    size_t depth;          /* how many steps of path_to_terms the pod has */
-    struct pod_part terms; /* the pod's own, if it has them all */
+/* What a pod asks for, without repeats. */
+struct wants {
+    const char *namespace;
+    struct need *needs;
+    size_t need_count;
+    const struct mapping_build **functions;
+    size_t function_count;
+};
+
+static struct need *need_of(struct wants *wants, const char *resource)
+{
+    for (size_t i = 0; i < wants->need_count; i++) {
+        if (text_equal(wants->needs[i].resource, resource))
+            return &wants->needs[i];
+    }
+    wants->needs = xreallocarray(wants->needs, wants->need_count + 1, sizeof *wants->needs);
+    wants->needs[wants->need_count] = (struct need){ .resource = resource };
+    return &wants->needs[wants->need_count++];
+}
+
+static void add_function(struct wants *wants, const struct mapping_build *build)
+{
+    for (size_t i = 0; i < wants->function_count; i++) {
+        const struct mapping_build *known = wants->functions[i];
+
+        if (text_equal(known->afu_id, build->afu_id) &&
+            text_equal(known->interface_id, build->interface_id)) {
+            /* Of a function's two modes, only region has a warm label. */
+            if (build->warm.text[0])
+                wants->functions[i] = build;
+            return;
+        }
+    }
+    wants->functions = xreallocarray(wants->functions, wants->function_count + 1, sizeof(void *));
+    wants->functions[wants->function_count++] = build;
+}
+
+static void add_container(struct wants *wants, const struct resolved_container *container)
+{
+    for (size_t i = 0; i < wants->need_count; i++)
+        wants->needs[i].starting = 0;
+    for (size_t i = 0; i < container->function_count; i++) {
+        const struct resolved_function *function = &container->functions[i];
+        struct need *need = need_of(wants, function->build->resource.text);
+
+        if (container->demand->kind == CONTAINER_INIT)
+            need->starting += function->count;
+        else
+            need->lasting += function->count;
+        need->units = MAX(need->units, need->lasting + need->starting);
+        if (function->build->afu_id[0])
+            add_function(wants, function->build);
+    }
+}
+
+static void wants_release(struct wants *wants)
+{
+    free(wants->needs);
+    free(wants->functions);
+}
+
+/* A list of expressions or terms gets its commas here. */
+static void begin_item(struct buffer *list)
+{
+    if (list->length > 0)
+        APPEND_LITERAL(list, ",");
+}
+
+/* A namespace that comes from a file may hold anything. */
+static void append_key(struct buffer *out, const char *name, const char *key)
+{
+    operations_format(out, "\"%s\":", name);
+    buffer_append_json_string(out, key, strlen(key));
+}
+
+/* Leaves the list of values open. */
+static void begin_expression(struct buffer *list, struct steering_label label, const char *operator)
+{
+    begin_item(list);
+    APPEND_LITERAL(list, "{");
+    append_key(list, "key", label.text);
+    operations_format(list, ",\"operator\":\"%s\",\"values\":[", operator);
+}
+
+/* A node fits if it passes one of two lists of expressions. */
+struct alternatives {
+    struct buffer for_anyone; /* also true of a node with no label of ours */
+    struct buffer for_tenant;
+};
+
+static void alternatives_release(struct alternatives *ours)
+{
+    buffer_release(&ours->for_anyone);
+    buffer_release(&ours->for_tenant);
+}
+
+static void require_room(struct alternatives *ours, const struct need *need, const char *namespace)
+{
+    begin_expression(&ours->for_anyone, steering_room_label(need->resource, NULL), "NotIn");
+    for (unsigned too_few = 0; too_few < need->units; too_few++)
+        operations_format(&ours->for_anyone, too_few > 0 ? ",\"%u\"" : "\"%u\"", too_few);
+    APPEND_LITERAL(&ours->for_anyone, "]}");
+
+    begin_expression(&ours->for_tenant, steering_room_label(need->resource, namespace), "Gt");
+    operations_format(&ours->for_tenant, "\"%u\"]}", need->units - 1);
+}
+
+static void require_file(struct buffer *list, const struct mapping_build *build)
+{
+    begin_expression(list, steering_nofile_label(build->interface_id, build->afu_id), "NotIn");
+    APPEND_LITERAL(list, "\"" STEERING_BARRED "\"]}");
+}
+
+static struct alternatives alternatives_of(const struct wants *wants)
+{
+    struct alternatives ours = { 0 };
+
+    buffer_reserve(&ours.for_anyone, USUAL_VALUE_SIZE);
+    buffer_reserve(&ours.for_tenant, USUAL_VALUE_SIZE);
+    for (size_t i = 0; i < wants->need_count; i++)
+        require_room(&ours, &wants->needs[i], wants->namespace);
+    for (size_t i = 0; i < wants->function_count; i++) {
+        require_file(&ours.for_anyone, wants->functions[i]);
+        require_file(&ours.for_tenant, wants->functions[i]);
+    }
+    return ours;
+}
+
+static int append_bytes(const char *bytes, size_t length, void *out)
+{
+    buffer_append(out, bytes, length);
+    return 0;
+}
+
+static void append_json(struct buffer *out, const json_t *value)
+{
+    json_dump_callback(value, append_bytes, out, JSON_COMPACT | JSON_ENCODE_ANY);
+}
+
+/*
+ * The text of one of the pod's required terms, without our expressions, and cut off where they go.
+ * Ours are written afresh, since a pod may be a copy from another namespace.
+ */
+static void open_term(struct buffer *out, struct pod_part term)
+{
+    struct pod_part expressions = pod_member(term, "matchExpressions");
+    const char *key;
+    const json_t *value;
+
+    APPEND_LITERAL(out, "{");
+    json_object_foreach (term.json, key, value) {
+        if (text_equal(key, "matchExpressions"))
+            continue;
+        buffer_append_json_string(out, key, strlen(key));
+        APPEND_LITERAL(out, ":");
+        append_json(out, value);
+        APPEND_LITERAL(out, ",");
+    }
+    APPEND_LITERAL(out, "\"matchExpressions\":[");
+    for (size_t i = 0; i < json_array_size(expressions.json); i++) {
+        struct pod_part expression = pod_item(expressions, i);
+
+        if (steering_is_node_label(pod_text(expression, "key")))
+            continue;
+        append_json(out, expression.json);
+        APPEND_LITERAL(out, ",");
+    }
+}
+
+/* An empty term matches no node, and would match some with our expressions in it. */
+static bool can_extend(struct pod_part term)
+{
+    struct pod_part expressions = pod_member(term, "matchExpressions");
+
+    if (!pod_is_absent(expressions) && !json_is_array(expressions.json))
+        return false;
+    return json_array_size(expressions.json) > 0 ||
+           json_array_size(pod_member(term, "matchFields").json) > 0;
+}
+
+static void append_both(struct buffer *list, const char *opened, const struct alternatives *ours)
+{
+    begin_item(list);
+    operations_format(list, "%s%s]},%s%s]}", opened, ours->for_anyone.data, opened,
+                      ours->for_tenant.data);
+}
+
+/* A node must pass one term, so each of the pod's own becomes two. */
+static void extend_terms(struct buffer *list, struct pod_part terms,
+                         const struct alternatives *ours)
+{
+    AUTO_BUFFER struct buffer previous = { 0 };
+
+    for (size_t i = 0; i < json_array_size(terms.json); i++) {
+        struct pod_part term = pod_item(terms, i);
+        AUTO_BUFFER struct buffer opened = { 0 };
+
+        if (!can_extend(term)) {
+            begin_item(list);
+            append_json(list, term.json);
+            continue;
+        }
+        open_term(&opened, term);
+        /* Two that differ only in our expressions were one. */
+        if (text_equal(opened.data, previous.data))
+            continue;
+        append_both(list, opened.data, ours);
+        buffer_release(&previous);
+        buffer_append_text(&previous, opened.data);
+    }
+}
+
+static bool is_same_json(const char *text, const json_t *value)
+{
+    json_auto_t *parsed = json_loads(text, JSON_ALLOW_NUL, NULL);
+
+    return json_equal(parsed, value);
+}
+
+/* False if the pod has too many terms of its own. */
+static bool patch_required(struct patch *patch, const struct wants *wants, struct pod_part required)
+{
+    __attribute__((cleanup(alternatives_release))) struct alternatives ours =
+        alternatives_of(wants);
+    struct pod_part terms = pod_member(required, "nodeSelectorTerms");
+    size_t term_count = pod_is_absent(required) ? 1 : json_array_size(terms.json);
+    AUTO_BUFFER struct buffer list = { 0 };
+    AUTO_BUFFER struct buffer value = { 0 };
+
+    if (term_count * (ours.for_anyone.length + ours.for_tenant.length) > MAX_REQUIRED_BYTES)
+        return false;
+    buffer_reserve(&list, 2 * USUAL_VALUE_SIZE);
+    buffer_reserve(&value, 2 * USUAL_VALUE_SIZE);
+    if (pod_is_absent(required)) {
+        append_both(&list, "{\"matchExpressions\":[", &ours);
+        operations_format(&value, "{\"nodeSelectorTerms\":[%s]}", list.data);
+        operations_add(patch, value.data, "/spec/affinity/" NODE_AFFINITY "/" POD_REQUIRED_TERMS);
+    } else if (term_count > 0) {
+        extend_terms(&list, terms, &ours);
+        operations_format(&value, "[%s]", list.data);
+        if (!is_same_json(value.data, terms.json))
+            operations_add(patch, value.data,
+                           "/spec/affinity/" NODE_AFFINITY "/" POD_REQUIRED_TERMS
+                           "/nodeSelectorTerms");
+    }
+    return true;
+}
+
+/* One of the pod's lists of terms, which grows at its end. */
+struct term_list {
+    const char *affinity;
+    const char *key;
+    struct pod_part own;
     unsigned added;
 };
 
-/* False where a step has the wrong type. That is left as it is, for the API server to refuse. */
-static bool find_place(struct pod_part spec, struct place *place)
+static void append_term(struct patch *patch, struct term_list *list, const char *term)
 {
-    struct pod_part part = spec;
+    unsigned end = (unsigned)json_array_size(list->own.json) + list->added++;
 
-    for (*place = (struct place){ 0 }; place->depth < ARRAY_SIZE(path_to_terms); place->depth++) {
-        if (!json_is_object(part.json))
-            return false;
-        part = pod_member(part, path_to_terms[place->depth]);
-        if (pod_is_absent(part))
-            return true;
-    }
-    place->terms = part;
-    return json_is_array(part.json);
+    if (end == 0 && pod_is_absent(list->own))
+        operations_add(patch, "[]", "/spec/affinity/%s/%s", list->affinity, list->key);
+    operations_add(patch, term, "/spec/affinity/%s/%s/%u", list->affinity, list->key, end);
 }
 
-static bool is_term_for(struct pod_part term, const char *label)
+static bool is_preference(struct pod_part term, const char *label, const char *operator)
 {
     struct pod_part preference = pod_member(term, "preference");
     struct pod_part expressions = pod_member(preference, "matchExpressions");
     struct pod_part only = pod_item(expressions, 0);
 
     return json_array_size(expressions.json) == 1 && text_equal(pod_text(only, "key"), label) &&
-           text_equal(pod_text(only, "operator"), "Exists") &&
+           text_equal(pod_text(only, "operator"), operator) &&
            json_integer_value(pod_member(term, "weight").json) == WEIGHT &&
            pod_is_absent(pod_member(preference, "matchFields"));
 }
 
-static bool has_term(struct pod_part terms, const char *label)
+static void prefer(struct patch *patch, struct term_list *list, const char *label,
+                   const char *operator)
+{
+    AUTO_BUFFER struct buffer term = { 0 };
+
+    for (size_t i = 0; i < json_array_size(list->own.json); i++) {
+        if (is_preference(pod_item(list->own, i), label, operator))
+            return;
+    }
+    buffer_reserve(&term, USUAL_VALUE_SIZE);
+    operations_format(&term,
+                      "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{\"key\":\"%s\","
+                      "\"operator\":\"%s\"}]}}",
+                      WEIGHT, label, operator);
+    append_term(patch, list, term.data);
+}
+
+static void patch_preferred(struct patch *patch, const struct wants *wants, struct pod_part own,
+                            bool warm_placement)
+{
+    struct term_list list = { NODE_AFFINITY, POD_PREFERRED_TERMS, own, 0 };
+
+    for (size_t i = 0; i < wants->function_count; i++) {
+        const struct mapping_build *build = wants->functions[i];
+
+        prefer(patch, &list, steering_nofile_label(build->interface_id, build->afu_id).text,
+               "DoesNotExist");
+    }
+    for (size_t i = 0; warm_placement && i < wants->function_count; i++) {
+        if (wants->functions[i]->warm.text[0])
+            prefer(patch, &list, wants->functions[i]->warm.text, "Exists");
+    }
+}
+
+static bool has_topology_key(struct pod_part terms, const char *key)
 {
     for (size_t i = 0; i < json_array_size(terms.json); i++) {
-        if (is_term_for(pod_item(terms, i), label))
+        if (text_equal(pod_text(pod_item(terms, i), "topologyKey"), key))
             return true;
     }
     return false;
 }
 
-/* Whether the pod asks for the same function, by whatever name, only after this. */
-static bool is_first_use(const struct resolution *resolution, const struct resolved_function *use)
+/* The scheduler passes over a term on a node that lacks its topology key. */
+static void patch_anti_affinity(struct patch *patch, const struct wants *wants, struct pod_part own)
 {
-    for (size_t i = 0; i < resolution->container_count; i++) {
-        const struct resolved_container *container = &resolution->containers[i];
+    struct term_list list = { ANTI_AFFINITY, POD_REQUIRED_TERMS, own, 0 };
 
-        for (size_t j = 0; j < container->function_count; j++) {
-            const struct resolved_function *function = &container->functions[j];
+    for (const struct need *need = wants->needs; need < wants->needs + wants->need_count; need++) {
+        struct steering_label full =
+            steering_full_label(need->resource, wants->namespace, need->units);
+        AUTO_BUFFER struct buffer term = { 0 };
 
-            if (text_equal(function->build->warm.text, use->build->warm.text))
-                return function == use;
-        }
+        if (has_topology_key(own, full.text))
+            continue;
+        buffer_reserve(&term, USUAL_VALUE_SIZE);
+        operations_format(&term, "{\"labelSelector\":{\"matchLabels\":{\"%s\":\"true\"}},",
+                          steering_uses_label(need->resource).text);
+        append_key(&term, "topologyKey", full.text);
+        APPEND_LITERAL(&term, "}");
+        append_term(patch, &list, term.data);
     }
-    return false;
 }
 
-/* The first step that the pod lacks is added with the term inside it. */
-static void add_term(struct patch *patch, struct place *place, const char *label)
+static void patch_labels(struct patch *patch, const struct wants *wants, struct pod_part labels)
 {
-    AUTO_BUFFER struct buffer value = { 0 };
-    unsigned end = (unsigned)json_array_size(place->terms.json) + place->added++;
+    for (size_t i = 0; i < wants->need_count; i++) {
+        struct steering_label uses = steering_uses_label(wants->needs[i].resource);
 
-    buffer_reserve(&value, USUAL_VALUE_SIZE);
-    if (place->depth == 0) {
-        operations_format(&value, "{\"nodeAffinity\":{\"" POD_PREFERRED_TERMS "\":[" TERM "]}}",
-                          WEIGHT, label);
-        operations_add(patch, value.data, "/spec/affinity");
-    } else if (place->depth == 1) {
-        operations_format(&value, "{\"" POD_PREFERRED_TERMS "\":[" TERM "]}", WEIGHT, label);
-        operations_add(patch, value.data, "/spec/affinity/nodeAffinity");
-    } else if (place->depth == 2) {
-        operations_format(&value, "[" TERM "]", WEIGHT, label);
-        operations_add(patch, value.data, TERMS_PATH);
-    } else {
-        operations_format(&value, TERM, WEIGHT, label);
-        operations_add(patch, value.data, TERMS_PATH "/%u", end);
+        if (!text_equal(pod_text(labels, uses.text), "true"))
+            operations_add(patch, "\"true\"", "/metadata/labels/%s", uses.text);
     }
-    place->depth = ARRAY_SIZE(path_to_terms);
+}
+
+static bool can_be(struct pod_part part, json_type type)
+{
+    return pod_is_absent(part) || json_typeof(part.json) == type;
 }
 
 void patch_affinity(struct patch *patch, const struct resolution *resolution, struct pod_part pod,
                     const char *namespace, bool warm_placement)
 {
-    struct place place;
+    __attribute__((cleanup(wants_release))) struct wants wants = { .namespace = namespace };
+    struct pod_part spec = pod_member(pod, "spec");
+    struct pod_part affinity = pod_member(spec, "affinity");
+    struct pod_part nodes = pod_member(affinity, NODE_AFFINITY);
+    struct pod_part required = pod_member(nodes, POD_REQUIRED_TERMS);
+    struct pod_part preferred = pod_member(nodes, POD_PREFERRED_TERMS);
+    struct pod_part pods = pod_member(affinity, ANTI_AFFINITY);
+    struct pod_part apart = pod_member(pods, POD_REQUIRED_TERMS);
 
-    (void)namespace;
-    if (!warm_placement || !find_place(pod_member(pod, "spec"), &place))
+    for (size_t i = 0; i < resolution->container_count; i++)
+        add_container(&wants, &resolution->containers[i]);
+    patch_labels(patch, &wants, pod_member(pod_member(pod, "metadata"), "labels"));
+
+    /* No scheduler sees it. Kubelet would turn it away for its affinity, and not say why. */
+    if (pod_text(spec, "nodeName")[0])
         return;
-    for (size_t i = 0; i < resolution->container_count; i++) {
-        const struct resolved_container *container = &resolution->containers[i];
+    /* A value of the wrong type is left as it is, for the API server to refuse. */
+    if (!can_be(affinity, JSON_OBJECT) || !can_be(nodes, JSON_OBJECT) ||
+        !can_be(required, JSON_OBJECT) || !can_be(preferred, JSON_ARRAY) ||
+        !can_be(pods, JSON_OBJECT) || !can_be(apart, JSON_ARRAY))
+        return;
 
-        for (size_t j = 0; j < container->function_count; j++) {
-            const struct resolved_function *function = &container->functions[j];
-            const char *label = function->build->warm.text;
-
-            if (label[0] && is_first_use(resolution, function) && !has_term(place.terms, label))
-                add_term(patch, &place, label);
-        }
-    }
+    if (pod_is_absent(affinity))
+        operations_add(patch, "{}", "/spec/affinity");
+    if (pod_is_absent(nodes))
+        operations_add(patch, "{}", "/spec/affinity/" NODE_AFFINITY);
+    if (pod_is_absent(pods))
+        operations_add(patch, "{}", "/spec/affinity/" ANTI_AFFINITY);
+    if (!patch_required(patch, &wants, required))
+        operations_warn(patch, resolution->containers[0].demand->name,
+                        "the pod has too many required node affinity terms for kubefpga to add its "
+                        "own, so it may be sent to a card that is reserved for another namespace");
+    patch_preferred(patch, &wants, preferred, warm_placement);
+    patch_anti_affinity(patch, &wants, apart);
 }

@@ -1,6 +1,7 @@
 #include "pod.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/steering.h>
 
 #include <err.h>
 
@@ -31,7 +32,7 @@ static const struct pick_field container_fields[] = {
 };
 
 static const struct pick_field expression_fields[] = {
-    { PICK_KEY("key"), .selects = true, .value_prefixes = { WARM_LABEL_PREFIX } },
+    { PICK_KEY("key"), .selects = true },
     { PICK_KEY("operator") },
     { 0 },
 };
@@ -48,24 +49,48 @@ static const struct pick_field term_fields[] = {
     { 0 },
 };
 
+/* The required terms are copied, so they come whole. Their fields say what may be read. */
+static const struct pick_field required_fields[] = {
+    { PICK_KEY("nodeSelectorTerms"), .type = PICK_ANY, .fields = preference_fields },
+    { 0 },
+};
+
 static const struct pick_field node_affinity_fields[] = {
+    { PICK_KEY(POD_REQUIRED_TERMS), .type = PICK_OBJECT, .fields = required_fields },
     { PICK_KEY(POD_PREFERRED_TERMS), .type = PICK_LIST, .fields = term_fields },
+    { 0 },
+};
+
+static const struct pick_field pod_term_fields[] = {
+    { PICK_KEY("topologyKey"), .selects = true },
+    { 0 },
+};
+
+static const struct pick_field anti_affinity_fields[] = {
+    { PICK_KEY(POD_REQUIRED_TERMS), .type = PICK_LIST, .fields = pod_term_fields },
     { 0 },
 };
 
 static const struct pick_field affinity_fields[] = {
     { PICK_KEY("nodeAffinity"), .type = PICK_OBJECT, .fields = node_affinity_fields },
+    { PICK_KEY("podAntiAffinity"), .type = PICK_OBJECT, .fields = anti_affinity_fields },
     { 0 },
 };
 
 static const struct pick_field spec_fields[] = {
+    { PICK_KEY("nodeName") },
     { PICK_KEY("affinity"), .type = PICK_OBJECT, .fields = affinity_fields },
     { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
     { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
     { 0 },
 };
 
-static const struct pick_field label_fields[] = { { PICK_KEY(DEMAND_LABEL) }, { 0 } };
+static const struct pick_field label_fields[] = {
+    { PICK_KEY(DEMAND_LABEL) },
+    { PICK_KEY(STEERING_USES_PREFIX), .key_is_prefix = true },
+    { 0 },
+};
+
 static const struct pick_field annotation_fields[] = { { PICK_KEY(DEMAND_ANNOTATION) }, { 0 } };
 
 static const struct pick_field metadata_fields[] = {

@@ -6,6 +6,7 @@
 
 #include <kubefpga/mapping/patch.h>
 
+#define POD_REQUIRED_TERMS "requiredDuringSchedulingIgnoredDuringExecution"
 #define POD_PREFERRED_TERMS "preferredDuringSchedulingIgnoredDuringExecution"
 
 /* A value in a pod, and what may be read below it. */

@@ -25,13 +25,6 @@ bool declaration_same_function(const struct declaration *a, const struct declara
     return text_equal(a->interface_id, b->interface_id) && text_equal(a->afu_id, b->afu_id);
 }
 
-static void *keep_object(json_t *object, void *context)
-{
-    (void)context;
-    json_object_del(JSON_AT(object, "metadata"), "managedFields");
-    return json_incref(object);
-}
-
 static const char *interface_of(const void *object)
 {
     return JSON_TEXT_AT(object, "spec", "interfaceId");
@@ -49,7 +42,6 @@ struct kube_informer *declarations_watch(struct kube_client *client,
 {
     const struct kube_informer_options options = {
         .target = { .resource = &kube_bitstreams },
-        .compact = keep_object,
         .indexes = { { "interface", interface_of }, { "afu", afu_of } },
         .changed = changed,
         .context = context,

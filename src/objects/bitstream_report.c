@@ -90,3 +90,15 @@ const struct bitstream_report *bitstream_reports_find(const struct bitstream_rep
         return NULL;
     return bsearch(&wanted, reports->items, reports->count, sizeof wanted, compare_keys);
 }
+
+bool bitstream_reports_same_files(const struct bitstream_reports *a,
+                                  const struct bitstream_reports *b)
+{
+    if (!a || !b || a->count != b->count)
+        return a == b;
+    for (size_t i = 0; i < a->count; i++) {
+        if (a->items[i].key != b->items[i].key || a->items[i].ready != b->items[i].ready)
+            return false;
+    }
+    return true;
+}

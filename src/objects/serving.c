@@ -1,6 +1,7 @@
 #include <kubefpga/objects/serving.h>
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/objects/bitstream_report.h>
 #include <kubefpga/objects/condition.h>
 
 bool node_is_down(const json_t *node)
@@ -71,4 +72,37 @@ enum match device_match(const struct device *device, const struct mapping *mappi
         !text_equal(device->offered_function, build->afu_id))
         return MATCH_MODE;
     return MATCH_ALL;
+}
+
+struct wanted_file wanted_file_of(const struct declarations *declared, const char *interface_id,
+                                  const char *afu_id)
+{
+    const struct declaration function = { .interface_id = interface_id, .afu_id = afu_id };
+    struct wanted_file file = { 0 };
+
+    TEXT_COPY(file.interface_id, interface_id);
+    TEXT_COPY(file.afu_id, afu_id);
+    /* A function's first declaration is the one that is delivered. */
+    for (size_t i = 0; declared && i < declared->count && !file.declared; i++) {
+        const struct declaration *declaration = &declared->items[i];
+
+        file.declared = declaration_same_function(declaration, &function);
+        if (file.declared)
+            file.report_key = bitstream_report_key(declaration->name, declaration->sha256);
+    }
+    return file;
+}
+
+enum file_state device_file(const struct device *device, const struct wanted_file *file)
+{
+    if (!file->declared && !device->store_is_known)
+        return FILE_UNKNOWN;
+    if (!file->declared)
+        return device_list_has(device->stored_functions, file->afu_id) ? FILE_PRESENT : FILE_ABSENT;
+
+    const struct bitstream_report *report =
+        bitstream_reports_find(device->bitstreams, file->report_key);
+    if (report && report->ready)
+        return FILE_PRESENT;
+    return report && report->failure ? FILE_UNDELIVERED : FILE_AWAITED;
 }

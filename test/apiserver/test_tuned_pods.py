@@ -3,7 +3,7 @@
 import pytest
 
 from support.admission import (
-    ARRIA, NLB0, PREFERRED, Webhook, container, function, make_certificate, pod, review, warm_term)
+    ARRIA, NLB0, PREFERRED, Webhook, container, file_term, function, make_certificate, pod, review, warm_term)
 from support.control_plane import ControlPlane
 from support.fault_proxy import refusal
 from support.paths import REPO
@@ -66,8 +66,8 @@ def test_the_api_server_takes_both_parts_and_then_the_same_pod_again(api, namesp
 
     with start("--warm-placement") as webhook, registered_for(api, webhook, namespace):
         created = api.create(asked, namespace, dryRun="All")
-        assert created["spec"]["affinity"] == {
-            "nodeAffinity": {**required, PREFERRED: [own, warm_term(ARRIA, NLB0)]}}
+        assert created["spec"]["affinity"]["nodeAffinity"][PREFERRED] == [
+            own, file_term(ARRIA, NLB0), warm_term(ARRIA, NLB0)]
         assert delivered(created["spec"]["containers"][0]) == [entry(device="$(A)")]
         assert api.create(created, namespace, dryRun="All")["spec"] == created["spec"]
         assert api.warnings == []

@@ -17,6 +17,7 @@ from support.waiting import DEADLINE_SECONDS
 PREFIX = "fpga.intel.com/"
 LABEL = "kubefpga.io/fpga"
 ANNOTATION = "kubefpga.io/bitstreams"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 ARRIA = "69528db6eb31577a8c3668f9faa081f6"
@@ -73,6 +74,33 @@ def warm_term(interface, afu, weight=100):
     key = "warm.kubefpga.io/" + hashlib.sha256((interface + afu).encode()).hexdigest()[:32]
     return {"weight": weight,
             "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}
+
+
+def file_term(interface, afu):
+    """The term that prefers nodes which have the function's file."""
+    key = f"{interface}.nofile.kubefpga.io/{afu}"
+    return {"weight": 100,
+            "preference": {"matchExpressions": [{"key": key, "operator": "DoesNotExist"}]}}
+
+
+def steering_terms(needs, functions, namespace="default"):
+    """The two required terms, for {resource without its prefix: count} and (interface, afu)s."""
+    def expression(key, operator, values):
+        return {"key": key, "operator": operator, "values": list(map(str, values))}
+
+    files = [expression(f"{interface}.nofile.kubefpga.io/{afu}", "NotIn", ["barred"])
+             for interface, afu in functions]
+    anyone = [expression(f"room.kubefpga.io/{name}", "NotIn", range(count))
+              for name, count in needs.items()]
+    tenant = [expression(f"{namespace}.room.kubefpga.io/{name}", "Gt", [count - 1])
+              for name, count in needs.items()]
+    return [{"matchExpressions": anyone + files}, {"matchExpressions": tenant + files}]
+
+
+def full_term(name, count, namespace="default"):
+    """The term of a pod anti-affinity that keeps a pod off a node where its namespace is full."""
+    return {"labelSelector": {"matchLabels": {f"uses.kubefpga.io/{name}": "true"}},
+            "topologyKey": f"{count}.{namespace}.full.kubefpga.io/{name}"}
 
 
 def review(obj, namespace="default", **request):

@@ -1,5 +1,6 @@
 """The real scheduler over simulated nodes."""
 
+import collections
 import contextlib
 import json
 import subprocess
@@ -9,7 +10,7 @@ from support.cards import BLANK
 from support.paths import tool
 from support.simulated_node import SimulatedNode
 from support.waiting import wait_for
-from support.workloads import FUNCTIONS, REGION
+from support.workloads import FUNCTIONS, REGION, af_resource
 
 
 @contextlib.contextmanager
@@ -25,9 +26,11 @@ def running_scheduler(plane):
             scheduler.wait()
 
 
-def add_schedulable_node(api, afu_id, selector):
-    node = SimulatedNode(api, [afu_id], "region")
-    room = {"cpu": "8", "memory": "8Gi", "pods": "100", REGION: "1"}
+def add_schedulable_node(api, afu_ids, selector, mode="region"):
+    node = SimulatedNode(api, afu_ids, mode)
+    offered = collections.Counter(af_resource(each) if mode == "af" else REGION for each in afu_ids)
+    room = {"cpu": "8", "memory": "8Gi", "pods": "100",
+            **{name: str(count) for name, count in offered.items()}}
     api.patch("Node", node.name, {"status": {"capacity": room, "allocatable": room}},
               subresource="status")
     api.patch("Node", node.name, {"metadata": {"labels": selector}, "spec": {"taints": None}})
@@ -41,9 +44,10 @@ def count_warm_placements(plane, namespace, pod_count, folder):
     """
     api = plane.api
     selector = {"test": namespace}
-    warm = {name: add_schedulable_node(api, afu_id, selector) for name, afu_id in FUNCTIONS.items()}
+    warm = {name: add_schedulable_node(api, [afu_id], selector)
+            for name, afu_id in FUNCTIONS.items()}
     for _ in range(3):
-        add_schedulable_node(api, BLANK, selector)
+        add_schedulable_node(api, [BLANK], selector)
     for name, node in warm.items():
         wait_for(lambda: workloads.warm_label(FUNCTIONS[name]) in node.labels())
     mappings = folder / "mappings.json"

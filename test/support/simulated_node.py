@@ -23,7 +23,7 @@ class SimulatedNode:
                 "apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
                 "metadata": {"name": self.device_name(index)}, "spec": {"nodeName": self.name}})
             self.set_status(index, id=self.ids[index], interfaceId=INTERFACE, afuId=afu_id,
-                            mode=mode, healthy=True)
+                            pciAddress=self.ids[index][:-2], mode=mode, healthy=True)
 
     def device_name(self, index):
         return f"{self.name}-{self.ids[index].replace(':', '-')}"
@@ -31,6 +31,20 @@ class SimulatedNode:
     def set_status(self, index, **status):
         self.api.patch("FpgaDevice", self.device_name(index), {"status": status},
                        subresource="status")
+
+    def set_all(self, **status):
+        for index in range(len(self.ids)):
+            self.set_status(index, **status)
+
+    def report_file(self, bitstream, state):
+        """What has become of a Bitstream's download here, such as "Ready"."""
+        self.set_all(bitstreams=[{
+            "name": bitstream["metadata"]["name"], "sha256": bitstream["spec"]["sha256"],
+            "state": state, "message": f"the download is {state}"}])
+
+    def reserve(self, index, namespace):
+        self.set_status(index, reservedFor=namespace,
+                        reservedAt=namespace and str(time.time_ns()))
 
     def set_ready(self, status):
         """As kubelet or the node controller would: "True", "False" or "Unknown"."""

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.admission import (
-    ARRIA, NLB0, NLB3, PREFERRED, container, function, pairs, pod, review, warm_term,
+    ARRIA, NLB0, NLB3, PREFERRED, container, file_term, function, pairs, pod, review, warm_term,
     write_mappings)
 from support.api import load_yaml
 from support.tuning import (
@@ -16,6 +16,10 @@ CONTAINER_LIMIT = 65536
 
 def warnings(webhook, *containers):
     return webhook.answer(review(pod(*containers))).get("warnings", [])
+
+
+def preferred(admitted):
+    return admitted["spec"]["affinity"]["nodeAffinity"][PREFERRED]
 
 
 @pytest.fixture
@@ -37,9 +41,10 @@ def test_each_function_that_is_loaded_on_demand_is_preferred_once(full_webhook):
     admitted = full_webhook.admit(pod(
         container({"nlb0": 2, "nlb0-alias": 1}), container({"nlb0": 1, "nlb3": 1}, "second"),
         container({"stratix-card": 1}, "developer")))
-    assert admitted["spec"]["affinity"] == {
-        "nodeAffinity": {PREFERRED: [warm_term(ARRIA, NLB0), warm_term(ARRIA, NLB3)]}}
-    assert "affinity" not in full_webhook.admit(pod(container({"nlb0-ready": 1})))["spec"]
+    assert preferred(admitted) == [file_term(ARRIA, NLB0), file_term(ARRIA, NLB3),
+                                   warm_term(ARRIA, NLB0), warm_term(ARRIA, NLB3)]
+    assert preferred(full_webhook.admit(pod(container({"nlb0-ready": 1})))) == [
+        file_term(ARRIA, NLB0)]
 
 
 @pytest.mark.parametrize("affinity", [
@@ -57,11 +62,11 @@ def test_mutate_makes_the_same_pod(full_webhook, kubefpga):
     assert json.loads(result.stdout) == full_webhook.admit(asked)
 
 
-def test_by_default_there_is_tuning_but_no_affinity(mutate):
+def test_by_default_there_is_tuning_but_no_warm_placement(mutate):
     [example] = load_yaml(EXAMPLE)
     asked, objects = pod(container({EXAMPLE_FUNCTION: 1})), [function(EXAMPLE_FUNCTION), example]
     result = mutate(asked, objects)
-    assert "affinity" not in result.pod["spec"]
+    assert preferred(result.pod) == [file_term(ARRIA, NLB0)]
     assert delivered(result.containers[0]) == example["spec"]["entries"]
     assert delivered(mutate(asked, objects, "--tuning=false").containers[0]) is None
 

@@ -30,7 +30,7 @@ def test_each_mode(webhook, name, resource, env, described):
     admitted = webhook.admit(pod(container({name: 1})))
 
     assert main_of(admitted) == container({resource: 1}, **({"env": env} if env else {}))
-    assert admitted["metadata"]["labels"] == {LABEL: "true"}
+    assert admitted["metadata"]["labels"] == {LABEL: "true", f"uses.kubefpga.io/{resource}": "true"}
     assert json.loads(admitted["metadata"]["annotations"][ANNOTATION]) == {
         "main": [{"name": name, "count": 1, "interfaceId": ARRIA, **described}]}
 

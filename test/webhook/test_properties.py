@@ -12,8 +12,8 @@ import jsonpatch
 import pytest
 
 from support.admission import (
-    ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFERRED, PREFIX, STRATIX, af_name, fpgas, pairs, review,
-    warm_term)
+    ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFERRED, PREFIX, REQUIRED, STRATIX, af_name, file_term,
+    fpgas, full_term, pairs, review, steering_terms, warm_term)
 from support.tuning import VARIABLE, key_of, variables
 
 PODS_A_SEED = 250
@@ -152,6 +152,41 @@ def check_annotation(text, with_fpgas):
         assert units == planned.units
 
 
+def count_needs(inits, apps):
+    """As the scheduler does: an init container runs beside the sidecars before it."""
+    needs, lasting = collections.Counter(), collections.Counter()
+    for planned in inits + apps:
+        own = collections.Counter(resource_of(planned.mode, ids) for ids in planned.units)
+        needs |= lasting + own
+        if "restartPolicy" in planned.container or any(planned is app for app in apps):
+            lasting += own
+    return needs
+
+
+def functions_of(inits, apps):
+    return list(dict.fromkeys(ids for each in inits + apps for ids in each.units if ids[1]))
+
+
+def prefer(pod, term):
+    at = pod["spec"]
+    for key, empty in (("affinity", {}), ("nodeAffinity", {}), (PREFERRED, [])):
+        at[key] = at.get(key) or empty
+        at = at[key]
+    if term not in at:
+        at.append(term)
+
+
+def steer(pod, inits, apps):
+    needs, functions = count_needs(inits, apps), functions_of(inits, apps)
+    affinity = pod["spec"]["affinity"] = pod["spec"].get("affinity") or {}
+    affinity["nodeAffinity"] = {**(affinity.get("nodeAffinity") or {}),
+                                REQUIRED: {"nodeSelectorTerms": steering_terms(needs, functions)}}
+    affinity["podAntiAffinity"] = {REQUIRED: [full_term(*need) for need in needs.items()]}
+    pod["metadata"]["labels"].update({f"uses.kubefpga.io/{name}": "true" for name in needs})
+    for ids in functions:
+        prefer(pod, file_term(*ids))
+
+
 def check_patched(asked, patched, inits, apps):
     expected = copy.deepcopy(asked)
     expected["spec"]["initContainers"] = list(map(expected_container, inits))
@@ -161,18 +196,15 @@ def check_patched(asked, patched, inits, apps):
         check_annotation(text, with_fpgas)
         for section, entry in (("labels", {LABEL: "true"}), ("annotations", {ANNOTATION: text})):
             expected["metadata"][section] = {**(asked["metadata"].get(section) or {}), **entry}
+        steer(expected, inits, apps)
     assert patched == expected
 
 
 def with_affinity(admitted, inits, apps):
     expected = copy.deepcopy(admitted)
-    for ids in (ids for each in inits + apps if each.mode == "region" for ids in each.units):
-        at = expected["spec"]
-        for key, empty in (("affinity", {}), ("nodeAffinity", {}), (PREFERRED, [])):
-            at[key] = at.get(key) or empty
-            at = at[key]
-        if warm_term(*ids) not in at:
-            at.append(warm_term(*ids))
+    for ids in functions_of(inits, apps):
+        if any(each.mode == "region" and ids in each.units for each in inits + apps):
+            prefer(expected, warm_term(*ids))
     return expected
 
 

@@ -30,3 +30,7 @@ struct bitstream_reports *bitstream_reports_from_json(const json_t *array);
 void bitstream_reports_free(struct bitstream_reports *reports);
 const struct bitstream_report *bitstream_reports_find(const struct bitstream_reports *reports,
                                                       uint64_t key);
+
+/* Whether the same files are ready in both. */
+bool bitstream_reports_same_files(const struct bitstream_reports *a,
+                                  const struct bitstream_reports *b);

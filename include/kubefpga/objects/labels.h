@@ -2,7 +2,7 @@
 #pragma once
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/resource.h>
+#include <kubefpga/mapping/steering.h>
 
 #define CONTROLLER_LEASE "kubefpga-controller"
 
@@ -15,5 +15,5 @@
 /* Whether the controller keeps this label of a node, and so may remove it. */
 static inline bool label_is_ours(const char *key)
 {
-    return text_equal(key, LABEL_NODE_MODE) || warm_is_label(key);
+    return text_equal(key, LABEL_NODE_MODE) || warm_is_label(key) || steering_is_node_label(key);
 }

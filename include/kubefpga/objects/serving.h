@@ -1,6 +1,7 @@
 /* Which devices can serve a mapping. The controller and the diagnoses all ask here. Pure. */
 #pragma once
 
+#include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/device.h>
 
 /*
@@ -43,3 +44,26 @@ enum match {
  */
 enum match device_match(const struct device *device, const struct mapping *mapping,
                         bool whole_cards);
+
+/* The file that a function is loaded from. */
+struct wanted_file {
+    char interface_id[RESOURCE_INTERFACE_ID_SIZE];
+    char afu_id[RESOURCE_AFU_ID_SIZE];
+    bool declared; /* by a Bitstream, so that no pod gets another build */
+    uint64_t report_key;
+};
+
+/* `declared` may be NULL for none. */
+struct wanted_file wanted_file_of(const struct declarations *declared, const char *interface_id,
+                                  const char *afu_id);
+
+enum file_state {
+    FILE_UNKNOWN, /* nothing declares it, and the agent has not listed its store */
+    FILE_PRESENT,
+    FILE_AWAITED,
+    FILE_UNDELIVERED, /* the last attempt failed */
+    FILE_ABSENT,      /* nothing declares it, and nobody has put it there */
+};
+
+/* On the node of a device that has the file's interface. */
+enum file_state device_file(const struct device *device, const struct wanted_file *file);

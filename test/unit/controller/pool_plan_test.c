@@ -1,8 +1,9 @@
-/* Properties of the plan, on seeded random fleets. */
+/* Properties of the plan on seeded random fleets, and its choices in small ones. */
 #include "controller/pool_plan.h"
 
 #include <kubefpga/base/text.h>
 
+#include <ctype.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -51,6 +52,7 @@ static void generate(struct fleet_case *fleet, unsigned seed)
             .bitstream = { .store_id = "" },
             .pool = { .name = PICK(pool_names, &seed), .afu_id = PICK(functions, &seed) },
             .unprepared_because = "",
+            .reserved_for = "",
         };
     }
 }
@@ -58,7 +60,7 @@ static void generate(struct fleet_case *fleet, unsigned seed)
 static void plan(struct fleet_case *fleet)
 {
     for (size_t i = 0; i < DEVICES; i++)
-        fleet->slots[i] = (struct pool_slot){ &fleet->devices[i], &unlabelled, NULL };
+        fleet->slots[i] = (struct pool_slot){ .device = &fleet->devices[i], .node = &unlabelled };
     pool_plan(fleet->pools, POOLS, fleet->slots, DEVICES);
 }
 
@@ -116,11 +118,73 @@ static void test_a_plan_stands_while_its_loads_finish(void **state)
     }
 }
 
+/* A letter a device: its function, in upper case where its node has the pool's file. */
+static void test_which_devices_a_pool_of_function_p_takes(void **state)
+{
+    static const struct {
+        const char *name;
+        const char *devices; /* s is spare, m is mapped, and h mapped but with no file */
+        size_t replicas;
+        const char *members;
+        const char *taken;
+    } cases[] = {
+        { "a spare before a mapped one", "MHS", 1, "...", "..x" },
+        { "a mapped one that can be loaded again", "HM", 2, "..", ".x" },
+        { "all but the last of a function with no file", "HHH", 3, "...", "xx." },
+        { "a member that has become the last is let go", "HS", 1, "x.", ".x" },
+        { "where the file is", "sS", 1, "..", ".x" },
+        { "also at the cost of a mapped one", "sM", 1, "..", ".x" },
+        { "a member without the file is replaced", "sS", 1, "x.", ".x" },
+        { "but not by another without it", "ss", 1, ".x", ".x" },
+        { "what is loaded needs no file", "Sp", 1, "..", ".x" },
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct pool pool = { .name = "pool", .interface_id = "ii", .afu_id = "p" };
+        size_t count = strlen(cases[i].devices);
+        char held[DEVICES][2] = { 0 };
+        struct device devices[DEVICES];
+        struct pool_slot slots[DEVICES];
+        char taken[DEVICES + 1] = "";
+
+        pool.replicas = cases[i].replicas;
+        pool.file = wanted_file_of(NULL, "ii", "p");
+        for (size_t j = 0; j < count; j++) {
+            held[j][0] = (char)tolower(cases[i].devices[j]);
+            devices[j] = (struct device){
+                .node = "one",
+                .interface_id = "ii",
+                .afu_id = held[j],
+                .node_mode = NODE_MODE_REGION,
+                .bitstream = { .store_id = "" },
+                .pool = { .name = cases[i].members[j] == 'x' ? "pool" : "", .afu_id = "p" },
+                .reserved_for = "",
+                .store_is_known = true,
+                .stored_functions = isupper(cases[i].devices[j]) ? "m,p" : "m",
+            };
+
+            struct wanted_file file = wanted_file_of(NULL, "ii", held[j]);
+            slots[j] = (struct pool_slot){
+                .device = &devices[j],
+                .node = &unlabelled,
+                .loss = pool_loss(&devices[j], strchr("mh", held[j][0]), &file),
+            };
+        }
+        pool_plan(&pool, 1, slots, count);
+        for (size_t j = 0; j < count; j++)
+            taken[j] = slots[j].pool ? 'x' : '.';
+        if (!text_equal(taken, cases[i].taken))
+            fail_msg("%s: took %s", cases[i].name, taken);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_pool_is_short_only_if_no_free_device_can_serve_it),
         cmocka_unit_test(test_a_plan_stands_while_its_loads_finish),
+        cmocka_unit_test(test_which_devices_a_pool_of_function_p_takes),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

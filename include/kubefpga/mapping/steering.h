@@ -1,0 +1,32 @@
+/*
+ * The labels by which the controller keeps pods off a node, and which admission names in their
+ * affinity. A node without them takes every pod. docs/placement.md has the meanings. Pure.
+ */
+#pragma once
+
+#include <kubefpga/mapping/resource.h>
+
+#define STEERING_USES_PREFIX "uses.kubefpga.io/"
+
+/* The values of steering_nofile_label(). */
+#define STEERING_AVOIDED "avoided"
+#define STEERING_BARRED "barred"
+
+struct steering_label {
+    char text[192];
+};
+
+/* How many devices of the resource the namespace may have; with NULL, any namespace. */
+struct steering_label steering_room_label(const char *resource, const char *namespace);
+
+/* The namespace's pods there leave no room for one more that asks for `units`. */
+struct steering_label steering_full_label(const char *resource, const char *namespace,
+                                          unsigned units);
+
+/* The node lacks the function's file, which another has. */
+struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id);
+
+/* Of a pod, so that steering_full_label() concerns only the pods of one resource. */
+struct steering_label steering_uses_label(const char *resource);
+
+bool steering_is_node_label(const char *key);

@@ -1,0 +1,154 @@
+#include "survey.h"
+
+#include "fleet.h"
+
+#include <kubefpga/base/map.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/objects/bitstream_report.h>
+
+#include <stdio.h>
+
+struct surveying {
+    const struct declarations *declared;
+    struct map by_function; /* to a struct surveyed_file */
+};
+
+static struct surveyed_file *entry_for(struct surveying *surveying, const char *interface_id,
+                                       const char *afu_id)
+{
+    char key[RESOURCE_INTERFACE_ID_SIZE + RESOURCE_AFU_ID_SIZE];
+
+    snprintf(key, sizeof key, "%.32s %.40s", interface_id, afu_id);
+    struct surveyed_file *entry = map_get(&surveying->by_function, key);
+    if (!entry) {
+        entry = xcalloc(1, sizeof *entry);
+        entry->file = wanted_file_of(surveying->declared, interface_id, afu_id);
+        map_put(&surveying->by_function, key, entry);
+    }
+    return entry;
+}
+
+static bool have_same_files(const struct device *a, const struct device *b)
+{
+    return text_equal(a->interface_id, b->interface_id) &&
+           text_equal(a->stored_functions, b->stored_functions) &&
+           bitstream_reports_same_files(a->bitstreams, b->bitstreams);
+}
+
+static void note_if_present(const char *key, void *value, void *context)
+{
+    struct surveyed_file *entry = value;
+    const struct device *device = context;
+
+    (void)key;
+    if (!entry->stored && text_equal(entry->file.interface_id, device->interface_id))
+        entry->stored = device_file(device, &entry->file) == FILE_PRESENT;
+}
+
+static void add_files(struct surveying *surveying, const struct device *device)
+{
+    json_auto_t *stored = device_list_to_json(device->stored_functions);
+
+    for (size_t i = 0; i < json_array_size(stored); i++)
+        entry_for(surveying, device->interface_id, json_text_or_empty(json_array_get(stored, i)));
+    map_each(&surveying->by_function, note_if_present, (void *)device);
+}
+
+static void collect(const char *key, void *value, void *context)
+{
+    struct surveyed_file *entry = value;
+    struct survey *survey = context;
+
+    (void)key;
+    entry->loaded &= !entry->stored && !entry->file.declared;
+    survey->items[survey->count++] = *entry;
+}
+
+struct survey survey_of(const struct declarations *declared, const struct fleet_node *nodes,
+                        size_t count)
+{
+    struct surveying surveying = { .declared = declared };
+    const struct device *previous = NULL;
+
+    for (size_t i = 0; i < declared->count; i++)
+        entry_for(&surveying, declared->items[i].interface_id, declared->items[i].afu_id);
+    for (const struct fleet_node *node = nodes; node < nodes + count; node++) {
+        for (size_t i = 0; i < node->count; i++) {
+            const struct device *device = node->devices[i];
+
+            if (!device_state_serves(device_state(device, node->down)))
+                continue;
+            /* Most stores are like the one before. */
+            if (!previous || !have_same_files(previous, device))
+                add_files(&surveying, device);
+            previous = device;
+            if (!device_function_is_blank(device_function(device)))
+                entry_for(&surveying, device->interface_id, device_function(device))->loaded = true;
+        }
+    }
+
+    struct survey survey = { true, xcalloc(surveying.by_function.count, sizeof *survey.items), 0 };
+    map_each(&surveying.by_function, collect, &survey);
+    map_clear(&surveying.by_function, free);
+    return survey;
+}
+
+struct survey survey_copy(const struct survey *survey)
+{
+    struct survey copy = *survey;
+
+    copy.items = xcalloc(survey->count, sizeof *copy.items);
+    for (size_t i = 0; i < survey->count; i++)
+        copy.items[i] = survey->items[i];
+    return copy;
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct surveyed_file *a = left;
+    const struct surveyed_file *b = right;
+
+    return strcmp(a->file.interface_id, b->file.interface_id)
+               ?: strcmp(a->file.afu_id, b->file.afu_id);
+}
+
+bool survey_equal(const struct survey *a, const struct survey *b)
+{
+    if (a->made != b->made || a->count != b->count)
+        return false;
+    for (size_t i = 0; i < a->count; i++) {
+        const struct surveyed_file *left = &a->items[i];
+        const struct surveyed_file *right = &b->items[i];
+
+        if (compare_functions(left, right) != 0 || left->stored != right->stored ||
+            left->loaded != right->loaded || left->file.report_key != right->file.report_key)
+            return false;
+    }
+    return true;
+}
+
+void survey_release(struct survey *survey)
+{
+    free(survey->items);
+}
+
+struct surveyed_file survey_find(const struct survey *survey, const char *interface_id,
+                                 const char *afu_id)
+{
+    const struct surveyed_file nowhere = { .file = wanted_file_of(NULL, interface_id, afu_id) };
+    const struct surveyed_file *found =
+        survey->count > 0
+            ? bsearch(&nowhere, survey->items, survey->count, sizeof nowhere, compare_functions)
+            : NULL;
+
+    return found ? *found : nowhere;
+}
+
+bool survey_is_affected(const struct device *before, const struct device *after)
+{
+    return !have_same_files(before, after) ||
+           !text_equal(device_function(before), device_function(after)) ||
+           device_state_serves(before->reported_state) !=
+               device_state_serves(after->reported_state) ||
+           !text_equal(before->node, after->node);
+}

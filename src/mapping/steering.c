@@ -1,0 +1,56 @@
+#include <kubefpga/mapping/steering.h>
+
+#include <kubefpga/base/text.h>
+
+#include <stdio.h>
+
+#define ROOM "room.kubefpga.io/"
+#define FULL "full.kubefpga.io/"
+#define NOFILE "nofile.kubefpga.io/"
+
+/* What follows a resource's prefix has the form of a label's name. */
+static const char *name_of(const char *resource)
+{
+    return resource + strlen(RESOURCE_PREFIX);
+}
+
+struct steering_label steering_room_label(const char *resource, const char *namespace)
+{
+    struct steering_label label;
+
+    snprintf(label.text, sizeof label.text, "%.63s%s" ROOM "%s", namespace ?: "",
+             namespace ? "." : "", name_of(resource));
+    return label;
+}
+
+struct steering_label steering_full_label(const char *resource, const char *namespace,
+                                          unsigned units)
+{
+    struct steering_label label;
+
+    snprintf(label.text, sizeof label.text, "%u.%.63s." FULL "%s", units, namespace,
+             name_of(resource));
+    return label;
+}
+
+struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id)
+{
+    struct steering_label label;
+
+    snprintf(label.text, sizeof label.text, "%s." NOFILE "%s", interface_id, afu_id);
+    return label;
+}
+
+struct steering_label steering_uses_label(const char *resource)
+{
+    struct steering_label label;
+
+    snprintf(label.text, sizeof label.text, STEERING_USES_PREFIX "%s", name_of(resource));
+    return label;
+}
+
+bool steering_is_node_label(const char *key)
+{
+    return text_starts_with(key, ROOM) || strstr(key, "." ROOM) || strstr(key, "." FULL) ||
+           strstr(key, "." NOFILE);
+}
