@@ -71,7 +71,7 @@ int store_list(const char *store, const char *interface_id, struct map *ids, str
 {
     AUTO_FREE char *directory = xasprintf("%s/%s", store, interface_id);
     AUTO_FREE struct dirent **files = NULL;
-    int count = scandir(directory, &files, NULL, NULL);
+    int count = scandir(directory, &files, NULL, alphasort);
 
     if (count < 0)
         return errno == ENOENT ? 0 : error_set_errno(err, "list %s", directory);
