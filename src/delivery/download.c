@@ -6,6 +6,7 @@
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/kube/proxy.h>
 
 #include <curl/curl.h>
 #include <errno.h>
@@ -132,9 +133,7 @@ static int configure(struct transfer *transfer, struct curl_slist *headers, stru
     curl_easy_setopt(easy, CURLOPT_MAXFILESIZE_LARGE, (curl_off_t)max_bytes(download));
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
-    /* libcurl reads every proxy variable but this one, which Go programs take. */
-    if (!transfer->hop->is_https && !getenv("http_proxy") && getenv("HTTP_PROXY"))
-        curl_easy_setopt(easy, CURLOPT_PROXY, getenv("HTTP_PROXY"));
+    kube_proxy_use(easy, kube_proxy_for(transfer->hop->url));
     return ca_file ? trust_ca_file(easy, ca_file, err) : 0;
 }
 

@@ -361,6 +361,21 @@ def test_a_file_placed_by_hand_is_never_replaced(node, server, declare, interfac
         assert build.path_in(node.store).read_bytes() == build.data
 
 
+def test_files_placed_by_hand_are_listed_until_they_are_declared(node, declare, interface):
+    def wait_listed(*builds):
+        wait_for(lambda: [device.get("status", {}).get("storedFunctions")
+                          for device in node.devices()] == [sorted(b.afu_id for b in builds)])
+
+    kept, declared = Build(interface), Build(interface)
+    node.start()
+    wait_listed()
+    for build in (kept, declared, Build(new_id())):
+        build.place_in(node.store)
+    wait_listed(kept, declared)
+    declare(declared)
+    wait_listed(kept)
+
+
 def test_a_receipt_in_the_documented_form_is_honoured(node, interface):
     ours, unreadable = Build(interface), Build(interface)
     placed = ours.place_in(node.store).stat()
@@ -526,22 +541,23 @@ def test_certificates_and_credentials_are_checked_and_read_anew(
 
 
 @pytest.mark.parametrize("spelling", [str.lower, str.upper])
-def test_the_proxy_variables_are_followed(
-        api, stack, node, server, declare, interface, tmp_path, spelling):
+def test_the_proxy_variables_are_followed(api, stack, node, interface, tmp_path, spelling):
     authority = new_authority(tmp_path)
     secure, barred = (
         stack.enter_context(FileServer(authority.issue(), "api.localhost")) for _ in range(2))
     plain = stack.enter_context(FileServer(host="api.localhost"))
+    exempt = stack.enter_context(FileServer(host="files.lab.localhost"))
     proxy = stack.enter_context(FileServer())
     proxy.tunnels[secure.address] = secure.server_port
     tunnelled, forwarded, direct = (Build(interface) for _ in range(3))
     proxy.serve("/forwarded", forwarded.data)
     declarations = [
         Declaration(api, tunnelled, secure.serve("/file", tunnelled.data)),
-        Declaration(api, forwarded, f"{plain.origin}/forwarded"), declare(direct)]
+        Declaration(api, forwarded, f"{plain.origin}/forwarded"),
+        Declaration(api, direct, exempt.serve("/file", direct.data))]
     refused = Declaration(api, Build(interface), f"{barred.origin}/file")
     proxy_url = f"http://me:hunter2@{proxy.address}"
-    variables = {"http_proxy": proxy_url, "https_proxy": proxy_url, "no_proxy": "127.0.0.1"}
+    variables = {"http_proxy": proxy_url, "https_proxy": proxy_url, "no_proxy": "*.lab.localhost"}
 
     node.start("--download-ca", authority.cert,
                env={spelling(name): value for name, value in variables.items()})
