@@ -5,6 +5,9 @@
 
 #include <kubefpga/diagnose/inventory.h>
 
+#define ADVICE_ON_MISSING_FILE                                                                     \
+    "put the file on the node with `kubefpga bitstream install FILE`, or declare a Bitstream"
+
 /* For a port that serves no pod. The result has static storage. */
 const char *advice_on_port(const struct inventory_port *port);
 

@@ -33,13 +33,19 @@ static bool probe_was_denied(const struct check_snapshot *snapshot)
            probe_says(snapshot, "kubefpga-check-unmapped");
 }
 
+static bool probe_met_our_admission(const struct check_snapshot *snapshot)
+{
+    return probe_says(snapshot, INSTALL_WEBHOOK_QUOTED) ||
+           probe_says(snapshot, INSTALL_POLICY_DENIED);
+}
+
 bool check_webhook_serves(const struct check_snapshot *snapshot)
 {
     const json_t *deployment = install_find(&snapshot->install.deployments, "webhook");
 
     /* Intel's denies the probe too, and may be asked first. */
     return probe_was_denied(snapshot) ||
-           (find_our_webhook(snapshot) && !probe_says(snapshot, INSTALL_WEBHOOK_QUOTED) &&
+           (find_our_webhook(snapshot) && !probe_met_our_admission(snapshot) &&
             json_integer_value(JSON_AT(deployment, "status", "readyReplicas")) > 0);
 }
 
@@ -72,7 +78,7 @@ static void report_probe(const struct checking *work, const json_t *webhook)
     } else if (probe_says(snapshot, "\"" INTEL_WEBHOOK_NAME "\"")) {
         report_add(report, FINDING_UNKNOWN, "not tested, since Intel's webhook answers first");
         report_fix(report, "see the step intel, below");
-    } else if (!probe_says(snapshot, INSTALL_WEBHOOK_QUOTED)) {
+    } else if (!probe_met_our_admission(snapshot)) {
         report_add(report, FINDING_UNKNOWN, "the dry-run pod did not reach it: %s",
                    snapshot->probe.failure.text);
         report_fix(report, "run this with -n and a namespace where you may create pods");

@@ -1,6 +1,7 @@
 #include "explain_steps.h"
 
 #include <kubefpga/mapping/demand.h>
+#include <kubefpga/objects/bitstream.h>
 
 bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port)
 {
@@ -8,6 +9,35 @@ bool explain_pod_holds(const struct explanation *work, const struct inventory_po
 
     return uid[0] &&
            (text_equal(port->details.holder.uid, uid) || text_equal(port->device->claim.uid, uid));
+}
+
+/* Of several Bitstreams for a function, agents report only on those whose file is delivered. */
+const struct bitstream_report *explain_find_delivery(const struct explanation *work,
+                                                     const struct device *device,
+                                                     const char *afu_id, const char **name)
+{
+    JSON_EACH (object, work->snapshot->bitstreams.value) {
+        struct declaration declared = declaration_from_json(object);
+
+        if (!text_equal(declared.afu_id, afu_id))
+            continue;
+
+        const struct bitstream_report *delivery = bitstream_reports_find(
+            device->bitstreams, bitstream_report_key(declared.name, declared.sha256));
+        *name = declared.name;
+        if (delivery)
+            return delivery;
+    }
+    return NULL;
+}
+
+const json_t *explain_find_mapping(const struct explanation *work, const char *name)
+{
+    JSON_EACH (object, work->snapshot->mappings.value) {
+        if (text_equal(OBJECT_NAME(object), name) && reading_current_condition(object, "Available"))
+            return object;
+    }
+    return NULL;
 }
 
 bool explain_devices_were_read(const struct explanation *work)
@@ -118,6 +148,7 @@ void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, str
     for (size_t i = 0; i < work.need_count; i++)
         mapping_release(work.needs[i].mapping);
     free(work.needs);
+    json_decref(work.functions);
 }
 
 void explain_decide(const struct explain_snapshot *snapshot, struct report *report)

@@ -2,12 +2,14 @@
 #include "advice.h"
 #include "explain_search.h"
 
+#include <kubefpga/mapping/steering.h>
+
 #include <sys/param.h>
 
 struct tally {
     unsigned free;
-    unsigned open;   /* to the pod's namespace, whether free or held */
-    unsigned usable; /* by some namespace */
+    unsigned open;   /* to the pod, whether free or held */
+    unsigned usable; /* by some pod */
     unsigned present;
 };
 
@@ -17,6 +19,7 @@ struct stock {
     struct listing reserved;
     const struct device *to_release; /* one of those, idle if any is */
     struct troubles troubles;
+    struct troubles fileless;
 };
 
 /* A reservation without a time ends with the pods that are on the card. */
@@ -25,14 +28,47 @@ static bool stays_with_another(const struct device *device, const char *namespac
     return !device_admits(device, namespace) && device->reserved_at[0];
 }
 
-static void note_obstacle(struct stock *stock, const struct inventory_port *port,
-                          const char *namespace)
+/* A function of the pod for whose file the controller has barred the port's node, or NULL. */
+static const json_t *barring_function(const struct explanation *work,
+                                      const struct inventory_port *port)
 {
+    JSON_EACH (function, work->functions) {
+        struct steering_label label = steering_nofile_label(JSON_TEXT_AT(function, "interfaceId"),
+                                                            JSON_TEXT_AT(function, "afuId"));
+
+        if (text_equal(JSON_TEXT_AT(port->node, "metadata", "labels", label.text), STEERING_BARRED))
+            return function;
+    }
+    return NULL;
+}
+
+static void note_missing_file(struct troubles *fileless, const struct explanation *work,
+                              const struct device *device, const json_t *function)
+{
+    const char *name;
+    const struct bitstream_report *delivery =
+        explain_find_delivery(work, device, JSON_TEXT_AT(function, "afuId"), &name);
+
+    if (delivery && delivery->failure)
+        troubles_add(fileless, advice_on_delivery(delivery->failure->reason),
+                     "%s (Bitstream %s: %s)", device->node, name, delivery->failure->message);
+    else
+        troubles_add(fileless, ADVICE_ON_MISSING_FILE, "%s (%s)", device->node,
+                     JSON_TEXT_AT(function, "name"));
+}
+
+static void note_obstacle(struct stock *stock, const struct explanation *work,
+                          const struct inventory_port *port)
+{
+    const char *namespace = work->namespace;
+    const json_t *lacking = barring_function(work, port);
     const struct device_details *details = &port->details;
     const struct device *device = port->device;
 
     if (!device_state_serves(port->unit.state)) {
         troubles_add_port(&stock->troubles, port);
+    } else if (lacking) {
+        note_missing_file(&stock->fileless, work, device, lacking);
     } else if (stays_with_another(device, namespace)) {
         listing_add(&stock->reserved, "%s (for %s)", device->name, device->reserved_for);
         if (!stock->to_release || !port->unit.held)
@@ -55,18 +91,20 @@ static void take_stock(const struct search *search, struct stock *stock)
     for (size_t i = 0; i < search->count; i++) {
         const struct inventory_port *port = search->ports[i];
         bool serves = device_state_serves(port->unit.state);
+        bool open = serves && !barring_function(search->work, port) &&
+                    !stays_with_another(port->device, namespace);
 
         if (i > 0 && !text_equal(port->device->node, search->ports[i - 1]->device->node))
             here = (struct tally){ 0 };
         here.present++;
         here.usable += serves;
-        here.open += serves && !stays_with_another(port->device, namespace);
-        here.free += serves && !port->unit.held && device_admits(port->device, namespace);
+        here.open += open;
+        here.free += open && !port->unit.held && device_admits(port->device, namespace);
         stock->most.present = MAX(stock->most.present, here.present);
         stock->most.usable = MAX(stock->most.usable, here.usable);
         stock->most.open = MAX(stock->most.open, here.open);
         stock->most.free = MAX(stock->most.free, here.free);
-        note_obstacle(stock, port, namespace);
+        note_obstacle(stock, search->work, port);
     }
 }
 
@@ -76,15 +114,16 @@ static void report_shortage(const struct search *search, struct stock *stock)
 {
     struct report *report = search->work->report;
     unsigned count = search->need->count;
+    enum finding_status closed = stock->most.open < count ? FINDING_FAILED : FINDING_WARNING;
 
     troubles_report(&stock->troubles, report,
                     stock->most.usable < count ? FINDING_FAILED : FINDING_WARNING,
                     "unhealthy or withheld");
+    troubles_report(&stock->fileless, report, closed, "passed over for want of the file");
     if (stock->to_release) {
         AUTO_FREE char *fix = advice_on_reservation(stock->to_release);
 
-        report_add(report, stock->most.open < count ? FINDING_FAILED : FINDING_WARNING,
-                   "reserved, since their memory has another namespace's data: %s",
+        report_add(report, closed, "reserved, since their memory has another namespace's data: %s",
                    listing_text(&stock->reserved));
         report_fix(report, "%s", fix);
     }
@@ -117,6 +156,7 @@ static void report_stock(const struct search *search)
     listing_release(&stock.holders);
     listing_release(&stock.reserved);
     troubles_release(&stock.troubles);
+    troubles_release(&stock.fileless);
 }
 
 static void report_turned_away(const struct explanation *work)
@@ -157,44 +197,6 @@ static void report_given_devices(const struct explanation *work)
     }
 }
 
-/* Every node without a card says that FPGAs are insufficient, whatever keeps the pod off the rest.
- */
-static bool has_other_reasons(const char *message)
-{
-    /* The reasons are its first sentence; what follows is about preemption. */
-    const char *end = strstr(message, ". ");
-    AUTO_FREE char *reasons = xstrndup(message, end ? (size_t)(end - message) : strlen(message));
-    char *rest = reasons;
-
-    for (const char *reason = strsep(&rest, ","); reason; reason = strsep(&rest, ",")) {
-        if (!strstr(reason, "Insufficient " RESOURCE_PREFIX))
-            return true;
-    }
-    return false;
-}
-
-static void report_scheduler(const struct explanation *work)
-{
-    const json_t *unscheduled = condition_if(work->pod, "PodScheduled", "False");
-    const char *message = JSON_TEXT_AT(unscheduled, "message");
-
-    if (!unscheduled || report_has(work->report, FINDING_FAILED))
-        return;
-    report_add(work->report, FINDING_FAILED, "the scheduler says: %s", message);
-    if (!strstr(message, "Insufficient " RESOURCE_PREFIX))
-        report_fix(work->report, "it is not FPGAs that are lacking; follow that message");
-    else if (work->inventory->devices.value)
-        report_fix(work->report, "if a card has only just become free, wait a few seconds; else "
-                                 "follow the other reasons in that message");
-    else if (has_other_reasons(message))
-        report_fix(work->report, "nodes without cards count as insufficient too, so follow the "
-                                 "other reasons in that message; else the cards are busy, or "
-                                 "their agent is down");
-    else
-        report_fix(work->report, "the cards are busy, or their agent is down; wait, or have an "
-                                 "administrator run this command, which then shows who has them");
-}
-
 void explain_devices(struct explanation *work)
 {
     if (work->node[0]) {
@@ -208,5 +210,5 @@ void explain_devices(struct explanation *work)
 
         report_stock(&search);
     }
-    report_scheduler(work);
+    explain_scheduler(work);
 }

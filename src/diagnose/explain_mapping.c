@@ -176,9 +176,10 @@ static void judge(struct explanation *work, const struct pod_demand *demand)
     struct error denial = { 0 };
     json_auto_t *current = mappings->value ? admit_again(work->pod, view, &denial) : NULL;
     json_auto_t *recorded = work->is_template ? NULL : read_annotation(work->pod);
-    json_auto_t *entries = gather_needs(work, demand, current ?: recorded, view);
+    json_t *entries = gather_needs(work, demand, current ?: recorded, view);
     AUTO_LISTING struct listing functions = { 0 };
 
+    work->functions = entries;
     JSON_EACH (entry, entries) {
         AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
 

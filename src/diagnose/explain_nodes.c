@@ -1,4 +1,5 @@
 /* Which nodes could take the pod. */
+#include "advice.h"
 #include "explain_search.h"
 
 #include <kubefpga/objects/labels.h>
@@ -142,31 +143,27 @@ static void report_nodes(const struct search *search)
     }
 }
 
-/* NULL if the status is of an earlier spec. */
-static const json_t *find_mapping_object(const struct explanation *work, const struct need *need)
-{
-    JSON_EACH (object, work->snapshot->mappings.value) {
-        if (text_equal(OBJECT_NAME(object), need->mapping->name) &&
-            json_equal(JSON_AT(object, "metadata", "generation"),
-                       JSON_AT(object, "status", "observedGeneration")))
-            return object;
-    }
-    return NULL;
-}
-
 /* For those who may not read FpgaDevices, the controller sums them up in the mapping. */
 static void report_nodes_by_mapping(const struct explanation *work, const struct need *need)
 {
-    const json_t *mapping = find_mapping_object(work, need);
+    const json_t *mapping = explain_find_mapping(work, need->mapping->name);
     const json_t *unavailable = condition_if(mapping, "Available", "False");
     const char *why_not = seen_why_not(&work->inventory->devices);
+    const char *reason = JSON_TEXT_AT(unavailable, "reason");
+    AUTO_FREE char *release = advice_on_reservation(NULL);
 
-    if (unavailable) {
+    if (text_equal(reason, "NoFile")) {
+        report_add(work->report, FINDING_OK, "by the status of %s, there are cards for it",
+                   need->mapping->name);
+    } else if (unavailable) {
         report_add(work->report, FINDING_FAILED,
                    "cannot read FpgaDevices (%s), but the status of %s says: %s", why_not,
                    need->mapping->name, JSON_TEXT_AT(unavailable, "message"));
-        report_fix(work->report, "check the mapping's IDs and mode with an administrator, to whom "
-                                 "this command shows the cards");
+        if (text_equal(reason, "Reserved"))
+            report_fix(work->report, "%s", release);
+        else
+            report_fix(work->report, "have an administrator run this command, which then shows "
+                                     "the cards; the mapping's IDs or mode may be wrong");
     } else if (condition_if(mapping, "Available", "True")) {
         report_add(work->report, FINDING_OK, "by the status of %s, %lld device(s) can serve it",
                    need->mapping->name, json_integer_value(JSON_AT(mapping, "status", "devices")));

@@ -5,9 +5,6 @@
 #include "advice.h"
 #include "explain_steps.h"
 
-#include <kubefpga/objects/bitstream.h>
-#include <kubefpga/objects/bitstream_report.h>
-
 enum stage {
     STAGE_UNKNOWN,
     STAGE_GRANT,
@@ -40,8 +37,7 @@ static const struct advice advices[] = {
     { REASON_BITSTREAM_UNDELIVERED, STAGE_BITSTREAM,
       "have an administrator follow that message, or run: kubectl describe bitstreams" },
     { REASON_BITSTREAM_MISSING, STAGE_BITSTREAM,
-      "put the file on the node with `kubefpga bitstream install FILE`, or declare a Bitstream; "
-      "the pod then starts by itself" },
+      ADVICE_ON_MISSING_FILE "; the pod then starts by itself" },
     { REASON_BITSTREAM_INVALID, STAGE_BITSTREAM, REPLACE_FILE },
     { REASON_BITSTREAM_REJECTED, STAGE_BITSTREAM, REPLACE_FILE },
     { REASON_BITSTREAM_UNTRUSTED, STAGE_BITSTREAM, SIGN "into its Bitstream, or " SIGN_BY_HAND },
@@ -71,46 +67,41 @@ static struct advice advice_for(enum reason reason)
     return (struct advice){ reason, STAGE_UNKNOWN, ANOTHER_CARD };
 }
 
+/* The agent gives these before it has made a claim, so no device shows them. */
+static bool may_precede_claim(enum reason reason)
+{
+    return reason == REASON_CONTAINER_UNKNOWN || reason == REASON_NOT_OFFERED ||
+           reason == REASON_PORT_IN_USE;
+}
+
 /* What holds the container back now. Kubelet's last answer may be older than the devices' word. */
 static struct answer find_setback(const struct explanation *work)
 {
+    bool has_claimed = false;
+
     INVENTORY_EACH (port, work->inventory) {
         const struct device *device = port->device;
 
-        if (!work->started && device->unprepared_because[0] && explain_pod_holds(work, port))
+        if (!explain_pod_holds(work, port))
+            continue;
+        has_claimed |= device->claim.uid[0] != '\0';
+        if (!work->started && device->unprepared_because[0])
             return (struct answer){ device->unprepared, device->unprepared_because, device };
     }
-    if (!work->inventory->devices.value)
+    if (!work->inventory->devices.value || (!has_claimed && may_precede_claim(work->answer.reason)))
         return work->answer;
     return (struct answer){ .sentence = "" };
-}
-
-/* The Bitstream whose file the device is to load for its holder. Only the one that wins is
- * reported. */
-static const struct bitstream_report *find_delivery(const struct explanation *work,
-                                                    const struct device *device, const char **name)
-{
-    JSON_EACH (object, work->snapshot->bitstreams.value) {
-        struct declaration declared = declaration_from_json(object);
-        const struct bitstream_report *delivery = bitstream_reports_find(
-            device->bitstreams, bitstream_report_key(declared.name, declared.sha256));
-
-        if (delivery && text_equal(declared.afu_id, device->function.afu_id)) {
-            *name = declared.name;
-            return delivery;
-        }
-    }
-    return NULL;
 }
 
 static char *how_to_replace_file(const struct explanation *work, const struct device *device)
 {
     const char *name;
 
-    /* A node to which nothing is delivered has only files that were put there by hand. */
-    if (!device || (device->bitstreams && !work->snapshot->bitstreams.value))
+    /* The spec of a whole card does not name the function that wipes its ports. */
+    if (!device ||
+        (device->bitstreams && (!work->snapshot->bitstreams.value || !device->function.afu_id[0])))
         return xstrdup(REPLACE_FILE);
-    if (find_delivery(work, device, &name))
+    if (explain_find_delivery(work, device, device->function.afu_id, &name))
         return xasprintf(DECLARE_FILE " Bitstream %s", name);
     return xstrdup(INSTALL_FILE);
 }
@@ -120,7 +111,8 @@ static void advise(const struct explanation *work, struct answer setback, const 
 {
     const struct device *device = setback.device;
     const char *name = NULL;
-    const struct bitstream_report *delivery = device ? find_delivery(work, device, &name) : NULL;
+    const struct bitstream_report *delivery =
+        device ? explain_find_delivery(work, device, device->function.afu_id, &name) : NULL;
     AUTO_FREE char *replace = how_to_replace_file(work, device);
     AUTO_FREE char *release = advice_on_reservation(device);
     enum reason reason = setback.reason;
@@ -199,8 +191,9 @@ void explain_grant(struct explanation *work)
     struct claims claims = count_claims(work);
     struct answer setback = find_setback(work);
     /* The agent turns to the file and the card only once it has the grant. */
-    bool granted = claims.count > 0 ? claims.granted == claims.count
-                                    : advice_for(setback.reason).stage > STAGE_GRANT;
+    bool granted = work->inventory->devices.value
+                       ? claims.count > 0 && claims.granted == claims.count
+                       : advice_for(setback.reason).stage > STAGE_GRANT;
 
     if (claims.refusal) {
         report_add(work->report, FINDING_FAILED, "the controller refused it: %s", claims.refusal);
@@ -223,6 +216,24 @@ static bool asks_for_a_function(const struct explanation *work)
     return false;
 }
 
+/* A download may be under way, so this is no failure until an agent says so. */
+static bool report_file_on_no_node(const struct explanation *work)
+{
+    JSON_EACH (function, work->functions) {
+        const char *name = JSON_TEXT_AT(function, "name");
+        const json_t *unavailable =
+            condition_if(explain_find_mapping(work, name), "Available", "False");
+
+        if (text_equal(JSON_TEXT_AT(unavailable, "reason"), "NoFile")) {
+            report_add(work->report, FINDING_WARNING, "no node has the file of %s", name);
+            report_fix(work->report, "if a Bitstream declares it, see why with `kubectl fpga "
+                                     "check`; else " ADVICE_ON_MISSING_FILE);
+            return true;
+        }
+    }
+    return false;
+}
+
 void explain_bitstream(struct explanation *work)
 {
     struct claims claims = count_claims(work);
@@ -235,7 +246,7 @@ void explain_bitstream(struct explanation *work)
         report_add(work->report, FINDING_SKIPPED, "a pod with a whole card loads its own");
     else if (prepared || setback.reason == REASON_LOAD_FAILED)
         report_add(work->report, FINDING_OK, "the node has the function");
-    else
+    else if (!report_file_on_no_node(work))
         report_add(work->report, FINDING_WAITING, "the agent looks for it once it has the grant");
 }
 

@@ -5,6 +5,7 @@
 
 #include <kubefpga/diagnose/explain.h>
 #include <kubefpga/mapping/mapping.h>
+#include <kubefpga/objects/bitstream_report.h>
 
 /* What the pod asks of one node-level resource. */
 struct need {
@@ -40,6 +41,7 @@ struct explanation {
     /* The mapping step finds these. */
     struct need *needs;
     size_t need_count;
+    json_t *functions; /* each as an entry of the pod's annotation */
 };
 
 /* The admission step, and then explain_pod() for the pod that is worst off. */
@@ -55,8 +57,19 @@ void explain_grant(struct explanation *work);
 void explain_bitstream(struct explanation *work);
 void explain_load(struct explanation *work);
 
+/* The end of the step devices, for a pod without a node. */
+void explain_scheduler(const struct explanation *work);
+
 /* Whether kubelet has given the port to the pod. */
 bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port);
+
+/* What the device's node says of the Bitstream that delivers a function, and its name; or NULL. */
+const struct bitstream_report *explain_find_delivery(const struct explanation *work,
+                                                     const struct device *device,
+                                                     const char *afu_id, const char **name);
+
+/* The namespace's mapping of this name; NULL also if its status is of an earlier spec. */
+const json_t *explain_find_mapping(const struct explanation *work, const char *name);
 
 /* Adds a finding if they were not. */
 bool explain_devices_were_read(const struct explanation *work);

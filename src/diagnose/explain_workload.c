@@ -65,6 +65,9 @@ static void report_denial(struct report *report, const char *denial, const char 
                    "correct the pod template, or add the mapping to namespace %s; Kubernetes "
                    "tries again by itself, after a pause that grows to several minutes",
                    namespace);
+    else if (strstr(denial, INSTALL_POLICY_DENIED))
+        report_fix(report, "have an administrator run `kubectl fpga check`, and if that passes, "
+                           "follow that message");
     else if (strstr(denial, INSTALL_WEBHOOK_QUOTED))
         report_fix(report, "the webhook does not answer; have an administrator run: "
                            "kubectl fpga check");

@@ -390,6 +390,20 @@ def test_explain_for_someone_who_may_read_only_pods(
     found.says(step, status, phrase)
 
 
+@pytest.mark.parametrize("reason", ["ContainerUnknown", "NotOffered", "PortInUse"])
+def test_explain_fails_for_an_answer_that_no_device_shows(api, report, placed, reason):
+    pod = placed("p")
+    add_device(api, "n", 1, holder={"namespace": "other", "pod": "first", "uid": "1"})
+    set_container(api, pod, waiting={"reason": "CreateContainerConfigError", "message": (
+        f"device plugin PreStartContainer rpc failed: desc = [{reason}] the agent's words")})
+    found = report("explain", "p")
+    assert found.fails_at("load", "the agent's words") and "grant" not in found.steps("ok")
+
+    # A claim is later news.
+    give_device(api, pod, 2)
+    assert report("explain", "p").ok
+
+
 REPLACE_BY_HAND = "kubefpga bitstream install --force"
 
 
@@ -493,6 +507,58 @@ def test_a_card_that_is_reserved_for_another_namespace(api, namespace, run, repo
 
     operating.set_device(api, device, reservedFor=namespace)
     assert report("explain", "pending").ok
+
+
+NOFILE = f"{INTERFACE}.nofile.kubefpga.io/{NLB3}"
+
+
+def test_explain_counts_no_card_of_a_node_that_is_barred_for_the_file(api, report, placed):
+    add_device(api, "n", 1, holder={"namespace": "other", "pod": "hog"})
+    add_node(api, "far", {NOFILE: "barred"})
+    far = add_device(api, "far", 1)
+    placed("p", None)
+    found = report("explain", "p")
+    found.fails_at("devices", "busy with other/hog")
+    found.says("devices", "warning", "want of the file: far (nlb3)", "bitstream install FILE")
+
+    api.create(workloads.bitstream("mine", NLB3, "a" * 64))
+    operating.set_device(api, far, bitstreams=[
+        {"name": "mine", "sha256": "a" * 64, "state": "DownloadFailed", "message": "no route"}])
+    report("explain", "p").says("devices", "warning", "far (Bitstream mine: no route)", "reach")
+
+    api.patch("Node", "far", {"metadata": {"labels": {NOFILE: "avoided"}}})
+    assert report("explain", "p").ok
+
+
+@pytest.mark.parametrize("keys, to_member, to_administrator", [
+    ([NOFILE], "not your own", "that affinity is kubefpga's"),
+    ([NOFILE, "rack"], "besides the pod's own rules", "it is not FPGAs"),
+    (["rack"], "it is not FPGAs", "it is not FPGAs")])
+def test_explain_knows_whose_affinity_keeps_a_pod_waiting(
+        api, report, placed, member, keys, to_member, to_administrator):
+    add_device(api, "n", 1)
+    terms = [{"matchExpressions": [{"key": key, "operator": "Exists"} for key in keys]}]
+    pod = placed("p", None, affinity={"nodeAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}})
+    set_status(api, pod, conditions=[condition(
+        "PodScheduled", False, message="1 node(s) didn't match Pod's node affinity/selector.")])
+    report("explain", "p", kubeconfig=member()).fails_at("devices", to_member)
+    report("explain", "p").fails_at("devices", to_administrator)
+
+
+def test_explain_draws_on_the_status_of_the_mapping(api, namespace, report, placed, member):
+    def explain(reason, **who):
+        set_status(api, api.get("AcceleratorFunction", "nlb3", namespace), observedGeneration=1,
+                   conditions=[condition("Available", False, reason)])
+        return report("explain", "p", **who)
+
+    add_device(api, "n", 1)
+    placed("p", None)
+    outsider = member()
+    for who in ({}, {"kubeconfig": outsider}):
+        explain("NoFile", **who).says("bitstream", "warning", "no node has the file of nlb3")
+    explain("Reserved", kubeconfig=outsider).fails_at(
+        "nodes", "kubectl fpga release", "agent.shareCardMemory")
 
 
 @pytest.mark.parametrize("reason, remedy", [
@@ -742,6 +808,7 @@ def test_check_fails_for_a_quota_that_counts_nothing(api, namespace, report, key
     ('private.pods.kubefpga.io" denied the request: no mapping', "add the mapping"),
     ('private.pods.kubefpga.io" denied the request: ResourceQuota "q"', "correct the quota"),
     ("pods.kubefpga.io\" denied the request: only the API server's private call", "fpga check"),
+    ("fpga.intel.com/nlb3 was not translated: kubefpga's webhook", "fpga check"),
     ('pods.example.com" denied the request', "it is not kubefpga")])
 def test_explain_tells_one_denial_from_another(api, namespace, report, denial, advice):
     app = api.create(workload("Deployment", "app", container("main", {"nlb3": 1})), namespace)
@@ -821,7 +888,8 @@ def test_cleanup_removes_exactly_ours(api, namespace, run, tmp_path):
     others = {"fpga.intel.com/arria10": "true", "kubefpga.io/modes": "x",
               "warm.kubefpga.io/by-hand": "x", f"warm.kubefpga.io/{'a' * 33}": "x"}
     other_taint = {"key": "kubefpga.io/other", "effect": "NoSchedule"}
-    add_node(api, "n", {**others, "kubefpga.io/mode": "af", f"warm.kubefpga.io/{'a' * 32}": "true"},
+    add_node(api, "n", {**others, "kubefpga.io/mode": "af", f"warm.kubefpga.io/{'a' * 32}": "true",
+                        NOFILE: "barred"},
              taints=[{"key": "kubefpga.io/reprogramming", "effect": "NoSchedule"}, other_taint])
     add_node(api, "untouched", others)
     add_device(api, "n", 1)

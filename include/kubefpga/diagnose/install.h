@@ -12,6 +12,9 @@
 /* In the answer of the entry that is called only if the private one could not be. */
 #define INSTALL_PRIVATE_CALL_FAILED "private call"
 
+/* In the denial by the chart's policy, of a pod that no call has translated. */
+#define INSTALL_POLICY_DENIED "was not translated: kubefpga"
+
 extern const struct kube_resource kube_deployments;
 extern const struct kube_resource kube_daemon_sets;
 
