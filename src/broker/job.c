@@ -157,7 +157,7 @@ static int load(struct job *job, struct error *err)
 static int clear_memory(struct job *job, struct error *err)
 {
     AUTO_PORT_TABLE struct port_table table = broker_copy_table(job->node->broker);
-    AUTO_FREE struct fpga_hold **holds = xcalloc(table.count, sizeof *holds);
+    AUTO_FREE struct fpga_hold **holds = xcalloc(table.count, sizeof(struct fpga_hold *));
     int result = 0;
 
     for (size_t i = 0; i < table.count && result == 0; i++) {

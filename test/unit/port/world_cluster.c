@@ -217,12 +217,15 @@ static void start_on_port(struct world *world, const struct sim_pod *pod, int in
                "a pod got a function that is not mapped");
         EXPECT(world, !real->forged, "a container started on a forged function");
     }
-    EXPECT(world, real->last_team == NOBODY || real->last_team == pod->team,
-           "a port passed to another namespace without a load");
     /* With its state lost, the agent knows only the ports that kubelet names. */
-    if (!world->records[index].state_was_lost || pod_has_device(pod, port_ids[index]))
+    if (!world->records[index].state_was_lost || pod_has_device(pod, port_ids[index])) {
+        EXPECT(world, real->last_team == NOBODY || real->last_team == pod->team,
+               "a port passed to another namespace without a load");
         EXPECT(world, real->open_for == 0 || real->open_for == pod->uid,
                "a container started beside another pod's process");
+    } else {
+        world->records[index].both_were_lost = true;
+    }
     real->last_team = pod->team;
     if (pod->mode == NODE_MODE_REGIONDEVEL && one_in(world, 2)) {
         real->function = draw(world, WORLD_FUNCTIONS);
