@@ -180,7 +180,8 @@ int patch_apply(const struct patch *patch, json_t *pod, struct error *err)
     if (patch->operations.length == 0)
         return 0;
 
-    json_auto_t *list = json_loadb(patch->operations.data, patch->operations.length, 0, &why);
+    json_auto_t *list =
+        json_loadb(patch->operations.data, patch->operations.length, JSON_ALLOW_NUL, &why);
     if (!list)
         return error_set(err, "cannot read the patch: %s", why.text);
     for (size_t i = 0; i < json_array_size(list); i++) {

@@ -158,8 +158,12 @@ static void restore_env(struct patch *patch, const struct container *container)
 
     if (asked == stored || json_equal(asked, stored) || !is_same_env(container))
         return;
+    if (!stored) {
+        operations_remove(patch, CONTAINER "/env", CONTAINER_OF(container));
+        return;
+    }
 
-    AUTO_FREE char *value = stored ? dump(stored) : xstrdup("[]");
+    AUTO_FREE char *value = dump(stored);
     operations_add(patch, value, CONTAINER "/env", CONTAINER_OF(container));
 }
 
@@ -291,7 +295,7 @@ void update_restore(const json_t *pod, const json_t *stored_pod, struct patch *o
     restore_containers(out, asked, stored, "initContainers", annotation);
     restore_containers(out, asked, stored, "containers", annotation);
     restore_affinity(out, JSON_AT(asked, "affinity"), JSON_AT(stored, "affinity"));
-    if (out->operations.length == 0)
+    if (out->operations.length == 0 || !json_is_object(JSON_AT(pod, "metadata")))
         return;
     restore_metadata(out, pod, stored_pod, "labels");
     restore_metadata(out, pod, stored_pod, "annotations");

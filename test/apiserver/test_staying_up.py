@@ -44,7 +44,7 @@ def wait_converged(webhook, namespace):
 
 def start_watching(site, *flags, env=None):
     webhook = site.start(*flags, env=env).wait_ready()
-    wait_for(lambda: len(site.proxy.watches()) == 2)
+    wait_for(lambda: len(site.proxy.watches()) == 3)
     site.proxy.requests.clear()
     return webhook
 

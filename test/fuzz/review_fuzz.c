@@ -6,6 +6,7 @@
 #include "webhook/review.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/update.h>
 
 #include <assert.h>
 #include <ctype.h>
@@ -164,6 +165,19 @@ static struct tuning_catalog *make_tunings(void)
     return tunings;
 }
 
+/* Whatever the two pods are, the patch fits and leaves nothing more to restore. */
+static void check_update(json_t *pod, const json_t *stored)
+{
+    AUTO_PATCH struct patch first = { 0 };
+    AUTO_PATCH struct patch second = { 0 };
+    struct error err = { 0 };
+
+    update_restore(pod, stored, &first);
+    int result = patch_apply(&first, pod, &err);
+    update_restore(pod, stored, &second);
+    assert(result == 0 && second.operations.length == 0);
+}
+
 static void check_decision(const json_t *picked_pod, json_t *whole_pod)
 {
     static struct catalog_view *view;
@@ -185,9 +199,11 @@ static void check_decision(const json_t *picked_pod, json_t *whole_pod)
     if (whole_denial.code)
         return;
 
+    json_auto_t *manifest = json_deep_copy(whole_pod);
     bool settled = patch_apply(&from_picked, whole_pod, &whole_denial) == 0 &&
                    patch_pod(whole_pod, view, &options, &second, &whole_denial) == 0;
     assert(settled && second.operations.length == 0);
+    check_update(manifest, whole_pod);
 }
 
 static void check_picking(const char *text, size_t size, bool is_valid)
