@@ -51,13 +51,14 @@ static void search_text(struct search *search, const char *text, const struct st
 /* Whether this is the limits or the requests of one of the pod's containers. */
 static bool is_resolved(const json_t *pod, const struct step *step)
 {
-    if (!pod || !TEXT_IS_ONE_OF(step->key, "limits", "requests") ||
-        !text_equal(step->parent->key, "resources"))
-        return false;
+    const struct step *resources = step->parent;
+    const struct step *container = resources ? resources->parent : NULL;
+    const struct step *list = container ? container->parent : NULL;
 
-    const struct step *list = step->parent->parent->parent;
-    return list && (list->value == JSON_AT(pod, "spec", "containers") ||
-                    list->value == JSON_AT(pod, "spec", "initContainers"));
+    return list && TEXT_IS_ONE_OF(step->key, "limits", "requests") &&
+           text_equal(resources->key, "resources") &&
+           (list->value == JSON_AT(pod, "spec", "containers") ||
+            list->value == JSON_AT(pod, "spec", "initContainers"));
 }
 
 /* The YAML reader bounds the depth. */

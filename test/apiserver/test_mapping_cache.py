@@ -31,7 +31,7 @@ def site(api, tmp_path):
 @pytest.fixture
 def webhook(site):
     replica = site.start().wait_ready()
-    wait_for(lambda: len(site.proxy.watches()) == 2)
+    wait_for(lambda: len(site.proxy.watches()) == 3)
     return replica
 
 
@@ -102,7 +102,7 @@ def test_a_flood_of_unknown_names_is_rate_limited_and_denies_no_new_mapping(api,
         finished.result()
     assert len(live_reads(site)) <= 1 + 10 * (time.monotonic() - started)
     connections = {request.connection for request in site.proxy.requests}
-    assert len(connections) <= 6, "two watches and four readers"
+    assert len(connections) <= 7, "three watches and four readers"
 
 
 def test_the_watch_rescues_a_pod_whose_read_hangs(api, site, webhook):
@@ -199,7 +199,7 @@ def stalled_webhook(site):
                  env=env) as started:
         started.tls.load_verify_locations(site.authority.cert)
         started.wait_ready()
-        wait_for(lambda: len(site.proxy.watches()) == 2)
+        wait_for(lambda: len(site.proxy.watches()) == 3)
         site.proxy.rule = lambda request: FaultProxy.SILENCE
         yield started
 

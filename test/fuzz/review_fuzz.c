@@ -166,15 +166,15 @@ static struct tuning_catalog *make_tunings(void)
 }
 
 /* Whatever the two pods are, the patch fits and leaves nothing more to restore. */
-static void check_update(json_t *pod, const json_t *stored)
+static void check_update(json_t *manifest, const json_t *stored_pod)
 {
     AUTO_PATCH struct patch first = { 0 };
     AUTO_PATCH struct patch second = { 0 };
     struct error err = { 0 };
 
-    update_restore(pod, stored, &first);
-    int result = patch_apply(&first, pod, &err);
-    update_restore(pod, stored, &second);
+    update_restore(manifest, stored_pod, &first);
+    int result = patch_apply(&first, manifest, &err);
+    update_restore(manifest, stored_pod, &second);
     assert(result == 0 && second.operations.length == 0);
 }
 
