@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import re
+import shutil
 
 import pytest
 
@@ -221,6 +223,37 @@ def test_a_load_fails(cluster, api, namespace, start, stuck, member):
         start("doomed")
         stuck("doomed", "load", "the card reported", "another card")
         stuck("doomed", "load", "the card reported", "another card", kubeconfig=member)
+
+
+def test_the_advice_on_a_reserved_card_works(
+        cluster, api, namespace, start, explain, stuck, member, kubefpga):
+    def release(*devices):
+        with cluster.network():
+            return kubefpga("release", *devices, "--kubeconfig", cluster.kubeconfig)
+
+    fleet, other = cards.find_cards(cluster.cards), cluster.create_namespace()
+    for name in (namespace, other):
+        workloads.map_functions(api, name, ["nlb3"])
+    for card in fleet:
+        card.add_memory(clearable=False)
+    try:
+        api.create(workloads.pod(container("main", {"nlb3": CARD_COUNT}), name="first"), other)
+        wait_for(lambda: api.get("Pod", "first", other)["status"]["phase"] == "Succeeded")
+        wait_for(lambda: not any("holder" in each["status"] for each in api.list("FpgaDevice")))
+        wait_for(lambda: any(label.startswith(f"{other}.room.")
+                             for label in api.get("Node", NODE)["metadata"]["labels"]))
+        start("nlb3")
+        stuck("nlb3", "devices", f"(for {other})", "fpga release", "agent.shareCardMemory")
+        stuck("nlb3", "nodes", "fpga release", "agent.shareCardMemory", kubeconfig=member)
+
+        release(re.search(r"fpga release (\S+)`", str(explain("nlb3")))[1])
+        wait_running(api, namespace, "nlb3")
+    finally:
+        cluster.delete_namespace(other)
+        api.delete("Pod", None, namespace, gracePeriodSeconds=1)
+        wait_for(lambda: release("--node", NODE))
+        for card in fleet:
+            shutil.rmtree(card.fme / "dfl_dev.0")
 
 
 @contextlib.contextmanager

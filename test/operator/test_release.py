@@ -16,7 +16,8 @@ OTHER_TAINT = {"key": "example.com/other", "effect": "PreferNoSchedule"}
 def test_helm_test_passes_and_keeps_no_rights(cluster, api, report):
     wait_for(lambda: report("check").ok)
     printed = cluster.helm("test", *RELEASE, "--logs").stdout
-    for step in ("crds", "webhook", "certificate", "controller", "agents", "devices", "intel"):
+    for step in ("crds", "webhook", "certificate", "controller", "agents", "devices",
+                 "bitstreams", "pools", "quotas", "tunings", "intel"):
         assert f"ok       {step}" in printed
     assert f"{CARD_COUNT} of them emulated" in printed
     for kind in ("ClusterRoleBinding", "RoleBinding", "ServiceAccount"):
