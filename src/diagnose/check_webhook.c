@@ -96,8 +96,7 @@ static void report_probe(const struct checking *work, const json_t *webhook)
     }
 }
 
-/* The API server ignores a failed call to these, and the probe tries only one. Never show a path.
- */
+/* A failed call to these is ignored, and the probe tries only one. Their paths are secret. */
 static void report_private_entries(const struct checking *work, const json_t *public_entry)
 {
     bool needs_bundle = JSON_TEXT_AT(public_entry, "clientConfig", "caBundle")[0];
@@ -179,8 +178,7 @@ void check_certificate(const struct checking *work)
                    until.text);
 
     if (report->findings[report->count - 1].status >= FINDING_WARNING)
-        report_fix(
-            report,
-            "a running webhook renews a CA that it has made, so read its log; one of your own, "
-            "replace in its Secret, and with webhook.tls.source=secret also in the caBundle");
+        report_fix(report, "a running webhook renews a CA that it has made, so read its log; "
+                           "replace a CA of your own in its Secret, and with "
+                           "webhook.tls.source=secret also in the caBundle");
 }

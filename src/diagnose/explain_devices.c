@@ -108,8 +108,7 @@ static void take_stock(const struct search *search, struct stock *stock)
     }
 }
 
-/* What would keep the pod waiting even if every other pod ended is a failure, the rest a warning.
- */
+/* What would keep the pod waiting even if all others ended is a failure, the rest a warning. */
 static void report_shortage(const struct search *search, struct stock *stock)
 {
     struct report *report = search->work->report;

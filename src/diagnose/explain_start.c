@@ -25,9 +25,6 @@ struct advice {
 #define DECLARE_FILE "put a good build's url and sha256 into"
 #define REPLACE_FILE "if a Bitstream declares the file, " DECLARE_FILE " that; else " INSTALL_FILE
 
-#define SIGN "have the file signed with a key in delivery.publicKeys, and put the signature "
-#define SIGN_BY_HAND "beside it in the store, under its name plus .sig"
-
 static const struct advice advices[] = {
     { REASON_CLAIM_UNANSWERED, STAGE_GRANT, "have an administrator run: kubectl fpga check" },
     { REASON_CLAIM_REFUSED, STAGE_GRANT,
@@ -40,7 +37,9 @@ static const struct advice advices[] = {
       ADVICE_ON_MISSING_FILE "; the pod then starts by itself" },
     { REASON_BITSTREAM_INVALID, STAGE_BITSTREAM, REPLACE_FILE },
     { REASON_BITSTREAM_REJECTED, STAGE_BITSTREAM, REPLACE_FILE },
-    { REASON_BITSTREAM_UNTRUSTED, STAGE_BITSTREAM, SIGN "into its Bitstream, or " SIGN_BY_HAND },
+    { REASON_BITSTREAM_UNTRUSTED, STAGE_BITSTREAM,
+      "have the file signed with a key in delivery.publicKeys, and put the signature into its "
+      "Bitstream, or beside it in the store, under its name plus .sig" },
 
     { REASON_LOADING, STAGE_LOAD, NULL },
     { REASON_MISSING, STAGE_LOAD, ANOTHER_CARD },
