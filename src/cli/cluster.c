@@ -1,17 +1,40 @@
 #include "cluster.h"
 
 #include <kubefpga/base/log.h>
+#include <kubefpga/base/text.h>
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum {
     STATUS_WIDTH = 9,
     STEP_WIDTH = 13,
 };
 
+/* As in kubectl, a bare number is seconds, and 0 is no limit. */
+static int read_request_timeout(const char *text, int64_t *ms, struct error *err)
+{
+    const int64_t unlimited_ms = INT64_MAX / 2; /* leaves room to add the clock's time */
+    AUTO_FREE char *spelled = xasprintf("%s%s", text, text[strspn(text, "0123456789")] ? "" : "s");
+
+    if (!flags_parse_duration(spelled, ms))
+        return error_set(err, "--request-timeout takes a duration such as 5s or 1m30s, not \"%s\"",
+                         text);
+    *ms = *ms > 0 ? MIN(*ms, unlimited_ms) : unlimited_ms;
+    return 0;
+}
+
 int cluster_connect(struct cluster *cluster, const char *component, struct error *err)
 {
-    cluster->config = kube_config_load(cluster->kubeconfig, cluster->context, err);
+    struct kube_flags flags = cluster->flags;
+
+    flags.as_groups = cluster->as_groups.values;
+    flags.as_group_count = cluster->as_groups.count;
+    flags.unattended = !text_equal(component, "cli");
+    if (cluster->request_timeout &&
+        read_request_timeout(cluster->request_timeout, &flags.request_timeout_ms, err) < 0)
+        return -1;
+    cluster->config = kube_config_load(&flags, err);
     if (!cluster->config)
         return -1;
     if (!cluster->namespace || !cluster->namespace[0])

@@ -8,8 +8,9 @@
 
 /* Start from `{ 0 }`. */
 struct cluster {
-    const char *kubeconfig;
-    const char *context;
+    struct kube_flags flags;
+    struct flag_list as_groups;
+    const char *request_timeout;
     const char *namespace;
 
     /* Set by cluster_connect(): */
@@ -28,14 +29,44 @@ struct daemon_flags {
 
 /* Rows for a flag table. `namespace_help` says what the verb takes a namespace for. */
 #define KUBECONFIG_FLAG(cluster)                                                                   \
-    { .name = "kubeconfig", .value_name = "FILE", .text = &(cluster)->kubeconfig,                  \
+    { .name = "kubeconfig", .value_name = "FILE", .text = &(cluster)->flags.kubeconfig,            \
       .help = "else $KUBECONFIG, the service account or ~/.kube/config" }
-#define CLUSTER_FLAGS(cluster, namespace_help)                                                     \
-    { .name = "namespace", .letter = 'n', .value_name = "NS", .text = &(cluster)->namespace,       \
+#define CLUSTER_FLAGS(choices, namespace_help)                                                     \
+    { .name = "namespace", .letter = 'n', .value_name = "NS", .text = &(choices)->namespace,       \
       .help = (namespace_help) },                                                                  \
-    { .name = "context", .value_name = "NAME", .text = &(cluster)->context,                        \
+    { .name = "context", .value_name = "NAME", .text = &(choices)->flags.context,                  \
       .help = "the kubeconfig's context to use" },                                                 \
-    KUBECONFIG_FLAG(cluster)
+    KUBECONFIG_FLAG(choices),                                                                      \
+    { .name = "cluster", .value_name = "NAME", .text = &(choices)->flags.cluster,                  \
+      .help = "the kubeconfig's cluster, in place of the context's" },                             \
+    { .name = "user", .value_name = "NAME", .text = &(choices)->flags.user,                        \
+      .help = "the kubeconfig's user, in place of the context's" },                                \
+    { .name = "as", .value_name = "USER", .text = &(choices)->flags.as,                            \
+      .help = "act as this user or service account" },                                             \
+    { .name = "as-group", .value_name = "GROUP", .list = &(choices)->as_groups,                    \
+      .help = "act as in this group; may be repeated" },                                           \
+    { .name = "as-uid", .value_name = "UID", .text = &(choices)->flags.as_uid,                     \
+      .help = "act with this UID" },                                                               \
+    { .name = "request-timeout", .value_name = "DURATION", .text = &(choices)->request_timeout,    \
+      .help = "for each request, or 0 for no limit; else 30s" },                                   \
+    { .name = "server", .letter = 's', .value_name = "URL", .text = &(choices)->flags.server,      \
+      .help = "the API server's address" },                                                        \
+    { .name = "certificate-authority", .value_name = "FILE",                                       \
+      .text = &(choices)->flags.certificate_authority, .help = "the CA of its certificate" },      \
+    { .name = "tls-server-name", .value_name = "NAME", .text = &(choices)->flags.tls_server_name,  \
+      .help = "the name in its certificate" },                                                     \
+    { .name = "insecure-skip-tls-verify", .enabled = &(choices)->flags.insecure,                   \
+      .help = "do not check its certificate" },                                                    \
+    { .name = "token", .value_name = "TOKEN", .text = &(choices)->flags.token,                     \
+      .help = "a bearer token" },                                                                  \
+    { .name = "client-certificate", .value_name = "FILE",                                          \
+      .text = &(choices)->flags.client_certificate, .help = "a client certificate" },              \
+    { .name = "client-key", .value_name = "FILE", .text = &(choices)->flags.client_key,            \
+      .help = "the client certificate's key" },                                                    \
+    { .name = "username", .value_name = "NAME", .text = &(choices)->flags.username,                \
+      .help = "for basic authentication" },                                                        \
+    { .name = "password", .value_name = "PASSWORD", .text = &(choices)->flags.password,            \
+      .help = "for basic authentication" }
 #define DAEMON_FLAGS(cluster, values)                                                              \
     KUBECONFIG_FLAG(cluster),                                                                      \
     { .name = "health-listen", .value_name = "ADDR:PORT", .text = &(values)->health_listen,        \
@@ -46,7 +77,10 @@ struct daemon_flags {
       .help = "text or json" }
 /* clang-format on */
 
-/* `component` is for kube_client_new(). Gives `namespace` the context's, where no flag has. */
+/*
+ * `component` is for kube_client_new(): "cli" for a verb, and else the daemon's name. Gives
+ * `namespace` the context's, where no flag has.
+ */
 int cluster_connect(struct cluster *cluster, const char *component, struct error *err);
 void cluster_release(struct cluster *cluster);
 #define AUTO_CLUSTER __attribute__((cleanup(cluster_release)))

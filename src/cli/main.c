@@ -1,5 +1,5 @@
 /* Finds the verb that the command line names, and runs it. */
-#include "verb.h"
+#include "cluster.h"
 
 #include <kubefpga/base/text.h>
 
@@ -64,16 +64,27 @@ static bool asks_for_help(const char *word)
     return TEXT_IS_ONE_OF(word, "help", "--help", "-help", "-h");
 }
 
+/* Whether the word after a flag is its value. An unknown flag is left for the verb to refuse. */
+static bool takes_next_word(const char *word, const char *next)
+{
+    struct cluster unused = { 0 };
+    const struct flag known[] = { CLUSTER_FLAGS(&unused, ""), OUTPUT_FLAG(NULL, 0, "") };
+    const char *name = word + strspn(word, "-");
+
+    for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+        if (text_equal(name, known[i].name) || (name[0] && name[0] == known[i].letter && !name[1]))
+            return !known[i].enabled;
+    }
+    return next && next[0] != '-' && !strchr(word, '=') && !find_verb(next);
+}
+
 /* kubectl's flags may stand before the verb, so that an alias can hold them. */
 static void move_verb_first(int argc, char **argv)
 {
-    static const char *const take_values[] = {
-        "-n", "--namespace", "-o", "--output", "--context", "--kubeconfig",
-    };
     int at = 1;
 
     while (at < argc && argv[at][0] == '-' && !text_equal(argv[at], "--version"))
-        at += TEXT_IS_AMONG(argv[at], take_values) ? 2 : 1;
+        at += takes_next_word(argv[at], argv[at + 1]) ? 2 : 1;
     if (at >= argc || !find_verb(argv[at]))
         return;
 

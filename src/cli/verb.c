@@ -117,17 +117,38 @@ static const char *parse_digits(const char *text, int64_t *number)
     return errno ? NULL : rest;
 }
 
-static bool parse_duration(const char *text, int64_t *ms)
+/* Adds a number and its unit, such as 1.5s, and returns what follows; else NULL. */
+static const char *add_duration_part(const char *text, double *ms)
 {
-    int64_t count = 0;
-    const char *suffix = parse_digits(text, &count);
+    char *unit_name = NULL;
+    double count = strtod(text, &unit_name);
+    size_t length = strspn(unit_name, "hms");
 
+    if (unit_name == text || unit_name != text + strspn(text, "0123456789."))
+        return NULL;
     for (size_t unit = 0; unit < ARRAY_SIZE(duration_units); unit++) {
-        if (text_equal(suffix, duration_units[unit].suffix))
-            return !__builtin_mul_overflow(count, duration_units[unit].ms, ms);
+        const char *suffix = duration_units[unit].suffix;
+
+        if (length == strlen(suffix) && text_starts_with(unit_name, suffix)) {
+            *ms += count * (double)duration_units[unit].ms;
+            return unit_name + length;
+        }
     }
-    *ms = 0;
-    return text_equal(text, "0");
+    return NULL;
+}
+
+bool flags_parse_duration(const char *text, int64_t *ms)
+{
+    const char *rest = text_equal(text, "0") ? "0s" : text;
+    double total = 0;
+
+    do
+        rest = add_duration_part(rest, &total);
+    while (rest && *rest);
+    if (!rest || total >= (double)INT64_MAX || (total > 0 && total < 1))
+        return false;
+    *ms = (int64_t)total;
+    return true;
 }
 
 static int store(const struct flag *flag, const char *value, struct error *err)
@@ -145,7 +166,7 @@ static int store(const struct flag *flag, const char *value, struct error *err)
     } else if (flag->number) {
         if (!text_equal(parse_digits(value, flag->number), ""))
             return error_set(err, "takes a whole number, not \"%s\"", value);
-    } else if (!parse_duration(value, flag->duration_ms)) {
+    } else if (!flags_parse_duration(value, flag->duration_ms)) {
         return error_set(err, "takes a duration such as 250ms, 10s or 24h, not \"%s\"", value);
     }
     return 0;

@@ -101,6 +101,9 @@ enum {
 int flags_parse(const struct verb *verb, int argc, char **argv, const struct flag *flags,
                 struct operands *operands);
 
+/* As Go writes one, such as 250ms, 1.5s or 1h30m, down to milliseconds. */
+bool flags_parse_duration(const char *text, int64_t *ms);
+
 /* The optional parts of the patch, which `webhook` and `mutate` share. */
 struct patch_flags {
     bool warm_placement;

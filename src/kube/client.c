@@ -87,11 +87,13 @@ static struct transport_result send_with_retries(struct kube_client *client,
     }
 }
 
-static void apply_limits(struct transport_request *request, const struct kube_limits *limits)
+static void apply_limits(const struct kube_client *client, struct transport_request *request,
+                         const struct kube_limits *limits)
 {
     int64_t timeout = limits && limits->timeout_ms > 0 ? limits->timeout_ms : DEFAULT_TIMEOUT_MS;
 
-    request->deadline_ms = clock_monotonic_ms() + timeout;
+    request->deadline_ms =
+        clock_monotonic_ms() + (transport_config(client)->request_timeout_ms ?: timeout);
     request->stop = limits ? limits->stop : NULL;
 }
 
@@ -144,7 +146,7 @@ static json_t *call_object(struct kube_client *client, const struct kube_target 
         .sink = collect_body,
         .context = &answer,
     };
-    apply_limits(&request, limits);
+    apply_limits(client, &request, limits);
 
     /* Without a name, a DELETE would take the whole collection. */
     if (!call.on_collection && (!target->name || !target->name[0]))
@@ -268,7 +270,7 @@ static json_t *list_page(struct kube_client *client, const struct list_request *
         .sink = feed_list,
         .context = &stream,
     };
-    apply_limits(&request, limits);
+    apply_limits(client, &request, limits);
     if (send_with_retries(client, &request, err).outcome == TRANSPORT_DONE)
         page = list_stream_finish(&stream, err);
     list_stream_release(&stream);

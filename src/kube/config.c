@@ -2,6 +2,7 @@
 
 #include "credentials.h"
 #include "kubeconfig.h"
+#include "overrides.h"
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
@@ -12,11 +13,6 @@
 #include <unistd.h>
 
 #define SERVICE_ACCOUNT_DIR "/var/run/secrets/kubernetes.io/serviceaccount"
-
-static const char *unless_empty(const char *text)
-{
-    return text && text[0] ? text : NULL;
-}
 
 static char *copy_optional(const char *text)
 {
@@ -64,36 +60,65 @@ static int set_trust(struct kube_config *config, const json_t *cluster, struct e
     return 0;
 }
 
-static struct kube_config *from_choice(const struct kubeconfig_choice *choice, struct error *err)
+/* As kubectl, send no secret in the clear. Impersonation stays: `kubectl proxy` passes it on. */
+static int drop_credentials(json_t *user, const struct kube_flags *flags, struct error *err)
+{
+    const char *flag = overrides_credential_flag(flags);
+    const char *key;
+    json_t *value;
+    void *next;
+
+    if (flag)
+        return error_set(err, "%s is not sent to a server with an http:// URL", flag);
+    json_object_foreach_safe (user, next, key, value) {
+        if (!text_equal(key, "as") && !text_starts_with(key, "as-"))
+            json_object_del(user, key);
+    }
+    return 0;
+}
+
+static int set_identity(struct kube_config *config, const struct kubeconfig_choice *choice,
+                        const json_t *cluster, const struct kube_flags *flags, struct error *err)
+{
+    json_auto_t *user = overrides_user(choice->user, flags);
+
+    if (!text_starts_with(config->server, "https://") && drop_credentials(user, flags, err) < 0)
+        return -1;
+    if (unless_empty(flags->client_key) && !kubeconfig_text(user, "client-certificate") &&
+        !kubeconfig_text(user, "client-certificate-data"))
+        return error_set(err, "--client-key needs --client-certificate");
+    config->identity = kube_identity_new(user, cluster, flags->unattended, err);
+    if (!config->identity && unless_empty(choice->user_name))
+        error_wrap(err, "user \"%s\"", choice->user_name);
+    return config->identity ? 0 : -1;
+}
+
+static struct kube_config *from_choice(const struct kubeconfig_choice *choice,
+                                       const struct kube_flags *flags, struct error *err)
 {
     AUTO(kube_config_free) struct kube_config *config = xcalloc(1, sizeof *config);
+    json_auto_t *cluster = overrides_cluster(choice->cluster, flags);
     const char *namespace = kubeconfig_text(choice->context, "namespace");
 
     config->default_namespace = xstrdup(namespace ? namespace : "default");
-    config->proxy_url = copy_optional(kubeconfig_text(choice->cluster, "proxy-url"));
-    if (set_server(config, JSON_TEXT_AT(choice->cluster, "server"), err) < 0 ||
-        set_trust(config, choice->cluster, err) < 0)
+    config->proxy_url = copy_optional(kubeconfig_text(cluster, "proxy-url"));
+    config->unattended = flags->unattended;
+    config->request_timeout_ms = flags->request_timeout_ms;
+    if (set_server(config, JSON_TEXT_AT(cluster, "server"), err) < 0 ||
+        set_trust(config, cluster, err) < 0 ||
+        set_identity(config, choice, cluster, flags, err) < 0)
         return NULL;
-
-    /* As kubectl, send no secret in the clear. */
-    const json_t *user = text_starts_with(config->server, "https://") ? choice->user : NULL;
-
-    config->identity = kube_identity_new(user, choice->cluster, err);
-    if (!config->identity) {
-        error_wrap(err, "user \"%s\"", JSON_TEXT_AT(choice->context, "user"));
-        return NULL;
-    }
     return STEAL(config);
 }
 
 static struct kube_config *from_merged(const struct kubeconfig *merged, const char *origin,
-                                       const char *context, struct error *err)
+                                       const struct kube_flags *flags, struct error *err)
 {
     struct kubeconfig_choice choice = { 0 };
     struct kube_config *config = NULL;
 
-    if (kubeconfig_choose(merged, context, &choice, err) == 0)
-        config = from_choice(&choice, err);
+    if (kubeconfig_choose(merged, flags, &choice, err) == 0)
+        config = from_choice(&choice, flags, err);
     if (!config)
         error_wrap(err, "kubeconfig %s", origin);
     return config;
@@ -114,17 +139,19 @@ static int merge_file(struct kubeconfig *merged, const char *path, struct error 
                             contents.length, err);
 }
 
-static struct kube_config *from_file(const char *path, const char *context, struct error *err)
+static struct kube_config *from_file(const char *path, const struct kube_flags *flags,
+                                     struct error *err)
 {
     AUTO_KUBECONFIG struct kubeconfig merged = { 0 };
 
     if (merge_file(&merged, path, err) < 0)
         return NULL;
-    return from_merged(&merged, path, context, err);
+    return from_merged(&merged, path, flags, err);
 }
 
 /* Files that do not exist are skipped, but one must: else we might act on another cluster. */
-static struct kube_config *from_file_list(const char *list, const char *context, struct error *err)
+static struct kube_config *from_file_list(const char *list, const struct kube_flags *flags,
+                                          struct error *err)
 {
     AUTO_KUBECONFIG struct kubeconfig merged = { 0 };
     AUTO_FREE char *paths = xstrdup(list);
@@ -141,7 +168,7 @@ static struct kube_config *from_file_list(const char *list, const char *context,
         error_set(err, "no file in $KUBECONFIG exists: %s", list);
         return NULL;
     }
-    return from_merged(&merged, list, context, err);
+    return from_merged(&merged, list, flags, err);
 }
 
 static char *read_own_namespace(const char *directory)
@@ -160,7 +187,8 @@ static char *read_own_namespace(const char *directory)
 }
 
 static struct kube_config *from_service_account(const char *host, const char *port,
-                                                const char *directory, struct error *err)
+                                                const char *directory,
+                                                const struct kube_flags *flags, struct error *err)
 {
     AUTO_FREE char *namespace = read_own_namespace(directory);
     AUTO_FREE char *server =
@@ -170,7 +198,7 @@ static struct kube_config *from_service_account(const char *host, const char *po
     json_auto_t *cluster =
         json_pack("{s:s, s:s+}", "server", server, "certificate-authority", directory, "/ca.crt");
     struct kube_config *config =
-        from_choice(&(struct kubeconfig_choice){ context, cluster, user }, err);
+        from_choice(&(struct kubeconfig_choice){ context, cluster, user, NULL }, flags, err);
 
     if (config)
         config->in_cluster = true;
@@ -179,7 +207,7 @@ static struct kube_config *from_service_account(const char *host, const char *po
     return config;
 }
 
-static struct kube_config *from_defaults(const char *context, struct error *err)
+static struct kube_config *from_defaults(const struct kube_flags *flags, struct error *err)
 {
     const char *host = unless_empty(getenv("KUBERNETES_SERVICE_HOST"));
     const char *port = unless_empty(getenv("KUBERNETES_SERVICE_PORT"));
@@ -188,13 +216,17 @@ static struct kube_config *from_defaults(const char *context, struct error *err)
     const char *home = unless_empty(getenv("HOME"));
     AUTO_FREE char *token = xasprintf("%s/token", directory);
     AUTO_FREE char *own = xasprintf("%s/.kube/config", home ? home : "");
-    /* Only a kubeconfig has contexts. */
-    bool in_pod = host && port && !context;
+    /* Only a kubeconfig has names, and the pod's token is not for another server. */
+    bool uses_names =
+        unless_empty(flags->context) || unless_empty(flags->cluster) || unless_empty(flags->user);
+    bool in_pod = host && port && !uses_names && !unless_empty(flags->server);
 
     if (in_pod && access(token, F_OK) == 0)
-        return from_service_account(host, port, directory, err);
+        return from_service_account(host, port, directory, flags, err);
     if (access(own, F_OK) == 0)
-        return from_file(own, context, err);
+        return from_file(own, flags, err);
+    if (unless_empty(flags->server) && !uses_names)
+        return from_choice(&(struct kubeconfig_choice){ 0 }, flags, err);
     if (in_pod)
         error_set(err, "this pod has no %s: is automountServiceAccountToken false?", token);
     else
@@ -203,13 +235,11 @@ static struct kube_config *from_defaults(const char *context, struct error *err)
     return NULL;
 }
 
-struct kube_config *kube_config_load(const char *kubeconfig, const char *context, struct error *err)
+struct kube_config *kube_config_load(const struct kube_flags *flags, struct error *err)
 {
     const char *list = unless_empty(getenv("KUBECONFIG"));
 
-    if (unless_empty(kubeconfig))
-        return from_file(kubeconfig, unless_empty(context), err);
-    if (list)
-        return from_file_list(list, unless_empty(context), err);
-    return from_defaults(unless_empty(context), err);
+    if (unless_empty(flags->kubeconfig))
+        return from_file(flags->kubeconfig, flags, err);
+    return list ? from_file_list(list, flags, err) : from_defaults(flags, err);
 }

@@ -19,6 +19,15 @@ enum {
     MAX_OUTPUT_BYTES = 1 << 20
 };
 
+struct credential_plugin {
+    const json_t *exec;
+    bool interactive;
+    bool leads_group; /* a group of its own would take it from the terminal's Ctrl-C and prompts */
+    pid_t pid;        /* 0 unless it runs */
+    int reader;
+    struct buffer output;
+};
+
 int credential_plugin_check(const json_t *exec, struct error *err)
 {
     const char *version = JSON_TEXT_AT(exec, "apiVersion");
@@ -38,8 +47,10 @@ int credential_plugin_check(const json_t *exec, struct error *err)
 
 static json_t *describe_cluster(const json_t *cluster, struct error *err)
 {
-    static const char *const keys[] = { "server", "tls-server-name", "insecure-skip-tls-verify",
-                                        "certificate-authority-data", "proxy-url" };
+    static const char *const keys[] = {
+        "server",    "tls-server-name",    "insecure-skip-tls-verify", "certificate-authority-data",
+        "proxy-url", "disable-compression"
+    };
     const char *ca_file = kubeconfig_text(cluster, "certificate-authority");
     json_auto_t *info = json_object();
     json_t *extension;
@@ -104,7 +115,7 @@ static json_t *make_environment(const json_t *exec, const char *request)
 }
 
 /* Returns 0 or an errno. The plugin shares our standard error, where it may ask for a login. */
-static int spawn(char *const *argv, char *const *envp, bool interactive, int output, pid_t *pid)
+static int spawn(struct credential_plugin *plugin, char *const *argv, char *const *envp, int output)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -112,27 +123,29 @@ static int spawn(char *const *argv, char *const *envp, bool interactive, int out
 
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (!interactive)
+    if (!plugin->interactive)
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
     /* It must not inherit the signals that a daemon blocks or ignores. */
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              (plugin->leads_group ? POSIX_SPAWN_SETPGROUP : 0));
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigaddset(&signals, SIGPIPE);
     posix_spawnattr_setsigdefault(&attributes, &signals);
 
-    int result = posix_spawnp(pid, argv[0], &actions, &attributes, argv, envp);
+    int result = posix_spawnp(&plugin->pid, argv[0], &actions, &attributes, argv, envp);
 
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return result;
 }
 
-static int start(const json_t *exec, const char *request, bool interactive, int output, pid_t *pid,
+static int start(struct credential_plugin *plugin, const char *request, int output,
                  struct error *err)
 {
+    const json_t *exec = plugin->exec;
     const json_t *arguments = JSON_AT(exec, "args");
     const char *hint = kubeconfig_text(exec, "installHint");
     json_auto_t *variables = make_environment(exec, request);
@@ -148,7 +161,7 @@ static int start(const json_t *exec, const char *request, bool interactive, int 
     json_object_foreach (variables, name, variable)
         envp[count++] = json_string_value(variable);
 
-    int failure = spawn((char *const *)argv, (char *const *)envp, interactive, output, pid);
+    int failure = spawn(plugin, (char *const *)argv, (char *const *)envp, output);
 
     if (failure == ENOENT)
         return error_set(err, "it is not installed%s%s", hint ? ". " : "", hint ? hint : "");
@@ -156,29 +169,75 @@ static int start(const json_t *exec, const char *request, bool interactive, int 
     return failure ? error_set_errno(err, "start it") : 0;
 }
 
-static int capture(const json_t *exec, const char *request, bool interactive, struct buffer *output,
-                   struct error *err)
+struct credential_plugin *credential_plugin_start(const json_t *exec, const json_t *cluster,
+                                                  bool unattended, struct error *err)
 {
+    const char *mode = JSON_TEXT_AT(exec, "interactiveMode");
+    bool interactive = !unattended && !text_equal(mode, "Never") && isatty(STDIN_FILENO);
     int ends[2];
+
+    if (text_equal(mode, "Always") && !interactive) {
+        error_set(err, "its interactiveMode is Always, but %s",
+                  unattended ? "a daemon cannot ask anyone" : "standard input is not a terminal");
+        return NULL;
+    }
+
+    AUTO_FREE char *request = describe_request(exec, cluster, interactive, err);
+    if (!request)
+        return NULL;
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        error_set_errno(err, "make a pipe");
+        return NULL;
+    }
+
+    AUTO_CLOSE int writer = ends[1];
+    struct credential_plugin *plugin = xmalloc(sizeof *plugin);
+
+    *plugin = (struct credential_plugin){ exec, interactive, unattended, .reader = ends[0] };
+    fcntl(plugin->reader, F_SETFL, O_NONBLOCK);
+    if (start(plugin, request, writer, err) == 0)
+        return plugin;
+    credential_plugin_free(plugin);
+    return NULL;
+}
+
+void credential_plugin_free(struct credential_plugin *plugin)
+{
+    if (!plugin)
+        return;
+    if (plugin->pid > 0) {
+        kill(plugin->leads_group ? -plugin->pid : plugin->pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(plugin->pid, NULL, 0));
+    }
+    close(plugin->reader);
+    buffer_release(&plugin->output);
+    free(plugin);
+}
+
+/* The pipe's end is not waited for: a helper that the plugin leaves behind may keep it open. */
+static int take_output(struct credential_plugin *plugin, struct error *err)
+{
+    char bytes[4096];
+    ssize_t length;
+
+    while ((length = read(plugin->reader, bytes, sizeof bytes)) > 0) {
+        buffer_append(&plugin->output, bytes, (size_t)length);
+        if (plugin->output.length > MAX_OUTPUT_BYTES)
+            return error_set(err, "its output is larger than %d bytes", MAX_OUTPUT_BYTES);
+    }
+    return 0;
+}
+
+static int check_exit(struct credential_plugin *plugin, struct error *err)
+{
     int status = 0;
-    pid_t pid = 0;
+    pid_t ended = waitpid(plugin->pid, &status, WNOHANG);
 
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_set_errno(err, "make a pipe");
-
-    AUTO_CLOSE int reader = ends[0];
-    int result = start(exec, request, interactive, ends[1], &pid, err);
-
-    close(ends[1]);
-    if (result < 0)
-        return -1;
-    result = file_read_fd(reader, "its output", MAX_OUTPUT_BYTES, output, err);
-    if (result < 0)
-        kill(pid, SIGKILL);
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+    if (ended == 0)
+        return 0;
+    plugin->pid = 0;
+    if (ended < 0)
         return error_set_errno(err, "wait for it");
-    if (result < 0)
-        return -1;
     if (WIFSIGNALED(status))
         return error_set(err, "it was killed by signal %d", WTERMSIG(status));
     if (WEXITSTATUS(status) != 0)
@@ -221,30 +280,22 @@ static int check_answer(const json_t *exec, const json_t *answer, struct error *
     return 0;
 }
 
-json_t *credential_plugin_run(const json_t *exec, const json_t *cluster, int64_t *expires_us,
-                              struct error *err)
+int credential_plugin_poll(struct credential_plugin *plugin, json_t **status, int64_t *expires_us,
+                           struct error *err)
 {
-    const char *mode = JSON_TEXT_AT(exec, "interactiveMode");
-    bool interactive = !text_equal(mode, "Never") && isatty(STDIN_FILENO);
-    AUTO_BUFFER struct buffer output = { 0 };
-
-    if (text_equal(mode, "Always") && !interactive) {
-        error_set(err, "its interactiveMode is Always, but standard input is not a terminal");
-        return NULL;
-    }
-
-    AUTO_FREE char *request = describe_request(exec, cluster, interactive, err);
-
-    if (!request || capture(exec, request, interactive, &output, err) < 0)
-        return NULL;
+    if (check_exit(plugin, err) < 0 || take_output(plugin, err) < 0)
+        return -1;
+    if (plugin->pid > 0)
+        return 0;
 
     /* jansson's error would quote the output, which may hold a secret. */
-    json_auto_t *answer = json_loadb(buffer_text(&output), output.length, 0, NULL);
+    json_auto_t *answer = json_loadb(buffer_text(&plugin->output), plugin->output.length, 0, NULL);
     const char *expiry = kubeconfig_text(JSON_AT(answer, "status"), "expirationTimestamp");
 
     *expires_us = INT64_MAX;
-    if (check_answer(exec, answer, err) < 0 ||
+    if (check_answer(plugin->exec, answer, err) < 0 ||
         (expiry && parse_expiry(expiry, expires_us, err) < 0))
-        return NULL;
-    return json_incref(JSON_AT(answer, "status"));
+        return -1;
+    *status = json_incref(JSON_AT(answer, "status"));
+    return 0;
 }

@@ -9,21 +9,27 @@
 #include <kubefpga/base/text.h>
 
 #include <ctype.h>
+#include <poll.h>
 
 enum {
     MAX_FILE_BYTES = 1 << 20,
     /* As client-go: kubelet replaces a token well over a minute before it expires. */
     REREAD_AFTER_US = 50 * 1000 * 1000,
+    UNATTENDED_PLUGIN_SECONDS = 30,
+    PLUGIN_POLL_MS = 10,
 };
 
 struct kube_identity {
     json_t *user;
     json_t *cluster;
     const json_t *exec; /* in `user`; NULL where no plugin is to be run */
+    bool unattended;
 
     pthread_mutex_t mutex;           /* for the rest */
     struct kube_credentials current; /* generation 0: there are none yet */
     int64_t due_us;
+    struct credential_plugin *plugin; /* while it runs */
+    int64_t plugin_started_us;
 };
 
 static const char *static_token(const json_t *user)
@@ -45,6 +51,13 @@ static int check_user(const json_t *user, struct error *err)
     if (has_either(user, "client-certificate", "client-certificate-data") &&
         !has_either(user, "client-key", "client-key-data"))
         return error_set(err, "it has a client certificate but no client-key or client-key-data");
+    if (has_either(user, "token", "tokenFile") && has_either(user, "username", "password"))
+        return error_set(err, "it has both a token and a username or password");
+    if (!kubeconfig_text(user, "as") &&
+        (kubeconfig_text(user, "as-uid") || json_array_size(JSON_AT(user, "as-groups")) > 0 ||
+         json_object_size(JSON_AT(user, "as-user-extra")) > 0))
+        return error_set(err,
+                         "a group, UID or extra can be impersonated only with a user: add --as");
     if (provider && !static_token(user))
         return error_set(err,
                          "auth-provider \"%s\" is not supported: use an exec plugin such as "
@@ -53,12 +66,13 @@ static int check_user(const json_t *user, struct error *err)
     return 0;
 }
 
-struct kube_identity *kube_identity_new(const json_t *user, const json_t *cluster,
+struct kube_identity *kube_identity_new(const json_t *user, const json_t *cluster, bool unattended,
                                         struct error *err)
 {
     /* As in kubectl, credentials that are written out win over a plugin. */
     bool uses_plugin = json_is_object(JSON_AT(user, "exec")) && !static_token(user) &&
-                       !has_either(user, "tokenFile", "username") &&
+                       !kubeconfig_text(user, "tokenFile") &&
+                       !has_either(user, "username", "password") &&
                        !has_either(user, "client-certificate", "client-certificate-data");
     const json_t *exec = uses_plugin ? JSON_AT(user, "exec") : NULL;
 
@@ -70,6 +84,7 @@ struct kube_identity *kube_identity_new(const json_t *user, const json_t *cluste
     identity->user = json_incref((json_t *)user);
     identity->cluster = json_incref((json_t *)cluster);
     identity->exec = exec;
+    identity->unattended = unattended;
     pthread_mutex_init(&identity->mutex, NULL);
     return identity;
 }
@@ -78,6 +93,7 @@ void kube_identity_free(struct kube_identity *identity)
 {
     if (!identity)
         return;
+    credential_plugin_free(identity->plugin);
     kube_credentials_release(&identity->current);
     pthread_mutex_destroy(&identity->mutex);
     json_decref(identity->user);
@@ -173,7 +189,7 @@ static int add_authorization(struct kube_credentials *credentials, const json_t 
         add_token(credentials, token);
     } else if (token_file) {
         return error_wrap(err, "read the token");
-    } else if (kubeconfig_text(user, "username")) {
+    } else if (has_either(user, "username", "password")) {
         AUTO_FREE char *pair =
             xasprintf("%s:%s", JSON_TEXT_AT(user, "username"), JSON_TEXT_AT(user, "password"));
         AUTO_BUFFER struct buffer encoded = { 0 };
@@ -197,10 +213,35 @@ static int fetch_written(const json_t *user, struct kube_credentials *fresh, str
     return add_authorization(fresh, user, err);
 }
 
-static int fetch_from_plugin(const struct kube_identity *identity, struct kube_credentials *fresh,
-                             int64_t *due_us, struct error *err)
+/* Returns the plugin's status, or NULL. Its run outlasts this call only with IDENTITY_PENDING. */
+static json_t *advance_plugin(struct kube_identity *identity, int64_t now_us, int64_t *due_us,
+                              struct error *err)
 {
-    json_auto_t *status = credential_plugin_run(identity->exec, identity->cluster, due_us, err);
+    json_t *status = NULL;
+
+    if (!identity->plugin) {
+        identity->plugin =
+            credential_plugin_start(identity->exec, identity->cluster, identity->unattended, err);
+        identity->plugin_started_us = now_us;
+    }
+    if (identity->plugin && credential_plugin_poll(identity->plugin, &status, due_us, err) == 0 &&
+        !status) {
+        int64_t seconds = (now_us - identity->plugin_started_us) / 1000000;
+
+        if (!identity->unattended || seconds < UNATTENDED_PLUGIN_SECONDS) {
+            error_set_code(err, IDENTITY_PENDING, "it has not answered yet");
+            return NULL;
+        }
+        error_set(err, "it did not answer within %d s, and was killed", UNATTENDED_PLUGIN_SECONDS);
+    }
+    credential_plugin_free(STEAL(identity->plugin));
+    return status;
+}
+
+static int fetch_from_plugin(struct kube_identity *identity, int64_t now_us,
+                             struct kube_credentials *fresh, int64_t *due_us, struct error *err)
+{
+    json_auto_t *status = advance_plugin(identity, now_us, due_us, err);
 
     if (!status)
         return error_wrap(err, "credential plugin %s", JSON_TEXT_AT(identity->exec, "command"));
@@ -229,7 +270,7 @@ static int refresh(struct kube_identity *identity, int64_t now_us, struct error 
 {
     AUTO_CREDENTIALS struct kube_credentials fresh = { 0 };
     int64_t due_us = now_us + REREAD_AFTER_US;
-    int result = identity->exec ? fetch_from_plugin(identity, &fresh, &due_us, err)
+    int result = identity->exec ? fetch_from_plugin(identity, now_us, &fresh, &due_us, err)
                                 : fetch_written(identity->user, &fresh, err);
 
     add_impersonation(&fresh, identity->user);
@@ -252,9 +293,9 @@ int kube_identity_credentials(struct kube_identity *identity, int64_t now_us,
     const struct kube_credentials *current = &identity->current;
     struct error why = { 0 };
 
-    if (now_us >= identity->due_us && refresh(identity, now_us, &why) < 0) {
+    if ((identity->plugin || now_us >= identity->due_us) && refresh(identity, now_us, &why) < 0) {
         if (identity->exec || current->generation == 0)
-            return error_set(err, "%s", why.text);
+            return error_set_code(err, why.code, "%s", why.text);
         /* A file may be in the middle of being replaced. */
         log_warning("keeping the previous credentials", LOG_ERROR(&why));
         identity->due_us = now_us + REREAD_AFTER_US;
@@ -269,10 +310,20 @@ int kube_identity_credentials(struct kube_identity *identity, int64_t now_us,
     return 0;
 }
 
-int kube_config_credentials(const struct kube_config *config, struct kube_credentials *out,
+/* Waits without the lock, so that each caller keeps its own deadline: a leader's is its Lease's. */
+int kube_config_credentials(const struct kube_config *config, int64_t deadline_ms,
+                            const struct stop *stop, struct kube_credentials *out,
                             struct error *err)
 {
-    return kube_identity_credentials(config->identity, clock_wall_us(), out, err);
+    struct error why = { 0 };
+
+    while (kube_identity_credentials(config->identity, clock_wall_us(), out, &why) < 0) {
+        if (why.code != IDENTITY_PENDING || clock_monotonic_ms() >= deadline_ms ||
+            (stop && stop_triggered(stop)))
+            return error_set(err, "%s", why.text);
+        poll(NULL, 0, PLUGIN_POLL_MS);
+    }
+    return 0;
 }
 
 void kube_config_invalidate(const struct kube_config *config,

@@ -1,5 +1,7 @@
 #include "kubeconfig.h"
 
+#include "overrides.h"
+
 #include <kubefpga/base/text.h>
 #include <kubefpga/base/yaml.h>
 
@@ -12,6 +14,7 @@ enum field_type {
     FIELD_MAP,
     FIELD_TEXT_LIST,
     FIELD_MAP_LIST,
+    FIELD_MAP_OF_TEXT_LISTS,
 };
 
 struct field {
@@ -48,7 +51,7 @@ static const struct field user_fields[] = {
     { .key = "as", .type = FIELD_TEXT },
     { .key = "as-uid", .type = FIELD_TEXT },
     { .key = "as-groups", .type = FIELD_TEXT_LIST },
-    { .key = "as-user-extra", .type = FIELD_MAP },
+    { .key = "as-user-extra", .type = FIELD_MAP_OF_TEXT_LISTS },
     { .key = "auth-provider", .type = FIELD_MAP },
     { .key = "exec", .type = FIELD_MAP, .fields = exec_fields },
     { 0 },
@@ -60,6 +63,7 @@ static const struct field cluster_fields[] = {
     { .key = "insecure-skip-tls-verify", .type = FIELD_BOOLEAN },
     { .key = "tls-server-name", .type = FIELD_TEXT },
     { .key = "proxy-url", .type = FIELD_TEXT },
+    { .key = "disable-compression", .type = FIELD_BOOLEAN }, /* we never ask for any */
     { .key = "extensions", .type = FIELD_MAP_LIST },
     { 0 },
 };
@@ -96,6 +100,18 @@ static bool is_list_of(const json_t *value, json_type type)
     return json_is_array(value);
 }
 
+static bool is_map_of_text_lists(const json_t *value)
+{
+    const char *key;
+    json_t *member;
+
+    json_object_foreach ((json_t *)value, key, member) {
+        if (!is_list_of(member, JSON_STRING) && !json_is_null(member))
+            return false;
+    }
+    return json_is_object(value);
+}
+
 /* What the value should have been, or NULL if it is right. */
 static const char *expected_type(const json_t *value, enum field_type type)
 {
@@ -114,6 +130,8 @@ static const char *expected_type(const json_t *value, enum field_type type)
         return is_list_of(value, JSON_STRING) ? NULL : "a list of text";
     case FIELD_MAP_LIST:
         return is_list_of(value, JSON_OBJECT) ? NULL : "a list of maps";
+    case FIELD_MAP_OF_TEXT_LISTS:
+        return is_map_of_text_lists(value) ? NULL : "a map of lists of text";
     default:
         return json_is_string(value) ? NULL : "text";
     }
@@ -221,31 +239,43 @@ static int add_context_names(const struct kubeconfig *merged, struct error *err)
     return error_set(err, "%s (contexts: %s)", cause.text, names.length > 0 ? names.data : "none");
 }
 
-int kubeconfig_choose(const struct kubeconfig *merged, const char *context,
+static int refuse_missing(const char *kind, const char *name, const char *context,
+                          struct error *err)
+{
+    if (context)
+        return error_set(err, "%s \"%s\" of context \"%s\" does not exist", kind, name, context);
+    return error_set(err, "%s \"%s\" does not exist", kind, name);
+}
+
+int kubeconfig_choose(const struct kubeconfig *merged, const struct kube_flags *flags,
                       struct kubeconfig_choice *choice, struct error *err)
 {
-    const char *name = context ? context : merged->current_context;
+    const char *name = unless_empty(flags->context) ?: merged->current_context;
+    const char *given_cluster = unless_empty(flags->cluster);
+    const char *given_user = unless_empty(flags->user);
+    bool has_server = unless_empty(flags->server) != NULL;
 
-    if (!name) {
+    if (!name && !given_cluster && !has_server) {
         error_set(err, "no current-context is set: choose one with `kubectl config use-context`");
         return add_context_names(merged, err);
     }
-    choice->context = json_object_get(merged->contexts, name);
-    if (!choice->context) {
-        error_set(err, "context \"%s\" does not exist", name);
+    choice->context = name ? json_object_get(merged->contexts, name) : NULL;
+    if (name && !choice->context) {
+        refuse_missing("context", name, NULL, err);
         return add_context_names(merged, err);
     }
 
-    const char *cluster = JSON_TEXT_AT(choice->context, "cluster");
-    const char *user = JSON_TEXT_AT(choice->context, "user");
+    const char *cluster = given_cluster ?: JSON_TEXT_AT(choice->context, "cluster");
+    const char *user = given_user ?: JSON_TEXT_AT(choice->context, "user");
 
     choice->cluster = json_object_get(merged->clusters, cluster);
     choice->user = json_object_get(merged->users, user);
-    if (!choice->cluster)
-        return error_set(err, "cluster \"%s\" of context \"%s\" does not exist", cluster, name);
+    choice->user_name = user;
+    if (!choice->cluster && (given_cluster || !has_server))
+        return refuse_missing("cluster", cluster, given_cluster ? NULL : name, err);
     if (!choice->user && user[0])
-        return error_set(err, "user \"%s\" of context \"%s\" does not exist", user, name);
-    if (!kubeconfig_text(choice->cluster, "server"))
+        return refuse_missing("user", user, given_user ? NULL : name, err);
+    if (!kubeconfig_text(choice->cluster, "server") && !has_server)
         return error_set(err, "cluster \"%s\" has no server", cluster);
     return 0;
 }

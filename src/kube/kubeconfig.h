@@ -3,6 +3,7 @@
 
 #include <kubefpga/base/error.h>
 #include <kubefpga/base/json.h>
+#include <kubefpga/kube/config.h>
 
 /* Start from `{ 0 }`. */
 struct kubeconfig {
@@ -17,15 +18,16 @@ struct kubeconfig {
 int kubeconfig_merge(struct kubeconfig *merged, const char *name, const char *directory,
                      const char *bytes, size_t length, struct error *err);
 
-/* Borrowed from the kubeconfig. */
+/* Borrowed from the kubeconfig. Each is NULL where nothing names it and flags stand in for it. */
 struct kubeconfig_choice {
     const json_t *context;
     const json_t *cluster;
-    const json_t *user; /* NULL where the context names none */
+    const json_t *user;
+    const char *user_name;
 };
 
-/* `context` may be NULL, for the current one. */
-int kubeconfig_choose(const struct kubeconfig *merged, const char *context,
+/* Follows --context, --cluster and --user. */
+int kubeconfig_choose(const struct kubeconfig *merged, const struct kube_flags *flags,
                       struct kubeconfig_choice *choice, struct error *err);
 
 /* The text under a key; NULL where it is absent or empty. */

@@ -88,7 +88,11 @@ static json_t *read_identity(const struct buffer *text, enum text_kind kind, str
         kind == TEXT_EVENT ? identity_or_status_fields : kube_identity_fields;
     json_auto_t *identity = NULL;
 
-    if (pick(text, kind, fields, &identity, err) == 0 || text->length == KUBE_MAX_OBJECT_BYTES)
+    if (pick(text, kind, fields, &identity, err) == 0)
+        return STEAL(identity);
+
+    const json_t *object = kind == TEXT_EVENT ? JSON_AT(identity, "object") : identity;
+    if (text->length == KUBE_MAX_OBJECT_BYTES && JSON_AT(object, "metadata", "resourceVersion"))
         return STEAL(identity);
     error_wrap(err, "the answer is not a JSON object");
     return NULL;

@@ -118,15 +118,18 @@ static int visit_line(struct line_stream *stream, struct error *err)
 int line_stream_feed(struct line_stream *stream, const char *bytes, size_t length,
                      struct error *err)
 {
-    const char *at = bytes, *end = bytes + length, *newline;
+    for (const char *at = bytes, *end = bytes + length; at < end;) {
+        const char *newline = memchr(at, '\n', (size_t)(end - at));
 
-    while ((newline = memchr(at, '\n', (size_t)(end - at)))) {
-        object_text_append(&stream->line, at, (size_t)(newline - at));
-        if (visit_line(stream, err) < 0)
+        if (!stream->was_cut)
+            object_text_append(&stream->line, at, (size_t)((newline ? newline : end) - at));
+
+        bool is_full = stream->line.length == KUBE_MAX_OBJECT_BYTES;
+        if ((newline || is_full) && visit_line(stream, err) < 0)
             return -1;
-        at = newline + 1;
+        stream->was_cut = !newline && (is_full || stream->was_cut);
+        at = newline ? newline + 1 : end;
     }
-    object_text_append(&stream->line, at, (size_t)(end - at));
     return 0;
 }
 

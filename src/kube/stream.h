@@ -41,6 +41,7 @@ struct line_stream {
     text_visitor *visit;
     void *context;
     struct buffer line;
+    bool was_cut; /* and visited, so the rest of the line is dropped */
 };
 
 int line_stream_feed(struct line_stream *stream, const char *bytes, size_t length,

@@ -46,8 +46,10 @@ struct exchange {
     struct error *err;
     struct buffer refusal;
     char curl_error[CURL_ERROR_SIZE];
+    int64_t deadline_ms;
     int64_t heard_ms;
     long status;
+    bool sent;
     bool accepted;
     bool abandoned;
 };
@@ -124,6 +126,11 @@ struct kube_client *kube_client_new(const struct kube_config *config, const char
 const char *transport_manager(const struct kube_client *client)
 {
     return client->manager;
+}
+
+const struct kube_config *transport_config(const struct kube_client *client)
+{
+    return client->config;
 }
 
 static void connection_close(struct connection connection)
@@ -205,6 +212,22 @@ static size_t on_body(char *bytes, size_t size, size_t count, void *context)
         exchange->abandoned = true;
     exchange->heard_ms = clock_monotonic_ms();
     return exchange->abandoned ? 0 : length;
+}
+
+/*
+ * When a reused connection dies before the answer, libcurl sends the request again on a new one.
+ * A write may have taken effect by then.
+ */
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature */
+static int on_connected(void *context, char *remote, char *local, int remote_port, int local_port)
+{
+    struct exchange *exchange = context;
+
+    (void)remote, (void)local, (void)remote_port, (void)local_port;
+    if (exchange->sent && !text_equal(exchange->request->method, "GET"))
+        return CURL_PREREQFUNC_ABORT;
+    exchange->sent = true;
+    return CURL_PREREQFUNC_OK;
 }
 
 static void add_header(struct curl_slist **headers, const char *prefix, const char *value)
@@ -293,6 +316,8 @@ static void configure_request(const struct kube_client *client, struct exchange 
     if (request->body)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, exchange->curl_error);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, exchange);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(easy, CURLOPT_HEADERDATA, exchange);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
@@ -302,7 +327,7 @@ static void configure_request(const struct kube_client *client, struct exchange 
 static int64_t exchange_time_left(const struct exchange *exchange)
 {
     const struct transport_request *request = exchange->request;
-    int64_t deadline = request->deadline_ms;
+    int64_t deadline = exchange->deadline_ms;
 
     if (request->idle_ms > 0)
         deadline = MIN(deadline, exchange->heard_ms + request->idle_ms);
@@ -354,7 +379,6 @@ static enum transport_outcome judge(const struct kube_client *client, struct exc
                                     CURLcode code)
 {
     const char *server = client->config->server;
-    long sent = 0;
 
     if (exchange->abandoned)
         return TRANSPORT_ABANDONED;
@@ -368,11 +392,12 @@ static enum transport_outcome judge(const struct kube_client *client, struct exc
         error_set(exchange->err, "the API server at %s did not answer in time", server);
         return TRANSPORT_TIMED_OUT;
     }
-    curl_easy_getinfo(exchange->connection.easy, CURLINFO_REQUEST_SIZE, &sent);
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        TEXT_COPY(exchange->curl_error, "the request may have taken effect");
     error_set(exchange->err, "%s the API server at %s: %s",
-              sent ? "lost the connection to" : "cannot reach", server,
+              exchange->sent ? "lost the connection to" : "cannot reach", server,
               exchange->curl_error[0] ? exchange->curl_error : curl_easy_strerror(code));
-    return sent ? TRANSPORT_BROKEN : TRANSPORT_UNREACHABLE;
+    return exchange->sent ? TRANSPORT_BROKEN : TRANSPORT_UNREACHABLE;
 }
 
 static int64_t retry_after_ms(CURL *easy)
@@ -392,20 +417,37 @@ static void count_request(const struct exchange *exchange)
     series_add(METRIC_SERIES(&requests, exchange->request->method, code), 1);
 }
 
+/* A person may take any time to log in, and that does not count against the request. */
+static int await_credentials(const struct kube_config *config, const struct stop *stop,
+                             int64_t *deadline_ms, struct kube_credentials *out, struct error *err)
+{
+    if (config->unattended)
+        return kube_config_credentials(config, *deadline_ms, stop, out, err);
+
+    int64_t started_ms = clock_monotonic_ms();
+    int result = kube_config_credentials(config, INT64_MAX, stop, out, err);
+
+    *deadline_ms += clock_monotonic_ms() - started_ms;
+    return result;
+}
+
 struct transport_result transport_send(struct kube_client *client,
                                        const struct transport_request *request, struct error *err)
 {
     const struct kube_config *config = client->config;
     AUTO_CREDENTIALS struct kube_credentials credentials = { 0 };
+    int64_t deadline_ms = request->deadline_ms;
 
-    if (kube_config_credentials(config, &credentials, err) < 0) {
-        err->code = 0;
+    if (await_credentials(config, request->stop, &deadline_ms, &credentials, err) < 0)
         return (struct transport_result){ .outcome = TRANSPORT_UNREACHABLE, .retry_after_ms = -1 };
-    }
 
     struct connection connection = connection_take(client);
     struct exchange exchange = {
-        .request = request, .connection = connection, .err = err, .heard_ms = clock_monotonic_ms()
+        .request = request,
+        .connection = connection,
+        .err = err,
+        .deadline_ms = deadline_ms,
+        .heard_ms = clock_monotonic_ms(),
     };
     struct curl_slist *headers = make_headers(client, request, &credentials);
     configure_request(client, &exchange, headers);

@@ -40,6 +40,8 @@ struct transport_result {
 /* The name under which the client owns the fields that it writes. */
 const char *transport_manager(const struct kube_client *client);
 
+const struct kube_config *transport_config(const struct kube_client *client);
+
 /* Sets `err` unless the outcome is TRANSPORT_DONE. After a 401 the credentials are fetched anew. */
 struct transport_result transport_send(struct kube_client *client,
                                        const struct transport_request *request, struct error *err);

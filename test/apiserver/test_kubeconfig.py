@@ -6,6 +6,7 @@ import select
 import socket
 import socketserver
 import threading
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -41,7 +42,8 @@ def token(api):
     rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": metadata}
     api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, namespace)
     api.create({**rbac, "kind": "ClusterRole", "rules": [
-        {"apiGroups": ["fpga.intel.com"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]})
+        {"apiGroups": ["fpga.intel.com"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [""], "resources": ["resourcequotas"], "verbs": ["list", "watch"]}]})
     api.create({**rbac, "kind": "ClusterRoleBinding",
                 "roleRef": {"kind": "ClusterRole", "name": namespace},
                 "subjects": [{"kind": "ServiceAccount", "namespace": namespace, **metadata}]})
@@ -183,6 +185,16 @@ def test_a_missing_plugin_shows_its_hint(webhook, kubeconfig, plugin):
     wait_refused(webhook(kubeconfig(user)), "not installed. Install it from the portal")
 
 
+def test_a_plugin_that_hangs_does_not_hold_up_the_exit(webhook, kubeconfig, plugin, tmp_path):
+    mark = tmp_path / "started"
+    user = plugin(command="sh", args=["-c", f"echo $$ >{mark}; exec sleep 100"])
+    started = webhook(kubeconfig(user))
+    pid = int(wait_for(lambda: mark.exists() and mark.read_text()))
+
+    started.stop()
+    assert not Path(f"/proc/{pid}").exists()
+
+
 def test_the_server_is_verified_unless_told_otherwise(webhook, kubeconfig):
     untrusted = {"certificate-authority": None}
     wait_refused(webhook(kubeconfig(cluster=untrusted)), "certificate")
@@ -232,3 +244,17 @@ def test_proxy_url(webhook, kubeconfig, api):
         finally:
             proxy.shutdown()
     assert ["CONNECT", server.netloc] in proxy.requests
+
+
+@pytest.mark.parametrize("no_proxy, is_direct", [
+    ("*.lab.localhost", True), ("api.lab.localhost", True), ("kubernetes.default.svc", False)])
+def test_no_proxy_goes_by_the_servers_host(kubefpga, kubeconfig, api, no_proxy, is_direct):
+    """libcurl takes names below localhost for loopback, with no DNS."""
+    cluster = {"server": api.server.replace("127.0.0.1", "api.lab.localhost"),
+               "tls-server-name": "kubernetes.default.svc"}
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        env = {"HTTPS_PROXY": f"http://127.0.0.1:{refusing.getsockname()[1]}", "NO_PROXY": no_proxy}
+        result = kubefpga("devices", "--kubeconfig", kubeconfig(cluster=cluster), env=env,
+                          status=0 if is_direct else 1)
+    assert is_direct or "cannot reach the API server" in result.stderr

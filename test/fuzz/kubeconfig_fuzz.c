@@ -12,9 +12,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (kubeconfig_merge(&merged, "first", "/a", (const char *)data, size, &err) < 0 ||
         kubeconfig_merge(&merged, "second", "/b", (const char *)data, size, &err) < 0 ||
-        kubeconfig_choose(&merged, NULL, &choice, &err) < 0)
+        kubeconfig_choose(&merged, &(struct kube_flags){ 0 }, &choice, &err) < 0)
         return 0;
     free(kubeconfig_data(choice.cluster, "certificate-authority-data"));
-    kube_identity_free(kube_identity_new(choice.user, choice.cluster, &err));
+    kube_identity_free(kube_identity_new(choice.user, choice.cluster, false, &err));
     return 0;
 }

@@ -2,6 +2,36 @@
 #pragma once
 
 #include <kubefpga/base/error.h>
+#include <kubefpga/base/stop.h>
+
+/* kubectl's flags of these names, which win over a kubeconfig. Start from `{ 0 }`. */
+struct kube_flags {
+    const char *kubeconfig;
+    const char *context;
+    const char *cluster;
+    const char *user;
+
+    const char *server;
+    const char *certificate_authority;
+    const char *tls_server_name;
+    bool insecure;
+
+    const char *token;
+    const char *client_certificate;
+    const char *client_key;
+    const char *username;
+    const char *password;
+
+    const char *as;
+    const char *as_uid;
+    const char *const *as_groups;
+    size_t as_group_count;
+
+    int64_t request_timeout_ms; /* in place of every call's own; 0: not set */
+
+    /* Not kubectl's. Nobody is there to log in, so a credential plugin is not waited for long. */
+    bool unattended;
+};
 
 struct kube_identity;
 
@@ -14,17 +44,18 @@ struct kube_config {
     char *tls_server_name; /* for SNI and verification, in place of the server's host */
     char *proxy_url;
     bool in_cluster;
+    bool unattended;
+    int64_t request_timeout_ms;
     char *default_namespace;        /* the context's or the pod's, else "default" */
     struct kube_identity *identity; /* private */
 };
 
 /*
- * Takes the first of: `kubeconfig`, the files in $KUBECONFIG, the pod's service account and
- * ~/.kube/config. Both `kubeconfig` and `context` may be NULL. Returns NULL on failure.
+ * Takes the first of: --kubeconfig, the files in $KUBECONFIG, the pod's service account and
+ * ~/.kube/config. Returns NULL on failure.
  * $KUBEFPGA_SERVICE_ACCOUNT_DIR moves the service account's folder.
  */
-struct kube_config *kube_config_load(const char *kubeconfig, const char *context,
-                                     struct error *err);
+struct kube_config *kube_config_load(const struct kube_flags *flags, struct error *err);
 void kube_config_free(struct kube_config *config);
 DEFINE_CLEANUP(struct kube_config *, kube_config_free)
 
@@ -39,9 +70,11 @@ struct kube_credentials {
 
 /*
  * Replaces `out` with a copy of the current credentials: call it for every request. Rereads files
- * or runs the credential plugin when they are due, and blocks meanwhile. Thread-safe.
+ * or runs the credential plugin when they are due. Waits for that until `stop`, which may be NULL,
+ * or `deadline_ms` by clock_monotonic_ms(); the plugin then runs on for the next call. Thread-safe.
  */
-int kube_config_credentials(const struct kube_config *config, struct kube_credentials *out,
+int kube_config_credentials(const struct kube_config *config, int64_t deadline_ms,
+                            const struct stop *stop, struct kube_credentials *out,
                             struct error *err);
 
 /* After a 401: has the next call fetch them anew, unless that has happened since. Thread-safe. */

@@ -3,8 +3,13 @@
 #include "../base/scratch.h"
 #include "kube/credentials.h"
 
+#include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
 
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <setjmp.h>
@@ -43,7 +48,8 @@ static void write_config(const char *path, const char *cluster, const char *user
 static struct kube_config *load(const char *path, const char *context)
 {
     struct error err = { 0 };
-    struct kube_config *config = kube_config_load(path, context, &err);
+    struct kube_config *config =
+        kube_config_load(&(struct kube_flags){ .kubeconfig = path, .context = context }, &err);
 
     if (!config) {
         fail_msg("%s", err.text);
@@ -66,10 +72,13 @@ static void expect_server(const char *path, const char *context, const char *ser
 static void expect_failure(const char *path, const char *context, const char *message)
 {
     struct error err = { 0 };
-    AUTO(kube_config_free) struct kube_config *config = kube_config_load(path, context, &err);
+    AUTO(kube_config_free)
+    struct kube_config *config =
+        kube_config_load(&(struct kube_flags){ .kubeconfig = path, .context = context }, &err);
     AUTO_CREDENTIALS struct kube_credentials credentials = { 0 };
 
-    assert_true(!config || kube_config_credentials(config, &credentials, &err) < 0);
+    assert_true(!config ||
+                kube_config_credentials(config, INT64_MAX, NULL, &credentials, &err) < 0);
     if (!strstr(err.text, message))
         fail_msg("wanted \"%s\" in \"%s\"", message, err.text);
 }
@@ -81,8 +90,11 @@ static uint64_t expect_headers(const struct kube_config *config, int64_t now_us,
     AUTO_BUFFER struct buffer joined = { 0 };
     struct error err = { 0 };
 
-    if (kube_identity_credentials(config->identity, now_us, &credentials, &err) < 0)
-        fail_msg("%s", err.text);
+    while (kube_identity_credentials(config->identity, now_us, &credentials, &err) < 0) {
+        if (err.code != IDENTITY_PENDING)
+            fail_msg("%s", err.text);
+        sched_yield();
+    }
     for (size_t i = 0; i < credentials.header_count; i++)
         buffer_printf(&joined, "%s%s", i > 0 ? "\n" : "", credentials.headers[i]);
     assert_string_equal(buffer_text(&joined), lines);
@@ -139,7 +151,7 @@ static void users_become_headers(void **state __attribute__((unused)))
     static const char *const cases[][3] = {
         { SERVER, "", "" },
         { SERVER, "token: a", "Authorization: Bearer a" },
-        { "server: http://127.0.0.1:1", "token: a", "" },
+        { "server: http://127.0.0.1:1", "token: a, as: b", "Impersonate-User: b" },
         { SERVER, "token: a, tokenFile: absent", "Authorization: Bearer a" },
         { SERVER, "token: a, " PRINTS("\"token\": \"b\""), "Authorization: Bearer a" },
         { SERVER, "username: a, password: b", "Authorization: Basic YTpi" },
@@ -171,6 +183,9 @@ static void bad_settings_name_their_cause(void **state __attribute__((unused)))
         { SERVER, "client-certificate-data: YQ==, client-key: absent", "read the client key" },
         { SERVER, "tokenFile: /dev/null", "/dev/null is empty" },
         { SERVER, "token: \"a\\nb\"", "more than one line" },
+        { SERVER, "token: a, username: b", "both a token and a username" },
+        { SERVER, "as-groups: [a]", "only with a user" },
+        { SERVER, "as: a, as-user-extra: {b: c}", "as-user-extra must be a map of lists" },
         { SERVER, "auth-provider: {name: gcp}", "use an exec plugin" },
         { SERVER, "exec: {args: [1]}", "config:4: args must be a list of text" },
         { SERVER, "exec: {}", "exec has no command" },
@@ -247,6 +262,59 @@ static void a_plugin_runs_again_only_at_expiry(void **state __attribute__((unuse
     assert_int_equal(expect_headers(config, 601 * SECOND_US, "Authorization: Bearer a"), 2);
 }
 
+static struct kube_config *load_with_plugin(const char *script, bool unattended)
+{
+    struct error err = { 0 };
+
+    scratch_write("plugin", script);
+    write_config("config", SERVER,
+                 "exec: {apiVersion: " EXEC_VERSION ", command: sh, args: [plugin]}");
+    return kube_config_load(&(struct kube_flags){ "config", .unattended = unattended }, &err);
+}
+
+/* The plugin's child holds the FIFO open, so its end shows that the child is gone too. */
+static void a_daemons_plugin_is_killed_with_its_children(void **state __attribute__((unused)))
+{
+    AUTO(kube_config_free)
+    struct kube_config *config = load_with_plugin("sleep 1000 >alive & wait", true);
+    AUTO_CREDENTIALS struct kube_credentials none = { 0 };
+    struct error err = { 0 };
+    char byte;
+
+    assert_int_equal(mkfifo("alive", 0600), 0);
+    kube_identity_credentials(config->identity, 0, &none, &err);
+    AUTO_CLOSE int alive = open("alive", O_RDONLY | O_CLOEXEC);
+
+    kube_identity_credentials(config->identity, 29 * SECOND_US, &none, &err);
+    assert_int_equal(err.code, IDENTITY_PENDING);
+    kube_identity_credentials(config->identity, 30 * SECOND_US, &none, &err);
+    assert_string_equal(err.text,
+                        "credential plugin sh: it did not answer within 30 s, and was killed");
+    assert_int_equal(read(alive, &byte, 1), 0);
+}
+
+static void a_login_outlasts_the_callers_that_give_up(void **state __attribute__((unused)))
+{
+    AUTO(kube_config_free)
+    struct kube_config *config = load_with_plugin("cat answer", false);
+    AUTO(stop_free) struct stop *stop = stop_new();
+    AUTO_CREDENTIALS struct kube_credentials none = { 0 };
+    struct error err = { 0 };
+
+    assert_int_equal(mkfifo("answer", 0600), 0);
+    assert_int_equal(kube_config_credentials(config, clock_monotonic_ms(), NULL, &none, &err), -1);
+    stop_trigger(stop);
+    assert_int_equal(kube_config_credentials(config, INT64_MAX, stop, &none, &err), -1);
+    kube_identity_credentials(config->identity, clock_wall_us() + 3600 * SECOND_US, &none, &err);
+    assert_int_equal(err.code, IDENTITY_PENDING);
+
+    AUTO_CLOSE int answer = open("answer", O_WRONLY | O_CLOEXEC);
+    dprintf(answer, "{\"kind\": \"ExecCredential\", \"apiVersion\": \"" EXEC_VERSION
+                    "\", \"status\": {\"token\": \"a\"}}");
+    close(STEAL_FD(answer));
+    expect_headers(config, 0, "Authorization: Bearer a");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -259,6 +327,10 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_token_file_is_reread_when_due_or_refused, enter_clean,
                                         scratch_leave),
         cmocka_unit_test_setup_teardown(a_plugin_runs_again_only_at_expiry, enter_clean,
+                                        scratch_leave),
+        cmocka_unit_test_setup_teardown(a_daemons_plugin_is_killed_with_its_children, enter_clean,
+                                        scratch_leave),
+        cmocka_unit_test_setup_teardown(a_login_outlasts_the_callers_that_give_up, enter_clean,
                                         scratch_leave),
     };
 

@@ -123,12 +123,31 @@ static void a_huge_item_is_cut_off_and_the_next_is_whole(void **state)
     list_stream_release(&stream);
 }
 
+static void a_huge_event_is_cut_off_at_once_and_the_next_is_whole(void **state)
+{
+    static const char end[] = "}\n{}\n";
+    static char filler[1 << 20];
+    AUTO_BUFFER struct buffer lengths = { 0 };
+    struct line_stream stream = { .visit = note_length, .context = &lengths };
+    struct error err = { 0 };
+
+    (void)state;
+    memset(filler, ' ', sizeof filler);
+    for (size_t fed = 0; fed <= KUBE_MAX_OBJECT_BYTES; fed += sizeof filler)
+        assert_int_equal(line_stream_feed(&stream, filler, sizeof filler, &err), 0);
+    assert_string_equal(buffer_text(&lengths), "16777216 ");
+    assert_int_equal(line_stream_feed(&stream, end, strlen(end), &err), 0);
+    assert_string_equal(buffer_text(&lengths), "16777216 2 ");
+    line_stream_release(&stream);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lists_are_cut_into_items),
         cmocka_unit_test(watches_are_cut_into_events),
         cmocka_unit_test(a_huge_item_is_cut_off_and_the_next_is_whole),
+        cmocka_unit_test(a_huge_event_is_cut_off_at_once_and_the_next_is_whole),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
