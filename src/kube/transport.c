@@ -5,6 +5,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/kube/proxy.h>
 
+#include <poll.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -24,6 +25,7 @@ DEFINE_CLEANUP(char *, curl_free)
 struct connection {
     CURLM *multi;
     CURL *easy;
+    curl_socket_t socket; /* of the last transfer, or CURL_SOCKET_BAD */
 };
 
 struct kube_client {
@@ -160,13 +162,24 @@ void kube_client_free(struct kube_client *client)
     free(client);
 }
 
+/* libcurl takes TLS's goodbye for a sign of life, and a write cannot be tried twice. */
+static bool is_closed_by_server(struct connection idle)
+{
+    return poll(&(struct pollfd){ .fd = idle.socket, .events = POLLIN }, 1, 0) != 0;
+}
+
 static struct connection connection_take(struct kube_client *client)
 {
     LOCK_SCOPE(&client->lock);
-    if (client->idle_count > 0)
-        return client->idle[--client->idle_count];
+    while (client->idle_count > 0) {
+        struct connection idle = client->idle[--client->idle_count];
 
-    struct connection fresh = { curl_multi_init(), curl_easy_init() };
+        if (!is_closed_by_server(idle))
+            return idle;
+        connection_close(idle);
+    }
+
+    struct connection fresh = { curl_multi_init(), curl_easy_init(), CURL_SOCKET_BAD };
     if (!fresh.multi || !fresh.easy)
         abort();
     curl_multi_setopt(fresh.multi, CURLMOPT_MAXCONNECTS, 1L);
@@ -460,10 +473,11 @@ struct transport_result transport_send(struct kube_client *client,
         .accepted = exchange.accepted,
         .retry_after_ms = retry_after_ms(connection.easy),
     };
+    curl_easy_getinfo(connection.easy, CURLINFO_ACTIVESOCKET, &connection.socket);
     curl_multi_remove_handle(connection.multi, connection.easy);
 
     /* What has cut off this connection has probably cut off the idle ones too. */
-    if (result.outcome == TRANSPORT_TIMED_OUT)
+    if (result.outcome == TRANSPORT_TIMED_OUT || result.outcome == TRANSPORT_BROKEN)
         close_idle_connections(client);
     if (code == CURLE_OK)
         connection_return(client, connection);

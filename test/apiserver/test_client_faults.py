@@ -1,8 +1,12 @@
 """Odd objects, a CRD that vanishes, and a connection that dies under a write."""
 
+import contextlib
 import http.client
 import json
+import os
+import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor, wait
 from urllib.parse import urlsplit
 
 import pytest
@@ -138,3 +142,41 @@ def test_a_write_is_sent_once_when_its_connection_dies(kubefpga, site):
     [write] = [request for request in site.proxy.requests
                if request.method == "POST" and request.resource == "pods"]
     assert [request.connection for request in site.proxy.requests].count(write.connection) > 1
+
+
+def test_a_write_avoids_a_connection_that_the_server_has_closed(kubefpga, site):
+    """A plugin whose token has always expired lets the test act between any two requests."""
+    version = "client.authentication.k8s.io/v1"
+    answer = {"apiVersion": version, "kind": "ExecCredential", "status": {
+        "token": (site.folder / "token").read_text(),
+        "expirationTimestamp": "2000-01-01T00:00:00Z"}}
+    pipe = site.folder / "answers"
+    os.mkfifo(pipe)
+    plugin = {"apiVersion": version, "command": "head", "args": ["-n1", str(pipe)]}
+    config = site.folder / "config"
+    config.write_text(json.dumps({"users": [{"name": "u", "user": {"exec": plugin}}]}))
+
+    def close_and_answer():
+        try:
+            writer = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            return  # no plugin waits yet
+        with open(writer, "w") as plugin_input:
+            pipe.unlink()  # so that the next turn waits for the next plugin
+            os.mkfifo(pipe)
+            for handler in list(site.proxy.handlers):
+                with contextlib.suppress(OSError):
+                    socket.socket.send(handler.request, b"\x15")  # as TLS's goodbye starts
+                handler.cut()
+            print(json.dumps(answer), file=plugin_input)
+
+    with ThreadPoolExecutor() as pool:
+        check = pool.submit(
+            kubefpga, "check", "--kubeconfig", config, "--user", "u", "-n", site.namespace,
+            "--server", f"https://127.0.0.1:{site.proxy.port}",
+            "--certificate-authority", site.authority.cert, status=1)
+        while not wait([check], timeout=0.01).done:
+            close_and_answer()
+    check.result()
+    assert any(request.method == "POST" and request.resource == "pods"
+               for request in site.proxy.requests)

@@ -43,6 +43,7 @@ def token(api):
     api.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}, namespace)
     api.create({**rbac, "kind": "ClusterRole", "rules": [
         {"apiGroups": ["fpga.intel.com"], "resources": ["*"], "verbs": ["get", "list", "watch"]},
+        {"apiGroups": ["kubefpga.io"], "resources": ["fpgadevices"], "verbs": ["list"]},
         {"apiGroups": [""], "resources": ["resourcequotas"], "verbs": ["list", "watch"]}]})
     api.create({**rbac, "kind": "ClusterRoleBinding",
                 "roleRef": {"kind": "ClusterRole", "name": namespace},
