@@ -68,8 +68,9 @@ static bool serves_without_file(const struct device *device, const struct wanted
 }
 
 /* The value of the nofile label, or NULL. */
-static const char *judge_file(const struct fleet_node *node, const struct wanted_file *file)
+static const char *judge_file(const struct fleet_node *node, const struct surveyed_file *surveyed)
 {
+    const struct wanted_file *file = &surveyed->file;
     enum file_state state = FILE_UNKNOWN;
     bool serves = false;
 
@@ -83,18 +84,20 @@ static const char *judge_file(const struct fleet_node *node, const struct wanted
         if (state == FILE_UNKNOWN && device_state_loads(device->reported_state))
             state = device_file(device, file);
     }
+    /* Where no node has it, a pod may as well wait on one, whose agent then says why. */
+    if (!surveyed->stored)
+        return state == FILE_UNDELIVERED ? STEERING_AVOIDED : NULL;
     if (state == FILE_UNKNOWN || state == FILE_PRESENT)
         return NULL;
     return state == FILE_AWAITED || serves ? STEERING_AVOIDED : STEERING_BARRED;
 }
 
-/* Where no node has the file, a pod may as well wait on one, whose agent then says why. */
 static void add_file_labels(json_t *labels, const struct fleet_node *node,
                             const struct survey *survey)
 {
     for (size_t i = 0; i < survey->count; i++) {
         const struct wanted_file *file = &survey->items[i].file;
-        const char *value = survey->items[i].stored ? judge_file(node, file) : NULL;
+        const char *value = judge_file(node, &survey->items[i]);
 
         if (value)
             json_object_set_new(labels,

@@ -24,10 +24,10 @@ def test_kubectl_applies_the_examples_and_shows_columns(control_plane, api, name
     api.patch("FpgaRegion", "arria10.dcp1.2", {"status": STATUS}, namespace, "status")
     listing = control_plane.kubectl("get", "af,fpga", "-n", namespace).stdout
     rows = [line.split("/")[-1].split()[:-1] for line in listing.splitlines()]
-    assert ["NAME", "MODE", "INTERFACE", "AFU", "DEVICES"] in rows
-    assert [name, "region", INTERFACE, NLB0, "3"] in rows
-    assert ["NAME", "INTERFACE", "DEVICES"] in rows
-    assert ["arria10.dcp1.2", INTERFACE, "3"] in rows
+    assert ["NAME", "MODE", "INTERFACE", "AFU", "DEVICES", "STATE"] in rows
+    assert [name, "region", INTERFACE, NLB0, "3", "DevicesFound"] in rows
+    assert ["NAME", "INTERFACE", "DEVICES", "STATE"] in rows
+    assert ["arria10.dcp1.2", INTERFACE, "3", "DevicesFound"] in rows
 
 
 def test_intels_collection_applies_unchanged(control_plane, api, namespace, samples):

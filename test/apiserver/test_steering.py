@@ -207,7 +207,11 @@ def test_a_node_is_not_barred_under_a_running_pod_nor_when_all_lack_the_file(api
     wait_label(failing, NOFILE, "barred")
     failing.set_status(0, holder={})
     wait_label(failing, NOFILE, "avoided")
+    failing.set_status(0, holder=None)
+    wait_label(failing, NOFILE, "barred")
     having.set_ready("Unknown")
+    wait_label(failing, NOFILE, "avoided")
+    failing.report_file(declared, "Downloading")
     wait_label(failing, NOFILE, None)
 
 

@@ -23,7 +23,7 @@ struct steering_label steering_room_label(const char *resource, const char *name
 struct steering_label steering_full_label(const char *resource, const char *namespace,
                                           unsigned units);
 
-/* The node lacks the function's file, which another has. */
+/* The node lacks the function's file. */
 struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id);
 
 /* Of a pod, so that steering_full_label() concerns only the pods of one resource. */
