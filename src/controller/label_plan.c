@@ -157,11 +157,12 @@ static struct room room_for(const struct offers *offers, const char *resource, c
     for (size_t i = 0; i < offers->count; i++) {
         const struct offer *offer = &offers->items[i];
 
-        if (!offer->counts || !text_equal(offer->resource.text, resource))
+        if (!text_equal(offer->resource.text, resource))
             continue;
+        /* The Node's count may have another's card for seconds after it has been withdrawn. */
         if (offer->tenant[0] && !text_equal(offer->tenant, tenant)) {
             room.of_others++;
-        } else {
+        } else if (offer->counts) {
             room.total++;
             room.idle += !offer->held;
         }

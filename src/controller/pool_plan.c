@@ -163,8 +163,7 @@ static size_t *stock_of(struct planning *planning, const struct device *device)
 
 static bool is_in_stock(const struct pool_slot *slot)
 {
-    return slot->loss != LOSS_NONE && slot->node &&
-           device_state_serves(device_state(slot->device, slot->node->down)) &&
+    return slot->loss != LOSS_NONE && slot->node && is_fit(slot) &&
            text_equal(coming_function(slot->device), device_function(slot->device));
 }
 

@@ -76,7 +76,7 @@ struct survey survey_of(const struct declarations *declared, const struct fleet_
         for (size_t i = 0; i < node->count; i++) {
             const struct device *device = node->devices[i];
 
-            if (!device_state_serves(device_state(device, node->down)))
+            if (!device_state_loads(device_state(device, node->down)))
                 continue;
             /* Most stores are like the one before. */
             if (!previous || !have_same_files(previous, device))
@@ -148,7 +148,7 @@ bool survey_is_affected(const struct device *before, const struct device *after)
 {
     return !have_same_files(before, after) ||
            !text_equal(device_function(before), device_function(after)) ||
-           device_state_serves(before->reported_state) !=
-               device_state_serves(after->reported_state) ||
+           device_state_loads(before->reported_state) !=
+               device_state_loads(after->reported_state) ||
            !text_equal(before->node, after->node);
 }

@@ -5,7 +5,7 @@
 
 struct fleet_node;
 
-/* Only the devices that can serve a pod count. */
+/* Only the devices that can be loaded count. */
 struct surveyed_file {
     struct wanted_file file;
     bool stored; /* on some node */

@@ -9,6 +9,7 @@ from support import binary, workloads
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.operating import condition
 from support.scheduling import add_schedulable_node, running_scheduler
+from support.simulated_node import MODE_LABEL
 from support.waiting import wait_for
 from support.workloads import MATRIX, REGION, af_resource, bitstream, function_mapping, pool
 
@@ -130,7 +131,10 @@ def test_a_team_that_holds_all_its_cards_waits_and_keeps_its_room(site):
         node.reserve(index, site.namespace)
         node.set_status(index, holder={"namespace": site.namespace})
     node.set_status(2, healthy=False)
-    wait_for(lambda: any(key.startswith(f"1.{site.namespace}.full.") for key in node.labels()))
+    node.set_status(0, conditions=[condition("Offered", False, "KubeletUnaware")])
+    # The last change, whose label shows that the controller has seen the others.
+    node.set_status(1, mode="regiondevel")
+    wait_label(node, MODE_LABEL, None)
 
     assert node.labels()[room(namespace=site.namespace)] == "2"
     waiting = site.run({"nlb0": 1})
@@ -251,6 +255,7 @@ def test_a_pool_takes_the_spare_card_and_leaves_a_hand_loaded_functions_last(api
     node = site.node(NLB0, BLANK, mode="af")
     api.create(function_mapping("by-hand", NLB0, "af"), site.namespace)
     site.wait_state("AcceleratorFunction", "by-hand", "DevicesFound")
+    node.set_status(0, conditions=[condition("Offered", False, "KubeletUnaware")])
     api.create(pool("nlb3", NLB3, 1))
     site.wait_members(node.device_name(1))
 
