@@ -3,19 +3,19 @@
 import shutil
 
 from support import binary, bitstreams, cards, workloads
-from support.cards import INTERFACE, NLB0, NLB3
+from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.rig import PRINT_FUNCTIONS
 from support.waiting import wait_for
 from support.workloads import PREFIX, af_resource
 
 
-def start_af(rig, count=1, **options):
-    """With cards that hold NLB0, and an empty store."""
+def start_af(rig, afu_id, count=1):
+    """With cards that hold that function, and an empty store."""
     rig.agent_flags += ["--mode", "af"]
-    added = rig.add_cards(count, afu_id=NLB0, **options)
+    added = rig.add_cards(count, afu_id=afu_id)
     rig.start_controller()
     rig.start_agent().wait_ready()
-    rig.wait_allocatable(count, af_resource(NLB0))
+    rig.wait_allocatable(count, af_resource(afu_id))
     return added
 
 
@@ -45,7 +45,7 @@ def builds(card):
 
 
 def test_mode_af_needs_no_file_for_one_team_and_loads_for_another_or_a_new_build(rig):
-    (card,) = start_af(rig)
+    (card,) = start_af(rig, NLB0)
     first, second = af_team(rig), af_team(rig)
     assert run_af(rig, first).result() == [NLB0]
     reboot(rig)
@@ -84,7 +84,7 @@ def test_a_whole_card_is_wiped_for_another_namespace_and_not_trusted_afterwards(
 
 
 def test_two_pools_of_two_aocx_files_have_a_resource_each(rig):
-    start_af(rig, 2)
+    start_af(rig, BLANK, 2)
     hashes = {"1": "1" * 40, "2": "f" * 40}
     for build, name in hashes.items():
         inner = cards.make_bitstream(rig.root / "inner.gbs", NLB3, build=build).read_bytes()
