@@ -25,8 +25,8 @@ static bool is_held_by_user(const struct port *port)
 {
     const char *holder = port->owner.namespace;
 
-    return port->memory.use.namespace[0] && port->holder != HOLDER_FREE && !port->reserved_ms &&
-           (!holder[0] || text_equal(holder, port->memory.use.namespace));
+    return port->memory.use.namespace[0] && port->holder != HOLDER_FREE &&
+           (holder[0] ? text_equal(holder, port->memory.use.namespace) : !port->reserved_ms);
 }
 
 static bool is_in_use(const struct port_table *table, const struct port *port)
