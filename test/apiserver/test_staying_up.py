@@ -129,7 +129,7 @@ def test_a_server_that_is_down_at_the_start_is_waited_for_with_one_warning_a_kin
 
     site.proxy.heal()
     webhook.wait_ready()
-    assert len(webhook.logs(TROUBLE)) == 2
+    assert len(webhook.logs(TROUBLE)) == 3
 
 
 def test_a_mute_server_is_noticed(site):
@@ -283,7 +283,7 @@ def test_an_answer_that_is_no_whole_list_empties_nothing(site, body):
     site.proxy.rule = lambda request: Answer(200, body)
 
     site.proxy.inject(error_event(410, "too old resource version"))
-    wait_for(lambda: len(webhook.logs(TROUBLE)) == 2)
+    wait_for(lambda: len(webhook.logs(TROUBLE)) == 3)
     assert answers(webhook, site.namespace) == BEFORE
 
 
