@@ -35,6 +35,7 @@ static bool search(const char *group, const char *pattern)
 
     if (!directory)
         return sysfs_is_shortage(errno);
+    /* cppcheck-suppress readdirCalled ; the stream is this thread's own */
     for (const struct dirent *entry; !found && (entry = readdir(directory));) {
         if (entry->d_type != DT_DIR || entry->d_name[0] == '.')
             continue;

@@ -44,7 +44,7 @@ def test_a_pod_gets_its_namespaces_card_and_never_anothers(rig, team):
     rig.start(0)
     other = rig.make_team()
 
-    # Warmth alone would put the second pod on the first's card, and idleness the third on a new one.
+    # By idleness alone, the third pod would reserve the last card.
     for namespace, afu_id in (team, NLB0), (other, NLB0), (team, NLB3):
         assert rig.run_once(namespace, afu_id).result() == [afu_id]
     reserved = [rig.device(card.port)["status"].get("reservedFor", "") for card in rig.cards]
