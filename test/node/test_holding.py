@@ -3,7 +3,7 @@
 import json
 
 from support import workloads
-from support.cards import NLB0, NLB3
+from support.cards import INTERFACE, NLB0, NLB3
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS
 from support.waiting import wait_for
 from support.workloads import PREFIX, REGION, admitted_container, af_resource
@@ -35,7 +35,7 @@ def test_no_container_starts_on_a_device_that_kubelet_has_given_to_two_pods(rig,
 
     def wait_refused(text):
         # The pod's status would show it only at kubelet's next attempt.
-        wait_for(lambda: any(text in event for event in first.events("Failed")) or first.nudge(),
+        wait_for(lambda: any(text in event for event in first.events("Failed")),
                  f"a start to be refused with {text!r}")
 
     with card.port.opened():
@@ -49,6 +49,7 @@ def test_no_container_starts_on_a_device_that_kubelet_has_given_to_two_pods(rig,
         entries += [{**each, "PodUID": second.uid} for each in entries
                     if each["PodUID"] == first.uid]
         checkpoint.write_text(json.dumps(records))
+        first.nudge()
         wait_refused(f"given FPGA device {card.port.id} to two pods at once")
     assert rig.device(card.port)["status"]["holder"]["uid"] == first.uid
     assert not card.loads
@@ -59,9 +60,9 @@ def test_no_container_starts_on_a_device_that_kubelet_has_given_to_two_pods(rig,
 
 
 def test_no_container_starts_while_a_process_has_the_port_open(rig, team):
-    # So that the port needs no load, which would have to open it anyway.
-    rig.agent_flags = ["--reload-between-namespaces=false"]
     (card,) = rig.start(afu_id=NLB0)
+    # So that the port needs no load, which would have to open it anyway.
+    (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
     with card.port.opened():
         pod = rig.run_once(team, NLB0)
         pod.wait_blocked("another process still has the port open")
@@ -70,9 +71,9 @@ def test_no_container_starts_while_a_process_has_the_port_open(rig, team):
 
 
 def test_a_new_mode_applies_only_to_idle_ports(rig, team):
-    # Or the function that is found would be loaded once, as nobody knows who has used it.
-    rig.agent_flags = ["--reload-between-namespaces=false"]
     rig.start(4, afu_id=NLB0)
+    # Or the function that is found would be loaded once.
+    (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
     running = rig.run_lasting(team, NLB0).wait_phase("Running")
     absent_image = admitted_container("main", NLB3, image="localhost/absent:test")
     waiting = rig.run(team, workloads.container("app", {}), initContainers=[absent_image])
