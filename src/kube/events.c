@@ -160,6 +160,7 @@ static int write_once(struct kube_events *events, struct record *record, json_t 
         .resource = &event_resource,
         .namespace = JSON_TEXT_AT(record->event, "metadata", "namespace"),
         .name = JSON_TEXT_AT(record->event, "metadata", "name"),
+        .fields = { kube_identity_fields },
     };
     json_auto_t *written = NULL;
 
