@@ -106,6 +106,7 @@ static const struct pick_field *first_table(const struct kube_target *target)
     return target->resource == &kube_webhook_configurations ? kube_every_field : default_fields;
 }
 
+/* Adds the target's fields to the identity and returns that, or leaves it alone and gives NULL. */
 static json_t *read_fields(const struct kube_target *target, const struct buffer *text,
                            enum text_kind kind, json_t *identity, struct error *err)
 {
@@ -115,9 +116,9 @@ static json_t *read_fields(const struct kube_target *target, const struct buffer
     if (pick(text, kind, first_table(target), &first, err) < 0 ||
         (target->fields[1] && pick(text, kind, target->fields[1], &second, err) < 0))
         return NULL;
-    json_object_update_recursive(first, second);
-    json_object_update_recursive(first, identity);
-    return STEAL(first);
+    json_object_update_recursive(identity, first);
+    json_object_update_recursive(identity, second);
+    return json_incref(identity);
 }
 
 static void log_unreadable(const struct kube_target *target, const json_t *identity,

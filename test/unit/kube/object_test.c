@@ -46,6 +46,8 @@ static const struct reading {
     { "bad bytes in what is read", &by_default, "{\"k\xc3\\u0000\":[\"\xff\\n\",true,null,1.5],",
       "", "", 0, "\"metadata\":{" IDENTITY "}}",
       "{\"k\\ufffd\\ufffd\":[\"\\ufffd\\n\",true,null,1.5],\"metadata\":{" IDENTITY "}}" },
+    { "an identity of the wrong type", &by_default, "{\"metadata\":{\"uid\":[1],", "", "", 0,
+      IDENTITY "}}", "{\"metadata\":{\"uid\":[1]," IDENTITY "}}" },
     { "much that no table names", &two_tables, "{\"spec\":{\"terms\":[", "{},", "", 200000,
       "{}],\"nodeName\":\"n\",\"hostNetwork\":true},\"metadata\":{" IDENTITY "}}",
       "{\"spec\":{\"nodeName\":\"n\",\"hostNetwork\":true},\"metadata\":{" IDENTITY "}}" },
