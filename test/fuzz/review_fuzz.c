@@ -89,7 +89,7 @@ static bool selects(json_t *value, const struct pick_field *field)
     const char *key;
     json_t *member;
 
-    if (field->type == PICK_SCALAR && !field->value_prefixes[0])
+    if (field->type == PICK_ANY || (field->type == PICK_SCALAR && !field->value_prefixes[0]))
         return true;
     if (field->type == PICK_SCALAR && json_is_string(value))
         return has_value_prefix(json_string_value(value), field);
@@ -111,7 +111,8 @@ static json_t *prune(json_t *value, const struct pick_field *field)
     size_t index;
     json_t *inner;
 
-    if (field->type == PICK_SCALAR && (json_is_string(value) || json_is_number(value)))
+    if (field->type == PICK_ANY ||
+        (field->type == PICK_SCALAR && (json_is_string(value) || json_is_number(value))))
         return json_incref(value);
     if (field->type == PICK_OBJECT && json_is_object(value)) {
         json_t *object = json_object();
