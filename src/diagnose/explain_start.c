@@ -105,6 +105,16 @@ static char *how_to_replace_file(const struct explanation *work, const struct de
     return xstrdup(INSTALL_FILE);
 }
 
+/* From kubelet's next attempt on, the agent calls the port of a failed load unhealthy. */
+static bool card_blames_file(struct answer setback)
+{
+    const struct device *device = setback.device;
+
+    return (setback.reason == REASON_LOAD_FAILED || setback.reason == REASON_UNHEALTHY) && device &&
+           device->failure_blames_file &&
+           text_equal(device->failed_bitstream.store_id, device->function.afu_id);
+}
+
 /* Makes the table's advice exact, where the device and the Bitstreams could be read. */
 static void advise(const struct explanation *work, struct answer setback, const char *general)
 {
@@ -120,9 +130,9 @@ static void advise(const struct explanation *work, struct answer setback, const 
         report_fix(work->report, "%s; the pod then starts by itself", replace);
     else if (reason == REASON_BITSTREAM_UNDELIVERED && delivery && delivery->failure)
         report_fix(work->report, "%s", advice_on_delivery(delivery->failure->reason));
-    else if (reason == REASON_LOAD_FAILED && device && device->failure_blames_file)
+    else if (card_blames_file(setback))
         report_fix(work->report, "the card blames the file, so no other will try it: %s; then %s",
-                   replace, general);
+                   replace, advice_for(REASON_LOAD_FAILED).fix);
     else if (reason == REASON_CARD_RESERVED && (!device || device->reserved_at[0]))
         report_fix(work->report, "%s; or, %s", general, release);
     else
@@ -245,6 +255,8 @@ void explain_bitstream(struct explanation *work)
         report_add(work->report, FINDING_SKIPPED, "a pod with a whole card loads its own");
     else if (prepared || setback.reason == REASON_LOAD_FAILED)
         report_add(work->report, FINDING_OK, "the node has the function");
+    else if (advice_for(setback.reason).stage == STAGE_LOAD && advice_for(setback.reason).fix)
+        report_add(work->report, FINDING_SKIPPED, "the card comes first");
     else if (!report_file_on_no_node(work))
         report_add(work->report, FINDING_WAITING, "the agent looks for it once it has the grant");
 }

@@ -414,6 +414,7 @@ REPLACE_BY_HAND = "kubefpga bitstream install --force"
     ("BitstreamRejected", "Ready", "bitstream", "failed", "sha256 into Bitstream mine"),
     ("BitstreamInvalid", "Ready", "bitstream", "failed", "sha256 into Bitstream mine"),
     ("LoadFailed", "Ready", "load", "failed", "sha256 into Bitstream mine"),
+    ("Unhealthy", "Ready", "load", "failed", "sha256 into Bitstream mine"),
     ("BitstreamRejected", None, "bitstream", "failed", REPLACE_BY_HAND),
     ("LoadFailed", None, "load", "failed", REPLACE_BY_HAND),
     ("MemoryNotCleared", None, "load", "failed", "agent.shareCardMemory"),
