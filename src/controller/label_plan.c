@@ -52,10 +52,12 @@ static void add_warm_labels(json_t *labels, const struct fleet_node *node,
     for (size_t i = 0; i < node->count; i++) {
         const struct device *device = node->devices[i];
 
-        if (is_warm(device, survey))
-            json_object_set_new(labels,
-                                warm_label(device->interface_id, device_function(device)).text,
-                                json_string("true"));
+        if (!is_warm(device, survey))
+            continue;
+
+        struct warm_label warm = warm_label(device->interface_id, device_function(device));
+        json_object_set_new(labels, steering_warm_label(warm, device->reserved_for).text,
+                            json_string("true"));
     }
 }
 
@@ -184,7 +186,7 @@ static json_t *domain_of(const char *node)
 static void add_room(json_t *labels, const char *node, const char *resource, const char *tenant,
                      struct room room)
 {
-    json_object_set_new(labels, steering_room_label(resource, tenant[0] ? tenant : NULL).text,
+    json_object_set_new(labels, steering_room_label(resource, tenant).text,
                         json_sprintf("%u", room.total));
 
     /* Without others' cards among them, the scheduler's own count of free devices is right. */

@@ -121,7 +121,7 @@ static void alternatives_release(struct alternatives *ours)
 
 static void require_room(struct alternatives *ours, const struct need *need, const char *namespace)
 {
-    begin_expression(&ours->for_anyone, steering_room_label(need->resource, NULL), "NotIn");
+    begin_expression(&ours->for_anyone, steering_room_label(need->resource, ""), "NotIn");
     for (unsigned too_few = 0; too_few < need->units; too_few++)
         operations_format(&ours->for_anyone, too_few > 0 ? ",\"%u\"" : "\"%u\"", too_few);
     APPEND_LITERAL(&ours->for_anyone, "]}");
@@ -310,10 +310,9 @@ static void prefer(struct patch *patch, struct term_list *list, const char *labe
             return;
     }
     buffer_reserve(&term, USUAL_VALUE_SIZE);
-    operations_format(&term,
-                      "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{\"key\":\"%s\","
-                      "\"operator\":\"%s\"}]}}",
-                      WEIGHT, label, operator);
+    operations_format(&term, "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{", WEIGHT);
+    append_key(&term, "key", label);
+    operations_format(&term, ",\"operator\":\"%s\"}]}}", operator);
     append_term(patch, list, term.data);
 }
 
@@ -329,8 +328,12 @@ static void patch_preferred(struct patch *patch, const struct wants *wants, stru
                "DoesNotExist");
     }
     for (size_t i = 0; warm_placement && i < wants->function_count; i++) {
-        if (wants->functions[i]->warm.text[0])
-            prefer(patch, &list, wants->functions[i]->warm.text, "Exists");
+        const struct warm_label *warm = &wants->functions[i]->warm;
+
+        if (!warm->text[0])
+            continue;
+        prefer(patch, &list, warm->text, "Exists");
+        prefer(patch, &list, steering_warm_label(*warm, wants->namespace).text, "Exists");
     }
 }
 

@@ -18,8 +18,8 @@ struct steering_label steering_room_label(const char *resource, const char *name
 {
     struct steering_label label;
 
-    snprintf(label.text, sizeof label.text, "%.63s%s" ROOM "%s", namespace ?: "",
-             namespace ? "." : "", name_of(resource));
+    snprintf(label.text, sizeof label.text, "%.63s%s" ROOM "%s", namespace, namespace[0] ? "." : "",
+             name_of(resource));
     return label;
 }
 
@@ -41,6 +41,15 @@ struct steering_label steering_nofile_label(const char *interface_id, const char
     return label;
 }
 
+struct steering_label steering_warm_label(struct warm_label warm, const char *namespace)
+{
+    struct steering_label label;
+
+    snprintf(label.text, sizeof label.text, "%.63s%s%s", namespace, namespace[0] ? "." : "",
+             warm.text);
+    return label;
+}
+
 struct steering_label steering_uses_label(const char *resource)
 {
     struct steering_label label;
@@ -52,5 +61,5 @@ struct steering_label steering_uses_label(const char *resource)
 bool steering_is_node_label(const char *key)
 {
     return text_starts_with(key, ROOM) || strstr(key, "." ROOM) || strstr(key, "." FULL) ||
-           strstr(key, "." NOFILE);
+           strstr(key, "." NOFILE) || strstr(key, "." WARM_LABEL_PREFIX);
 }

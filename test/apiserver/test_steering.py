@@ -1,4 +1,4 @@
-"""Where the real scheduler and pools go, given reservations and files. The tests play the agents."""
+"""Where pods and pools go, with the real scheduler. The tests play the agents."""
 
 import json
 import uuid
@@ -34,7 +34,7 @@ class Site:
         self.api, self.namespace = api, namespace
         self.selector = {"test": uuid.uuid4().hex}
         self.mappings = folder / "mappings.json"
-        self.mappings.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": MAPPINGS}))
+        self.mappings.write_text("\n---\n".join(map(json.dumps, MAPPINGS)))
 
     def node(self, *afu_ids, mode="region"):
         return add_schedulable_node(self.api, afu_ids or [BLANK], self.selector, mode)
@@ -91,7 +91,8 @@ def wait_label(node, key, value):
 
 
 def room(resource=REGION, namespace=None):
-    return resource.replace(workloads.PREFIX, f"{namespace}." * bool(namespace) + "room.kubefpga.io/")
+    label = resource.replace(workloads.PREFIX, "room.kubefpga.io/")
+    return f"{namespace}.{label}" if namespace else label
 
 
 @pytest.mark.parametrize("mode, name, resource", [
@@ -149,6 +150,17 @@ def test_a_reserved_card_closes_only_its_own_resource(site):
     wait_label(node, room(af_resource(NLB0)), "0")
     assert site.node_of(site.run({"af3": 1})) == node.name
     assert "node affinity" in site.refusal(site.run({"af0": 1}))
+
+
+def test_a_reserved_card_is_warm_only_for_its_team(site):
+    theirs, ours = site.node(NLB0, BLANK), site.node(NLB0)
+    site.node()
+    theirs.reserve(0, "others")
+    ours.reserve(0, site.namespace)
+    wait_label(theirs, room(), "1")
+    assert workloads.warm_label(NLB0) not in theirs.labels()
+    wait_label(ours, f"{site.namespace}.{workloads.warm_label(NLB0)}", "true")
+    assert site.node_of(site.run({"nlb0": 1}, "--warm-placement")) == ours.name
 
 
 def test_a_withheld_card_is_no_room(site):

@@ -3,7 +3,8 @@
 import pytest
 
 from support.admission import (
-    ARRIA, NLB0, PREFERRED, Webhook, container, file_term, function, make_certificate, pod, review, warm_term)
+    ARRIA, NLB0, PREFERRED, Webhook, container, file_term, function, make_certificate, pod, review,
+    warm_terms)
 from support.control_plane import ControlPlane
 from support.fault_proxy import refusal
 from support.paths import REPO
@@ -67,7 +68,7 @@ def test_the_api_server_takes_both_parts_and_then_the_same_pod_again(api, namesp
     with start("--warm-placement") as webhook, registered_for(api, webhook, namespace):
         created = api.create(asked, namespace, dryRun="All")
         assert created["spec"]["affinity"]["nodeAffinity"][PREFERRED] == [
-            own, file_term(ARRIA, NLB0), warm_term(ARRIA, NLB0)]
+            own, file_term(ARRIA, NLB0), *warm_terms(ARRIA, NLB0, namespace)]
         assert delivered(created["spec"]["containers"][0]) == [entry(device="$(A)")]
         assert api.create(created, namespace, dryRun="All")["spec"] == created["spec"]
         assert api.warnings == []

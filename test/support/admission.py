@@ -76,6 +76,14 @@ def warm_term(interface, afu, weight=100):
             "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}
 
 
+def warm_terms(interface, afu, namespace="default"):
+    """That one, and its like for the cards that are reserved for the namespace."""
+    reserved = warm_term(interface, afu)
+    [expression] = reserved["preference"]["matchExpressions"]
+    expression["key"] = f"{namespace}.{expression['key']}"
+    return [warm_term(interface, afu), reserved]
+
+
 def file_term(interface, afu):
     """The term that prefers nodes which have the function's file."""
     key = f"{interface}.nofile.kubefpga.io/{afu}"

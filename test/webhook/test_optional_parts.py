@@ -6,7 +6,7 @@ import pytest
 
 from support.admission import (
     ARRIA, NLB0, NLB3, PREFERRED, container, file_term, function, pairs, pod, review, warm_term,
-    write_mappings)
+    warm_terms, write_mappings)
 from support.api import load_yaml
 from support.tuning import (
     EXAMPLE, EXAMPLE_FUNCTION, VARIABLE, delivered, entry, kernel_tuning, key_of, variables)
@@ -42,7 +42,7 @@ def test_each_function_that_is_loaded_on_demand_is_preferred_once(full_webhook):
         container({"nlb0": 2, "nlb0-alias": 1}), container({"nlb0": 1, "nlb3": 1}, "second"),
         container({"stratix-card": 1}, "developer")))
     assert preferred(admitted) == [file_term(ARRIA, NLB0), file_term(ARRIA, NLB3),
-                                   warm_term(ARRIA, NLB0), warm_term(ARRIA, NLB3)]
+                                   *warm_terms(ARRIA, NLB0), *warm_terms(ARRIA, NLB3)]
     assert preferred(full_webhook.admit(pod(container({"nlb0-ready": 1})))) == [
         file_term(ARRIA, NLB0)]
 

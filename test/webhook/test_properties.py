@@ -13,7 +13,7 @@ import pytest
 
 from support.admission import (
     ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFERRED, PREFIX, REQUIRED, STRATIX, af_name, file_term,
-    fpgas, full_term, pairs, review, steering_terms, warm_term)
+    fpgas, full_term, pairs, review, steering_terms, warm_term, warm_terms)
 from support.tuning import VARIABLE, key_of, variables
 
 PODS_A_SEED = 250
@@ -204,7 +204,8 @@ def with_affinity(admitted, inits, apps):
     expected = copy.deepcopy(admitted)
     for ids in functions_of(inits, apps):
         if any(each.mode == "region" and ids in each.units for each in inits + apps):
-            prefer(expected, warm_term(*ids))
+            for term in warm_terms(*ids):
+                prefer(expected, term)
     return expected
 
 

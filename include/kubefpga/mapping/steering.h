@@ -16,7 +16,7 @@ struct steering_label {
     char text[192];
 };
 
-/* How many devices of the resource the namespace may have; with NULL, any namespace. */
+/* How many devices of the resource the namespace may have; with "", any namespace. */
 struct steering_label steering_room_label(const char *resource, const char *namespace);
 
 /* The namespace's pods there leave no room for one more that asks for `units`. */
@@ -25,6 +25,9 @@ struct steering_label steering_full_label(const char *resource, const char *name
 
 /* The node lacks the function's file. */
 struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id);
+
+/* A warm_label() for the namespace that the port's card is reserved for; with "", for any. */
+struct steering_label steering_warm_label(struct warm_label warm, const char *namespace);
 
 /* Of a pod, so that steering_full_label() concerns only the pods of one resource. */
 struct steering_label steering_uses_label(const char *resource);
