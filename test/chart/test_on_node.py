@@ -1,6 +1,8 @@
 """The chart's default values on a node with no card, after `kubectl apply -f crds/`."""
 
 import base64
+import contextlib
+import http.client
 
 import pytest
 
@@ -9,6 +11,7 @@ from support.chart import CHART
 from support.cluster import NODE, SYSTEM_NAMESPACE, running_cluster
 from support.commands import command, make
 from support.paths import REPO
+from support.replicas import trusting
 from support.waiting import wait_for
 
 RELEASE = ["kubefpga", CHART, f"--namespace={SYSTEM_NAMESPACE}", "--wait", "--timeout=4m"]
@@ -37,6 +40,17 @@ def test_crds_from_kubectl_are_used_and_left_alone(cluster):
         assert "meta.helm.sh/release-name" not in crd["metadata"]["annotations"]
     notes = cluster.helm("get", "notes", "kubefpga", "-n", SYSTEM_NAMESPACE).stdout
     assert "fpgaregions.fpga.intel.com" in notes and " -f crds/fpgaregions.yaml" in notes
+
+
+def test_only_the_api_server_is_answered(cluster):
+    wait_until_admitted(cluster)
+    for webhook in cluster.pods("webhook"):
+        connection = http.client.HTTPSConnection(
+            webhook["status"]["podIP"], 9443, context=trusting(None))
+        connection._create_connection = cluster.connect
+        with contextlib.closing(connection):
+            connection.request("POST", "/pods", b"{}", {"Content-Type": "application/json"})
+            assert connection.getresponse().status == 403
 
 
 def test_the_agent_idles_quietly(cluster):

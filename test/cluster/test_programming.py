@@ -138,14 +138,17 @@ def test_a_missing_bitstream_is_named_and_waited_for(cluster, rig, team):
 
 @contextlib.contextmanager
 def without_webhook_configuration(api):
-    configuration = api.get("MutatingWebhookConfiguration", WEBHOOK)
-    api.delete("MutatingWebhookConfiguration", WEBHOOK)
+    configurations = [api.get("MutatingWebhookConfiguration", name)
+                      for name in (WEBHOOK, f"zzz-{WEBHOOK}")]
+    for configuration in configurations:
+        api.delete("MutatingWebhookConfiguration", configuration["metadata"]["name"])
     try:
         yield
     finally:
-        for key in ("resourceVersion", "uid"):
-            del configuration["metadata"][key]
-        api.create(configuration)
+        for configuration in configurations:
+            for key in ("resourceVersion", "uid"):
+                del configuration["metadata"][key]
+            api.create(configuration)
 
 
 def wait_for_admission(rig, team):

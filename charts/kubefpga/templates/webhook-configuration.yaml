@@ -1,51 +1,102 @@
-{{- $this := dict "root" . "component" "webhook" }}
-{{- $name := include "kubefpga.componentName" $this }}
-{{- $values := .Values.webhook }}
+{{/* What every webhook has. Takes "root", "operation" and, unless it is private, "path". */}}
+{{- define "kubefpga.webhookCall" -}}
+{{- $values := .root.Values.webhook -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+timeoutSeconds: {{ $values.timeoutSeconds }}
+clientConfig:
+  service:
+    name: {{ include "kubefpga.componentName" (dict "root" .root "component" "webhook") }}
+    namespace: {{ .root.Release.Namespace | quote }}
+    {{- with .path }}
+    path: {{ . }}
+    {{- end }}
+  {{- if and (eq $values.tls.source "secret") $values.tls.caBundle }}
+  caBundle: {{ b64enc $values.tls.caBundle }}
+  {{- end }}
+rules:
+  - apiGroups: [""]
+    apiVersions: [v1]
+    resources: [pods]
+    operations: [{{ .operation }}]
+    scope: Namespaced
+{{- with $values.mutatingWebhookConfiguration.namespaceSelector }}
+namespaceSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "kubefpga.asksForAnFpga" -}}
+['containers', 'initContainers'].exists(field,
+field in object.spec && object.spec[field] != null &&
+object.spec[field].exists(container, has(container.resources) &&
+['limits', 'requests'].exists(list, list in container.resources &&
+container.resources[list].exists(name, name.startsWith('fpga.intel.com/')))))
+{{- end }}
+
+{{/* The API server calls configurations in the order of their names. */}}
+{{- define "kubefpga.lateConfigurationName" -}}
+zzz-{{ include "kubefpga.fullname" . }}-webhook
+{{- end }}
+
+{{/* Takes "root" and "name". */}}
+{{- define "kubefpga.configurationMetadata" -}}
+{{- $this := dict "root" .root "component" "webhook" }}
+{{- $values := .root.Values.webhook }}
 {{- $annotations := deepCopy $values.mutatingWebhookConfiguration.annotations }}
 {{- if eq $values.tls.source "certManager" }}
-{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/" $name) }}
+{{- $certificate := print .root.Release.Namespace "/" (include "kubefpga.componentName" $this) }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" $certificate }}
 {{- end -}}
+name: {{ .name }}
+labels:
+  {{- include "kubefpga.labels" $this | nindent 2 }}
+{{- with $annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* The private call marks a pod with this UID. No author can set one. */}}
+{{- define "kubefpga.awaitsTheWebhook" -}}
+object.?metadata.?uid.orValue('') != 'kubefpga-admitted' &&
+{{ include "kubefpga.asksForAnFpga" . }}
+{{- end }}
+
+{{- $name := include "kubefpga.componentName" (dict "root" . "component" "webhook") }}
+{{- $create := dict "root" . "operation" "CREATE" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "kubefpga.clusterMetadata" $this | nindent 2 }}
-  {{- with $annotations }}
-  annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "kubefpga.configurationMetadata" (dict "root" . "name" $name) | nindent 2 }}
 webhooks:
-  - name: pods.kubefpga.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Fail
+  # The replicas write a secret path into each private webhook. A failed call is ignored, since the
+  # API server would otherwise show that path to the pod's author.
+  - name: private.pods.kubefpga.io
+    failurePolicy: Ignore
     reinvocationPolicy: IfNeeded
-    timeoutSeconds: {{ $values.timeoutSeconds }}
-    clientConfig:
-      service:
-        name: {{ $name }}
-        namespace: {{ .Release.Namespace | quote }}
-        path: /pods
-      {{- if eq $values.tls.source "secret" }}
-      {{- with $values.tls.caBundle }}
-      caBundle: {{ b64enc . }}
-      {{- end }}
-      {{- end }}
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods]
-        operations: [CREATE]
-        scope: Namespaced
-    {{- with $values.mutatingWebhookConfiguration.namespaceSelector }}
-    namespaceSelector:
-      {{- toYaml . | nindent 6 }}
-    {{- end }}
+    {{- include "kubefpga.webhookCall" $create | nindent 4 }}
     # No other pod reaches the webhook, so no other pod depends on it.
     matchConditions:
       - name: asks-for-an-fpga
         expression: >-
-          ['containers', 'initContainers'].exists(field,
-          field in object.spec && object.spec[field] != null &&
-          object.spec[field].exists(container, has(container.resources) &&
-          ['limits', 'requests'].exists(list, list in container.resources &&
-          container.resources[list].exists(name, name.startsWith('fpga.intel.com/')))))
+          {{- include "kubefpga.asksForAnFpga" . | nindent 10 }}
+  # Called only if that has failed, and so the pod is refused.
+  - name: pods.kubefpga.io
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    {{- include "kubefpga.webhookCall" (merge (dict "path" "/pods") $create) | nindent 4 }}
+    matchConditions:
+      - name: awaits-the-webhook
+        expression: >-
+          {{- include "kubefpga.awaitsTheWebhook" . | nindent 10 }}
+  # Lets the manifest that made a pod be applied again.
+  - name: private.updates.kubefpga.io
+    failurePolicy: Ignore
+    {{- include "kubefpga.webhookCall" (dict "root" . "operation" "UPDATE") | nindent 4 }}
+    objectSelector:
+      matchLabels:
+        kubefpga.io/fpga: "true"
+    matchConditions:
+      - name: changes-the-spec
+        expression: object.spec != oldObject.spec

@@ -1,7 +1,21 @@
 {{- $this := dict "root" . "component" "webhook" }}
 {{- $name := include "kubefpga.componentName" $this }}
 {{- $values := .Values.webhook }}
-{{- $ownCA := eq $values.tls.source "self" -}}
+{{- $ownCA := eq $values.tls.source "self" }}
+{{- $secretPaths := "kubefpga.io/secret-paths" }}
+{{- $podMetadata := include "kubefpga.podMetadata" $this | fromYaml }}
+{{- $_ := set $podMetadata.labels $secretPaths "true" }}
+{{- $olderReplicas := list (print "!" $secretPaths) }}
+{{- range $label, $value := include "kubefpga.selector" $this | fromYaml }}
+{{- $olderReplicas = append $olderReplicas (print $label "=" $value) }}
+{{- end }}
+{{- $mounts := $values.extraVolumeMounts | default list }}
+{{- $volumes := $values.extraVolumes | default list }}
+{{- if not $ownCA }}
+{{- $secret := dict "secretName" (include "kubefpga.tlsSecretName" .) }}
+{{- $mounts = concat (list (dict "name" "tls" "mountPath" "/etc/kubefpga/tls" "readOnly" true)) $mounts }}
+{{- $volumes = concat (list (dict "name" "tls" "secret" $secret)) $volumes }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,7 +32,7 @@ spec:
       {{- include "kubefpga.selector" $this | nindent 6 }}
   template:
     metadata:
-      {{- include "kubefpga.podMetadata" $this | nindent 6 }}
+      {{- toYaml $podMetadata | nindent 6 }}
     spec:
       {{- include "kubefpga.podSpec" $this | nindent 6 }}
       {{- if $values.hostNetwork }}
@@ -34,11 +48,13 @@ spec:
             - --shutdown-delay={{ $values.shutdownDelay }}
             - --warm-placement={{ .Values.warmPlacement }}
             - --tuning={{ $values.tuning }}
+            - --namespace={{ .Release.Namespace }}
+            - --webhook-configuration={{ $name }}
+            - --webhook-configuration={{ include "kubefpga.lateConfigurationName" . }}
+            - --older-replicas={{ join "," $olderReplicas }}
             {{- if $ownCA }}
             - --tls-secret={{ include "kubefpga.tlsSecretName" . }}
-            - --namespace={{ .Release.Namespace }}
             - --service={{ $name }}
-            - --webhook-configuration={{ $name }}
             {{- else }}
             - --tls-cert=/etc/kubefpga/tls/tls.crt
             - --tls-key=/etc/kubefpga/tls/tls.key
@@ -52,13 +68,13 @@ spec:
             - {name: https, containerPort: {{ $values.securePort }}}
             - {name: health, containerPort: {{ $values.healthPort }}}
           {{- include "kubefpga.probes" $this | nindent 10 }}
-      {{- if not $ownCA }}
+          {{- with $mounts }}
           volumeMounts:
-            - {name: tls, mountPath: /etc/kubefpga/tls, readOnly: true}
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
       volumes:
-        - name: tls
-          secret:
-            secretName: {{ include "kubefpga.tlsSecretName" . }}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
 ---
 apiVersion: v1
