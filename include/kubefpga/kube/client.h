@@ -51,7 +51,8 @@ struct kube_target {
     /*
      * Which fields of the server's objects to read: those of either static table, and always the
      * identity, which is metadata's name, namespace, uid and resourceVersion. With no table, all
-     * but metadata.managedFields. Name them wherever other teams write the objects.
+     * but metadata.managedFields. Name them wherever other teams write the objects. Objects that
+     * both tables name are merged; of a list, the second table's reading wins.
      */
     const struct pick_field *fields[2];
 
