@@ -115,7 +115,6 @@ write_configs() {
 		containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 		authentication: {x509: {clientCAFile: "$first/cp/pki/ca.crt"}}
 		cgroupDriver: cgroupfs
-		cgroupsPerQOS: false
 		enforceNodeAllocatable: []
 		protectKernelDefaults: true
 		nodeStatusUpdateFrequency: 1s # so that allocatable follows the device plugin quickly

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
 from support import workloads
 from support.cards import INTERFACE, NLB0, NLB3
+from support.outstayer import Outstayer
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS
 from support.waiting import wait_for
 from support.workloads import PREFIX, REGION, admitted_container, af_resource
@@ -27,6 +30,28 @@ def test_a_force_deleted_pods_process_keeps_its_function(rig, team):
     old.delete(gracePeriodSeconds=0)
     assert rig.run_once(team, NLB3).result() == [NLB3]
     assert set(seen.read_text().splitlines()) == {NLB0}
+
+
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_whole_cards_init_container_holds_on_though_the_agent_was_down(rig, team, forgets):
+    rig.api.create(workloads.region_mapping("card"), team)
+    rig.set_mode("regiondevel")
+    rig.add_cards(ports=2, afu_id=NLB0)
+    rig.start_controller()
+    rig.start_agent()
+    old = Outstayer(rig, team, as_init_container=True)
+    rig.agent.kill()
+    if forgets:
+        (rig.state / "state.json").unlink()
+    old.delete_by_force()
+    rig.wait_allocatable(0)
+
+    rig.start_agent().wait_ready()
+    rig.wait_surveys()
+    pod = rig.run_once(team)
+    # An agent that cannot tell how much of the card the pod has does not offer it.
+    old.hold_up_and_end(pod, "FailedScheduling" if forgets else "WaitingForPort")
+    assert pod.result() == [NLB0, NLB0]
 
 
 def test_no_container_starts_on_a_device_that_kubelet_has_given_to_two_pods(rig, team):
