@@ -61,7 +61,7 @@ register_webhook() {
 		--show-only=templates/webhook-configuration.yaml 2>/dev/null |
 		kubectl create --filename=- --dry-run=client --output=json |
 		jq --arg url "https://127.0.0.1:$(webhook_port)/pods" --rawfile ca "$dir/cp/pki/ca.crt" \
-			'.webhooks[0].clientConfig = {url: $url, caBundle: ($ca | @base64)}' |
+			'.webhooks[].clientConfig = {url: $url, caBundle: ($ca | @base64)}' |
 		kubectl create --filename=- >/dev/null
 }
 

@@ -61,6 +61,9 @@ webhook:
   shutdownDelay: 5s
   # Give containers their KernelTunings in KUBEFPGA_TUNING.
   tuning: true
+  # ValidatingAdmissionPolicies that let it change only its CA, and its caBundles and paths.
+  admissionPolicy:
+    enabled: true
   mutatingWebhookConfiguration:
     namespaceSelector: {}
     annotations: {}

@@ -31,7 +31,7 @@ def of_kind(objects, kind):
 def test_two_renders_are_identical_and_hold_no_key(values):
     text = template(values).stdout
     assert text == template(values).stdout
-    for secret in ("caBundle", "PRIVATE KEY", "kind: Secret"):
+    for secret in ("caBundle:", "/pods/", "PRIVATE KEY", "kind: Secret"):
         assert secret not in text
 
 
@@ -107,11 +107,13 @@ def test_a_part_can_be_left_out(defaults, values, kind):
     assert of_kind(defaults, kind) and not lasting
 
 
-@pytest.mark.parametrize("component", ["agent", "controller"])
-def test_an_admission_policy_can_be_left_out(defaults, component):
+@pytest.mark.parametrize("component, policies", [
+    ("agent", ["agent"]), ("controller", ["controller"]),
+    ("webhook", ["webhook", "webhook-secret"])])
+def test_an_admission_policy_can_be_left_out(defaults, component, policies):
     left_out = defaults.keys() - render({component: {"admissionPolicy": {"enabled": False}}}).keys()
-    assert left_out == {f"ValidatingAdmissionPolicy{suffix}/kubefpga-{component}"
-                        for suffix in ("", "Binding")}
+    assert left_out == {f"ValidatingAdmissionPolicy{suffix}/kubefpga-{policy}"
+                        for suffix in ("", "Binding") for policy in policies}
 
 
 def test_there_are_no_hooks_without_roles_for_them():
@@ -236,6 +238,14 @@ def test_kubelets_folders_move_separately():
     assert paths["device-plugins"] == "/var/lib/kubelet/device-plugins"
 
 
+@pytest.mark.parametrize("folder", ["/run/kubefpga-agent", "/var/run/fpga"])
+def test_the_state_folder_is_where_kubelet_and_a_load_by_hand_look_for_it(folder):
+    agent, = pod_spec(render({"agent": {"stateDir": folder}}), "agent")["containers"]
+    paths = [mount["mountPath"] for mount in agent["volumeMounts"] if mount["name"] == "state"]
+    assert sorted(paths) == sorted({folder, "/run/kubefpga-agent"})
+    assert f"--state-dir={folder}" in agent["args"]
+
+
 def test_cert_manager_issues_the_secret_that_the_webhook_mounts():
     objects = render({"webhook": {"tls": {"source": "certManager"}}})
     certificate = objects["Certificate/kubefpga-webhook"]["spec"]
@@ -256,10 +266,12 @@ def test_cert_manager_can_use_an_existing_issuer():
     assert not of_kind(objects, "Issuer")
 
 
-def test_with_an_own_secret_the_webhook_may_only_read_mappings():
+def test_with_an_own_secret_the_webhook_has_no_right_to_any():
     tls = {"source": "secret", "secretName": "mine", "caBundle": "PEM\n"}
-    objects = render({"webhook": {"tls": tls, "tuning": False}})
-    rule, = objects["ClusterRole/kubefpga-webhook"]["rules"]
-    assert rule["apiGroups"] == ["fpga.intel.com"] and "Role/kubefpga-webhook" not in objects
-    client = objects[WEBHOOKS]["webhooks"][0]["clientConfig"]
-    assert base64.b64decode(client["caBundle"]) == b"PEM\n"
+    objects = render({"webhook": {"tls": tls}})
+    for role in "Role", "ClusterRole":
+        for rule in objects[f"{role}/kubefpga-webhook"]["rules"]:
+            assert "secrets" not in rule["resources"]
+    assert {base64.b64decode(webhook["clientConfig"]["caBundle"])
+            for configuration in of_kind(objects, "MutatingWebhookConfiguration")
+            for webhook in configuration["webhooks"]} == {b"PEM\n"}

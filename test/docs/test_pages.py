@@ -79,7 +79,9 @@ def control_plane(tmp_path_factory):
 def api(control_plane):
     """Without the webhook, whose pod cannot run here."""
     api = control_plane.api
-    api.delete("MutatingWebhookConfiguration", "kubefpga-webhook")
+    for configuration in api.list("MutatingWebhookConfiguration"):
+        api.delete("MutatingWebhookConfiguration", configuration["metadata"]["name"])
+    api.delete("admissionregistration.k8s.io/v1/ValidatingAdmissionPolicyBinding", "kubefpga-pods")
     wait_for(lambda: api.create(load_yaml(REPO / "docs/examples/pod.yaml")[0], dryRun="All"))
     return api
 

@@ -1,7 +1,6 @@
 {{/* What each component may do: in the whole cluster, and in the release's namespace. */}}
 
 {{- define "kubefpga.rules.webhook" -}}
-{{- $ownCA := eq .root.Values.webhook.tls.source "self" -}}
 ClusterRole:
   - apiGroups: [fpga.intel.com]
     resources: [acceleratorfunctions, fpgaregions]
@@ -9,14 +8,22 @@ ClusterRole:
 {{- if .root.Values.webhook.tuning }}
   - apiGroups: [kubefpga.io]
     resources: [kerneltunings]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
 {{- end }}
-{{- if $ownCA }}
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [{{ include "kubefpga.componentName" . }}]
+    resourceNames:
+      - {{ include "kubefpga.componentName" . }}
+      - {{ include "kubefpga.lateConfigurationName" .root }}
     verbs: [list, watch, update]
 Role:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+{{- if eq .root.Values.webhook.tls.source "self" }}
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "kubefpga.tlsSecretName" .root }}]
@@ -40,7 +47,10 @@ ClusterRole:
     resources: [bitstreams, fpgapools]
     verbs: [list, watch]
   - apiGroups: [kubefpga.io]
-    resources: [bitstreams/status, fpgapools/status]
+    resources: [kerneltunings]
+    verbs: [get, list, watch]
+  - apiGroups: [kubefpga.io]
+    resources: [bitstreams/status, fpgapools/status, kerneltunings/status]
     verbs: [patch]
   - apiGroups: [fpga.intel.com]
     resources: [acceleratorfunctions/status, fpgaregions/status]

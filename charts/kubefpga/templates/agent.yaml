@@ -77,7 +77,7 @@ spec:
             - {{ print "--store=" $values.storeDir | quote }}
             - --device-plugin-dir=/var/lib/kubelet/device-plugins
             - --pod-resources-dir=/var/lib/kubelet/pod-resources
-            - --state-dir=/run/kubefpga-agent
+            - {{ print "--state-dir=" $values.stateDir | quote }}
             - --reload-between-namespaces={{ $values.reloadBetweenNamespaces }}
             {{- if $values.shareCardMemory }}
             - --share-card-memory
@@ -126,7 +126,10 @@ spec:
             - {name: sys, mountPath: /sys}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- if ne (clean $values.stateDir) "/run/kubefpga-agent" }}
+            # Where `program` and `fpga_tool` look for it, under kubectl exec.
             - {name: state, mountPath: /run/kubefpga-agent}
+            {{- end }}
             {{- if $files }}
             - {name: files, mountPath: /etc/kubefpga/files, readOnly: true}
             {{- end }}
@@ -138,6 +141,7 @@ spec:
             {{- end }}
             # These keep the host's paths, which the agent tells to users and to kubelet.
             - {name: store, mountPath: {{ quote $values.storeDir }}}
+            - {name: state, mountPath: {{ quote $values.stateDir }}}
             {{- if $emulate.cards }}
             - {name: emulated-cards, mountPath: {{ quote $emulate.rootDir }}}
             {{- end }}

@@ -13,7 +13,7 @@ ClusterRole:
     verbs: [list]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [{{ $fullname }}-webhook]
+    resourceNames: [{{ $fullname }}-webhook, {{ include "kubefpga.lateConfigurationName" . }}]
     verbs: [delete]
   - apiGroups: [""]
     resources: [nodes]
