@@ -193,15 +193,19 @@ spec:
                 lastNamespace:
                   description: The namespace of the last pod that started on the port.
                   type: string
+                memoryUsedBy:
+                  description: The namespace whose data the card's memory has.
+                  type: string
                 reservedFor:
                   description: >-
-                    Only this namespace's pods start on the card, since its memory has their data
-                    and cannot be cleared. `kubectl fpga release` ends that.
+                    Only this namespace's pods start on the card, since its memory cannot be
+                    cleared, or one of them is using it.
                   type: string
                 reservedAt:
                   description: >-
-                    When the last of those pods started. The annotation kubefpga.io/release with
-                    this value, on any of the card's ports, releases it once no pod holds it.
+                    For memory that cannot be cleared, when the last of those pods started.
+                    `kubectl fpga release` sets the annotation kubefpga.io/release to this value,
+                    on any of the card's ports, which releases it once no pod holds it.
                   type: string
                 claim:
                   description: The container that kubelet is starting, or has started, on the port.

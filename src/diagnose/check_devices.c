@@ -20,7 +20,8 @@ static void report_nodes_that_are_down(const struct checking *work, enum finding
     if (listing_count(&down) > 0) {
         report_add(work->report, status, "on nodes that are not ready: %s", listing_text(&down));
         report_fix(work->report,
-                   "bring those nodes back, or delete them if they have gone for good");
+                   "bring those nodes back, or delete them if they have gone for good, which also "
+                   "ends their cards' reservations");
     }
 }
 

@@ -50,6 +50,7 @@ static const struct {
     FIELD(move_requested_at, "status", "moveRequestedAt"),
     FIELD(stored_functions, "status", "storedFunctions"),
     FIELD(last_namespace, "status", "lastNamespace"),
+    FIELD(memory_used_by, "status", "memoryUsedBy"),
     FIELD(reserved_for, "status", "reservedFor"),
     FIELD(reserved_at, "status", "reservedAt"),
     FIELD(id, "status", "id"),

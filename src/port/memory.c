@@ -41,7 +41,8 @@ static bool is_in_use(const struct port_table *table, const struct port *port)
 /* The namespace that is on the port, or has been let go ahead to it; else "". */
 static const char *occupant(const struct port *port)
 {
-    if (port->holder == HOLDER_PREPARING || port->holder >= HOLDER_PREPARED)
+    if (port->holder == HOLDER_PREPARING || port->holder >= HOLDER_PREPARED ||
+        port_has_started(port))
         return port->claim.owner.namespace;
     return is_held_by_user(port) ? port->memory.use.namespace : "";
 }
@@ -124,10 +125,10 @@ void memory_observe_stored(struct step *step, struct port *port)
     const struct device *stored = step->event->stored;
     struct card_memory *memory = &port->memory;
 
-    TEXT_COPY(memory->stored.namespace, stored->reserved_for);
+    TEXT_COPY(memory->stored.namespace, stored->memory_used_by);
     TEXT_COPY(memory->stored.began_at, stored->reserved_at);
-    if (!port->object_uid[0] && stored->reserved_for[0]) {
-        memory->is_reserved = true;
+    if (!port->object_uid[0] && stored->memory_used_by[0]) {
+        memory->is_reserved |= stored->reserved_for[0] != '\0';
         if (!memory->use.namespace[0])
             set_use(step, port, memory->stored);
     }
@@ -139,39 +140,61 @@ void memory_observe_stored(struct step *step, struct port *port)
     }
 }
 
+/* Ports disagree where teams have shared the card: before an upgrade, or by the opt-out. */
+static void agree_on_user(struct step *step, const struct port *port)
+{
+    const struct memory_use use = port->memory.use;
+
+    CARD_EACH (other, step->table, port) {
+        if (!text_equal(other->memory.use.namespace, use.namespace))
+            set_use(step, port, can_clear(port) ? (struct memory_use){ 0 } : use);
+    }
+    if (port_has_started(port) && !is_in_use(step->table, port))
+        memory_hand_over(step, port);
+}
+
 void memory_settle(struct step *step)
 {
+    /* A port that has just appeared learns from the others. */
+    PORTS_EACH (port, step->table) {
+        CARD_EACH (other, step->table, port) {
+            if (!port->memory.use.namespace[0])
+                port->memory.use = other->memory.use;
+        }
+    }
+    /* A card that has gone does not show what memory it has, and stays as it was. */
+    PORTS_EACH (port, step->table) {
+        if (port->present && port->seen.memory == FPGA_MEMORY_NONE)
+            port->memory.use = (struct memory_use){ 0 };
+        else if (port->present)
+            agree_on_user(step, port);
+    }
     PORTS_EACH (port, step->table) {
         struct card_memory *memory = &port->memory;
         size_t ports = 0;
 
-        /* A port that has just appeared learns from the others. */
-        CARD_EACH (other, step->table, port) {
+        CARD_EACH (other, step->table, port)
             ports++;
-            if (!memory->use.namespace[0])
-                memory->use = other->memory.use;
-        }
         if (memory->use.namespace[0] && !memory->use.began_at[0])
             TEXT_COPY(memory->use.began_at, clock_format_micros(step->event->wall_us).text);
-        /* A card that has gone does not show what memory it has, and stays as it was. */
         if (port->present)
             memory->is_reserved = is_guarded(step->table, port) &&
                                   (!can_clear(port) || (ports > 1 && is_in_use(step->table, port)));
     }
 }
 
-struct memory_use memory_reservation(const struct port *port)
+const char *memory_reserved_at(const struct port *port)
 {
-    return port->memory.is_reserved ? port->memory.use : (struct memory_use){ 0 };
+    return port->memory.is_reserved && !can_clear(port) ? port->memory.use.began_at : "";
 }
 
 bool memory_is_stored(const struct port_table *table, const struct port *port)
 {
     CARD_EACH (other, table, port) {
-        const struct memory_use reservation = memory_reservation(other);
+        const struct card_memory *memory = &other->memory;
 
-        if (other->present && !(text_equal(other->memory.stored.namespace, reservation.namespace) &&
-                                text_equal(other->memory.stored.began_at, reservation.began_at)))
+        if (other->present && !(text_equal(memory->stored.namespace, memory->use.namespace) &&
+                                text_equal(memory->stored.began_at, memory_reserved_at(other))))
             return false;
     }
     return true;

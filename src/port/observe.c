@@ -66,12 +66,29 @@ void observe_hand_load(struct port *port, const struct hand_load *load)
     doubt_preparation(port);
 }
 
+/* A virtual function's port shows as busy during a load of any port of its card. */
+static bool may_be_busy_with_our_load(const struct step *step, const struct port *port)
+{
+    CARD_EACH (other, step->table, port) {
+        if (other->job.state == JOB_LOADING || other->touched_in > step->event->since)
+            return true;
+    }
+    return false;
+}
+
+static bool shows_foreign_load(const struct step *step, const struct port *port,
+                               const struct fpga_port *seen)
+{
+    if (seen->busy)
+        return !may_be_busy_with_our_load(step, port);
+    return port->job.state != JOB_LOADING && !text_equal(seen->afu_id, port->contents.afu_id);
+}
+
 static void see_port(struct step *step, struct port *port, struct fpga_port seen)
 {
     int64_t now_ms = step->event->now_ms;
 
-    if (port->job.state != JOB_LOADING &&
-        (seen.busy || !text_equal(seen.afu_id, port->contents.afu_id)))
+    if (shows_foreign_load(step, port, &seen))
         forget_build(port);
     /* A port that is being loaded shows no AFU ID, and must not lose its name over that. */
     if (seen.busy)

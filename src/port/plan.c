@@ -3,18 +3,18 @@
 
 #include <kubefpga/base/text.h>
 
-/* A pod with a whole card names no function, so the one that the port holds is loaded again. */
+/* A pod with a whole card names no function, so our last one is loaded, or else the port's own. */
 static struct function_order find_wipe(const struct port *port)
 {
     const struct contents *contents = &port->contents;
+    const char *ours = contents->build.store_id;
     struct function_order wipe = { .name = "the port's last function" };
-    bool is_as_loaded = contents->afu_id[0] && text_equal(contents->afu_id, port->seen.afu_id);
 
     if (!contents->tenant[0] || text_equal(contents->tenant, port->claim.owner.namespace) ||
         device_function_is_blank(port->seen.afu_id))
         return (struct function_order){ 0 };
     TEXT_COPY(wipe.interface_id, port->seen.interface_id);
-    TEXT_COPY(wipe.afu_id, is_as_loaded ? contents->build.store_id : port->seen.afu_id);
+    TEXT_COPY(wipe.afu_id, ours[0] ? ours : port->seen.afu_id);
     return wipe;
 }
 
@@ -87,9 +87,6 @@ static enum job_task plan_load(const struct port *port, struct findings *found)
         return TASK_END;
     if (!found->done[TASK_FIND_FILE])
         return TASK_FIND_FILE;
-    /* What a pod with the whole card has loaded itself has no file, and was its own to wipe. */
-    if (port->job.wipe.afu_id[0] && !found->has_file && port->contents.state == CONTENTS_UNKNOWN)
-        return TASK_END;
     if (!found->done[TASK_READ_FILE] && !found->file_problem.code && (needs_load || !is_same_file))
         return TASK_READ_FILE;
     /* A file that is there but unusable may be a new build, so the old one will not do. */

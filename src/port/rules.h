@@ -60,10 +60,12 @@ void memory_note_cleared(struct step *step, const struct port *port);
 void memory_note_stranger(struct step *step, const struct port *port); /* may have used it */
 void memory_hand_over(struct step *step, const struct port *port);
 void memory_observe_stored(struct step *step, struct port *port);
-void memory_settle(struct step *step);                         /* after any change */
-struct memory_use memory_reservation(const struct port *port); /* empty for none */
+void memory_settle(struct step *step); /* after any change */
 
-/* Whether every FpgaDevice of the card shows its reservation. */
+/* The time of a reservation that lasts until it is released; else "". */
+const char *memory_reserved_at(const struct port *port);
+
+/* Whether every FpgaDevice of the card shows who uses its memory. */
 bool memory_is_stored(const struct port_table *table, const struct port *port);
 
 /* observe.c */

@@ -124,7 +124,7 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
                     int64_t wall_us)
 {
     struct verdict health = port_health(port);
-    const struct memory_use reservation = memory_reservation(port);
+    const struct card_memory *memory = &port->memory;
     json_t *conditions = json_array();
     json_t *status = json_pack("{s:b, s:I, s:o}", "healthy", health.good, "programCount",
                                (json_int_t)port->program_count, "conditions", conditions);
@@ -139,8 +139,9 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
     if (port->fault.blames_file)
         json_object_set_new(JSON_AT(status, "failedBitstream"), "likelyCause", json_true());
     set_text(status, "lastNamespace", port->last_namespace);
-    set_text(status, "reservedFor", reservation.namespace);
-    set_text(status, "reservedAt", reservation.began_at);
+    set_text(status, "memoryUsedBy", memory->use.namespace);
+    set_text(status, "reservedFor", memory->is_reserved ? memory->use.namespace : "");
+    set_text(status, "reservedAt", memory_reserved_at(port));
     set_text(status, "moveRequestedAt", port->move.request);
     if (port->holder != HOLDER_FREE)
         json_object_set_new(status, "holder", describe_owner(&port->owner));

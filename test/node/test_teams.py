@@ -74,6 +74,11 @@ def test_a_whole_card_is_wiped_for_another_namespace_and_not_trusted_afterwards(
         assert rig.run_once(team).result() == [NLB0]
         assert len(card.loads) == loads
     (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
+    third = af_team(rig)
+    rig.api.create(workloads.region_mapping("card"), third)
+    refused = rig.run_once(third)
+    assert f"{NLB0}.gbs" in refused.wait_blocked("[BitstreamMissing]")
+    refused.remove()
 
     rig.set_mode("af")
     pod = run_af(rig, team)
@@ -158,7 +163,7 @@ def test_memory_is_cleared_for_another_namespace_or_the_card_does_not_pass(rig, 
     card.use_memory()
     assert rig.run_once(team, NLB0).result() == [NLB0]
     for port in card.ports:
-        rig.wait_status(port, reservedFor=team)
+        rig.wait_status(port, reservedFor=team, reservedAt=None)
     assert not card.memory_is_clear
 
     running.remove()
@@ -176,6 +181,22 @@ def test_memory_is_cleared_for_another_namespace_or_the_card_does_not_pass(rig, 
 def is_turned_away(pod):
     """Either kubelet has failed it, or its container waits."""
     return "CardReserved" in str(pod.get()["status"])
+
+
+def test_a_card_that_can_no_longer_be_cleared_after_a_reboot_is_reserved(rig, team):
+    (card,) = rig.add_cards()
+    card.add_memory(clearable=True)
+    rig.start(0)
+    assert rig.run_once(team, NLB0).result() == [NLB0]
+    rig.wait_released()
+    rig.wait_status(card.port, memoryUsedBy=team, reservedFor=None)
+
+    rig.agent.kill()
+    shutil.rmtree(rig.state)
+    for file in card.fme.glob("dfl_dev.0/inf*_clear"):
+        file.unlink()
+    rig.start_agent()
+    assert rig.wait_status(card.port, reservedFor=team)["status"]["reservedAt"]
 
 
 def test_memory_that_cannot_be_cleared_stays_with_its_namespace_until_released(rig, team):

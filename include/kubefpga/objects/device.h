@@ -90,8 +90,9 @@ struct device {
     const char *stored_functions; /* joined by commas */
     bool store_is_known;
     const char *last_namespace;
+    const char *memory_used_by;
     const char *reserved_for;
-    const char *reserved_at;
+    const char *reserved_at; /* "" where the reservation ends with the card's pods */
     int64_t program_count;
     struct device_build bitstream;
     struct device_build failed_bitstream;

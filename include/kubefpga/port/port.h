@@ -87,7 +87,7 @@ struct card_memory {
     struct memory_use use;
     bool is_clear;            /* since that use */
     bool is_reserved;         /* no other namespace can have the card now */
-    struct memory_use stored; /* the reservation that the FpgaDevice shows */
+    struct memory_use stored; /* as the FpgaDevice shows it */
 };
 
 /* A failed load. The message goes once the port works again; a build that is blamed stays. */

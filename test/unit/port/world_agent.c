@@ -408,9 +408,6 @@ void advance_job(struct world *world, int index)
     const struct findings found = job->found;
     job->runs = false;
     world->saw_no_file[index] = found.done[TASK_FIND_FILE] && !found.has_file;
-    /* A design that has no file passes from one pod with the whole card to the next. */
-    if (job->port.job.wipe.afu_id[0] && world->saw_no_file[index] && !found.failure.code)
-        world->ports[index].last_team = NOBODY;
     tell(world, (struct port_event){ PORT_JOB_ENDED, .id = port_ids[index], .findings = &found });
     if (!job->runs)
         check_build(world, index);
