@@ -1,7 +1,8 @@
 /*
  * Kubelet checks a pod's required node affinity again when it restarts, and ends a running pod
  * that no longer fits. So no room label falls, and no node is barred, for a pod that runs there.
- * What changes as pods come and go is in the full labels, which only the scheduler reads.
+ * What changes as pods come and go is in the full and draining labels, which only the scheduler
+ * reads.
  *
  * A node that is down keeps its labels: it gets no pod anyway, and a zone may fail at once.
  */
@@ -11,6 +12,7 @@
 #include <kubefpga/objects/labels.h>
 
 #include <openssl/sha.h>
+#include <sys/param.h>
 
 enum {
     NODE_HASH_BYTES = 16
@@ -61,37 +63,63 @@ static void add_warm_labels(json_t *labels, const struct fleet_node *node,
     }
 }
 
-/* Whether a pod runs on the port with the function, or could do so without the file. */
-static bool serves_without_file(const struct device *device, const struct wanted_file *file)
+/*
+ * Makes each node a topology domain of its own. Its name may be too long for a label's value.
+ * A pod's end does not always have the scheduler try waiting ones again, but a new value does.
+ */
+static json_t *domain_of(const char *node, unsigned idle)
 {
-    if (text_equal(device_function(device), file->afu_id))
-        return device->held || !file->declared;
-    return device->held && device->prepared && text_equal(device->function.afu_id, file->afu_id);
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    char hex[2 * NODE_HASH_BYTES + 1];
+
+    SHA256((const unsigned char *)node, strlen(node), digest);
+    text_hex_encode(digest, NODE_HASH_BYTES, hex);
+    return json_sprintf("%s-%u", hex, idle);
 }
 
-/* The value of the nofile label, or NULL. */
-static const char *judge_file(const struct fleet_node *node, const struct surveyed_file *surveyed)
+/* A pod that only waits for the port to be prepared does not. */
+static bool runs_function(const struct device *device, const char *afu_id)
+{
+    if (!device->held || device->unprepared != REASON_NONE)
+        return false;
+    return text_equal(device_function(device), afu_id) ||
+           (device->prepared && text_equal(device->function.afu_id, afu_id));
+}
+
+enum file_verdict {
+    VERDICT_NONE,
+    VERDICT_AVOIDED,
+    VERDICT_DRAINING,
+    VERDICT_BARRED,
+};
+
+static enum file_verdict judge_file(const struct fleet_node *node,
+                                    const struct surveyed_file *surveyed)
 {
     const struct wanted_file *file = &surveyed->file;
     enum file_state state = FILE_UNKNOWN;
-    bool serves = false;
+    bool needs_no_file = false;
+    bool has_pods = false;
 
     for (size_t i = 0; i < node->count; i++) {
         const struct device *device = node->devices[i];
 
         if (!text_equal(device->interface_id, file->interface_id))
             continue;
-        serves |= serves_without_file(device, file);
+        needs_no_file |= !file->declared && text_equal(device_function(device), file->afu_id);
+        has_pods |= runs_function(device, file->afu_id);
         /* A node's devices share one store, but one that has gone no longer reports on it. */
         if (state == FILE_UNKNOWN && device_state_loads(device->reported_state))
             state = device_file(device, file);
     }
     /* Where no node has it, a pod may as well wait on one, whose agent then says why. */
     if (!surveyed->stored)
-        return state == FILE_UNDELIVERED ? STEERING_AVOIDED : NULL;
+        return state == FILE_UNDELIVERED ? VERDICT_AVOIDED : VERDICT_NONE;
     if (state == FILE_UNKNOWN || state == FILE_PRESENT)
-        return NULL;
-    return state == FILE_AWAITED || serves ? STEERING_AVOIDED : STEERING_BARRED;
+        return VERDICT_NONE;
+    if (state == FILE_AWAITED || needs_no_file)
+        return VERDICT_AVOIDED;
+    return has_pods ? VERDICT_DRAINING : VERDICT_BARRED;
 }
 
 static void add_file_labels(json_t *labels, const struct fleet_node *node,
@@ -99,12 +127,17 @@ static void add_file_labels(json_t *labels, const struct fleet_node *node,
 {
     for (size_t i = 0; i < survey->count; i++) {
         const struct wanted_file *file = &survey->items[i].file;
-        const char *value = judge_file(node, &survey->items[i]);
+        enum file_verdict verdict = judge_file(node, &survey->items[i]);
+        const char *value = verdict == VERDICT_BARRED ? STEERING_BARRED : STEERING_AVOIDED;
 
-        if (value)
+        if (verdict != VERDICT_NONE)
             json_object_set_new(labels,
                                 steering_nofile_label(file->interface_id, file->afu_id).text,
                                 json_string(value));
+        if (verdict == VERDICT_DRAINING)
+            json_object_set_new(labels,
+                                steering_draining_label(file->interface_id, file->afu_id).text,
+                                domain_of(node->name, 0));
     }
 }
 
@@ -114,6 +147,7 @@ struct offer {
     const char *tenant; /* the only namespace that can have it now, or "" */
     bool counts;        /* a pod has it, or can get it */
     bool held;
+    const char *pod; /* the UID of its holder; "" until one of the containers starts */
 };
 
 struct offers {
@@ -132,14 +166,17 @@ static struct offers offers_of(const struct fleet_node *node)
     for (size_t i = 0; i < offers.count; i++) {
         const struct device *port = units[i].port;
         const char *holder = units[i].held ? port->claim.namespace : "";
+        /* Teams that have shared a card until now may still have pods on it. */
+        bool runs = holder[0] && port->unprepared != REASON_CARD_RESERVED;
 
         offers.items[i] = (struct offer){
             .resource = node_mode_traits(port->node_mode).names_function
                             ? resource_af_name(port->interface_id, port->offered_function)
                             : resource_region_name(port->interface_id),
-            .tenant = port->reserved_for[0] ? port->reserved_for : holder,
+            .tenant = port->reserved_for[0] && !runs ? port->reserved_for : holder,
             .counts = units[i].held || device_state_serves(units[i].state),
             .held = units[i].held,
+            .pod = units[i].held ? port->claim.uid : "",
         };
     }
     return offers;
@@ -150,7 +187,19 @@ struct room {
     unsigned total;
     unsigned idle;
     unsigned of_others;
+    unsigned unclaimed; /* held by a pod that is not known yet */
+    unsigned largest;   /* number that one known pod holds */
 };
+
+static unsigned units_of_pod(const struct offers *offers, const struct offer *one)
+{
+    unsigned units = 0;
+
+    for (const struct offer *each = offers->items; each < offers->items + offers->count; each++)
+        units +=
+            text_equal(each->pod, one->pod) && text_equal(each->resource.text, one->resource.text);
+    return units;
+}
 
 static struct room room_for(const struct offers *offers, const char *resource, const char *tenant)
 {
@@ -167,35 +216,32 @@ static struct room room_for(const struct offers *offers, const char *resource, c
         } else if (offer->counts) {
             room.total++;
             room.idle += !offer->held;
+            room.unclaimed += offer->held && !offer->pod[0];
+            if (offer->pod[0])
+                room.largest = MAX(room.largest, units_of_pod(offers, offer));
         }
     }
     return room;
 }
 
-/* Makes each node a topology domain of its own. Its name may be too long for a label's value. */
-static json_t *domain_of(const char *node)
-{
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-    char hex[2 * NODE_HASH_BYTES + 1];
-
-    SHA256((const unsigned char *)node, strlen(node), digest);
-    text_hex_encode(digest, NODE_HASH_BYTES, hex);
-    return json_string(hex);
-}
-
 static void add_room(json_t *labels, const char *node, const char *resource, const char *tenant,
                      struct room room)
 {
-    json_object_set_new(labels, steering_room_label(resource, tenant).text,
-                        json_sprintf("%u", room.total));
+    /* No less than a pod there needs, and no more, since a full label needs a pod of its size. */
+    unsigned most = MAX(room.idle, room.largest) + room.unclaimed;
 
     /* Without others' cards among them, the scheduler's own count of free devices is right. */
-    if (!tenant[0] || room.of_others == 0)
+    if (!tenant[0] || room.of_others == 0) {
+        json_object_set_new(labels, steering_room_label(resource, tenant).text,
+                            json_sprintf("%u", room.total));
         return;
+    }
+    json_object_set_new(labels, steering_room_label(resource, tenant).text,
+                        json_sprintf("%u", most));
     /* One device is full with any pod, also with one that the scheduler has only just placed. */
-    for (unsigned units = room.total == 1 ? 1 : room.idle + 1; units <= room.total; units++)
+    for (unsigned units = room.total == 1 ? 1 : room.idle + 1; units <= most; units++)
         json_object_set_new(labels, steering_full_label(resource, tenant, units).text,
-                            domain_of(node));
+                            domain_of(node, room.idle));
 }
 
 /* Every tenant gets a count of every resource, since a pod may ask for several. */

@@ -82,10 +82,9 @@ enum mapping_mode pool_mapping_mode(const struct device *device)
 enum loss pool_loss(const struct device *device, bool is_mapped, const struct wanted_file *file)
 {
     /* No pod has a port loaded with another function in af mode, so a file is not enough. */
-    bool needs_a_hand =
-        node_mode_traits(device->node_mode).names_function && !device->bitstream.store_id[0];
+    bool needs_a_hand = node_mode_traits(device->node_mode).names_function;
 
-    if (!is_mapped)
+    if (!is_mapped || device_function_is_blank(device_function(device)))
         return LOSS_NONE;
     return needs_a_hand || device_file(device, file) != FILE_PRESENT ? LOSS_FOR_GOOD : LOSS_PASSING;
 }
@@ -259,7 +258,9 @@ static void count_member(struct pool_census *census, const struct pool *pool,
         if (!trouble[0])
             trouble =
                 bitstream_reports_find(device->bitstreams, pool->file.report_key)->failure->message;
-    } else if (text_equal(device_function(device), pool->afu_id)) {
+    } else if (text_equal(device_function(device), pool->afu_id) &&
+               device->unprepared != REASON_BITSTREAM_INVALID &&
+               device->unprepared != REASON_BITSTREAM_UNTRUSTED) {
         census->ready++;
         return;
     }

@@ -159,9 +159,8 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
     }
     if (census->members < pool->replicas && census->last_card) {
         buffer_printf(message,
-                      "%s is the last card with function %s, which a mapping names and which could "
-                      "not be loaded again; add a card, delete the mapping, or have that function "
-                      "loaded from a file",
+                      "%s is the last card with function %s, which a mapping names and which "
+                      "nothing would load again; add a card, or delete the mapping",
                       census->last_card->name, device_function(census->last_card));
         return "LastCard";
     }

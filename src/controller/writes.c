@@ -76,7 +76,8 @@ int write_status(const struct controller *controller, struct status_owner owner,
                  const json_t *wanted, struct error *err)
 {
     const struct kube_target target = { owner.resource, owner.namespace, owner.name,
-                                        .subresource = "status", .fields = { kube_spec_and_status_fields } };
+                                        .subresource = "status",
+                                        .fields = { kube_spec_and_status_fields } };
     json_auto_t *object =
         json_pack("{s:s, s:s, s:{s:s, s:s}, s:O}", "apiVersion", owner.resource->api_version,
                   "kind", owner.kind, "metadata", "name", owner.name, "resourceVersion",

@@ -33,10 +33,13 @@ static const json_t *barring_function(const struct explanation *work,
                                       const struct inventory_port *port)
 {
     JSON_EACH (function, work->functions) {
-        struct steering_label label = steering_nofile_label(JSON_TEXT_AT(function, "interfaceId"),
-                                                            JSON_TEXT_AT(function, "afuId"));
+        const char *interface_id = JSON_TEXT_AT(function, "interfaceId");
+        const char *afu_id = JSON_TEXT_AT(function, "afuId");
+        const json_t *labels = JSON_AT(port->node, "metadata", "labels");
 
-        if (text_equal(JSON_TEXT_AT(port->node, "metadata", "labels", label.text), STEERING_BARRED))
+        if (JSON_AT(labels, steering_draining_label(interface_id, afu_id).text) ||
+            text_equal(JSON_TEXT_AT(labels, steering_nofile_label(interface_id, afu_id).text),
+                       STEERING_BARRED))
             return function;
     }
     return NULL;

@@ -276,12 +276,17 @@ struct term_list {
     const char *affinity;
     const char *key;
     struct pod_part own;
-    unsigned added;
+    unsigned length; /* after the patch so far */
 };
+
+static struct term_list term_list(const char *affinity, const char *key, struct pod_part own)
+{
+    return (struct term_list){ affinity, key, own, (unsigned)json_array_size(own.json) };
+}
 
 static void append_term(struct patch *patch, struct term_list *list, const char *term)
 {
-    unsigned end = (unsigned)json_array_size(list->own.json) + list->added++;
+    unsigned end = list->length++;
 
     if (end == 0 && pod_is_absent(list->own))
         operations_add(patch, "[]", "/spec/affinity/%s/%s", list->affinity, list->key);
@@ -319,7 +324,7 @@ static void prefer(struct patch *patch, struct term_list *list, const char *labe
 static void patch_preferred(struct patch *patch, const struct wants *wants, struct pod_part own,
                             bool warm_placement)
 {
-    struct term_list list = { NODE_AFFINITY, POD_PREFERRED_TERMS, own, 0 };
+    struct term_list list = term_list(NODE_AFFINITY, POD_PREFERRED_TERMS, own);
 
     for (size_t i = 0; i < wants->function_count; i++) {
         const struct mapping_build *build = wants->functions[i];
@@ -337,43 +342,116 @@ static void patch_preferred(struct patch *patch, const struct wants *wants, stru
     }
 }
 
-static bool has_topology_key(struct pod_part terms, const char *key)
+/*
+ * Keeps the pod off a node that has the label `node`, and a pod of its namespace whose label `uses`
+ * is `units` or more. The scheduler also holds a running pod's terms against each new pod, so they
+ * must not select smaller ones, for which there may be room.
+ */
+struct repulsion {
+    struct steering_label node;
+    struct steering_label uses;
+    unsigned units;
+    bool is_in_pod;
+};
+
+static size_t repulsion_count(const struct wants *wants)
 {
-    for (size_t i = 0; i < json_array_size(terms.json); i++) {
-        if (text_equal(pod_text(pod_item(terms, i), "topologyKey"), key))
-            return true;
+    return wants->need_count + wants->function_count;
+}
+
+static struct repulsion *repulsions_of(const struct wants *wants)
+{
+    struct repulsion *all = xcalloc(repulsion_count(wants), sizeof *all), *next = all;
+
+    for (const struct need *need = wants->needs; need < wants->needs + wants->need_count; need++)
+        *next++ = (struct repulsion){
+            .node = steering_full_label(need->resource, wants->namespace, need->units),
+            .uses = steering_uses_label(need->resource),
+            .units = need->units,
+        };
+    for (size_t i = 0; i < wants->function_count; i++) {
+        const struct mapping_build *build = wants->functions[i];
+
+        *next++ = (struct repulsion){
+            .node = steering_draining_label(build->interface_id, build->afu_id),
+            .uses = steering_uses_function_label(build->afu_id),
+            .units = 1,
+        };
     }
-    return false;
+    return all;
+}
+
+static void append_repulsion(struct patch *patch, struct term_list *list,
+                             const struct repulsion *repulsion)
+{
+    const char *uses = repulsion->uses.text;
+    AUTO_BUFFER struct buffer term = { 0 };
+
+    buffer_reserve(&term, USUAL_VALUE_SIZE);
+    operations_format(&term,
+                      "{\"labelSelector\":{\"matchExpressions\":[{\"key\":\"%s\","
+                      "\"operator\":\"Exists\"}",
+                      uses);
+    if (repulsion->units > 1) {
+        operations_format(&term, ",{\"key\":\"%s\",\"operator\":\"NotIn\",\"values\":[\"1\"", uses);
+        for (unsigned fewer = 2; fewer < repulsion->units; fewer++)
+            operations_format(&term, ",\"%u\"", fewer);
+        APPEND_LITERAL(&term, "]}");
+    }
+    APPEND_LITERAL(&term, "]},");
+    append_key(&term, "topologyKey", repulsion->node.text);
+    APPEND_LITERAL(&term, "}");
+    append_term(patch, list, term.data);
+}
+
+static struct repulsion *find_repulsion(struct repulsion *wanted, size_t count, const char *key)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (text_equal(wanted[i].node.text, key))
+            return &wanted[i];
+    }
+    return NULL;
 }
 
 /* The scheduler passes over a term on a node that lacks its topology key. */
-static void patch_anti_affinity(struct patch *patch, const struct wants *wants, struct pod_part own)
+static void patch_anti_affinity(struct patch *patch, struct repulsion *wanted, size_t count,
+                                struct pod_part own)
 {
-    struct term_list list = { ANTI_AFFINITY, POD_REQUIRED_TERMS, own, 0 };
+    struct term_list list = term_list(ANTI_AFFINITY, POD_REQUIRED_TERMS, own);
 
-    for (const struct need *need = wants->needs; need < wants->needs + wants->need_count; need++) {
-        struct steering_label full =
-            steering_full_label(need->resource, wants->namespace, need->units);
-        AUTO_BUFFER struct buffer term = { 0 };
+    /* A pod may be a copy from another namespace, or have been given more devices since. */
+    for (unsigned i = list.length; i-- > 0;) {
+        const char *key = pod_text(pod_item(own, i), "topologyKey");
 
-        if (has_topology_key(own, full.text))
+        if (!steering_is_node_label(key))
             continue;
-        buffer_reserve(&term, USUAL_VALUE_SIZE);
-        operations_format(&term, "{\"labelSelector\":{\"matchLabels\":{\"%s\":\"true\"}},",
-                          steering_uses_label(need->resource).text);
-        append_key(&term, "topologyKey", full.text);
-        APPEND_LITERAL(&term, "}");
-        append_term(patch, &list, term.data);
+
+        struct repulsion *present = find_repulsion(wanted, count, key);
+        if (present) {
+            present->is_in_pod = true;
+        } else {
+            operations_remove(patch, "/spec/affinity/%s/%s/%u", list.affinity, list.key, i);
+            list.length--;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!wanted[i].is_in_pod)
+            append_repulsion(patch, &list, &wanted[i]);
     }
 }
 
-static void patch_labels(struct patch *patch, const struct wants *wants, struct pod_part labels)
+static void patch_labels(struct patch *patch, const struct repulsion *wanted, size_t count,
+                         struct pod_part labels)
 {
-    for (size_t i = 0; i < wants->need_count; i++) {
-        struct steering_label uses = steering_uses_label(wants->needs[i].resource);
+    for (const struct repulsion *each = wanted; each < wanted + count; each++) {
+        AUTO_BUFFER struct buffer units = { 0 };
+        AUTO_BUFFER struct buffer value = { 0 };
 
-        if (!text_equal(pod_text(labels, uses.text), "true"))
-            operations_add(patch, "\"true\"", "/metadata/labels/%s", uses.text);
+        operations_format(&units, "%u", each->units);
+        if (text_equal(pod_text(labels, each->uses.text), units.data))
+            continue;
+        buffer_append_json_string(&value, units.data, units.length);
+        operations_add(patch, value.data, "/metadata/labels/%s", each->uses.text);
     }
 }
 
@@ -396,7 +474,10 @@ void patch_affinity(struct patch *patch, const struct resolution *resolution, st
 
     for (size_t i = 0; i < resolution->container_count; i++)
         add_container(&wants, &resolution->containers[i]);
-    patch_labels(patch, &wants, pod_member(pod_member(pod, "metadata"), "labels"));
+
+    AUTO_FREE struct repulsion *repulsions = repulsions_of(&wants);
+    patch_labels(patch, repulsions, repulsion_count(&wants),
+                 pod_member(pod_member(pod, "metadata"), "labels"));
 
     /* No scheduler sees it. Kubelet would turn it away for its affinity, and not say why. */
     if (pod_text(spec, "nodeName")[0])
@@ -418,5 +499,5 @@ void patch_affinity(struct patch *patch, const struct resolution *resolution, st
                         "the pod has too many required node affinity terms for kubefpga to add its "
                         "own, so it may be sent to a card that is reserved for another namespace");
     patch_preferred(patch, &wants, preferred, warm_placement);
-    patch_anti_affinity(patch, &wants, apart);
+    patch_anti_affinity(patch, repulsions, repulsion_count(&wants), apart);
 }

@@ -7,6 +7,7 @@
 #define ROOM "room.kubefpga.io/"
 #define FULL "full.kubefpga.io/"
 #define NOFILE "nofile.kubefpga.io/"
+#define DRAINING "draining.kubefpga.io/"
 
 /* What follows a resource's prefix has the form of a label's name. */
 static const char *name_of(const char *resource)
@@ -41,6 +42,14 @@ struct steering_label steering_nofile_label(const char *interface_id, const char
     return label;
 }
 
+struct steering_label steering_draining_label(const char *interface_id, const char *afu_id)
+{
+    struct steering_label label;
+
+    snprintf(label.text, sizeof label.text, "%s." DRAINING "%s", interface_id, afu_id);
+    return label;
+}
+
 struct steering_label steering_warm_label(struct warm_label warm, const char *namespace)
 {
     struct steering_label label;
@@ -50,16 +59,22 @@ struct steering_label steering_warm_label(struct warm_label warm, const char *na
     return label;
 }
 
-struct steering_label steering_uses_label(const char *resource)
+struct steering_label steering_uses_function_label(const char *afu_id)
 {
     struct steering_label label;
 
-    snprintf(label.text, sizeof label.text, STEERING_USES_PREFIX "%s", name_of(resource));
+    snprintf(label.text, sizeof label.text, STEERING_USES_PREFIX "%s", afu_id);
     return label;
+}
+
+struct steering_label steering_uses_label(const char *resource)
+{
+    return steering_uses_function_label(name_of(resource));
 }
 
 bool steering_is_node_label(const char *key)
 {
     return text_starts_with(key, ROOM) || strstr(key, "." ROOM) || strstr(key, "." FULL) ||
-           strstr(key, "." NOFILE) || strstr(key, "." WARM_LABEL_PREFIX);
+           strstr(key, "." NOFILE) || strstr(key, "." DRAINING) ||
+           strstr(key, "." WARM_LABEL_PREFIX);
 }

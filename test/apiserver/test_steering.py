@@ -7,6 +7,7 @@ import pytest
 
 from support import binary, workloads
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
+from support.control_plane import CRDS, ControlPlane
 from support.operating import condition
 from support.scheduling import add_schedulable_node, running_scheduler
 from support.simulated_node import MODE_LABEL
@@ -17,6 +18,19 @@ MAPPINGS = [function_mapping("nlb0", NLB0), function_mapping("nlb3", NLB3),
             function_mapping("af0", NLB0, "af"), function_mapping("af3", NLB3, "af"),
             workloads.region_mapping("card")]
 NOFILE = f"{INTERFACE}.nofile.kubefpga.io/{NLB0}"
+
+
+@pytest.fixture(scope="module")
+def control_plane():
+    """Other tests' pods would be scheduled too, and their mappings would count."""
+    with ControlPlane() as plane:
+        plane.api.apply_crds(*CRDS)
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def api(control_plane):
+    return control_plane.api
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -48,6 +62,16 @@ class Site:
 
     def node_of(self, pod):
         return wait_for(lambda: self.api.get("Pod", pod, self.namespace)["spec"].get("nodeName"))
+
+    def start(self, node, limits, *indexes):
+        """Runs a pod on these devices, which are then reserved for the namespace."""
+        name = self.run(limits)
+        assert self.node_of(name) == node.name
+        for index in indexes:
+            node.reserve(index, self.namespace)
+            node.set_status(index, holder={"namespace": self.namespace})
+        node.claim(self.api.get("Pod", name, self.namespace), indexes)
+        return name
 
     def refusal(self, pod):
         """Why the scheduler has found no node."""
@@ -95,6 +119,10 @@ def room(resource=REGION, namespace=None):
     return f"{namespace}.{label}" if namespace else label
 
 
+def full(count, namespace):
+    return REGION.replace(workloads.PREFIX, f"{count}.{namespace}.full.kubefpga.io/")
+
+
 @pytest.mark.parametrize("mode, name, resource", [
     ("af", "af0", af_resource(NLB0)), ("region", "nlb0", REGION), ("regiondevel", "card", REGION)])
 def test_a_pod_waits_until_another_teams_card_is_released(site, mode, name, resource):
@@ -119,7 +147,11 @@ def test_a_team_gets_its_own_card_of_a_shared_node_and_no_more(api, site):
     first, second = site.run({"nlb0": 1}), site.run({"nlb3": 1})
     assert site.node_of(first) == node.name
     assert "anti-affinity" in site.refusal(second)
+    idle = node.labels()[full(1, site.namespace)]
+    node.set_status(1, holder={"namespace": site.namespace})
+    wait_for(lambda: node.labels()[full(1, site.namespace)] != idle)
     api.delete("Pod", first, site.namespace, gracePeriodSeconds=0)
+    node.set_status(1, holder=None)
     assert site.node_of(second) == node.name
 
 
@@ -142,6 +174,42 @@ def test_a_team_that_holds_all_its_cards_waits_and_keeps_its_room(site):
     assert "anti-affinity" in site.refusal(waiting)
     node.reserve(0, None)
     assert site.node_of(waiting) == node.name
+
+
+def test_a_large_pod_keeps_another_off_its_node_but_not_a_small_one(site):
+    node = site.node(*[NLB0] * 4)
+    node.reserve(0, "others")
+    wait_label(node, room(), "3")
+    site.start(node, {"nlb0": 2}, 1, 2)
+    wait_for(lambda: full(2, site.namespace) in node.labels())
+    wait_label(node, room(namespace=site.namespace), "2")
+
+    assert "anti-affinity" in site.refusal(site.run({"nlb0": 2}))
+    assert site.node_of(site.run({"nlb0": 1})) == node.name
+
+
+def test_small_pods_keep_a_large_one_off_their_node_until_they_end(api, site):
+    node = site.node(*[NLB0] * 3)
+    node.reserve(0, "others")
+    wait_label(node, room(), "2")
+    small = site.start(node, {"nlb0": 1}, 1)
+    wait_label(node, room(namespace=site.namespace), "1")
+
+    large = site.run({"nlb0": 2})
+    assert "node affinity" in site.refusal(large)
+    api.delete("Pod", small, site.namespace, gracePeriodSeconds=0)
+    node.set_status(1, holder=None, claim=None)
+    assert site.node_of(large) == node.name
+
+
+def test_a_pod_keeps_its_room_on_a_card_that_teams_no_longer_share(site):
+    """Kubelet would end it at its next start."""
+    node = site.node(NLB0)
+    site.start(node, {"nlb0": 1}, 0)
+    node.reserve(0, "others")
+    node.set_status(0, mode="regiondevel")
+    wait_label(node, MODE_LABEL, "regiondevel")
+    assert node.labels()[room(namespace=site.namespace)] == "1"
 
 
 def test_a_reserved_card_closes_only_its_own_resource(site):
@@ -223,12 +291,31 @@ def test_a_node_is_not_barred_under_a_running_pod_nor_when_all_lack_the_file(api
     wait_label(failing, NOFILE, "barred")
     failing.set_status(0, holder={})
     wait_label(failing, NOFILE, "avoided")
-    failing.set_status(0, holder=None)
+    failing.set_status(0, conditions=[condition("Prepared", False, "BitstreamUndelivered")])
     wait_label(failing, NOFILE, "barred")
     having.set_ready("Unknown")
     wait_label(failing, NOFILE, "avoided")
     failing.report_file(declared, "Downloading")
     wait_label(failing, NOFILE, None)
+
+
+def test_a_rolling_update_leaves_the_node_that_cannot_get_the_new_build(api, site):
+    failing = site.node(NLB0, NLB0, NLB0)
+    old = site.run({"nlb0": 1})
+    assert site.node_of(old) == failing.name
+    failing.set_status(0, holder={})
+    having = site.node()
+    declared = api.create(bitstream("nlb0", NLB0, "ab" * 32))
+    failing.report_file(declared, "DownloadFailed")
+    having.report_file(declared, "Ready")
+    wait_for(lambda: NOFILE.replace("nofile", "draining") in failing.labels())
+
+    assert site.node_of(site.run({"nlb0": 1})) == having.name
+    waiting = site.run({"nlb0": 1})
+    assert "anti-affinity" in site.refusal(waiting)
+    assert site.node_of(site.run({"nlb3": 1})) == failing.name
+    failing.report_file(declared, "Ready")
+    assert site.node_of(waiting) == failing.name
 
 
 def test_a_mapping_says_that_no_node_has_its_file(api, site):
@@ -267,7 +354,10 @@ def test_a_pool_takes_the_spare_card_and_leaves_a_hand_loaded_functions_last(api
     node = site.node(NLB0, BLANK, mode="af")
     api.create(function_mapping("by-hand", NLB0, "af"), site.namespace)
     site.wait_state("AcceleratorFunction", "by-hand", "DevicesFound")
-    node.set_status(0, conditions=[condition("Offered", False, "KubeletUnaware")])
+    # Its first pod has had it loaded from the store, which no later pod would.
+    node.set_all(storedFunctions=[NLB0, NLB3])
+    node.set_status(0, bitstream={"storeId": NLB0, "payloadSha256": "ab" * 32},
+                    conditions=[condition("Offered", False, "KubeletUnaware")])
     api.create(pool("nlb3", NLB3, 1))
     site.wait_members(node.device_name(1))
 
@@ -289,6 +379,15 @@ def test_a_pool_moves_to_the_node_that_has_the_new_build(api, site):
     site.wait_members(old.device_name(0))
     other.report_file(declared, "Ready")
     site.wait_members(other.device_name(0))
+
+
+def test_a_pool_is_not_filled_by_a_port_whose_file_stops_pods(api, site):
+    node = site.node(NLB0)
+    api.create(pool("nlb0", NLB0, 1))
+    site.wait_state("FpgaPool", "nlb0", "Filled")
+    node.set_status(0, conditions=[
+        {**condition("Prepared", False, "BitstreamInvalid"), "message": "it is cut short"}])
+    assert "cut short" in site.wait_state("FpgaPool", "nlb0", "CannotLoad")
 
 
 def test_a_pool_takes_a_reserved_card_only_for_a_team_that_maps_its_function(api, site):

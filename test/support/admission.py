@@ -105,10 +105,26 @@ def steering_terms(needs, functions, namespace="default"):
     return [{"matchExpressions": anyone + files}, {"matchExpressions": tenant + files}]
 
 
-def full_term(name, count, namespace="default"):
-    """The term of a pod anti-affinity that keeps a pod off a node where its namespace is full."""
-    return {"labelSelector": {"matchLabels": {f"uses.kubefpga.io/{name}": "true"}},
-            "topologyKey": f"{count}.{namespace}.full.kubefpga.io/{name}"}
+def _repulsion(node_label, uses, count):
+    key = f"uses.kubefpga.io/{uses}"
+    expressions = [{"key": key, "operator": "Exists"}]
+    if count > 1:
+        expressions.append({"key": key, "operator": "NotIn",
+                            "values": list(map(str, range(1, count)))})
+    return {"labelSelector": {"matchExpressions": expressions}, "topologyKey": node_label}
+
+
+def anti_affinity_terms(needs, functions, namespace="default"):
+    """They keep a pod off a node where its namespace is full, or whose pods lack a new build."""
+    return ([_repulsion(f"{count}.{namespace}.full.kubefpga.io/{name}", name, count)
+             for name, count in needs.items()] +
+            [_repulsion(f"{interface}.draining.kubefpga.io/{afu}", afu, 1)
+             for interface, afu in functions])
+
+
+def uses_labels(needs, functions):
+    counts = {**needs, **{afu: 1 for _, afu in functions}}
+    return {f"uses.kubefpga.io/{name}": str(count) for name, count in counts.items()}
 
 
 def review(obj, namespace="default", **request):

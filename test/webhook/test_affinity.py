@@ -3,7 +3,7 @@
 import pytest
 
 from support.admission import (
-    ARRIA, NLB0, REQUIRED, container, full_term, pod, review, steering_terms)
+    ARRIA, NLB0, REQUIRED, anti_affinity_terms, container, pod, review, steering_terms)
 
 REGION = f"region-{ARRIA}"
 ZONE = {"key": "zone", "operator": "In", "values": ["a", 'b"\\']}
@@ -45,6 +45,8 @@ def test_a_copy_from_another_namespace_gets_its_own_terms(webhook):
     own = {"matchExpressions": [ZONE]}
     copied = webhook.admit(webhook.admit(requiring(own)), "limited")
     assert terms_of(copied) == doubled(own, "limited")
+    assert [term["topologyKey"] for term in copied["spec"]["affinity"]["podAntiAffinity"][REQUIRED]
+            if ".full." in term["topologyKey"]] == [f"2.limited.full.kubefpga.io/{REGION}"]
 
 
 def test_the_pods_own_anti_affinity_stays(webhook):
@@ -52,13 +54,13 @@ def test_the_pods_own_anti_affinity_stays(webhook):
     admitted = webhook.admit(
         pod(container({"nlb0": 2}), affinity={"podAntiAffinity": {REQUIRED: [own]}}))
     assert admitted["spec"]["affinity"]["podAntiAffinity"] == {
-        REQUIRED: [own, full_term(REGION, 2)]}
+        REQUIRED: [own, *anti_affinity_terms({REGION: 2}, [(ARRIA, NLB0)])]}
 
 
 def test_a_pod_that_names_its_node_gets_none_but_counts_there(full_webhook):
     admitted = full_webhook.admit(pod(container({"nlb0": 1}), nodeName="worker"))
     assert "affinity" not in admitted["spec"]
-    assert admitted["metadata"]["labels"][f"uses.kubefpga.io/{REGION}"] == "true"
+    assert admitted["metadata"]["labels"][f"uses.kubefpga.io/{REGION}"] == "1"
 
 
 def test_too_many_terms_are_left_with_a_warning(webhook):

@@ -30,7 +30,9 @@ def test_each_mode(webhook, name, resource, env, described):
     admitted = webhook.admit(pod(container({name: 1})))
 
     assert main_of(admitted) == container({resource: 1}, **({"env": env} if env else {}))
-    assert admitted["metadata"]["labels"] == {LABEL: "true", f"uses.kubefpga.io/{resource}": "true"}
+    uses = [resource, NLB3] if "afuId" in described else [resource]
+    assert admitted["metadata"]["labels"] == {
+        LABEL: "true", **{f"uses.kubefpga.io/{each}": "1" for each in uses}}
     assert json.loads(admitted["metadata"]["annotations"][ANNOTATION]) == {
         "main": [{"name": name, "count": 1, "interfaceId": ARRIA, **described}]}
 

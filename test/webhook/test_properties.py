@@ -13,7 +13,7 @@ import pytest
 
 from support.admission import (
     ANNOTATION, ARRIA, LABEL, NLB0, NLB3, PREFERRED, PREFIX, REQUIRED, STRATIX, af_name, file_term,
-    fpgas, full_term, pairs, review, steering_terms, warm_term, warm_terms)
+    anti_affinity_terms, fpgas, pairs, review, steering_terms, uses_labels, warm_term, warm_terms)
 from support.tuning import VARIABLE, key_of, variables
 
 PODS_A_SEED = 250
@@ -181,8 +181,8 @@ def steer(pod, inits, apps):
     affinity = pod["spec"]["affinity"] = pod["spec"].get("affinity") or {}
     affinity["nodeAffinity"] = {**(affinity.get("nodeAffinity") or {}),
                                 REQUIRED: {"nodeSelectorTerms": steering_terms(needs, functions)}}
-    affinity["podAntiAffinity"] = {REQUIRED: [full_term(*need) for need in needs.items()]}
-    pod["metadata"]["labels"].update({f"uses.kubefpga.io/{name}": "true" for name in needs})
+    affinity["podAntiAffinity"] = {REQUIRED: anti_affinity_terms(needs, functions)}
+    pod["metadata"]["labels"].update(uses_labels(needs, functions))
     for ids in functions:
         prefer(pod, file_term(*ids))
 

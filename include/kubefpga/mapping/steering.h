@@ -26,10 +26,14 @@ struct steering_label steering_full_label(const char *resource, const char *name
 /* The node lacks the function's file. */
 struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id);
 
+/* As barred, where pods still run with the function and so that value would end them. */
+struct steering_label steering_draining_label(const char *interface_id, const char *afu_id);
+
 /* A warm_label() for the namespace that the port's card is reserved for; with "", for any. */
 struct steering_label steering_warm_label(struct warm_label warm, const char *namespace);
 
-/* Of a pod, so that steering_full_label() concerns only the pods of one resource. */
+/* Of a pod: how many devices of the resource it takes, and that it asks for the function. */
 struct steering_label steering_uses_label(const char *resource);
+struct steering_label steering_uses_function_label(const char *afu_id);
 
 bool steering_is_node_label(const char *key);
