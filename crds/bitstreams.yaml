@@ -49,10 +49,7 @@ spec:
                   message: >-
                     a Bitstream of this name holds another function: give yours another name, with
                     --name of `kubefpga bitstream manifest`, or delete this one first if it is yours
-                - rule: >-
-                    self.interfaceId == oldSelf.interfaceId && self.afuId == oldSelf.afuId &&
-                    self.sha256 == oldSelf.sha256 ||
-                    !has(oldSelf.owner) || has(self.owner) && self.owner == oldSelf.owner
+                - rule: "!has(oldSelf.owner) || has(self.owner) && self.owner == oldSelf.owner"
                   messageExpression: >-
                     'a Bitstream of this name holds the file of namespace ' + oldSelf.owner +
                     ': give yours another name, with --name of `kubefpga bitstream manifest`, or ' +
@@ -61,8 +58,8 @@ spec:
               properties:
                 owner:
                   description: >-
-                    The namespace that the file was shipped for. Only a write that keeps it may
-                    change the file; without one, the IDs cannot change. It grants nothing.
+                    The namespace that the file was shipped for. Once set, every write must keep
+                    it; without one, the IDs cannot change. It grants nothing.
                   type: string
                   maxLength: 63
                 interfaceId:

@@ -33,8 +33,8 @@ def ship(kubefpga, control_plane, api, tmp_path):
 
 @pytest.mark.parametrize("owner, team, data", [
     ("a", "b", ANOTHER_FUNCTION), ("a", "b", ANOTHER_INTERFACE), ("a", "b", REBUILT),
-    ("a", None, REBUILT), (None, "b", ANOTHER_FUNCTION), (None, None, ANOTHER_INTERFACE),
-], ids=["function", "interface", "build", "for nobody", "of nobody", "nobody twice"])
+    ("a", "b", FIRST), ("a", None, REBUILT), (None, "b", ANOTHER_FUNCTION), (None, None, ANOTHER_INTERFACE),
+], ids=["function", "interface", "build", "same", "for nobody", "of nobody", "nobody twice"])
 def test_another_teams_file_needs_another_name(ship, owner, team, data):
     assert ship(FIRST, owner) == ""
     refusal = ship(data, team)
@@ -43,8 +43,8 @@ def test_another_teams_file_needs_another_name(ship, owner, team, data):
 
 
 @pytest.mark.parametrize("owner, team, data", [
-    ("a", "a", REBUILT), ("a", "a", bitstreams.aocx()), ("a", "b", FIRST), (None, "a", REBUILT),
-], ids=["a new build", "an AOCX, whose ID is its hash", "the same file", "one that had no owner"])
+    ("a", "a", REBUILT), ("a", "a", bitstreams.aocx()), (None, "a", REBUILT),
+], ids=["a new build", "an AOCX, whose ID is its hash", "one that had no owner"])
 def test_what_may_be_applied_over_a_file(ship, owner, team, data):
     assert ship(FIRST, owner) == ""
     assert ship(data, team) == ""
