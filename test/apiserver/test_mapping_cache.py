@@ -228,5 +228,7 @@ def test_what_a_waiting_pod_keeps_counts_as_body(stalled_webhook):
             client.sendall(headers(7 * MIB) + b" " * 5 * MIB)
         wait_for(lambda: stalled_webhook.unread_bytes() == 0)
 
-        assert stalled_webhook.post(asking).status == 503
+        # Once the others have had their second, one of them gives way instead.
+        assert stalled_webhook.post(asking).status == 503 or stalled_webhook.metric(
+            "kubefpga_webhook_dropped_connections_total", reason="crowded") == 1
     wait_for(lambda: stalled_webhook.post(asking).status == 200)
