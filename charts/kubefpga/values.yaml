@@ -61,7 +61,8 @@ webhook:
   shutdownDelay: 5s
   # Give containers their KernelTunings in KUBEFPGA_TUNING.
   tuning: true
-  # ValidatingAdmissionPolicies that let it change only its CA, and its caBundles and paths.
+  # ValidatingAdmissionPolicies that let it change only its CA, caBundles and paths, and that refuse
+  # a pod whose request was not translated.
   admissionPolicy:
     enabled: true
   mutatingWebhookConfiguration:

@@ -192,6 +192,29 @@ static void read_hints(struct container_demand *container, const json_t *hints)
     }
 }
 
+static bool is_node_level(const struct demand_item *request)
+{
+    return resource_parse(request->name, &(struct resource_ids){ 0 });
+}
+
+/* Our patch has the API server call others again, and a LimitRange or an injector puts names back.
+ */
+static void discount_repeats(struct container_demand *container)
+{
+    bool is_translated = false;
+
+    for (size_t i = 0; i < container->request_count; i++)
+        is_translated |= is_node_level(&container->requests[i]);
+    for (size_t i = 0; is_translated && i < container->request_count; i++) {
+        struct demand_item *request = &container->requests[i];
+
+        for (size_t j = 0; j < container->hint_count && !is_node_level(request); j++) {
+            if (text_equal(request->name + strlen(RESOURCE_PREFIX), container->hints[j].name))
+                request->count = 0;
+        }
+    }
+}
+
 static void release_items(struct demand_item *items, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -287,8 +310,11 @@ static int read_metadata(struct pod_demand *demand, struct pod_part metadata, st
         return -1;
 
     json_auto_t *hints = demand_read_annotation(pod_member(annotations, DEMAND_ANNOTATION).json);
-    for (size_t i = 0; hints && i < demand->container_count; i++)
+    for (size_t i = 0; hints && i < demand->container_count; i++) {
         read_hints(&demand->containers[i], hints);
+        if (text_equal(pod_text(metadata, "uid"), DEMAND_ADMITTED_UID))
+            discount_repeats(&demand->containers[i]);
+    }
     return 0;
 }
 

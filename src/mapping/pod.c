@@ -94,6 +94,7 @@ static const struct pick_field label_fields[] = {
 static const struct pick_field annotation_fields[] = { { PICK_KEY(DEMAND_ANNOTATION) }, { 0 } };
 
 static const struct pick_field metadata_fields[] = {
+    { PICK_KEY("uid") },
     { PICK_KEY("labels"), .type = PICK_OBJECT, .fields = label_fields },
     { PICK_KEY("annotations"), .type = PICK_OBJECT, .fields = annotation_fields },
     { 0 },

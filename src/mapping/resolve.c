@@ -348,7 +348,9 @@ static int resolve_container(struct resolver *resolver)
     struct resolved_container *out = resolver->out;
 
     for (size_t i = 0; i < resolver->demand->request_count; i++) {
-        if (resolve_request(resolver, &resolver->demand->requests[i]) < 0)
+        const struct demand_item *request = &resolver->demand->requests[i];
+
+        if (request->count > 0 && resolve_request(resolver, request) < 0)
             return -1;
     }
     for (size_t i = 0; i < out->function_count; i++) {

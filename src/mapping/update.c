@@ -32,6 +32,12 @@ const struct pick_field update_fields[] = {
     { 0 },
 };
 
+enum naming {
+    NAMING_OTHER, /* it asks for something else, or by node-level names alone */
+    NAMING_MIXED,
+    NAMING_MAPPINGS,
+};
+
 /* One container, as the update has it and as it is stored. */
 struct container {
     const char *list;
@@ -39,6 +45,7 @@ struct container {
     const json_t *asked;
     const json_t *stored;
     const json_t *functions; /* its part of the stored annotation */
+    enum naming naming;
 };
 
 #define CONTAINER "/spec/%s/%u"
@@ -49,37 +56,70 @@ static char *dump(const json_t *value)
     return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
-static bool was_admitted_as(const struct container *container, const char *resource,
-                            const json_t *quantity)
+static unsigned count_of(const json_t *quantity)
 {
     unsigned count;
 
-    for (size_t i = 0; i < json_array_size(container->functions); i++) {
-        const json_t *function = json_array_get(container->functions, i);
-
-        if (text_equal(JSON_TEXT_AT(function, "name"), resource + strlen(RESOURCE_PREFIX)))
-            return quantity_read_count(quantity, &count) &&
-                   count == json_integer_value(JSON_AT(function, "count"));
-    }
-    return false;
+    return quantity && quantity_read_count(quantity, &count) ? count : 0;
 }
 
-/* Whether it names every function that it was admitted with, and asks for nothing new. */
-static bool names_its_functions(const struct container *container, const char *section)
+static struct resource_name resource_of(const json_t *function)
 {
-    size_t named = 0;
+    const char *interface_id = JSON_TEXT_AT(function, "interfaceId");
+
+    if (text_equal(JSON_TEXT_AT(function, "mode"), mapping_mode_name(MAPPING_MODE_AF)))
+        return resource_af_name(interface_id, JSON_TEXT_AT(function, "afuId"));
+    return resource_region_name(interface_id);
+}
+
+/* Of a node-level resource, how many devices are asked for by the names that it was admitted with.
+ */
+static unsigned count_named(const struct container *container, const json_t *asked,
+                            const char *resource)
+{
+    unsigned count = 0;
+
+    for (size_t i = 0; i < json_array_size(container->functions); i++) {
+        const json_t *function = json_array_get(container->functions, i);
+        AUTO_FREE char *name = xasprintf(RESOURCE_PREFIX "%s", JSON_TEXT_AT(function, "name"));
+        unsigned own = count_of(JSON_AT(asked, name));
+
+        if (own <= json_integer_value(JSON_AT(function, "count")) &&
+            text_equal(resource_of(function).text, resource))
+            count += own;
+    }
+    return count;
+}
+
+/* How it asks for what it was admitted with. An apply leaves our node-level names beside its own.
+ */
+static enum naming naming_of(const struct container *container)
+{
+    json_t *asked = JSON_AT(container->asked, "resources", "limits");
+    json_t *stored = JSON_AT(container->stored, "resources", "limits");
+    enum naming naming = NAMING_MAPPINGS;
+    size_t recognised = 0, not_stored = 0;
     const char *resource;
     const json_t *quantity;
 
-    json_object_foreach (JSON_AT(container->asked, "resources", section), resource, quantity) {
-        if (!text_starts_with(resource, RESOURCE_PREFIX))
+    json_object_foreach (stored, resource, quantity) {
+        if (!text_starts_with(resource, RESOURCE_PREFIX) || count_of(quantity) == 0)
             continue;
-        if (was_admitted_as(container, resource, quantity))
-            named++;
-        else if (!json_equal(quantity, JSON_AT(container->stored, "resources", section, resource)))
-            return false;
+
+        unsigned admitted = count_of(quantity), direct = count_of(JSON_AT(asked, resource));
+        unsigned named = count_named(container, asked, resource);
+
+        if (named + direct != admitted && !(named == admitted && direct == admitted))
+            return NAMING_OTHER;
+        if (named < admitted)
+            naming = NAMING_MIXED;
+        recognised += named;
     }
-    return named == json_array_size(container->functions);
+    json_object_foreach (asked, resource, quantity) {
+        if (text_starts_with(resource, RESOURCE_PREFIX) && !JSON_AT(stored, resource))
+            not_stored += count_of(quantity);
+    }
+    return recognised > 0 && recognised == not_stored ? naming : NAMING_OTHER;
 }
 
 static void restore_resources(struct patch *patch, const struct container *container,
@@ -90,7 +130,7 @@ static void restore_resources(struct patch *patch, const struct container *conta
     const char *resource;
     const json_t *quantity;
 
-    if (!names_its_functions(container, section))
+    if (!json_is_object(asked) || container->naming == NAMING_OTHER)
         return;
     json_object_foreach (asked, resource, quantity) {
         if (text_starts_with(resource, RESOURCE_PREFIX) && !JSON_AT(stored, resource))
@@ -146,9 +186,11 @@ static bool is_same_env(const struct container *container)
     AUTO_ENV struct env stored = env_read(JSON_AT(container->stored, "env"));
 
     /* Only beside a node-level name do the author's own pairs choose anything. */
+    if (container->naming == NAMING_MIXED)
+        json_object_update(asked.ids, stored.ids);
     return json_equal(asked.others, stored.others) &&
            (!asked.tuning || json_equal(asked.tuning, stored.tuning)) &&
-           (names_its_functions(container, "limits") || json_equal(asked.ids, stored.ids));
+           (container->naming == NAMING_MAPPINGS || json_equal(asked.ids, stored.ids));
 }
 
 static void restore_env(struct patch *patch, const struct container *container)
@@ -172,7 +214,8 @@ static void restore_containers(struct patch *patch, const json_t *asked, const j
 {
     for (unsigned i = 0; i < json_array_size(JSON_AT(asked, list)); i++) {
         struct container container = { list, i, json_array_get(JSON_AT(asked, list), i),
-                                       json_array_get(JSON_AT(stored, list), i), NULL };
+                                       json_array_get(JSON_AT(stored, list), i),
+                                       .naming = NAMING_OTHER };
         const char *name = JSON_TEXT_AT(container.stored, "name");
 
         container.functions = JSON_AT(annotation, name);
@@ -180,6 +223,7 @@ static void restore_containers(struct patch *patch, const json_t *asked, const j
             json_array_size(container.functions) > DEMAND_MAX_CONTAINER_UNITS ||
             !text_equal(JSON_TEXT_AT(container.asked, "name"), name))
             continue;
+        container.naming = naming_of(&container);
         restore_resources(patch, &container, "limits");
         restore_resources(patch, &container, "requests");
         restore_env(patch, &container);
@@ -215,22 +259,32 @@ static bool is_ours(const json_t *part)
 
 static bool lacks_only_ours(const json_t *asked, const json_t *stored);
 
+/* Admission writes those afresh, whatever the author has. */
+static size_t skip_ours(const json_t *list, size_t index)
+{
+    while (index < json_array_size(list) && is_ours(json_array_get(list, index)))
+        index++;
+    return index;
+}
+
 /* Admission may have made several terms of one, each with other expressions of ours. */
 static bool list_lacks_only_ours(const json_t *asked, const json_t *stored)
 {
-    size_t matched = 0;
+    size_t position = skip_ours(asked, 0);
+    const json_t *last = NULL;
 
     for (size_t i = 0; i < json_array_size(stored); i++) {
         const json_t *item = json_array_get(stored, i);
-        const json_t *next = json_array_get(asked, matched);
-        const json_t *last = matched > 0 ? json_array_get(asked, matched - 1) : NULL;
+        const json_t *next = json_array_get(asked, position);
 
-        if (next && lacks_only_ours(next, item))
-            matched++;
-        else if (!is_ours(item) && !(last && lacks_only_ours(last, item)))
+        if (next && lacks_only_ours(next, item)) {
+            last = next;
+            position = skip_ours(asked, position + 1);
+        } else if (!is_ours(item) && !(last && lacks_only_ours(last, item))) {
             return false;
+        }
     }
-    return matched == json_array_size(asked);
+    return position == json_array_size(asked);
 }
 
 static bool lacks_only_ours(const json_t *asked, const json_t *stored)

@@ -28,7 +28,7 @@ static void on_change(const char *key, const void *before, const void *after, vo
 struct kube_informer *quota_watch_start(struct kube_client *client, struct quota_catalog *catalog)
 {
     const struct kube_informer_options options = {
-        .target = { .resource = &resource_quotas },
+        .target = { &resource_quotas, .fields = { kube_spec_and_status_fields } },
         .compact = compact,
         .free_item = free_item,
         .changed = on_change,

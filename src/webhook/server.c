@@ -18,7 +18,7 @@
  * Tells the configuration's next webhook that the private call, whose failure is ignored, has
  * succeeded. The API server takes no UID from a pod's author, and sets its own after the webhooks.
  */
-#define STAMP "{\"op\":\"add\",\"path\":\"/metadata/uid\",\"value\":\"kubefpga-admitted\"}"
+#define STAMP "{\"op\":\"add\",\"path\":\"/metadata/uid\",\"value\":\"" DEMAND_ADMITTED_UID "\"}"
 
 enum {
     MAX_THREADS = 4,

@@ -15,8 +15,8 @@ from support.replicas import CONFIGURATION, Installation, afu_of, fpga_pod
 from support.tuning import entry, kernel_tuning
 from support.waiting import wait_for
 from support.workloads import (
-    NLB0, NLB3, PREFIX, REGION, admitted_container, af_resource, container, function_mapping,
-    map_functions, pod)
+    MATRIX, NLB0, NLB3, PREFIX, REGION, admitted_container, af_resource, container,
+    function_mapping, map_functions, pod)
 
 
 @contextlib.contextmanager
@@ -126,6 +126,28 @@ def test_a_pod_can_be_applied_again_but_not_changed(site, apply):
     assert site.api.get("Pod", name, site.namespace)["spec"] == first["spec"]
 
 
+def test_a_pod_that_mixes_both_kinds_of_name_can_be_applied_again(site, apply):
+    def mixed(count=1, afu_id=NLB3):
+        main = admitted_container("main", afu_id)
+        main["resources"]["limits"][PREFIX + "nlb0"] = count
+        return pod(main, name=f"mixed-{apply.pod_name}")
+
+    apply(site, mixed())
+    apply(site, mixed())
+    for changed in mixed(count=2), mixed(afu_id=MATRIX):
+        assert "pod updates may not change" in apply(site, changed, check=False).stderr
+
+
+def test_a_pod_that_was_translated_for_another_namespace_can_be_applied_again(site, apply):
+    copy = pod(container("main", {"nlb0": 1}), name=f"copy-{apply.pod_name}")
+    copy["spec"] = json.loads(json.dumps(
+        site.api.create(copy, site.namespace, dryRun="All")["spec"]).replace(site.namespace, "far"))
+    apply(site, copy)
+    apply(site, copy)
+    stored = site.api.get("Pod", copy["metadata"]["name"], site.namespace)
+    assert "far.full" not in json.dumps(stored["spec"])
+
+
 def test_a_second_apply_needs_no_mapping(site, apply):
     name = f"brief-{apply.pod_name}"
     site.api.create(function_mapping(name, NLB3), site.namespace)
@@ -157,12 +179,16 @@ def test_other_updates_work_while_the_webhook_is_down(api, tmp_path):
 
 
 class Injector(http.server.BaseHTTPRequestHandler):
-    """Adds a container that asks for the function in the pod's label `inject`."""
+    """Makes sure of a second container that asks for the function in the pod's label `inject`."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["request"]
-        added = container("injected", {request["object"]["metadata"]["labels"]["inject"]: "1"})
-        patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": added}])
+        function = request["object"]["metadata"]["labels"]["inject"]
+        if len(request["object"]["spec"]["containers"]) == 1:
+            path, value = "-", container("injected", {function: "1"})
+        else:
+            path, value = f"1/resources/limits/{PREFIX.replace('/', '~1')}{function}", "1"
+        patch = json.dumps([{"op": "add", "path": f"/spec/containers/{path}", "value": value}])
         body = json.dumps({
             "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
             "response": {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch",
@@ -175,7 +201,7 @@ class Injector(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def injecting(site, name):
+def injecting(site, name, reinvocation="Never"):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(site.pair.cert, site.pair.key)
     with http.server.HTTPServer(("127.0.0.1", 0), Injector) as server:
@@ -186,7 +212,7 @@ def injecting(site, name):
             "metadata": {"name": name},
             "webhooks": [{
                 "name": "inject.example.com", "sideEffects": "None",
-                "admissionReviewVersions": ["v1"],
+                "admissionReviewVersions": ["v1"], "reinvocationPolicy": reinvocation,
                 "objectSelector": {"matchLabels": {"injector": name}},
                 "clientConfig": {
                     "url": f"https://127.0.0.1:{server.server_port}/",
@@ -219,12 +245,30 @@ def injected_limits(site, a_pod):
     return added and added[0]["resources"]["limits"]
 
 
-def test_an_injected_request_is_translated_or_denied(site, policy):
-    with injecting(site, "zz-injector") as asking:
+@pytest.mark.parametrize("reinvocation", ["Never", "IfNeeded"])
+@pytest.mark.parametrize("name", ["aa-injector", "zz-injector"])
+def test_an_injected_request_is_translated_once_or_denied(site, policy, name, reinvocation):
+    with injecting(site, f"{name}-{reinvocation.lower()}", reinvocation) as asking:
         for own in ({}, {"nlb0": 1}, {"unknown": 0}):
             assert wait_for(lambda: injected_limits(site, asking("nlb3", own))) == {REGION: "1"}
         assert injected_limits(site, asking("fixed", {})) == {af_resource(NLB0): "1"}
         assert f"did you mean {PREFIX}nlb3" in refusal(site, asking("nlb33", {}))
+
+
+def test_a_limit_ranges_default_counts_once(site):
+    def limits(counts):
+        admitted = site.api.create(pod(container("main", counts)), site.namespace, dryRun="All")
+        return admitted["spec"]["containers"][0]["resources"].get("limits")
+
+    site.api.create({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "card"},
+                     "spec": {"limits": [{"type": "Container", "default": {PREFIX + "nlb0": 1}}]}},
+                    site.namespace)
+    try:
+        assert wait_for(lambda: limits({})) == {REGION: "1"}
+        assert limits({"nlb0": 2}) == {REGION: "2"}
+    finally:
+        site.api.delete("v1/LimitRange", "card", site.namespace)
+    wait_for(lambda: not limits({}))
 
 
 def test_a_request_that_comes_after_our_last_webhook_is_refused(site, policy):

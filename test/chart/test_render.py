@@ -109,7 +109,7 @@ def test_a_part_can_be_left_out(defaults, values, kind):
 
 @pytest.mark.parametrize("component, policies", [
     ("agent", ["agent"]), ("controller", ["controller"]),
-    ("webhook", ["webhook", "webhook-secret"])])
+    ("webhook", ["webhook", "webhook-secret", "pods"])])
 def test_an_admission_policy_can_be_left_out(defaults, component, policies):
     left_out = defaults.keys() - render({component: {"admissionPolicy": {"enabled": False}}}).keys()
     assert left_out == {f"ValidatingAdmissionPolicy{suffix}/kubefpga-{policy}"

@@ -34,6 +34,16 @@ object.spec[field].exists(container, has(container.resources) &&
 container.resources[list].exists(name, name.startsWith('fpga.intel.com/')))))
 {{- end }}
 
+{{/* The names that are not translated, by list and by container, with no empty list. */}}
+{{- define "kubefpga.untranslatedNames" -}}
+['containers', 'initContainers'].filter(field, field in object.spec && object.spec[field] != null)
+.map(field, object.spec[field].map(container, container.?resources.?limits.orValue({}))
+.map(limits, limits.filter(name, name.startsWith('fpga.intel.com/') &&
+string(limits[name]) != '0' && !name.matches(
+'^fpga[.]intel[.]com/(region-[0-9a-f]{8,32}|af-([0-9a-f]{3}[.]){2}[A-Za-z0-9_-]{43,50})$')))
+.filter(names, size(names) > 0)).filter(lists, size(lists) > 0)
+{{- end }}
+
 {{/* The API server calls configurations in the order of their names. */}}
 {{- define "kubefpga.lateConfigurationName" -}}
 zzz-{{ include "kubefpga.fullname" . }}-webhook

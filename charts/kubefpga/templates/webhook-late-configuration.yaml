@@ -1,5 +1,5 @@
 {{- $name := include "kubefpga.lateConfigurationName" . -}}
-# For a pod that asked for no FPGA until another webhook added a request to it.
+# For the requests that other webhooks add.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -12,4 +12,6 @@ webhooks:
     matchConditions:
       - name: awaits-the-webhook
         expression: >-
-          {{- include "kubefpga.awaitsTheWebhook" . | nindent 10 }}
+          {{- include "kubefpga.asksForAnFpga" . | nindent 10 }} &&
+          (object.?metadata.?uid.orValue('') != 'kubefpga-admitted' || size(
+          {{- include "kubefpga.untranslatedNames" . | nindent 10 }}) > 0)

@@ -9,6 +9,8 @@
 
 #define DEMAND_LABEL "kubefpga.io/fpga"
 #define DEMAND_ANNOTATION "kubefpga.io/bitstreams"
+/* The UID of a new pod that the webhook has admitted, until the API server gives it its own. */
+#define DEMAND_ADMITTED_UID "kubefpga-admitted"
 #define DEMAND_REGION_VARIABLE "FPGA_REGION_"
 #define DEMAND_AFU_VARIABLE "FPGA_AFU_"
 
@@ -24,7 +26,7 @@ enum container_kind {
     CONTAINER_APP,
 };
 
-/* A name and a count above 0. */
+/* The count is 0 only for a request that repeats one which has been translated. */
 struct demand_item {
     char *name;
     unsigned count;
