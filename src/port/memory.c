@@ -144,10 +144,11 @@ void memory_observe_stored(struct step *step, struct port *port)
 static void agree_on_user(struct step *step, const struct port *port)
 {
     const struct memory_use use = port->memory.use;
+    const struct memory_use unknown = { 0 }; /* which has it cleared for anyone */
 
     CARD_EACH (other, step->table, port) {
         if (!text_equal(other->memory.use.namespace, use.namespace))
-            set_use(step, port, can_clear(port) ? (struct memory_use){ 0 } : use);
+            set_use(step, port, can_clear(port) ? unknown : use);
     }
     if (port_has_started(port) && !is_in_use(step->table, port))
         memory_hand_over(step, port);

@@ -33,7 +33,8 @@ def ship(kubefpga, control_plane, api, tmp_path):
 
 @pytest.mark.parametrize("owner, team, data", [
     ("a", "b", ANOTHER_FUNCTION), ("a", "b", ANOTHER_INTERFACE), ("a", "b", REBUILT),
-    ("a", "b", FIRST), ("a", None, REBUILT), (None, "b", ANOTHER_FUNCTION), (None, None, ANOTHER_INTERFACE),
+    ("a", "b", FIRST), ("a", None, REBUILT), (None, "b", ANOTHER_FUNCTION),
+    (None, None, ANOTHER_INTERFACE),
 ], ids=["function", "interface", "build", "same", "for nobody", "of nobody", "nobody twice"])
 def test_another_teams_file_needs_another_name(ship, owner, team, data):
     assert ship(FIRST, owner) == ""
