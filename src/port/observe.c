@@ -46,12 +46,24 @@ bool hand_load_is_news(const struct port *port, const struct hand_load *load)
     return load->stamp[0] && !text_equal(load->stamp, port->hand_load_stamp);
 }
 
+/* A holder whose namespace is not known yet may be, unless it has only just come. */
+static bool is_held_by_last_namespace(const struct port *port)
+{
+    const struct owner *holder = &port->owner;
+
+    if (port->holder == HOLDER_FREE)
+        return false;
+    if (holder->namespace[0])
+        return text_equal(holder->namespace, port->last_namespace);
+    if (holder->uid[0] && port->started_uid[0])
+        return text_equal(holder->uid, port->started_uid);
+    return !port->reserved_ms;
+}
+
 /* An administrator's load leaves nothing of earlier pods, but one that holds the port goes on. */
 void observe_hand_load(struct port *port, const struct hand_load *load)
 {
-    const char *holder = port->owner.namespace;
-    bool is_in_use =
-        port->holder != HOLDER_FREE && (!holder[0] || text_equal(holder, port->last_namespace));
+    bool is_in_use = is_held_by_last_namespace(port);
     bool is_sound = load->succeeded && !(is_in_use && node_mode_traits(port->mode).whole_card);
     struct contents contents = { .state = is_sound ? CONTENTS_FOUND : CONTENTS_UNKNOWN };
 

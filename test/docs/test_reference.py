@@ -49,6 +49,7 @@ def test_the_generator_finds_every_verb_and_flag():
 def test_every_label_annotation_and_taint_is_listed():
     keys = set(re.findall(r'"((?:\w+\.)?kubefpga\.io/(?!v1)[\w-]*)"', SOURCE))
     keys |= set(re.findall(r'#define \w*ANNOTATION\w* "(.+)"', SOURCE))
+    keys.discard("kubefpga.io/")  # what they all have in common
     assert first_column("names.md", "Labels") == keys, "edit docs/reference/names.md"
 
 

@@ -184,8 +184,10 @@ def test_sensors_reach_status_and_metrics_without_a_write_at_every_scan(rig):
     card.set_temperature(50)
     card.set_power(30)
     rig.start(0)
+    rig.wait_condition(card.port, "Offered", "Offered")
     version = rig.wait_status(
-        card.port, temperatureCelsius=50, powerWatts=30)["metadata"]["resourceVersion"]
+        card.port, temperatureCelsius=50, powerWatts=30,
+        storedFunctions=sorted(workloads.FUNCTIONS.values()))["metadata"]["resourceVersion"]
 
     card.set_temperature(51)
     wait_for(lambda: rig.agent.metric("kubefpga_device_temperature_celsius") == 51)

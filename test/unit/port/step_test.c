@@ -80,6 +80,7 @@ static const struct story {
         bool may_start;
         bool named_for_function;
         bool unnamed;
+        const char *tenant; /* if it matters */
     } want;
 } stories[] = {
     { "nothing is named before the front end reports", { SCAN }, { .unnamed = true } },
@@ -144,7 +145,11 @@ static const struct story {
       { .contents = CONTENTS_UNKNOWN } },
     { "one that succeeds mends that", { OFFERED, SCAN_HAND_LOAD_BEGUN, CRASH, SCAN_HAND_LOAD_DONE },
       { .contents = CONTENTS_FOUND } },
-    { "unless a pod has the whole card",
+    { "and frees the port for another namespace, also if that one's pod comes before the scan",
+      { STARTED, SURVEY, RESERVE, SCAN_HAND_LOAD_DONE }, { HOLDER_RESERVED, .tenant = "" } },
+    { "but not under a running pod", { STARTED, SCAN_HAND_LOAD_DONE },
+      { HOLDER_GRANTED, .tenant = "team" } },
+    { "nor does it mend one whose pod has the whole card",
       { MODE_WHOLE, GRANTED, ADVANCE, JOB_OK, ADVANCE, START, SCAN_HAND_LOAD_DONE },
       { HOLDER_GRANTED, .contents = CONTENTS_UNKNOWN } },
     { "a check that this has overtaken is repeated", { STARTED, CLAIM, ADVANCE, SCAN_BUSY, JOB_OK },
@@ -353,6 +358,8 @@ static void check_story(void **state)
     assert_int_equal(port->offer, story->want.offer);
     assert_int_equal(port->contents.state, story->want.contents);
     assert_int_equal(err.code, story->want.refused);
+    if (story->want.tenant)
+        assert_string_equal(port->contents.tenant, story->want.tenant);
     assert_int_equal(may_start, story->want.may_start);
     assert_int_equal(!port->resource[0], story->want.unnamed);
     assert_int_equal(strstr(port->resource, "/af-") != NULL, story->want.named_for_function);
