@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench import fleet_agent, fleet_scale
+from bench import fleet_agent, fleet_scale, fleet_steering
 from support import cards, workloads
 from support.binary import Daemon
 from support.control_plane import CRDS, ControlPlane
@@ -67,7 +67,7 @@ def bench_scheduler():
 
 
 PARTS = {"kubelet": bench_kubelet, "agent": fleet_agent.bench, "scheduler": bench_scheduler,
-         "scale": fleet_scale.bench}
+         "steering": fleet_steering.bench, "scale": fleet_scale.bench}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -20,7 +20,7 @@ def running_scheduler(plane):
             [tool("kube-scheduler"), f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false",
              "--secure-port=0"], stdout=log, stderr=log)
         try:
-            yield
+            yield scheduler
         finally:
             scheduler.kill()
             scheduler.wait()
