@@ -9,8 +9,7 @@ struct builds {
     struct map functions; /* private */
 };
 
-/* Accounts for a device's change; either may be NULL. True if the rejected builds are now others.
- */
+/* Accounts for a device's change; either may be NULL. True if the rejected builds changed. */
 bool builds_update(struct builds *builds, const struct device *before, const struct device *after);
 
 /* The digests that have this verdict, joined by commas. The caller frees it. */

@@ -1,5 +1,4 @@
-/* Says in each KernelTuning's status whether containers get it, by the rules that the webhook has.
- */
+/* Says in each KernelTuning's status whether containers get it, by the webhook's rules. */
 #include "jobs.h"
 #include "writes.h"
 

@@ -184,8 +184,7 @@ static enum next_step list(struct kube_informer *informer)
     bool is_first = text_equal(informer->version, "0");
     int result = list_once(informer, informer->version, !is_first, &err);
 
-    /* The version or a page's continuation has expired, or the version is too new for the server.
-     */
+    /* The version or a page's continuation has expired, or the server lacks so new a version. */
     if (result < 0 && (err.code == KUBE_GONE || err.code == KUBE_TIMEOUT))
         result = list_once(informer, NULL, true, &err);
     if (result < 0) {

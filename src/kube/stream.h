@@ -1,5 +1,4 @@
-/* Cuts the API server's answers into objects' texts as their bytes arrive, in bounded memory. Pure.
- */
+/* Cuts the API server's answers into objects' texts as they arrive, in bounded memory. Pure. */
 #pragma once
 
 #include <kubefpga/base/buffer.h>

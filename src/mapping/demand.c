@@ -197,8 +197,7 @@ static bool is_node_level(const struct demand_item *request)
     return resource_parse(request->name, &(struct resource_ids){ 0 });
 }
 
-/* Our patch has the API server call others again, and a LimitRange or an injector puts names back.
- */
+/* After our patch others are called again, and a LimitRange or an injector puts names back. */
 static void discount_repeats(struct container_demand *container)
 {
     bool is_translated = false;

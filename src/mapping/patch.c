@@ -1,5 +1,4 @@
-/* Each part of the pod that admission changes has a patch_ function, which adds only what differs.
- */
+/* Each part of a pod that admission changes has a patch_ function, adding only what differs. */
 #include <kubefpga/mapping/patch.h>
 
 #include "affinity.h"

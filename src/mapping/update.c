@@ -72,8 +72,7 @@ static struct resource_name resource_of(const json_t *function)
     return resource_region_name(interface_id);
 }
 
-/* Of a node-level resource, how many devices are asked for by the names that it was admitted with.
- */
+/* How many devices of a node-level resource it asks for by the names it was admitted with. */
 static unsigned count_named(const struct container *container, const json_t *asked,
                             const char *resource)
 {
@@ -91,8 +90,7 @@ static unsigned count_named(const struct container *container, const json_t *ask
     return count;
 }
 
-/* How it asks for what it was admitted with. An apply leaves our node-level names beside its own.
- */
+/* How it asks for what it was admitted with. An apply leaves node-level names beside its own. */
 static enum naming naming_of(const struct container *container)
 {
     json_t *asked = JSON_AT(container->asked, "resources", "limits");

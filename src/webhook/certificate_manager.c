@@ -216,8 +216,7 @@ static int serve_from(struct certificate_manager *manager, const struct pki_pair
     return 0;
 }
 
-/* Whether calls can succeed without the current CA, so that nothing is lost by letting it settle.
- */
+/* Whether calls can succeed without the current CA, so that letting it settle loses nothing. */
 static bool can_wait(const struct certificate_manager *manager, const struct ca_bundles *bundles)
 {
     /* A replica that has just started stays unready, and leaves the calls to older ones. */

@@ -72,8 +72,7 @@ static void use_secret(struct paths *paths, const char *configuration, const cha
     TEXT_COPY(slot->path, path);
 }
 
-/* An older replica fails a private call, and the call to /pods that follows may come to this one.
- */
+/* An older replica fails a private call, and the call to /pods that follows may come here. */
 static void open_or_close(struct paths *paths)
 {
     bool is_needed = paths->lacks_private || paths->has_older_replicas;
