@@ -78,13 +78,13 @@ def samples():
 @pytest.fixture(scope="session")
 def control_plane():
     """One control plane for the whole run, with crds/ applied."""
-    with ControlPlane() as plane:
-        plane.api.apply_crds(*CRDS)
+    with ControlPlane(crds=CRDS) as plane:
         yield plane
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def api(control_plane):
+    """Follows a module that has a control plane of its own."""
     return control_plane.api
 
 

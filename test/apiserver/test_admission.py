@@ -161,8 +161,7 @@ def own_plane(tmp_path_factory):
     crds = tmp_path_factory.mktemp("crds") / "loose.yaml"
     crds.write_text("\n---\n".join(json.dumps(loose_crd(kind, kind.lower() + "s"))
                                    for kind in ("AcceleratorFunction", "FpgaRegion")))
-    with ControlPlane() as plane:
-        plane.api.apply_crds(crds)
+    with ControlPlane(crds=[crds]) as plane:
         yield plane
 
 

@@ -25,8 +25,7 @@ ODD_FIELDS = {"deep": b'{"f:a":' * 2100 + b"{}" + b"}" * 2100, "not UTF-8": b'{"
 @pytest.fixture(scope="module")
 def api():
     """Its own, since one test deletes a CRD and others leave what Python cannot parse."""
-    with ControlPlane() as plane:
-        plane.api.apply_crds(*CRDS)
+    with ControlPlane(crds=CRDS) as plane:
         yield plane.api
 
 

@@ -165,9 +165,8 @@ def test_a_refused_write_holds_up_no_other(api, namespace, interface, expect, co
 
 
 def test_nothing_is_written_under_crds_without_a_status_until_ours_replace_them(daemon):
-    with ControlPlane() as plane:
+    with ControlPlane(crds=CRDS) as plane:
         api = plane.api
-        api.apply_crds(*CRDS)
         functions = "acceleratorfunctions.fpga.intel.com"
         # As Intel's is.
         api.patch("CustomResourceDefinition", functions,

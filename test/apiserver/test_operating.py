@@ -29,14 +29,8 @@ INTEL_WEBHOOK = "fpga.mutator.webhooks.intel.com"
 @pytest.fixture(scope="module")
 def control_plane():
     """Its own, since these verbs read, and `cleanup` changes, the whole cluster."""
-    with ControlPlane() as plane:
-        plane.api.apply_crds(*CRDS)
+    with ControlPlane(crds=CRDS) as plane:
         yield plane
-
-
-@pytest.fixture(scope="module")
-def api(control_plane):
-    return control_plane.api
 
 
 @pytest.fixture

@@ -23,14 +23,8 @@ NOFILE = f"{INTERFACE}.nofile.kubefpga.io/{NLB0}"
 @pytest.fixture(scope="module")
 def control_plane():
     """Other tests' pods would be scheduled too, and their mappings would count."""
-    with ControlPlane() as plane:
-        plane.api.apply_crds(*CRDS)
+    with ControlPlane(crds=CRDS) as plane:
         yield plane
-
-
-@pytest.fixture(scope="module")
-def api(control_plane):
-    return control_plane.api
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -58,8 +58,7 @@ def bench_kubelet():
 
 
 def bench_scheduler():
-    with ControlPlane() as plane, tempfile.TemporaryDirectory() as folder:
-        plane.api.apply_crds(*CRDS)
+    with ControlPlane(crds=CRDS) as plane, tempfile.TemporaryDirectory() as folder:
         with Daemon("controller", "--kubeconfig", plane.kubeconfig):
             namespace = plane.api.create_namespace()
             hits = count_warm_placements(plane, namespace, SCHEDULED_PODS, Path(folder))

@@ -137,9 +137,8 @@ def time_grants(plane, connection, pods):
 
 
 def measure(node_count):
-    with ControlPlane() as plane:
+    with ControlPlane(crds=CRDS) as plane:
         api = plane.api
-        api.apply_crds(*CRDS)
         namespace = api.create_namespace()
         workloads.map_functions(api, namespace)
         api.create(workloads.pool("warm", NLB3, node_count // 10))

@@ -180,9 +180,8 @@ class Benchmark:
     def run(self):
         parts = self.options.parts
         progress("capturing bodies from an API server")
-        with ControlPlane() as plane:
+        with ControlPlane(crds=CRDS) as plane:
             print(describe_machine(plane.api))
-            plane.api.apply_crds(*CRDS)
             self.bodies = workload.capture_bodies(plane.api, self.certificate, self.folder)
             starts = self.measure_starts(plane) if "scale" in parts else None
         if "speed" in parts:

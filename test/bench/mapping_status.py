@@ -31,9 +31,8 @@ def add_mappings(connection, namespace):
 
 
 def main():
-    with ControlPlane() as plane:
+    with ControlPlane(crds=CRDS) as plane:
         api = plane.api
-        api.apply_crds(*CRDS)
         connection = Connection(plane)
         namespaces = sorted(api.create_namespace() for _ in range(NAMESPACES))
         with ThreadPoolExecutor(2) as threads:

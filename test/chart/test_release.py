@@ -25,11 +25,6 @@ def control_plane():
         yield plane
 
 
-@pytest.fixture(scope="module")
-def api(control_plane):
-    return control_plane.api
-
-
 def device(node, name=None, **spec):
     return {"apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
             "metadata": {"name": name or f"{node}-0000-05-00.0-0"},

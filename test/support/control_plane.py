@@ -12,20 +12,23 @@ CRDS = sorted((REPO / "crds").glob("*.yaml"))
 
 
 class ControlPlane:
-    """A context manager. It starts with no CRD; `flags` are further flags of kube-apiserver."""
+    """A context manager. `flags` are further flags of kube-apiserver, and `crds` its only CRDs."""
 
-    def __init__(self, flags=()):
+    def __init__(self, flags=(), crds=()):
         self.dir = Path(tempfile.mkdtemp(prefix="kubefpga-control-plane-"))
         self.kubeconfig = self.dir / "kubeconfig"
         self._flags = " ".join(flags)
+        self._crds = crds
 
     def __enter__(self):
         try:
             self._script("up")
+            self.api = Api(self.kubeconfig)
+            if self._crds:
+                self.api.apply_crds(*self._crds)
         except BaseException:
             self._script("down")
             raise
-        self.api = Api(self.kubeconfig)
         return self
 
     def __exit__(self, *_):
