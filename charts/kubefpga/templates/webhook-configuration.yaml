@@ -68,9 +68,8 @@ annotations:
 {{- end }}
 
 {{/* The private call marks a pod with this UID. No author can set one. */}}
-{{- define "kubefpga.awaitsTheWebhook" -}}
-object.?metadata.?uid.orValue('') != 'kubefpga-admitted' &&
-{{ include "kubefpga.asksForAnFpga" . }}
+{{- define "kubefpga.lacksTheMark" -}}
+object.?metadata.?uid.orValue('') != 'kubefpga-admitted'
 {{- end }}
 
 {{- $name := include "kubefpga.componentName" (dict "root" . "component" "webhook") }}
@@ -99,7 +98,8 @@ webhooks:
     matchConditions:
       - name: awaits-the-webhook
         expression: >-
-          {{- include "kubefpga.awaitsTheWebhook" . | nindent 10 }}
+          {{ include "kubefpga.lacksTheMark" . }} &&
+          {{- include "kubefpga.asksForAnFpga" . | nindent 10 }}
   # Lets the manifest that made a pod be applied again.
   - name: private.updates.kubefpga.io
     failurePolicy: Ignore

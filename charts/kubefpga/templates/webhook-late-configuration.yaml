@@ -13,5 +13,5 @@ webhooks:
       - name: awaits-the-webhook
         expression: >-
           {{- include "kubefpga.asksForAnFpga" . | nindent 10 }} &&
-          (object.?metadata.?uid.orValue('') != 'kubefpga-admitted' || size(
+          ({{ include "kubefpga.lacksTheMark" . }} || size(
           {{- include "kubefpga.untranslatedNames" . | nindent 10 }}) > 0)
