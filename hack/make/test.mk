@@ -4,12 +4,12 @@ PYTEST = $(PYTHON) -m pytest --quiet --no-header -p no:cacheprovider $(PYTEST_FL
 
 # Every folder of test/ with pytest files is a suite. The longest go first, in parts.
 FOUND_SUITES := $(sort $(patsubst test/%/,%,$(dir $(wildcard test/*/test_*.py))))
-SHORT_SUITES := $(filter-out node multinode apiserver cluster operator,$(FOUND_SUITES))
+SHORT_SUITES := $(filter-out node multinode apiserver diagnose cluster operator,$(FOUND_SUITES))
 TEST_PARTS ?= pytest/multinode pytest-sanitized/node.0of2 pytest-sanitized/node.1of2 \
 	pytest-sanitized/apiserver.0of2 pytest-sanitized/apiserver.1of2 pytest-threads/node.races \
-	pytest/cluster pytest-threads/apiserver.races pytest/operator $(SHORT_SUITES:%=pytest/%) \
-	pytest-sanitized/cli pytest-sanitized/webhook pytest-threads/webhook test-unit \
-	test-unit-sanitized fuzz-brief
+	pytest/cluster pytest-threads/apiserver.races pytest/operator pytest-sanitized/diagnose \
+	$(SHORT_SUITES:%=pytest/%) pytest-sanitized/cli pytest-sanitized/webhook \
+	pytest-threads/webhook test-unit test-unit-sanitized fuzz-brief
 
 # Where threads meet most. One test is left out, since the sanitizer breaks its bound on memory.
 RACES_node := churn faults holding placement delivery

@@ -5,10 +5,14 @@ import uuid
 
 from support import binary, workloads
 from support.api import Api, load_yaml
-from support.cards import BLANK, INTERFACE
+from support.cards import BLANK, INTERFACE, NLB3
 from support.waiting import wait_for
 
 RBAC = "rbac.authorization.k8s.io"
+OUR_WEBHOOK = "pods.kubefpga.io"
+INTEL_WEBHOOK = "fpga.mutator.webhooks.intel.com"
+NOFILE = f"{INTERFACE}.nofile.kubefpga.io/{NLB3}"
+RESERVED = {"reservedFor": "other", "reservedAt": "2020-01-01T00:00:00.000000Z"}
 
 
 class Report:
@@ -120,3 +124,51 @@ def webhook_configuration(name, *webhook_names):
         "webhooks": [{"name": webhook, "admissionReviewVersions": ["v1"], "sideEffects": "None",
                       "clientConfig": {"service": {"name": "none", "namespace": "default"}}}
                      for webhook in webhook_names]}
+
+
+def add_node(api, name, labels=None, **spec):
+    api.create({"apiVersion": "v1", "kind": "Node", "spec": spec,
+                "metadata": {"name": name, "labels": labels or {}}})
+    # The API server taints a new node as not ready.
+    api.patch("Node", name, {"spec": {"taints": spec.get("taints")}})
+    api.patch("Node", name, {"status": {"allocatable": {workloads.REGION: "4"}}},
+              subresource="status")
+
+
+def lose_node(api, name):
+    """As Kubernetes marks a node that has stopped reporting."""
+    api.patch("Node", name, {"status": {"conditions": [condition("Ready", "Unknown")]}},
+              subresource="status")
+    api.patch("Node", name, {"spec": {"taints": [
+        {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}})
+
+
+def set_status(api, obj, **status):
+    metadata = obj["metadata"]
+    api.patch(obj["kind"], metadata["name"], {"status": status}, metadata.get("namespace"),
+              "status")
+
+
+def set_container(api, pod, phase="Pending", **state):
+    set_status(api, pod, phase=phase, containerStatuses=[{"name": "main", "state": state}],
+               conditions=[condition("Ready", "running" in state)])
+
+
+def give_device(api, pod, bus, **status):
+    """Adds a device that the pod's container has claimed, and has been granted for nlb3."""
+    metadata = pod["metadata"]
+    holder = {"namespace": metadata["namespace"], "pod": metadata["name"], "uid": metadata["uid"]}
+    claim = {**holder, "container": "main", "devices": [f"0000:{bus:02x}:00.0-0"],
+             "claimedAt": "now"}
+    device = add_device(api, pod["spec"]["nodeName"], bus, holder=holder, claim=claim, **status)
+    api.patch("FpgaDevice", device, {"spec": {
+        "grant": {"uid": holder["uid"], "container": "main"},
+        "function": {"name": "nlb3", "interfaceId": INTERFACE, "afuId": NLB3}}})
+    return device
+
+
+def daemon_pod(api, namespace, component, name, node="n", **state):
+    pod = api.create(workloads.pod(workloads.container("main", {}), name=name,
+                                   labels=labels_of(component), nodeName=node), namespace)
+    set_container(api, pod, **state)
+    return pod
