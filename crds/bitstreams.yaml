@@ -21,6 +21,7 @@ spec:
         - {name: Ready, type: string, jsonPath: .status.ready}
         - {name: Status, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: AFU, type: string, jsonPath: .spec.afuId}
+        - {name: Serving, type: string, jsonPath: .status.serving}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
         - {name: Interface, type: string, jsonPath: .spec.interfaceId, priority: 1}
         - name: Message
@@ -43,12 +44,14 @@ spec:
               required: [interfaceId, afuId, url, sha256]
               # Names are shared by all teams, and `kubectl apply` replaces in silence.
               x-kubernetes-validations:
+                # No earlier build could stay in service for other cards.
                 - rule: >-
-                    self.interfaceId == oldSelf.interfaceId && self.afuId == oldSelf.afuId ||
-                    has(oldSelf.owner)
+                    self.interfaceId == oldSelf.interfaceId &&
+                    (self.afuId == oldSelf.afuId || has(oldSelf.owner))
                   message: >-
-                    a Bitstream of this name holds another function: give yours another name, with
-                    --name of `kubefpga bitstream manifest`, or delete this one first if it is yours
+                    a Bitstream of this name holds another function, or is for other cards: give
+                    yours another name, with --name of `kubefpga bitstream manifest`, or delete this
+                    one first if it is yours
                 - rule: "!has(oldSelf.owner) || has(self.owner) && self.owner == oldSelf.owner"
                   messageExpression: >-
                     'a Bitstream of this name holds the file of namespace ' + oldSelf.owner +
@@ -59,7 +62,7 @@ spec:
                 owner:
                   description: >-
                     The namespace that the file was shipped for. Once set, every write must keep
-                    it; without one, the IDs cannot change. It grants nothing.
+                    it; without one, afuId cannot change. It grants nothing.
                   type: string
                   maxLength: 63
                 interfaceId:
@@ -85,12 +88,23 @@ spec:
                         (self.matches('^(-?[0-9a-fA-F]{2}){16}([0-9a-fA-F]{8})?$')
                         ? ': write "' + self.replace('-', '').lowerAscii() + '"' : '')
                 url:
-                  description: Where the file is, by HTTPS or HTTP.
+                  description: >-
+                    Where the file is: an HTTPS or HTTP URL, or an artifact in a registry as
+                    `oci://HOST/PATH:TAG` or `oci://HOST/PATH@DIGEST`. `oci+http://` is for a
+                    registry without TLS.
                   type: string
                   maxLength: 8192
                   x-kubernetes-validations:
-                    - rule: self.matches('^https?://[^/?#[:space:]][^[:space:]]*$')
-                      message: must start with https:// or http:// and a host, and have no spaces
+                    - rule: self.matches('^(https?|oci|oci[+]http)://[^/?#[:space:]][^[:space:]]*$')
+                      message: >-
+                        must start with https:// or http:// and a host, or with oci:// or
+                        oci+http://, and have no spaces
+                    - rule: >-
+                        !self.startsWith('oci') || self.matches(
+                        '^[a-z+]+://([^/@]+/)?[a-z0-9][-a-z0-9._/]*(:[-a-zA-Z0-9_.]+)?(@sha256:[0-9a-f]{64})?$')
+                      message: >-
+                        must be oci://HOST/PATH:TAG or oci://HOST/PATH@sha256:HEX, with the path in
+                        lower case, and no user or password
                 sha256:
                   description: The digest of the whole file, as sha256sum prints it.
                   type: string
@@ -135,6 +149,80 @@ spec:
                     properties:
                       node: {type: string}
                       reason: {type: string}
+                      message: {type: string}
+                inService:
+                  description: >-
+                    The digest of the newest build that pods get. It is spec.sha256 once that has
+                    loaded on a card.
+                  type: string
+                serving:
+                  description: The start of inService, for display.
+                  type: string
+                named:
+                  description: An FpgaFunction names it, so nodes stage it also in a conflict.
+                  type: boolean
+                rollout:
+                  description: How far the declared build is from being known to load.
+                  type: object
+                  properties:
+                    sha256: {type: string}
+                    state:
+                      type: string
+                      enum: [Pending, Trying, AwaitingPod, Proven, Rejected]
+                    device:
+                      description: The FpgaDevice that is trying it.
+                      type: string
+                goodBuilds:
+                  description: >-
+                    The builds that have loaded on a card and that pods may get, newest first. A pod
+                    gets the first that its node has. One is left once every node has the newest.
+                  type: array
+                  maxItems: 3
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    required: [sha256, interfaceId, afuId]
+                    properties:
+                      sha256: {type: string, pattern: '^[0-9a-f]{64}$'}
+                      interfaceId: {type: string, pattern: '^[0-9a-f]{16,32}$'}
+                      afuId: {type: string, pattern: '^[0-9a-f]{32,40}$'}
+                      sources:
+                        description: >-
+                          As it was last declared, and as it was when it first loaded. A URL with a
+                          user or a query is left out.
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            url: {type: string}
+                            signature: {type: string}
+                previous:
+                  description: The build before those, which nodes keep for a rollback.
+                  type: object
+                  properties:
+                    sha256: {type: string}
+                    proven:
+                      description: It has loaded on a card, so it would need no trial.
+                      type: boolean
+                trials:
+                  description: The trials of the declared build until one passes, and earlier failures.
+                  type: array
+                  maxItems: 8
+                  x-kubernetes-list-type: atomic
+                  items:
+                    type: object
+                    properties:
+                      sha256: {type: string}
+                      device: {type: string}
+                      deviceUid:
+                        description: A failure stops counting when its FpgaDevice is made anew.
+                        type: string
+                      card: {type: string}
+                      beganAt: {type: string}
+                      endedAt: {type: string}
+                      state:
+                        description: Running, Lost, or as in the FpgaDevice's status.trial.
+                        type: string
                       message: {type: string}
                 observedGeneration:
                   description: The metadata.generation that this status describes.

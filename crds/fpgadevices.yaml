@@ -24,6 +24,7 @@ spec:
         - {name: Mode, type: string, jsonPath: .status.mode}
         - {name: AFU, type: string, jsonPath: .status.afuId}
         - {name: Healthy, type: boolean, jsonPath: .status.healthy}
+        - {name: Cordoned, type: boolean, jsonPath: .spec.cordoned}
         - {name: Pod, type: string, jsonPath: .status.holder.pod}
         - {name: Loads, type: integer, jsonPath: .status.programCount}
         - {name: Driver, type: string, jsonPath: .status.driver}
@@ -39,8 +40,8 @@ spec:
         openAPIV3Schema:
           description: >-
             One port of an FPGA card. The node's agent creates it and writes its status, and the
-            controller writes its spec. Deleting it is safe while the agent runs, which makes it
-            again and forgets only a failed load and which AOCX the port holds.
+            controller writes its spec, except for `cordoned`. Deleting it is safe while the agent
+            runs, which makes it again and forgets only a failed load and which AOCX the port holds.
           type: object
           required: [spec]
           properties:
@@ -56,6 +57,11 @@ spec:
                   maxLength: 253
                   x-kubernetes-validations:
                     - {rule: self == oldSelf, message: a device cannot move to another node}
+                cordoned:
+                  description: >-
+                    While any of its ports has this, a card gets no new pod and no load for a pool.
+                    `kubectl fpga cordon` sets it on all of them.
+                  type: boolean
                 function:
                   description: The function that the port must hold.
                   type: object
@@ -66,6 +72,12 @@ spec:
                       type: string
                     interfaceId: {type: string, pattern: '^[0-9a-f]{8,32}$'}
                     afuId: {type: string, pattern: '^[0-9a-f]{8,40}$'}
+                    bitstream:
+                      description: >-
+                        The Bitstream that it must be loaded from. Without one, the IDs select the
+                        file.
+                      type: string
+                      maxLength: 253
                     rejectedDigests:
                       description: >-
                         Payload digests of this function's builds that made a card fail. The agent
@@ -100,12 +112,29 @@ spec:
                       type: array
                       items: {type: string}
                     provenDigests:
-                      description: The builds that some port holds. Any member may load these.
+                      description: >-
+                        For a file that no Bitstream declares, the builds that some port holds.
+                        Any other needs a trial.
                       type: array
                       items: {type: string}
-                    trial:
-                      description: This is the one member that may load a build that none holds.
-                      type: boolean
+                trial:
+                  description: This is the one port that may load a build that no card has loaded.
+                  type: object
+                  required: [id, afuId]
+                  properties:
+                    id:
+                      description: When it was ordered.
+                      type: string
+                      maxLength: 39
+                    afuId: {type: string, pattern: '^[0-9a-f]{8,40}$'}
+                    bitstream:
+                      description: Absent, as is sha256, for a pool's file that no Bitstream declares.
+                      type: string
+                    sha256: {type: string}
+                    rejectedDigests:
+                      description: As in function.
+                      type: array
+                      items: {type: string}
                 fence:
                   description: Confirms that the node is tainted for the move requested at that time.
                   type: object
@@ -122,6 +151,11 @@ spec:
                   description: The PCI address and port number, as kubelet knows the device.
                   type: string
                 pciAddress: {type: string}
+                cardId:
+                  description: >-
+                    The PCI address that the ports of one card share, also where each is a virtual
+                    function.
+                  type: string
                 driver:
                   description: dfl, intel-fpga or emulated.
                   type: string
@@ -132,9 +166,9 @@ spec:
                   type: string
                 mode:
                   type: string
-                  enum: [af, region, regiondevel]
+                  enum: [af, region, regiondevel, dra]
                 resource:
-                  description: The name under which kubelet is offered the port.
+                  description: The name under which kubelet is offered the port; in mode dra, the driver's.
                   type: string
                 healthy:
                   description: The Healthy condition says why not.
@@ -151,6 +185,12 @@ spec:
                       description: The AFU ID of a GBS file, or the hash of an AOCX.
                       type: string
                     payloadSha256: {type: string}
+                    sha256:
+                      description: Of the whole file.
+                      type: string
+                    name:
+                      description: The Bitstream that declared the file, if one did.
+                      type: string
                 failedBitstream:
                   description: >-
                     The build whose load failed. No card is given it again if it is the likely
@@ -159,11 +199,33 @@ spec:
                   properties:
                     storeId: {type: string}
                     payloadSha256: {type: string}
+                    sha256: {type: string}
+                    name: {type: string}
                     likelyCause:
                       description: The card's error points to the file, not to the card.
                       type: boolean
+                trial:
+                  description: What has become of spec.trial.
+                  type: object
+                  properties:
+                    id: {type: string}
+                    afuId: {type: string}
+                    sha256: {type: string}
+                    state:
+                      description: >-
+                        Declined leaves the card untouched. Failed may be the card's fault, and
+                        Refused is the file's.
+                      type: string
+                      enum: [Accepted, Loading, Passed, Declined, Failed, Refused]
+                    message: {type: string}
+                wantsTrial:
+                  description: The port's pod or pool waits for some card to try this build.
+                  type: object
+                  properties:
+                    afuId: {type: string}
+                    sha256: {type: string}
                 bitstreams:
-                  description: The Bitstreams of the card's interface, and how far this node is with each.
+                  description: The builds of the interface's Bitstreams, and how far this node is with each.
                   type: array
                   x-kubernetes-list-type: atomic
                   items:
@@ -178,7 +240,7 @@ spec:
                 storedFunctions:
                   description: >-
                     The functions for which the node's store has a file that no Bitstream
-                    declares. Absent where that is not known.
+                    declares, or that serves until its Bitstream's first build does. Absent where that is not known.
                   type: array
                   maxItems: 256
                   items: {type: string}
@@ -208,7 +270,9 @@ spec:
                     on any of the card's ports, which releases it once no pod holds it.
                   type: string
                 claim:
-                  description: The container that kubelet is starting, or has started, on the port.
+                  description: >-
+                    The container that kubelet is starting, or has started, on the port. In mode
+                    dra, the ResourceClaim and the first of its pods, with an empty container.
                   type: object
                   required: [namespace, pod, uid, container, devices, claimedAt]
                   properties:
@@ -216,8 +280,16 @@ spec:
                     pod: {type: string}
                     uid: {type: string}
                     container: {type: string}
+                    resourceClaim:
+                      description: In mode dra, the ResourceClaim, which is in that namespace.
+                      type: object
+                      required: [name, uid]
+                      properties:
+                        name: {type: string}
+                        uid: {type: string}
                     devices:
-                      description: All of the container's devices of this resource.
+                      description: >-
+                        All of the container's devices of this resource, or of the ResourceClaim's.
                       type: array
                       maxItems: 64
                       items: {type: string}
@@ -252,6 +324,8 @@ spec:
                   description: >-
                     Healthy: the port works. Offered: kubelet may hand it out in the node's mode.
                     Prepared: how the last attempt to make it ready for its claim or pool ended.
+                    Intact, which is absent unless it is false: the port has not failed or lost its
+                    function since its pod started.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

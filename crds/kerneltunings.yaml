@@ -36,7 +36,7 @@ spec:
               required: [functions, entries]
               properties:
                 functions:
-                  description: Names of mappings in this namespace, without fpga.intel.com/.
+                  description: Names of mappings in this namespace, without a prefix.
                   type: array
                   minItems: 1
                   maxItems: 64

@@ -42,9 +42,11 @@ delivery:
   caBundle: ""
   # An existing Secret in this namespace, with credentials by host.
   credentialsSecret: ""
+  # Names of kubernetes.io/dockerconfigjson Secrets in this namespace, for oci:// URLs.
+  pullSecrets: []
   # The largest file that is downloaded.
-  maxMiB: 256
-  # How long a download may stand still before it is begun again.
+  maxMiB: 1024
+  # How long a download may stand still before it is tried again.
   stallTimeout: 30s
 
 webhook:
@@ -61,6 +63,9 @@ webhook:
   shutdownDelay: 5s
   # Give containers their KernelTunings in KUBEFPGA_TUNING.
   tuning: true
+  # Whether fpga.intel.com/ names become claims, which only nodes in mode dra serve. With null, they
+  # do if agent.mode is dra.
+  claims: null
   # ValidatingAdmissionPolicies that let it change only its CA, caBundles and paths, and that refuse
   # a pod whose request was not translated.
   admissionPolicy:
@@ -122,7 +127,9 @@ webhook:
 controller:
   # One leads and the others stand by.
   replicaCount: 2
-  # A ValidatingAdmissionPolicy that lets it change only kubefpga's labels and taint of a Node.
+  # ValidatingAdmissionPolicies that let it change only kubefpga's labels and taint of a Node, and
+  # evict only FPGA pods that have a controller. One keeps new pods out of a claim whose card is
+  # cordoned or has failed.
   admissionPolicy:
     enabled: true
   healthPort: 8081
@@ -167,6 +174,7 @@ agent:
   # af: offer the functions that the cards already hold.
   # region: offer ports, and load the function that a pod asks for.
   # regiondevel: offer whole cards, which pods program themselves.
+  # dra: offer ports to ResourceClaims, for all three kinds of pod. It needs Kubernetes 1.34.
   # The node annotation fpga.intel.com/device-plugin-mode overrides it.
   mode: af
   # The bitstream store on each node.
@@ -175,10 +183,20 @@ agent:
   devicePluginDir: /var/lib/kubelet/device-plugins
   # Kubelet's folder for the pod resources API. Some distributions move only this one.
   podResourcesDir: /var/lib/kubelet/pod-resources
+  # For mode dra, kubelet's folder for DRA drivers. Empty: plugins_registry beside podResourcesDir.
+  pluginRegistryDir: ""
+  # For mode dra, a folder in which the container runtime looks for CDI files.
+  cdiDir: /var/run/cdi
+  # For mode dra, where the agent asks the container runtime whether it has CDI on, and whether a
+  # container holds up a reset. With "", its folder is not mounted, and containerd 1 cannot serve
+  # that mode.
+  runtimeSocket: /run/containerd/containerd.sock
   # What the agent remembers while it restarts. It should be emptied at boot.
   stateDir: /run/kubefpga-agent
   # Load a function afresh when its port passes to a pod of another namespace.
   reloadBetweenNamespaces: true
+  # Reset a disabled card once no container runs on it, at most three times an hour.
+  autoReset: true
   # For teams that trust each other: hand a card to another namespace with its memory as it is.
   shareCardMemory: false
   # Offer ports that no IOMMU confines. Their functions can read and write all of the node's memory.
@@ -245,6 +263,14 @@ prometheus:
     enabled: false
     interval: 30s
     labels: {}
+  # Which team has held which card, for the one scraper that is named here.
+  usage:
+    # Its service account, as NAMESPACE/NAME. With none, nothing is counted or served.
+    scraper: ""
+    # Where the ServiceMonitor has Prometheus read its token, for the audience kubefpga.io/usage.
+    tokenFile: /var/run/secrets/kubefpga/token
+    # Of each agent.
+    port: 8082
   # The alerts, as a PrometheusRule, which needs them too.
   rules:
     enabled: false

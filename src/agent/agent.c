@@ -4,6 +4,7 @@
 #include "parts.h"
 
 #include <kubefpga/base/clock.h>
+#include <kubefpga/base/file.h>
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
@@ -25,7 +26,7 @@ struct agent {
     const struct agent_options *options;
     struct node node;
     struct kube_informer *own_node;
-    struct deviceplugin *plugin;
+    struct front_ends front_ends;
     struct publisher *publisher;
     int wake_fd;
 
@@ -44,7 +45,7 @@ static void announce(const struct port_table *table, void *context)
 {
     const struct agent *agent = context;
 
-    deviceplugin_offer(agent->plugin, table);
+    front_ends_offer(&agent->front_ends, table);
     publisher_notify(agent->publisher, table);
 }
 
@@ -56,6 +57,8 @@ static void *compact_node(json_t *object, void *context)
     TEXT_COPY(own->uid, JSON_TEXT_AT(object, "metadata", "uid"));
     TEXT_COPY(own->annotated_mode,
               JSON_TEXT_AT(object, "metadata", "annotations", ANNOTATION_NODE_MODE));
+    TEXT_COPY(own->runtime_version,
+              JSON_TEXT_AT(object, "status", "nodeInfo", "containerRuntimeVersion"));
     own->allocatable = json_incref(JSON_AT(object, "status", "allocatable"));
     return own;
 }
@@ -94,7 +97,7 @@ static void report_bad_mode(const struct node *node, const struct own_node *own)
 
     log_warning("ignoring the node's mode annotation", LOG_TEXT("value", own->annotated_mode));
     kube_events_record(node->events, &subject, KUBE_EVENT_WARNING, "InvalidFpgaMode",
-                       "Ignoring " ANNOTATION_NODE_MODE "=%s: use af, region or regiondevel",
+                       "Ignoring " ANNOTATION_NODE_MODE "=%s: use af, region, regiondevel or dra",
                        own->annotated_mode);
 }
 
@@ -133,7 +136,7 @@ static int check_ready(void *context, struct error *why_not)
     struct kube_cached *node = kube_informer_get(agent->own_node, node_name);
 
     if (publisher_ready(agent->publisher, why_not) < 0 ||
-        deviceplugin_check(agent->plugin, why_not) < 0)
+        front_ends_check(&agent->front_ends, why_not) < 0)
         return -1;
     return node ? 0 : error_set(why_not, "the API server has not shown node %s", node_name);
 }
@@ -153,7 +156,7 @@ static int survey(struct agent *agent)
         log_error("cannot look for cards", LOG_ERROR(&err));
     agent->scan_failure = err;
 
-    bool settling = deviceplugin_survey(agent->plugin, own->uid, own->allocatable);
+    bool settling = front_ends_survey(&agent->front_ends, own);
     report_survey();
     return settling ? SETTLING_INTERVAL_MS : SURVEY_INTERVAL_MS;
 }
@@ -165,6 +168,11 @@ static int serve(struct agent *agent, struct error *err)
         health_server_start(agent->options->health_listen, check_ready, agent, err);
 
     if (!health)
+        return -1;
+
+    const struct usage_options *usage_options = &agent->options->usage;
+    AUTO(usage_stop) struct usage *usage = NULL;
+    if (usage_options->scraper && !(usage = usage_start(&agent->node, usage_options, err)))
         return -1;
     agent->started_ms = clock_monotonic_ms();
     metrics_add_collector(gauges_collect, agent->node.broker);
@@ -182,13 +190,28 @@ static int serve(struct agent *agent, struct error *err)
     return 0;
 }
 
+/* Gives its absolute path, since containers mount folders in it. */
+static char *make_state_directory(const char *path, struct error *err)
+{
+    if (file_make_directories(path, 0700, err) < 0)
+        return NULL;
+
+    char *absolute = realpath(path, NULL);
+    if (!absolute)
+        error_set_errno(err, "resolve %s", path);
+    return absolute;
+}
+
 int agent_run(const struct agent_options *options, struct kube_client *client, struct stop *stop,
               struct error *err)
 {
     AUTO_CLOSE int wake_fd = xeventfd();
     struct agent agent = { .options = options, .wake_fd = wake_fd };
     struct node *node = &agent.node;
+    AUTO_FREE char *state_directory = make_state_directory(options->node.state_directory, err);
 
+    if (!state_directory)
+        return -1;
     *node = (struct node){
         .options = options->node,
         .client = client,
@@ -197,6 +220,7 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
         .survey_now = survey_now,
         .context = &agent,
     };
+    node->options.state_directory = state_directory;
     log_info("starting agent", LOG_TEXT("version", KUBEFPGA_VERSION),
              LOG_TEXT("node", options->node.name));
     AUTO(locality_free)
@@ -215,8 +239,7 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
     node->broker = broker;
     node->delivery = delivery;
     node->events = events;
-    agent.plugin = deviceplugin_start(node, &options->plugin, err);
-    if (!agent.plugin)
+    if (front_ends_start(&agent.front_ends, node, options, err) < 0)
         return -1;
     agent.own_node = watch_own_node(&agent);
     agent.publisher = publisher_start(node, agent.own_node);
@@ -225,7 +248,7 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
 
     stop_trigger(stop);
     broker_stop(broker);
-    deviceplugin_stop(agent.plugin);
+    front_ends_stop(&agent.front_ends);
     publisher_stop(agent.publisher);
     kube_informer_stop(agent.own_node);
     return result;

@@ -21,6 +21,24 @@ static struct metric held = {
     .type = METRIC_GAUGE,
     .labels = { "device" },
 };
+static struct metric holder_failed = {
+    .name = "kubefpga_device_holder_failed",
+    .help = "Whether the port has failed, or lost its function, under the pod that holds it.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric resets_exhausted = {
+    .name = "kubefpga_device_resets_exhausted",
+    .help = "Whether the port needs a reset of its card, and the agent has given up making them.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric cordoned = {
+    .name = "kubefpga_device_cordoned",
+    .help = "Whether an administrator has cordoned the port's card.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
 static struct metric temperature = {
     .name = "kubefpga_device_temperature_celsius",
     .help = "The temperature of the port's FPGA, where the card reports it.",
@@ -66,7 +84,8 @@ static void collect_readings(const struct fpga_port *seen)
 void gauges_collect(void *context)
 {
     static struct metric *const all[] = {
-        &info, &healthy, &held, &temperature, &power, &throttled, &errors,
+        &info,     &healthy,     &held,  &holder_failed, &resets_exhausted,
+        &cordoned, &temperature, &power, &throttled,     &errors,
     };
     AUTO_PORT_TABLE struct port_table table = broker_copy_table(context);
 
@@ -75,7 +94,10 @@ void gauges_collect(void *context)
 
     PORTS_EACH (port, &table) {
         series_set(METRIC_SERIES(&healthy, port->seen.id), port_health(port).good);
+        series_set(METRIC_SERIES(&resets_exhausted, port->seen.id), port_is_given_up(port));
         series_set(METRIC_SERIES(&held, port->seen.id), port->holder != HOLDER_FREE);
+        series_set(METRIC_SERIES(&holder_failed, port->seen.id), !port_intact(port).good);
+        series_set(METRIC_SERIES(&cordoned, port->seen.id), port->cordon != CORDON_NONE);
         if (port->present)
             collect_readings(&port->seen);
     }

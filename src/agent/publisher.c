@@ -101,9 +101,10 @@ static json_t *plan_creation(const struct publisher *publisher, const struct por
         return NULL;
     json_t *owner = json_pack("{s:s, s:s, s:s, s:s}", "apiVersion", "v1", "kind", "Node", "name",
                               node_name, "uid", ((const struct own_node *)node->item)->uid);
-    return json_pack("{s:s, s:s, s:{s:s, s:[o]}, s:{s:s}}", "apiVersion", DEVICE_API_VERSION,
+    return json_pack("{s:s, s:s, s:{s:s, s:[o]}, s:{s:s, s:o*}}", "apiVersion", DEVICE_API_VERSION,
                      "kind", "FpgaDevice", "metadata", "name", port->object_name, "ownerReferences",
-                     owner, "spec", "nodeName", node_name);
+                     owner, "spec", "nodeName", node_name, "cordoned",
+                     port->cordon_wanted ? json_true() : NULL);
 }
 
 static json_t *plan_update(const struct node *node, const struct port *port,
@@ -208,6 +209,8 @@ void publisher_notify(struct publisher *publisher, const struct port_table *tabl
 {
     AUTO_ITEMS struct kube_items stored = kube_informer_list(publisher->informer);
 
+    if (!table->publishable)
+        return;
     publisher->surveyed = true;
     PORTS_EACH (port, table)
         kube_queue_add(publisher->queue, port->object_name);

@@ -7,6 +7,7 @@
 #include <kubefpga/base/text.h>
 
 #include <microhttpd.h>
+#include <netdb.h>
 
 enum {
     MAX_CONNECTIONS = 128, /* with the webhook's, under the usual limit of 1,024 open files */
@@ -17,6 +18,7 @@ enum {
 struct health_server {
     struct MHD_Daemon *daemon;
     struct connections *connections;
+    health_route *route; /* or NULL for the health paths, with `check` */
     health_ready_check *check;
     void *context;
 };
@@ -36,15 +38,11 @@ static struct metric drops = {
 };
 
 /* Writes the body and returns the status. */
-static unsigned route(const struct health_server *server, const char *method, const char *path,
-                      struct buffer *body)
+static unsigned route_health(const struct health_server *server, const char *path,
+                             struct buffer *body)
 {
     struct error why_not = { 0 };
 
-    if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
-        buffer_append_text(body, "only GET is served\n");
-        return MHD_HTTP_METHOD_NOT_ALLOWED;
-    }
     if (text_equal(path, "/metrics")) {
         metrics_render(body);
         return MHD_HTTP_OK;
@@ -61,12 +59,35 @@ static unsigned route(const struct health_server *server, const char *method, co
     return MHD_HTTP_OK;
 }
 
+static unsigned route_request(const struct health_server *server, struct MHD_Connection *connection,
+                              const char *method, const char *path, struct buffer *body)
+{
+    const struct sockaddr *client =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    char address[INET6_ADDRSTRLEN] = "";
+    const struct health_request request = {
+        path,
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_AUTHORIZATION),
+        address,
+    };
+
+    if (!text_equal(method, "GET") && !text_equal(method, "HEAD")) {
+        buffer_append_text(body, "only GET is served\n");
+        return MHD_HTTP_METHOD_NOT_ALLOWED;
+    }
+    if (!server->route)
+        return route_health(server, path, body);
+    getnameinfo(client, sizeof(struct sockaddr_in6), address, sizeof address, NULL, 0,
+                NI_NUMERICHOST);
+    return server->route(server->context, &request, body);
+}
+
 static enum MHD_Result answer(void *server, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, void **request_state)
 {
     AUTO_BUFFER struct buffer body = { 0 };
-    unsigned status = route(server, method, path, &body);
+    unsigned status = route_request(server, connection, method, path, &body);
     struct MHD_Response *response =
         MHD_create_response_from_buffer(body.length, body.data, MHD_RESPMEM_MUST_COPY);
 
@@ -92,17 +113,16 @@ static void on_connection(void *connections, struct MHD_Connection *http, void *
         connection_close(*connection, false);
 }
 
-struct health_server *health_server_start(const char *address, health_ready_check *check,
-                                          void *context, struct error *err)
+static struct health_server *start(const char *name, const char *address,
+                                   struct health_server settings, struct error *err)
 {
     AUTO_CLOSE int fd = listener_open(address, err);
 
     if (fd < 0)
         return NULL;
-    series_set(METRIC_SERIES(&build_info, KUBEFPGA_VERSION), 1);
 
     AUTO_FREE struct health_server *server = xmalloc(sizeof *server);
-    *server = (struct health_server){ .check = check, .context = context };
+    *server = settings;
     server->connections = connections_start(&(struct connection_limits){ .count = MAX_CONNECTIONS,
                                                                          .timeout_ms = TIMEOUT_MS,
                                                                          .sweep_ms = SWEEP_MS,
@@ -113,12 +133,28 @@ struct health_server *health_server_start(const char *address, health_ready_chec
         MHD_OPTION_NOTIFY_CONNECTION, on_connection, server->connections, MHD_OPTION_END);
     if (!server->daemon) {
         connections_stop(server->connections);
-        error_set(err, "cannot start the health server on %s", address);
+        error_set(err, "cannot start the %s server on %s", name, address);
         return NULL;
     }
     int port = listener_port(STEAL_FD(fd)); /* the daemon closes it */
-    log_info("serving health", LOG_NUMBER("port", port));
+    AUTO_FREE char *message = xasprintf("serving %s", name);
+    log_info(message, LOG_NUMBER("port", port));
     return STEAL(server);
+}
+
+struct health_server *health_server_start(const char *address, health_ready_check *check,
+                                          void *context, struct error *err)
+{
+    series_set(METRIC_SERIES(&build_info, KUBEFPGA_VERSION), 1);
+    return start("health", address, (struct health_server){ .check = check, .context = context },
+                 err);
+}
+
+struct health_server *health_server_start_route(const char *name, const char *address,
+                                                health_route *route, void *context,
+                                                struct error *err)
+{
+    return start(name, address, (struct health_server){ .route = route, .context = context }, err);
 }
 
 void health_server_stop(struct health_server *server)

@@ -23,7 +23,13 @@ struct collector {
 static pthread_mutex_t collector_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct collector *collectors;
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map registry; /* name to struct metric */
+static struct map public_metrics; /* by name */
+static struct map confidential_metrics;
+
+static struct map *registry_of(const struct metric *metric)
+{
+    return metric->confidential ? &confidential_metrics : &public_metrics;
+}
 
 static void append_label_value(struct buffer *out, const char *value)
 {
@@ -63,7 +69,7 @@ struct series *metric_series(struct metric *metric, const char *const *values)
         series = xcalloc(1, sizeof *series);
         series->metric = metric;
         map_put(&metric->series, buffer_text(&labels), series);
-        map_put(&registry, metric->name, metric);
+        map_put(registry_of(metric), metric->name, metric);
     }
     return series;
 }
@@ -72,7 +78,7 @@ void metric_reset(struct metric *metric)
 {
     LOCK_SCOPE(&registry_lock);
     map_clear(&metric->series, free);
-    map_remove(&registry, metric->name);
+    map_remove(registry_of(metric), metric->name);
 }
 
 void series_add(struct series *series, double amount)
@@ -177,10 +183,10 @@ static void render_metric(const char *name, void *value, void *out)
     map_each(&metric->series, render_series, out);
 }
 
-static void render_registry(struct buffer *out)
+static void render_registry(struct map *registry, struct buffer *out)
 {
     LOCK_SCOPE(&registry_lock);
-    map_each(&registry, render_metric, out);
+    map_each(registry, render_metric, out);
 }
 
 void metrics_render(struct buffer *out)
@@ -188,5 +194,10 @@ void metrics_render(struct buffer *out)
     LOCK_SCOPE(&collector_lock);
     for (const struct collector *collector = collectors; collector; collector = collector->next)
         collector->collect(collector->context);
-    render_registry(out);
+    render_registry(&public_metrics, out);
+}
+
+void metrics_render_confidential(struct buffer *out)
+{
+    render_registry(&confidential_metrics, out);
 }

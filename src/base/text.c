@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <limits.h>
 #include <openssl/evp.h>
+#include <regex.h>
 
 DEFINE_CLEANUP(EVP_ENCODE_CTX *, EVP_ENCODE_CTX_free)
 
@@ -22,6 +23,19 @@ bool text_ends_with(const char *text, const char *suffix)
     size_t suffix_length = strlen(suffix);
 
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
+}
+
+bool text_matches(const char *text, const char *pattern)
+{
+    regex_t compiled;
+
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+        abort();
+
+    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
+
+    regfree(&compiled);
+    return found;
 }
 
 bool text_is_among(const char *text, const char *const *choices, size_t count)
@@ -52,6 +66,13 @@ bool text_copy(char *to, size_t size, const char *from)
         memmove(to, from, length);
     to[length] = '\0';
     return fits;
+}
+
+const char *text_skip_mark(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+
+    return text_starts_with(text, mark) ? text + strlen(mark) : text;
 }
 
 void text_trim(char *text)

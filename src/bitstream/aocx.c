@@ -1,10 +1,12 @@
 /* An AOCX is an ELF file, with another in one section, and a gzipped GBS in a section of that. */
 #include "formats.h"
+#include "snapshot.h"
 
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
 #include <gelf.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #define ZLIB_CONST
 #include <zlib.h>
@@ -27,7 +29,8 @@ struct outline {
 static void outline_release(struct outline *outline)
 {
     elf_end(outline->elf);
-    pages_free(outline->image, outline->file.size);
+    if (outline->image)
+        munmap(outline->image, outline->file.size);
 }
 #define AUTO_OUTLINE __attribute__((cleanup(outline_release)))
 
@@ -92,9 +95,14 @@ static int read_outline(struct outline *outline, const char *name, struct error 
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
     pthread_once(&once, start_libelf);
-    outline->image = pages_allocate(outline->file.size, err);
-    if (!outline->image)
-        return -1;
+
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    /* cppcheck-suppress invalidFunctionArg ; an anonymous mapping has no descriptor */
+    void *pages = mmap(NULL, outline->file.size, PROT_READ | PROT_WRITE, flags, -1, 0);
+
+    if (pages == MAP_FAILED)
+        return error_set_errno(err, "allocate %zu bytes", outline->file.size);
+    outline->image = pages;
     if (!read_tables(outline) || !holds_all_sections(outline))
         return error_set(err, "%s is truncated or damaged: its ELF sections cannot be read", name);
     return 0;
@@ -132,18 +140,22 @@ static bool member_begins_at(struct extent gzip, size_t at)
 }
 
 struct inflation {
-    uint8_t *kept; /* gets the first bytes, and the rest are only counted */
-    size_t room;
-    size_t max_size; /* it stops once it is past this */
+    uint8_t *head; /* gets the first GBS_HEAD_SIZE bytes, and the rest are only counted */
+    struct snapshot *snapshot; /* where there is no head, this gets them all */
+    size_t max_size;           /* it stops once it is past this */
     size_t size;
 };
 
-static void keep(struct inflation *inflation, const uint8_t *bytes, size_t count)
+static int keep(struct inflation *inflation, const uint8_t *bytes, size_t count, struct error *err)
 {
-    if (inflation->size < inflation->room)
-        memcpy(inflation->kept + inflation->size, bytes,
-               MIN(count, inflation->room - inflation->size));
+    size_t at = inflation->size;
+
     inflation->size += count;
+    if (!inflation->head)
+        return snapshot_append(inflation->snapshot, bytes, count, err);
+    if (at < GBS_HEAD_SIZE)
+        memcpy(inflation->head + at, bytes, MIN(count, GBS_HEAD_SIZE - at));
+    return 0;
 }
 
 static int gunzip(struct extent gzip, struct inflation *inflation, struct error *err)
@@ -163,7 +175,10 @@ static int gunzip(struct extent gzip, struct inflation *inflation, struct error 
         stream.next_out = output;
         stream.avail_out = sizeof output;
         status = inflate(&stream, Z_NO_FLUSH);
-        keep(inflation, output, sizeof output - stream.avail_out);
+        if (keep(inflation, output, sizeof output - stream.avail_out, err) < 0) {
+            inflateEnd(&stream);
+            return -1;
+        }
         if (status == Z_STREAM_END && member_begins_at(gzip, read_up_to - stream.avail_in))
             status = inflateReset(&stream);
     }
@@ -246,13 +261,13 @@ static int unwrap(struct extent file, struct wrapping *wrapping, struct bitstrea
 int aocx_survey(struct extent file, size_t max_size, struct bitstream *bitstream, struct error *err)
 {
     AUTO_FREE uint8_t *start = xmalloc(GBS_HEAD_SIZE);
-    struct inflation gbs = { .kept = start, .room = GBS_HEAD_SIZE, .max_size = max_size };
+    struct inflation gbs = { .head = start, .max_size = max_size };
     struct wrapping wrapping = { 0 };
 
     if (unwrap(file, &wrapping, bitstream, err) < 0 || gunzip(wrapping.gzip, &gbs, err) < 0)
         return -1;
 
-    struct bytes head = { start, MIN(gbs.size, gbs.room) };
+    struct bytes head = { start, MIN(gbs.size, GBS_HEAD_SIZE) };
 
     if (gbs.size == 0)
         return error_set(err, "the GBS inside the AOCX is empty");
@@ -264,21 +279,21 @@ int aocx_survey(struct extent file, size_t max_size, struct bitstream *bitstream
     return 0;
 }
 
-int aocx_parse(struct bytes file, struct bitstream *bitstream, struct error *err)
+int aocx_parse(struct bytes file, const char *folder, struct bitstream *bitstream,
+               struct error *err)
 {
+    AUTO_SNAPSHOT struct snapshot inflated = SNAPSHOT_NONE;
+    struct inflation gbs = { .snapshot = &inflated, .max_size = bitstream->inflated_size };
     struct source copy = { .copy = file.data };
-    size_t size = bitstream->inflated_size;
     struct wrapping wrapping = { 0 };
 
-    bitstream->inflated = pages_allocate(size, err);
-
-    struct inflation gbs = { .kept = bitstream->inflated, .room = size, .max_size = size };
-
-    if (!bitstream->inflated ||
-        unwrap((struct extent){ &copy, 0, file.size }, &wrapping, bitstream, err) < 0 ||
+    if (snapshot_begin(&inflated, folder, bitstream->inflated_size, err) < 0)
+        return -1;
+    bitstream->inflated = inflated.bytes;
+    if (unwrap((struct extent){ &copy, 0, file.size }, &wrapping, bitstream, err) < 0 ||
         gunzip(wrapping.gzip, &gbs, err) < 0)
         return -1;
-    if (gbs_parse((struct bytes){ gbs.kept, gbs.size }, bitstream, err) < 0)
+    if (gbs_parse((struct bytes){ bitstream->inflated, gbs.size }, bitstream, err) < 0)
         return error_wrap(err, "inside the AOCX");
     TEXT_COPY(bitstream->store_id, wrapping.hash);
     return 0;

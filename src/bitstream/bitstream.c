@@ -1,16 +1,24 @@
 #include <kubefpga/bitstream/bitstream.h>
 
 #include "formats.h"
+#include "snapshot.h"
 
 #include <kubefpga/base/text.h>
 
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <openssl/evp.h>
 #include <openssl/sha.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+enum {
+    CHUNK_SIZE = 256 << 10,
+};
+
+DEFINE_CLEANUP(EVP_MD_CTX *, EVP_MD_CTX_free)
 
 /* What is commonly mistaken for a bitstream. */
 static const struct {
@@ -50,24 +58,6 @@ int bitstream_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct erro
 int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE], struct error *err)
 {
     return parse_id(text, id, BITSTREAM_STORE_ID_SIZE, "32 or 40", err);
-}
-
-uint8_t *pages_allocate(size_t size, struct error *err)
-{
-    /* cppcheck-suppress invalidFunctionArg ; an anonymous mapping has no descriptor */
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-    if (pages == MAP_FAILED) {
-        error_set_errno(err, "allocate %zu bytes", size);
-        return NULL;
-    }
-    return pages;
-}
-
-void pages_free(const uint8_t *pages, size_t size)
-{
-    if (pages)
-        munmap((void *)pages, size);
 }
 
 static int64_t nanoseconds(struct timespec time)
@@ -162,15 +152,25 @@ static int refuse_as_changed(struct error *err)
     return error_set_code(err, EAGAIN, "the file changed while it was read; try again");
 }
 
-/* A mapping of the file would change with it, and raise SIGBUS once it was truncated. */
-static int copy_file(struct extent file, struct bitstream *bitstream, struct error *err)
+/* A mapping of the file itself would change with it, and raise SIGBUS once it was truncated. */
+static int copy_file(struct extent file, const char *folder, struct bitstream *bitstream,
+                     struct error *err)
 {
-    uint8_t *bytes = pages_allocate(file.size, err);
+    AUTO_SNAPSHOT struct snapshot copy = SNAPSHOT_NONE;
+    AUTO_FREE uint8_t *chunk = xmalloc(CHUNK_SIZE);
 
-    bitstream->file = bytes;
-    if (!bytes)
+    if (snapshot_begin(&copy, folder, file.size, err) < 0)
         return -1;
-    return extent_read(file, 0, bytes, file.size) == file.size ? 0 : refuse_as_changed(err);
+    bitstream->file = copy.bytes;
+    for (size_t at = 0; at < file.size; at += CHUNK_SIZE) {
+        size_t size = MIN(CHUNK_SIZE, file.size - at);
+
+        if (extent_read(file, at, chunk, size) != size)
+            return refuse_as_changed(err);
+        if (snapshot_append(&copy, chunk, size, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static int check_reads(const struct source *source, const struct bitstream_identity *before,
@@ -186,14 +186,16 @@ static int check_reads(const struct source *source, const struct bitstream_ident
     return 0;
 }
 
-static int read_file(int fd, size_t max_size, struct bitstream *bitstream, struct error *err)
+static int read_file(int fd, const char *folder, size_t max_size, struct bitstream *bitstream,
+                     struct error *err)
 {
     if (measure_file(fd, max_size, bitstream, err) < 0)
         return -1;
 
     struct source source = { .fd = fd };
     struct extent file = { &source, 0, bitstream->file_size };
-    bool failed = survey(file, max_size, bitstream, err) < 0 || copy_file(file, bitstream, err) < 0;
+    bool failed =
+        survey(file, max_size, bitstream, err) < 0 || copy_file(file, folder, bitstream, err) < 0;
 
     /* A read that went wrong looks like damage, so its error takes that one's place. */
     if (check_reads(&source, &bitstream->identity, err) < 0 || failed)
@@ -202,11 +204,11 @@ static int read_file(int fd, size_t max_size, struct bitstream *bitstream, struc
     struct bytes copy = { bitstream->file, bitstream->file_size };
 
     if (bitstream->format == BITSTREAM_AOCX)
-        return aocx_parse(copy, bitstream, err);
+        return aocx_parse(copy, folder, bitstream, err);
     return gbs_parse(copy, bitstream, err);
 }
 
-static void digest_to_hex(const uint8_t *bytes, size_t size, char hex[BITSTREAM_DIGEST_SIZE])
+void bitstream_sha256(const void *bytes, size_t size, char hex[BITSTREAM_DIGEST_SIZE])
 {
     uint8_t digest[SHA256_DIGEST_LENGTH];
 
@@ -214,20 +216,39 @@ static void digest_to_hex(const uint8_t *bytes, size_t size, char hex[BITSTREAM_
     text_hex_encode(digest, sizeof digest, hex);
 }
 
-void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM_DIGEST_SIZE])
+int bitstream_sha256_fd(int fd, char hex[BITSTREAM_DIGEST_SIZE], struct error *err)
 {
-    digest_to_hex(bitstream->file, bitstream->file_size, hex);
+    AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = EVP_MD_CTX_new();
+    AUTO_FREE uint8_t *chunk = xmalloc(CHUNK_SIZE);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    ssize_t got;
+
+    if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
+        return error_set(err, "OpenSSL has no SHA-256");
+    for (off_t at = 0; (got = TEMP_FAILURE_RETRY(pread(fd, chunk, CHUNK_SIZE, at))) > 0; at += got)
+        EVP_DigestUpdate(context, chunk, (size_t)got);
+    if (got < 0)
+        return error_set_errno(err, "read");
+    EVP_DigestFinal_ex(context, digest, NULL);
+    text_hex_encode(digest, sizeof digest, hex);
+    return 0;
 }
 
-struct bitstream *bitstream_open_fd(int fd, const char *name, size_t max_size, struct error *err)
+void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM_DIGEST_SIZE])
+{
+    bitstream_sha256(bitstream->file, bitstream->file_size, hex);
+}
+
+struct bitstream *bitstream_open_fd(int fd, const char *name, const char *folder, size_t max_size,
+                                    struct error *err)
 {
     AUTO(bitstream_close) struct bitstream *bitstream = xcalloc(1, sizeof *bitstream);
 
-    if (read_file(fd, max_size, bitstream, err) < 0) {
+    if (read_file(fd, folder, max_size, bitstream, err) < 0) {
         error_wrap(err, "%s", name);
         return NULL;
     }
-    digest_to_hex(bitstream->payload, bitstream->payload_size, bitstream->payload_sha256);
+    bitstream_sha256(bitstream->payload, bitstream->payload_size, bitstream->payload_sha256);
     return STEAL(bitstream);
 }
 
@@ -240,15 +261,18 @@ struct bitstream *bitstream_open(const char *path, struct error *err)
         error_set_errno(err, "open %s", path);
         return NULL;
     }
-    return bitstream_open_fd(fd, path, BITSTREAM_MAX_SIZE, err);
+
+    AUTO_FREE char *copy = xstrdup(path);
+
+    return bitstream_open_fd(fd, path, dirname(copy), BITSTREAM_MAX_SIZE, err);
 }
 
 void bitstream_close(struct bitstream *bitstream)
 {
     if (!bitstream)
         return;
-    pages_free(bitstream->file, bitstream->file_size);
-    pages_free(bitstream->inflated, bitstream->inflated_size);
+    snapshot_free(bitstream->file, bitstream->file_size);
+    snapshot_free(bitstream->inflated, bitstream->inflated_size);
     free(bitstream);
 }
 

@@ -1,6 +1,6 @@
 /*
  * The parsers. Each format is first surveyed, which reads only what it must of a file, so that a
- * large one that is no bitstream costs no memory. Then a private copy of all of it is parsed, and
+ * large one that is no bitstream is not copied. Then a snapshot of all of it is parsed, and
  * the payload may point into that. Both steps fill in one bitstream, which begins zeroed.
  */
 #pragma once
@@ -21,10 +21,6 @@ static inline bool bytes_begin_like(struct bytes bytes, const char *prefix)
 
     return memcmp(bytes.data, prefix, bytes.size < length ? bytes.size : length) == 0;
 }
-
-/* Memory that, unlike malloc's, always returns to the kernel. `size` is not 0. NULL on failure. */
-uint8_t *pages_allocate(size_t size, struct error *err);
-void pages_free(const uint8_t *pages, size_t size);
 
 /* An open file, or a copy of it. */
 struct source {
@@ -56,5 +52,6 @@ bool aocx_recognise(struct bytes head);
 /* The code is EFBIG where the GBS inside is over `max_size`. */
 int aocx_survey(struct extent file, size_t max_size, struct bitstream *bitstream,
                 struct error *err);
-/* Also where it fails, the caller frees bitstream->inflated with pages_free(). */
-int aocx_parse(struct bytes file, struct bitstream *bitstream, struct error *err);
+/* Makes bitstream->inflated, a snapshot in `folder`, which the caller frees also on failure. */
+int aocx_parse(struct bytes file, const char *folder, struct bitstream *bitstream,
+               struct error *err);

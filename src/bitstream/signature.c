@@ -113,6 +113,22 @@ static int read_next_key(BIO *pem, struct signature_keys *keys, struct error *er
     return result < 0 ? -1 : 1;
 }
 
+/* OpenSSL silently passes over a key that is indented, or that follows a byte order mark. */
+static char *tidy_lines(const char *text)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    struct buffer tidy = { 0 };
+
+    for (char *rest = copy; rest;) {
+        const char *line = text_skip_mark(strsep(&rest, "\r\n"));
+
+        line += strspn(line, " \t");
+        if (line[0])
+            buffer_printf(&tidy, "%s\n", line);
+    }
+    return buffer_take(&tidy);
+}
+
 struct signature_keys *signature_keys_read(const char *path, struct error *err)
 {
     AUTO_BUFFER struct buffer contents = { 0 };
@@ -120,7 +136,8 @@ struct signature_keys *signature_keys_read(const char *path, struct error *err)
     if (file_read(path, MAX_KEY_FILE_BYTES, &contents, err) < 0)
         return NULL;
 
-    AUTO(BIO_free) BIO *pem = BIO_new_mem_buf(buffer_text(&contents), (int)contents.length);
+    AUTO_FREE char *text = tidy_lines(buffer_text(&contents));
+    AUTO(BIO_free) BIO *pem = BIO_new_mem_buf(text, -1);
     AUTO(signature_keys_free) struct signature_keys *keys = xcalloc(1, sizeof *keys);
     struct error why = { 0 };
     int result;

@@ -98,6 +98,7 @@ struct broker *broker_open(const struct node *node, struct error *err)
                    .reload_between_namespaces = options->reload_between_namespaces,
                    .share_card_memory = options->share_card_memory,
                    .allow_without_iommu = options->allow_without_iommu,
+                   .auto_reset = options->auto_reset,
                    .pool_rest_ms = options->pool_rest_ms },
         .saver = { broker, .act = save },
         .announcer = { broker, .act = announce },
@@ -168,6 +169,17 @@ bool broker_copy_port(struct broker *broker, const char *object_name, struct por
     return false;
 }
 
+char *broker_loaded_file(struct broker *broker, const char *id)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
+    const struct port *port = port_find(&table, id);
+
+    if (!port || port->contents.state != CONTENTS_LOADED || !port->contents.build.sha256[0])
+        return NULL;
+    return delivery_pin(broker->node->delivery, port->seen.interface_id,
+                        port->contents.build.store_id, port->contents.build.sha256);
+}
+
 struct job_thread {
     struct broker *broker;
     struct port port;
@@ -178,7 +190,10 @@ static void *run_job(void *argument)
     struct job_thread *thread = argument;
     struct broker *broker = thread->broker;
 
-    job_run(broker->node, &thread->port);
+    if (thread->port.job.state == JOB_RESETTING)
+        job_run_reset(broker->node, &thread->port);
+    else
+        job_run(broker->node, &thread->port);
     free(thread);
 
     LOCK_SCOPE(&broker->lock);
@@ -225,7 +240,7 @@ static int step(struct broker *broker, struct port_event event, struct outcome *
     AUTO_FREE struct port_effect *effects = STEAL(outcome->effects.items);
     for (size_t i = 0; i < outcome->effects.count; i++) {
         if (effects[i].kind != EFFECT_RUN_JOB) {
-            report_news(&effects[i]);
+            report_news(broker->node->events, &effects[i]);
             continue;
         }
         struct job_thread *thread = xmalloc(sizeof *thread);
@@ -266,6 +281,18 @@ static int await_save(struct broker *broker, uint64_t version, const struct call
                           broker->node->options.state_directory);
 }
 
+static void tell_files_in_use(struct broker *broker)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
+    AUTO_BUFFER struct buffer digests = { 0 };
+
+    PORTS_EACH (port, &table) {
+        if (port->holder != HOLDER_FREE && port->contents.build.sha256[0])
+            buffer_printf(&digests, "%s,", port->contents.build.sha256);
+    }
+    delivery_set_in_use(broker->node->delivery, buffer_text(&digests));
+}
+
 int broker_scan(struct broker *broker, struct error *err)
 {
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
@@ -276,6 +303,7 @@ int broker_scan(struct broker *broker, struct error *err)
 
     AUTO_FREE struct hand_load *hand_loads = xcalloc(scan.port_count, sizeof *hand_loads);
     locality_refresh(broker->node->locality, &scan);
+    tell_files_in_use(broker);
     for (size_t i = 0; i < scan.port_count; i++) {
         struct fpga_port *port = &scan.ports[i];
 
@@ -314,10 +342,10 @@ int broker_permit_load(struct broker *broker, const char *id, const struct findi
     return await_save(broker, outcome.version, &(struct caller){ 0 }, INT64_MAX, err);
 }
 
-static bool is_under_way(enum reason reason)
+void broker_await_saved(struct broker *broker)
 {
-    return reason == REASON_CLAIM_UNANSWERED || reason == REASON_BITSTREAM_AWAITED ||
-           reason == REASON_LOADING;
+    await_version(broker, &broker->saver.done, broker_version(broker), &(struct caller){ 0 },
+                  INT64_MAX);
 }
 
 int broker_prepare(struct broker *broker, const struct port_request *request,
@@ -339,8 +367,9 @@ int broker_prepare(struct broker *broker, const struct port_request *request,
             report_waiting(broker->node->events, claim, err->text);
             wait_reported = true;
         }
-        if (!is_under_way(err->code) || !await_version(broker, &broker->table.version,
-                                                       outcome.version + 1, caller, deadline_ms))
+        if (!reason_is_under_way(err->code) ||
+            !await_version(broker, &broker->table.version, outcome.version + 1, caller,
+                           deadline_ms))
             return -1;
     }
 

@@ -19,6 +19,7 @@ struct job {
     const struct node *node;
     const struct port *port;
     struct delivery_terms terms;
+    int64_t keys_version; /* from before the file is judged */
 
     struct findings found;
     struct fpga_hold *hold;
@@ -90,15 +91,16 @@ static int identify(struct job *job, struct error *err)
     return job->hold ? 0 : read_hand_load(job, err);
 }
 
-/* A file that was loaded before any key or Bitstream governed it has yet to be judged by them. */
+/* A file that was loaded before today's keys or Bitstream governed it has yet to be judged by them.
+ */
 static void note_identity(struct job *job, const struct bitstream_identity *identity)
 {
     struct contents *file = &job->found.file;
 
     snprintf(file->file_identity, sizeof file->file_identity,
-             "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 "%s", identity->device,
-             identity->inode, identity->size, identity->modified_ns, identity->changed_ns,
-             job->terms.governed ? ":governed" : "");
+             "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 "%s",
+             identity->device, identity->inode, identity->size, identity->modified_ns,
+             identity->changed_ns, job->keys_version, job->terms.governed ? ":governed" : "");
 }
 
 static int find_file(struct job *job, struct error *err)
@@ -107,7 +109,7 @@ static int find_file(struct job *job, struct error *err)
 
     job->found.has_file = result == 0 || err->code != ENOENT;
     if (result < 0)
-        return fail_as(REASON_BITSTREAM_MISSING, err);
+        return fail_as(job->terms.problem.code ?: REASON_BITSTREAM_MISSING, err);
     note_identity(job, &job->entry.identity);
     return 0;
 }
@@ -116,11 +118,13 @@ static int read_file(struct job *job, struct error *err)
 {
     struct contents *file = &job->found.file;
 
-    job->bitstream = delivery_open(job->node->delivery, &job->terms, &job->entry, err);
+    job->bitstream =
+        delivery_open(job->node->delivery, &job->terms, &job->entry, file->build.sha256, err);
     if (!job->bitstream)
         return -1;
     TEXT_COPY(file->build.store_id, job->bitstream->store_id);
     TEXT_COPY(file->build.payload_sha256, job->bitstream->payload_sha256);
+    TEXT_COPY(file->build.name, job->terms.bitstream);
     TEXT_COPY(file->afu_id, job->bitstream->afu_id);
     note_identity(job, &job->bitstream->identity);
     return 0;
@@ -206,17 +210,45 @@ static int perform(struct job *job, enum job_task task, struct error *err)
     return 0;
 }
 
+static void take_terms(struct job *job)
+{
+    const struct port *port = job->port;
+    const struct function_order *function = job_function(port);
+    const struct delivery_request request = {
+        .interface_id = function->interface_id,
+        .store_id = function->afu_id,
+        .bitstream = function->bitstream,
+        .device = port->object_name,
+        .held_sha256 = port->contents.state == CONTENTS_LOADED ? port->contents.build.sha256 : "",
+        .trial_sha256 = port->job.has_trial ? port->trial.sha256 : "",
+        .failed_sha256 = port->job.has_trial ? "" : port->trial.failed_sha256,
+        .volunteers = job_volunteers(port),
+    };
+    const struct delivery_terms *terms = &job->terms;
+    struct findings *found = &job->found;
+
+    job->terms = delivery_terms(job->node->delivery, &request);
+    job->keys_version = delivery_keys_version(job->node->delivery);
+    found->governed = terms->governed;
+    found->is_proven = terms->is_proven;
+    found->has_earlier = terms->has_earlier;
+    /* The order for a pool's file that no Bitstream declares has no digest. */
+    found->is_trial = terms->is_trial || (port->job.has_trial && port->job.for_pool &&
+                                          !port->trial.sha256[0] && !terms->sha256[0]);
+    TEXT_COPY(found->wanted.store_id, terms->store_id);
+    TEXT_COPY(found->wanted.sha256, terms->sha256);
+    TEXT_COPY(found->wanted.name, terms->bitstream);
+}
+
 void job_run(const struct node *node, const struct port *port)
 {
-    const struct function_order *function = job_function(port);
     struct job job = { .node = node, .port = port };
     struct findings *found = &job.found;
     enum job_task task;
 
     /* Once, so that a Bitstream that comes or goes meanwhile cannot change the plan half way. */
-    if (function->afu_id[0])
-        job.terms = delivery_terms(node->delivery, function->interface_id, function->afu_id);
-    found->governed = job.terms.governed;
+    if (job_function(port)->afu_id[0])
+        take_terms(&job);
 
     while ((task = job_next_task(port, found)) != TASK_END) {
         struct error err = { 0 };
@@ -227,7 +259,11 @@ void job_run(const struct node *node, const struct port *port)
 
     /* The container must find the port closed. */
     fpga_release(job.hold);
+    if (job.hold && !found->failure.code && fpga_check_released(&port->seen, &found->failure) < 0)
+        fail_as(REASON_UNHEALTHY, &found->failure);
     report_job(node->events, port, found, job.bitstream, job.load_ns);
+    if (job.terms.passed_over.text[0] && found->done[TASK_AWAIT_FILE] && !found->failure.code)
+        report_earlier_build(node->events, port, found, job.terms.passed_over.text);
     bitstream_close(job.bitstream);
     delivery_terms_release(&job.terms);
     broker_step(node->broker,

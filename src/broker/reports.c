@@ -32,6 +32,17 @@ static struct metric start_seconds = {
     .type = METRIC_HISTOGRAM,
     .buckets = { 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 30 },
 };
+static struct metric holder_failures = {
+    .name = "kubefpga_holder_failures_total",
+    .help = "Times that a port failed, or lost its function, under a pod that had started on it.",
+    .type = METRIC_COUNTER,
+};
+static struct metric resets = {
+    .name = "kubefpga_resets_total",
+    .help = "Resets of a card that the agent made by itself, by result.",
+    .type = METRIC_COUNTER,
+    .labels = { "result" },
+};
 static struct metric surveys = {
     .name = "kubefpga_surveys_total",
     .help = "Looks at the cards and at kubelet's records; at least one a second.",
@@ -47,11 +58,14 @@ void reports_init(void)
 {
     by_result(&loads, false);
     by_result(&loads, true);
+    by_result(&resets, false);
+    by_result(&resets, true);
     by_result(&starts, false);
     by_result(&starts, true);
     metric_series(&loads_avoided, NULL);
     metric_series(&load_seconds, NULL);
     metric_series(&start_seconds, NULL);
+    metric_series(&holder_failures, NULL);
 }
 
 struct kube_subject reports_pod(const struct owner *owner)
@@ -59,7 +73,68 @@ struct kube_subject reports_pod(const struct owner *owner)
     return (struct kube_subject){ "v1", "Pod", owner->namespace, owner->pod, owner->uid };
 }
 
-void report_news(const struct port_effect *news)
+static struct kube_subject device_subject(const struct port *port)
+{
+    return (struct kube_subject){ DEVICE_API_VERSION, "FpgaDevice", NULL, port->object_name,
+                                  port->object_uid };
+}
+
+static void report_holder_failure(struct kube_events *events, const struct port *port)
+{
+    const struct owner *owner = &port->claim.owner;
+    const struct kube_subject pod = reports_pod(owner);
+    const struct kube_subject device = device_subject(port);
+    const char *message = port->watch.message;
+
+    series_add(metric_series(&holder_failures, NULL), 1);
+    log_error("port has failed under its pod", LOG_TEXT("device", port->seen.id),
+              LOG_TEXT("namespace", owner->namespace), LOG_TEXT("pod", owner->pod),
+              LOG_TEXT("reason", message));
+    kube_events_record(events, &pod, KUBE_EVENT_WARNING, "FpgaFailed",
+                       "Results from FPGA device %s cannot be trusted: %s", port->seen.id, message);
+    /* This one goes to the namespace `default`, whose readers must not learn of other teams. */
+    kube_events_record(events, &device, KUBE_EVENT_WARNING, "FpgaFailed",
+                       "Failed under its pod: %s", message);
+}
+
+static void report_given_up(struct kube_events *events, const struct port *port)
+{
+    const struct kube_subject device = device_subject(port);
+    const struct verdict health = port_health(port);
+
+    log_error("giving up on a card", LOG_TEXT("card", port->seen.card.id),
+              LOG_TEXT("reason", health.message));
+    kube_events_record(events, &device, KUBE_EVENT_WARNING, "ResetsExhausted", "Card %s: %s",
+                       port->seen.card.id, health.message);
+}
+
+void report_reset(struct kube_events *events, const struct port *port, const struct error *failure,
+                  int64_t duration_ns)
+{
+    const struct kube_subject device = device_subject(port);
+    const struct kube_subject pod = reports_pod(&port->owner);
+    const char *id = port->seen.card.id;
+
+    /* It is tried again every few seconds, and the port's condition says so. */
+    if (failure->code == REASON_PORT_IN_USE) {
+        log_debug("cannot reset a card yet", LOG_TEXT("card", id), LOG_ERROR(failure));
+        return;
+    }
+    series_add(by_result(&resets, failure->code), 1);
+    if (failure->code) {
+        log_error("reset failed", LOG_TEXT("card", id), LOG_ERROR(failure));
+        kube_events_record(events, &device, KUBE_EVENT_WARNING, "ResetFailed", "Reset card %s: %s",
+                           id, failure->text);
+        return;
+    }
+    log_info("reset card", LOG_TEXT("card", id), LOG_NUMBER("microseconds", duration_ns / 1000));
+    kube_events_record(events, &device, KUBE_EVENT_NORMAL, "CardReset", "Reset card %s", id);
+    if (port->owner.pod[0] && port->owner.uid[0])
+        kube_events_record(events, &pod, KUBE_EVENT_NORMAL, "CardReset",
+                           "FPGA device %s works again after a reset of its card", port->seen.id);
+}
+
+void report_news(struct kube_events *events, const struct port_effect *news)
 {
     const struct port *port = &news->port;
     const struct log_field device = LOG_TEXT("device", port->seen.id);
@@ -88,20 +163,45 @@ void report_news(const struct port_effect *news)
         log_info("an administrator has released the card", device,
                  LOG_TEXT("namespace", port->memory.use.namespace));
         break;
+    case EFFECT_RESET_GIVEN_UP:
+        report_given_up(events, port);
+        break;
+    case EFFECT_HOLDER_FAILED:
+        report_holder_failure(events, port);
+        break;
     case EFFECT_RUN_JOB:
         break;
     }
 }
 
-static struct kube_subject device_subject(const struct port *port)
+/* Completes "from ...". The caller frees it. */
+static char *describe_file(const struct build *build)
 {
-    return (struct kube_subject){ DEVICE_API_VERSION, "FpgaDevice", NULL, port->object_name,
-                                  port->object_uid };
+    return build->name[0] ? xasprintf("Bitstream %s, sha256 %s", build->name, build->sha256)
+                          : xasprintf("a file placed by hand, sha256 %s", build->sha256);
 }
 
-static void report_loaded(struct kube_events *events, const struct port *port, const char *because,
-                          const struct bitstream *bitstream, int64_t load_ns)
+/* An idle port's load for a Bitstream's trial, or after one. */
+static bool is_errand(const struct port *port, const struct findings *found)
 {
+    return port->job.errand.afu_id[0] && found->wanted.name[0];
+}
+
+static const char *describe_purpose(const struct port *port, const struct findings *found)
+{
+    if (!port->job.for_pool)
+        return "";
+    if (!is_errand(port, found))
+        return "the function of pool ";
+    return found->is_trial ? "the new build of " : "the earlier build of ";
+}
+
+static void report_loaded(struct kube_events *events, const struct port *port,
+                          const struct findings *found, const struct bitstream *bitstream,
+                          int64_t load_ns)
+{
+    const char *because = load_reason_text(found->load_reason);
+    AUTO_FREE char *file = describe_file(&found->file.build);
     const struct owner *owner = &port->claim.owner;
     const char *name = job_function(port)->name;
     const char *id = port->seen.id;
@@ -113,12 +213,14 @@ static void report_loaded(struct kube_events *events, const struct port *port, c
     series_observe(metric_series(&load_seconds, NULL), seconds);
     log_info("loaded bitstream", LOG_TEXT("device", id), LOG_TEXT("afu", bitstream->store_id),
              LOG_TEXT("namespace", owner->namespace),
-             for_pool ? LOG_TEXT("pool", name) : LOG_TEXT("pod", owner->pod),
+             for_pool ? LOG_TEXT(is_errand(port, found) ? "bitstream" : "pool", name)
+                      : LOG_TEXT("pod", owner->pod),
              LOG_TEXT("because", because), LOG_NUMBER("microseconds", load_ns / 1000));
     kube_events_record(events, &subject, KUBE_EVENT_NORMAL, "Programmed",
-                       "Loaded %s%s (%s) on %sdevice %s in %.1f s, because %s",
-                       for_pool ? "the function of pool " : "", name, bitstream->store_id,
-                       fpga_is_emulated(&port->seen) ? "emulated " : "", id, seconds, because);
+                       "Loaded %s%s (%s) on %sdevice %s in %.1f s, because %s; from %s",
+                       describe_purpose(port, found), name, bitstream->store_id,
+                       fpga_is_emulated(&port->seen) ? "emulated " : "", id, seconds, because,
+                       file);
 
     if (bitstream_clock_warning(bitstream, &clocks)) {
         log_warning("user clocks are not set", LOG_TEXT("device", id),
@@ -154,7 +256,7 @@ void report_job(struct kube_events *events, const struct port *port, const struc
     }
     series_add(by_result(&loads, failed), 1);
     if (!failed) {
-        report_loaded(events, port, load_reason_text(found->load_reason), bitstream, load_ns);
+        report_loaded(events, port, found, bitstream, load_ns);
         return;
     }
 
@@ -163,6 +265,20 @@ void report_job(struct kube_events *events, const struct port *port, const struc
               LOG_TEXT("afu", bitstream->store_id), LOG_ERROR(&found->failure));
     kube_events_record(events, &device, KUBE_EVENT_WARNING, "LoadFailed", "%s",
                        found->failure.text);
+}
+
+void report_earlier_build(struct kube_events *events, const struct port *port,
+                          const struct findings *found, const char *because)
+{
+    const struct kube_subject pod = reports_pod(&port->claim.owner);
+    const char *sha256 = found->wanted.sha256;
+
+    if (port->job.for_pool || !port->grant.afu_id[0])
+        return;
+    kube_events_record(events, &pod, KUBE_EVENT_NORMAL, "EarlierBuild",
+                       "Device %s has %s%s, because %s", port->seen.id,
+                       sha256[0] ? "the earlier build " : "the file that was placed by hand",
+                       sha256, because);
 }
 
 void report_waiting(struct kube_events *events, const struct claim *claim, const char *for_what)

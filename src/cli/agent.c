@@ -7,21 +7,27 @@ static int run(const struct verb *verb, int argc, char **argv)
     AUTO_CLUSTER struct cluster cluster = { 0 };
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
     const char *mode = "af";
+    struct flag_list pull_secrets = { 0 };
     struct agent_options options = {
         .node = { .name = getenv("NODE_NAME"),
                   .root = "/",
                   .state_directory = AGENT_DEFAULT_STATE_DIRECTORY,
                   .reload_between_namespaces = true,
+                  .auto_reset = true,
                   .pool_rest_ms = 10000 },
         .plugin = { .device_plugin_directory = "/var/lib/kubelet/device-plugins",
                     .pod_resources_directory = "/var/lib/kubelet/pod-resources",
                     .warm_placement = true },
-        .delivery = { .store = STORE_DEFAULT_DIRECTORY, .max_mib = 256, .stall_ms = 30000 },
+        .dra = { .plugin_registry_directory = "/var/lib/kubelet/plugins_registry",
+                 .cdi_directory = "/var/run/cdi",
+                 .runtime_socket = "/run/containerd/containerd.sock" },
+        .delivery = { .store = STORE_DEFAULT_DIRECTORY, .max_mib = 1024, .stall_ms = 30000 },
+        .usage.listen = ":8082",
     };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "mode", .value_name = "MODE", .text = &mode,
-          .help = "af, region or regiondevel, unless the node's annotation says" },
+          .help = "af, region, regiondevel or dra, unless the node's annotation says" },
         { .name = "node-name", .value_name = "NAME", .text = &options.node.name, .required = true,
           .help = "this node; else $NODE_NAME" },
         { .name = "root", .value_name = "DIR", .text = &options.node.root,
@@ -34,6 +40,13 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "pod-resources-dir", .value_name = "DIR",
           .text = &options.plugin.pod_resources_directory,
           .help = "kubelet's folder for the pod resources API" },
+        { .name = "plugin-registry-dir", .value_name = "DIR",
+          .text = &options.dra.plugin_registry_directory,
+          .help = "kubelet's folder for DRA drivers" },
+        { .name = "cdi-dir", .value_name = "DIR", .text = &options.dra.cdi_directory,
+          .help = "where the container runtime looks for CDI files" },
+        { .name = "runtime-socket", .value_name = "FILE", .text = &options.dra.runtime_socket,
+          .help = "where to ask the container runtime about CDI and containers" },
         { .name = "state-dir", .value_name = "DIR", .text = &options.node.state_directory,
           .help = "a folder that outlasts the agent" },
         { .name = "reload-between-namespaces", .enabled = &options.node.reload_between_namespaces,
@@ -42,6 +55,8 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "pass a card's memory to another namespace as it was left" },
         { .name = "allow-without-iommu", .enabled = &options.node.allow_without_iommu,
           .help = "offer ports whose functions can reach all of the node's memory" },
+        { .name = "auto-reset", .enabled = &options.node.auto_reset,
+          .help = "reset a disabled card on which no container runs, at most three times an hour" },
         { .name = "warm-placement", .enabled = &options.plugin.warm_placement,
           .help = "prefer ports that hold a container's functions already" },
         { .name = "pool-idle-time", .value_name = "DURATION",
@@ -56,11 +71,17 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "download-credentials", .value_name = "DIR",
           .text = &options.delivery.credentials_directory,
           .help = "a folder with a file of credentials for each server" },
+        { .name = "pull-secret", .value_name = "FILE", .list = &pull_secrets,
+          .help = "logins for registries, as in a pull Secret; may be repeated" },
         { .name = "download-max-mib", .value_name = "N", .number = &options.delivery.max_mib,
           .help = "the largest file to download" },
         { .name = "download-stall-timeout", .value_name = "TIME",
           .duration_ms = &options.delivery.stall_ms,
           .help = "give up a download that takes this long for 64 KiB" },
+        { .name = "usage-scraper", .value_name = "NS/NAME", .text = &options.usage.scraper,
+          .help = "the service account that may read who has held which port" },
+        { .name = "usage-listen", .value_name = "ADDR:PORT", .text = &options.usage.listen,
+          .help = "where to serve /metrics to that one" },
         DAEMON_FLAGS(&cluster, &common),
         { 0 },
     };
@@ -72,7 +93,14 @@ static int run(const struct verb *verb, int argc, char **argv)
         return status;
     options.node.mode = node_mode_parse(mode);
     if (options.node.mode == NODE_MODE_NONE)
-        return verb_usage_error(verb, "unknown mode \"%s\": use af, region or regiondevel", mode);
+        return verb_usage_error(verb, "unknown mode \"%s\": use af, region, regiondevel or dra",
+                                mode);
+    if (options.usage.scraper && !usage_scraper_is_valid(options.usage.scraper))
+        return verb_usage_error(
+            verb, "--usage-scraper takes a service account as NAMESPACE/NAME, not \"%s\"",
+            options.usage.scraper);
+    options.delivery.pull_secrets = pull_secrets.values;
+    options.delivery.pull_secret_count = pull_secrets.count;
     options.health_listen = common.health_listen;
 
     if (cluster_connect(&cluster, "agent", &err) < 0 ||

@@ -3,8 +3,10 @@
 #include "verb.h"
 
 #include <kubefpga/base/buffer.h>
+#include <kubefpga/base/text.h>
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -30,17 +32,24 @@ const struct fpga_port *cards_find_port(const struct fpga_scan *scan, const char
     return NULL;
 }
 
-int cards_check_free(const struct fpga_port *port, const struct cards_change *change,
-                     struct error *err)
+static int check_free(const struct fpga_port *port, const struct cards_change *change,
+                      bool unless_waiting, struct error *err)
 {
     if (change->state_directory[0] == '\0')
         return error_set(err, "--state-dir is empty");
-    if (change->force || by_hand_check_free(change->state_directory, port, err) == 0)
+    if (change->force ||
+        by_hand_check_free(change->state_directory, port, unless_waiting, err) == 0)
         return 0;
 
     const struct error cause = *err;
 
     return error_set(err, "%s; --force changes it all the same", cause.text);
+}
+
+int cards_check_free(const struct fpga_port *port, const struct cards_change *change,
+                     struct error *err)
+{
+    return check_free(port, change, false, err);
 }
 
 static int load_and_tell(const struct fpga_port *port, const struct bitstream *bitstream,
@@ -67,8 +76,48 @@ int cards_program(const struct fpga_port *port, const struct bitstream *bitstrea
         return error_wrap(err, "load %s", port->id);
     if (bitstream_clock_warning(bitstream, &warning))
         fprintf(stderr, "%s: warning: %s\n", verb_program_name(), warning.text);
-    if (!change->dry_run && load_and_tell(port, bitstream, change, err) < 0)
+    if (!change->dry_run &&
+        (load_and_tell(port, bitstream, change, err) < 0 || fpga_check_released(port, err) < 0))
         return error_wrap(err, "load %s", port->id);
+    return 0;
+}
+
+/* Ctrl-C or a lost connection must not leave the card without its driver. */
+static int reset_to_the_end(const char *root, const char *card_id, struct error *err)
+{
+    sigset_t interruptions;
+    sigset_t before;
+
+    sigemptyset(&interruptions);
+    sigaddset(&interruptions, SIGINT);
+    sigaddset(&interruptions, SIGTERM);
+    sigaddset(&interruptions, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &interruptions, &before);
+
+    int result = fpga_reset(root, card_id, err);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+int cards_reset(const char *root, const struct fpga_scan *scan, const char *card_id,
+                const struct cards_change *change, struct error *err)
+{
+    AUTO_FPGA_SCAN struct fpga_scan after = { 0 };
+
+    for (size_t i = 0; i < scan->port_count; i++) {
+        const struct fpga_port *port = &scan->ports[i];
+
+        if (text_equal(port->card.id, card_id) && check_free(port, change, true, err) < 0)
+            return error_wrap(err, "reset %s: %s", card_id, port->id);
+    }
+    if (reset_to_the_end(root, card_id, err) < 0 || fpga_scan(root, &after, err) < 0)
+        return error_wrap(err, "reset %s", card_id);
+    for (size_t i = 0; i < after.port_count; i++) {
+        if (text_equal(after.ports[i].card.id, card_id) &&
+            by_hand_note_reset(change->state_directory, &after.ports[i], err) < 0)
+            return error_wrap(err, "%s is reset", card_id);
+    }
     return 0;
 }
 

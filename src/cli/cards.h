@@ -44,6 +44,10 @@ int cards_check_free(const struct fpga_port *port, const struct cards_change *ch
 int cards_program(const struct fpga_port *port, const struct bitstream *bitstream,
                   const struct cards_change *change, struct error *err);
 
+/* Resets the card, unless a pod runs on one of its ports in `scan`, and tells the agent. */
+int cards_reset(const char *root, const struct fpga_scan *scan, const char *card_id,
+                const struct cards_change *change, struct error *err);
+
 /* Returns a store_outcome, or -1. */
 int cards_install(const char *store, const struct bitstream *bitstream, bool force, bool dry_run,
                   struct error *err);

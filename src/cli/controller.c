@@ -18,6 +18,8 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "how long a silent leader is waited for" },
         { .name = "warm-placement", .enabled = &options.warm_placement,
           .help = "label nodes with the functions that their idle ports hold" },
+        { .name = "claims", .enabled = &options.claims,
+          .help = "keep classes and templates for Intel's mappings too, as for webhook --claims" },
         DAEMON_FLAGS(&cluster, &common),
         { 0 },
     };

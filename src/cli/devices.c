@@ -1,15 +1,28 @@
 #include "cluster.h"
 
 #include <kubefpga/diagnose/inventory.h>
+#include <kubefpga/objects/rollout.h>
 
 #include <stdio.h>
 
 static const struct output_column columns[] = {
-    { "NODE", false },     { "DEVICE", false },   { "MODE", false },
-    { "FUNCTION", false }, { "HOLDER", false },   { "HEALTH", false },
-    { "TEMP", false },     { "LOADS", false },    { "POWER", true },
-    { "DRIVER", true },    { "INTERFACE", true }, { "AFU", true },
-    { "RESERVED", true },  { "REASON", true },    { 0 },
+    { "NODE", false },
+    { "DEVICE", false },
+    { "MODE", false },
+    { "FUNCTION", false },
+    { "HOLDER", false },
+    { "HEALTH", false },
+    { "TEMP", false },
+    { "LOADS", false },
+    { "POWER", true },
+    { "DRIVER", true },
+    { "INTERFACE", true },
+    { "AFU", true },
+    { "RESERVED", true },
+    { "BITSTREAM", true },
+    { "SHA256", true },
+    { "REASON", true },
+    { 0 },
 };
 
 static void add_function(struct output_table *table, const json_t *row)
@@ -42,13 +55,21 @@ static void add_holder(struct output_table *table, const json_t *row)
 static void add_health(struct output_table *table, const json_t *row)
 {
     const json_t *node_down = JSON_AT(row, "nodeDown");
+    const char *cordon = json_is_true(JSON_AT(row, "cordoned")) ? ",Cordoned" : "";
 
     if (!json_is_true(JSON_AT(row, "healthy"))) {
-        output_table_cell(table, "%s", json_is_true(node_down) ? "NodeDown" : "Unhealthy");
+        output_table_cell(table, "%s%s", json_is_true(node_down) ? "NodeDown" : "Unhealthy",
+                          cordon);
         output_table_colour(table, OUTPUT_RED);
     } else if (json_is_true(JSON_AT(row, "agentDown"))) {
-        output_table_cell(table, "AgentDown");
+        output_table_cell(table, "AgentDown%s", cordon);
         output_table_colour(table, OUTPUT_RED);
+    } else if (json_is_true(JSON_AT(row, "holderFailed"))) {
+        output_table_cell(table, "FailedUnderPod%s", cordon);
+        output_table_colour(table, OUTPUT_RED);
+    } else if (cordon[0]) {
+        output_table_cell(table, "Cordoned");
+        output_table_colour(table, OUTPUT_YELLOW);
     } else if (!json_is_true(JSON_AT(row, "offered"))) {
         output_table_cell(table, "Withheld");
         output_table_colour(table, OUTPUT_YELLOW);
@@ -70,8 +91,8 @@ static void add_number(struct output_table *table, const json_t *number, const c
 
 static void print_table(const json_t *rows, enum output_format format)
 {
-    static const char *const last_fields[] = { "driver", "interfaceId", "afuId", "reservedFor",
-                                               "reason" };
+    static const char *const plain_fields[] = { "driver", "interfaceId", "afuId", "reservedFor",
+                                                "bitstream" };
     AUTO(output_table_free) struct output_table *table = output_table_new(columns, format);
 
     JSON_EACH (row, rows) {
@@ -85,8 +106,10 @@ static void print_table(const json_t *rows, enum output_format format)
         add_number(table, JSON_AT(row, "temperatureCelsius"), "C");
         add_number(table, JSON_AT(row, "programCount"), "");
         add_number(table, JSON_AT(row, "powerWatts"), "W");
-        for (size_t i = 0; i < ARRAY_SIZE(last_fields); i++)
-            output_table_cell(table, "%s", JSON_TEXT_AT(row, last_fields[i]));
+        for (size_t i = 0; i < ARRAY_SIZE(plain_fields); i++)
+            output_table_cell(table, "%s", JSON_TEXT_AT(row, plain_fields[i]));
+        output_table_cell(table, SHORT_DIGEST, JSON_TEXT_AT(row, "sha256"));
+        output_table_cell(table, "%s", JSON_TEXT_AT(row, "reason"));
     }
     output_table_print(table);
 }

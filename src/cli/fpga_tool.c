@@ -243,9 +243,46 @@ static int release(const struct job *job, struct error *err)
     return move_port(job, intel_release_port, err);
 }
 
+/* A reset gives back every released port, and only one was asked for. */
+static int release_again(const struct job *job, const struct fpga_scan *before, const char *card_id,
+                         struct error *err)
+{
+    AUTO_FPGA_SCAN struct fpga_scan after = { 0 };
+
+    if (fpga_scan(job->root, &after, err) < 0)
+        return -1;
+    for (size_t i = 0; i < after.port_count; i++) {
+        const struct fpga_port *port = &after.ports[i];
+
+        if (text_equal(port->card.id, card_id) && port->number != job->port_number &&
+            !fpga_scan_find_port(before, port->id) &&
+            intel_release_port(&port->card, port->number, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* DFL gives a port back without its driver, and only a reset of the card mends that. */
 static int assign(const struct job *job, struct error *err)
 {
-    return move_port(job, intel_assign_port, err);
+    AUTO_FPGA_SCAN struct fpga_scan assigned = { 0 };
+
+    if (move_port(job, intel_assign_port, err) < 0 || fpga_scan(job->root, &assigned, err) < 0)
+        return -1;
+
+    const char *card_id = fpga_scan_find_card(job->scan, job->device)->id;
+
+    for (size_t i = 0; i < assigned.port_count; i++) {
+        const struct fpga_port *port = &assigned.ports[i];
+
+        if (!text_equal(port->card.id, card_id) || !port->needs_reset ||
+            fpga_scan_find_port(job->scan, port->id))
+            continue;
+        if (cards_reset(job->root, &assigned, card_id, &job->change, err) < 0)
+            return error_wrap(err, "%s", port->reason);
+        return release_again(job, job->scan, card_id, err);
+    }
+    return 0;
 }
 
 static const struct command {

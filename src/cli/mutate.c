@@ -1,9 +1,11 @@
 #include "output.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/claim_names.h>
 #include <kubefpga/mapping/files.h>
 #include <kubefpga/mapping/mentions.h>
 #include <kubefpga/mapping/quota_catalog.h>
+#include <kubefpga/mapping/resource_claim.h>
 #include <kubefpga/mapping/tuning_verdict.h>
 #include <kubefpga/tuning/files.h>
 
@@ -41,6 +43,17 @@ static json_t *find_pod(json_t *object)
             return workloads[i].path[0] ? json_at_path(object, workloads[i].path) : object;
     }
     return NULL;
+}
+
+static const json_t *find_claim(const json_t *object)
+{
+    const char *kind = JSON_TEXT_AT(object, "kind");
+
+    if (!text_equal(JSON_TEXT_AT(object, "apiVersion"), DRA_API_VERSION))
+        return NULL;
+    if (text_equal(kind, "ResourceClaimTemplate"))
+        return JSON_AT(object, "spec");
+    return text_equal(kind, "ResourceClaim") ? object : NULL;
 }
 
 static int name_object(const struct yaml_object *object, struct error *err)
@@ -96,12 +109,12 @@ static void add_quotas(const struct yaml_objects *objects, const struct admissio
 }
 
 static void warn_of_quota(const struct yaml_object *object, const struct quota *quota,
-                          const struct catalog_view *view)
+                          const struct catalog_view *view, bool claims)
 {
     for (size_t i = 0; i < quota->key_count; i++) {
         struct error warning = { 0 };
 
-        if (quota_check_key(quota, i, view, &warning) < 0)
+        if (quota_check_key(quota, i, view, claims, &warning) < 0)
             print_warning(object, &warning);
     }
 }
@@ -141,13 +154,15 @@ static void warn_of_unchecked(const struct yaml_object *object, const json_t *po
     const json_t *path;
 
     json_object_foreach (mentions, resource, path) {
+        bool is_known = resolve_is_node_level(view, resource, &(struct resource_ids){ 0 }) ||
+                        resolve_name(view, resource_bare_name(resource));
         struct error warning = { 0 };
 
         error_set(&warning, "%.300s in %.300s was not checked, since %s%s", resource,
                   json_string_length(path) > 0 ? json_string_value(path) : "the object",
                   pod ? "that is not a container's resources.limits or resources.requests"
                       : "this apiVersion and kind have no pod that mutate knows",
-                  resolve_resource(view, resource) ? "" : "; no usable mapping has that name");
+                  is_known ? "" : "; no usable mapping has that name");
         print_warning(object, &warning);
     }
 }
@@ -157,6 +172,7 @@ static int mutate_object(const struct yaml_object *object, const struct admissio
 {
     const json_t *own = JSON_AT(object->value, "metadata", "namespace");
     json_t *pod = find_pod(object->value);
+    const json_t *claim = find_claim(object->value);
 
     mapping_files_restore_ids(object);
     if (pod && own && !json_is_null(own) && !json_is_string(own)) {
@@ -170,13 +186,15 @@ static int mutate_object(const struct yaml_object *object, const struct admissio
     AUTO_PATCH struct patch patch = { 0 };
 
     if (quota)
-        warn_of_quota(object, quota, view);
+        warn_of_quota(object, quota, view, admission->options.claims);
     else
         warn_of_unchecked(object, pod, view);
-    if (!pod)
-        return 0;
-    if (patch_pod(pod, view, &admission->options, &patch, err) < 0 ||
-        patch_apply(&patch, pod, err) < 0)
+    if (pod && patch_pod(pod, view, &admission->options, &patch, err) < 0)
+        return name_object(object, err);
+    if (claim && patch_claim(claim, view, &admission->options, &patch, err) < 0)
+        return name_object(object, err);
+    /* A claim is only checked: the webhook narrows each as it is made, and would do so again. */
+    if (pod && patch_apply(&patch, pod, err) < 0)
         return name_object(object, err);
     print_warnings(object, patch.warnings);
     return 0;
@@ -251,7 +269,10 @@ static int mutate_files(const struct flag_list *files, const struct flag_list *m
     AUTO(quota_catalog_free) struct quota_catalog *quotas = quota_catalog_new();
     const struct admission admission = {
         catalog,
-        { .warm_placement = patch->warm_placement, .tunings = tunings, .quotas = quotas },
+        { .warm_placement = patch->warm_placement,
+          .claims = patch->claims,
+          .tunings = tunings,
+          .quotas = quotas },
         namespace,
     };
     AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
@@ -298,7 +319,7 @@ static int run(const struct verb *verb, int argc, char **argv)
           .value_name = "FILE",
           .list = &mappings,
           .required = true,
-          .help = "mappings, KernelTunings and ResourceQuotas, in the same forms" },
+          .help = "mappings, Bitstreams, KernelTunings and ResourceQuotas, in the same forms" },
         { .name = "namespace",
           .letter = 'n',
           .value_name = "NAME",

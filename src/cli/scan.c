@@ -64,6 +64,7 @@ static json_t *port_to_json(const struct fpga_port *port)
     json_object_set_new(object, "afuId", json_string(port->afu_id));
     json_object_set_new(object, "healthy", json_boolean(port->healthy));
     json_object_set_new(object, "busy", json_boolean(port->busy));
+    json_object_set_new(object, "needsReset", json_boolean(port->needs_reset));
     json_object_set_new(object, "reason", json_string_lossy(port->reason));
     json_object_set_new(object, "iommu", json_string(iommu_names[port->iommu]));
     json_object_set_new(object, "memory", json_string(memory_names[port->memory]));
@@ -178,8 +179,16 @@ static int run(const struct verb *verb, int argc, char **argv)
         print_data(&scan, format);
     else if (scan.port_count > 0)
         print_table(&scan, format);
+    else if (scan.card_count > 0)
+        fputs("No FPGA ports found.\n", stderr);
     else
-        fputs("No FPGA ports found. If there is a card, load its driver (dfl-pci).\n", stderr);
+        fputs("No FPGA ports found. If there is a card, load its driver (dfl-pci). Debian's "
+              "kernels have none; docs/cards.md says where to get it.\n",
+              stderr);
+    for (size_t i = 0; i < scan.card_count && !(format & OUTPUT_DATA); i++) {
+        if (scan.cards[i].notice[0])
+            fprintf(stderr, "%s: %s\n", scan.cards[i].id, scan.cards[i].notice);
+    }
     return EXIT_OK;
 }
 

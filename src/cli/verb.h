@@ -107,6 +107,7 @@ bool flags_parse_duration(const char *text, int64_t *ms);
 /* The optional parts of the patch, which `webhook` and `mutate` share. */
 struct patch_flags {
     bool warm_placement;
+    bool claims;
     bool tuning;
 };
 
@@ -118,6 +119,8 @@ struct patch_flags {
 #define PATCH_FLAGS(values)                                                                        \
     { .name = "warm-placement", .enabled = &(values)->warm_placement,                              \
       .help = "make pods prefer nodes where an idle port holds their function" },                  \
+    { .name = "claims", .enabled = &(values)->claims,                                              \
+      .help = "turn fpga.intel.com/ names into claims too, for nodes in mode dra" },               \
     { .name = "tuning", .enabled = &(values)->tuning,                                              \
       .help = "give containers their KernelTunings in KUBEFPGA_TUNING" }
 /* clang-format on */

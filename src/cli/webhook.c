@@ -95,6 +95,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
         .catalog = catalog,
         .watch = watch,
         .patch = { .warm_placement = settings->patch.warm_placement,
+                   .claims = settings->patch.claims,
                    .tunings = tunings,
                    .quotas = quotas },
     };

@@ -77,3 +77,86 @@ int assignment_decide(const struct device *const *devices, size_t count,
     }
     return 0;
 }
+
+static int check_allocated(const struct device *device, const struct dra_claim *claim,
+                           const struct dra_device *allocated, struct error *refusal)
+{
+    if (!text_equal(claim->uid, device->claim.resource_claim.uid))
+        return error_set(refusal, "namespace %s has no ResourceClaim %s with UID %s",
+                         device->claim.namespace, device->claim.resource_claim.name,
+                         device->claim.resource_claim.uid);
+    if (!allocated)
+        return error_set(refusal, "ResourceClaim %s was not allocated port %s of node %s",
+                         claim->name, device->id, device->node);
+    if (!dra_claim_is_reserved_for(claim, device->claim.uid))
+        return error_set(refusal, "ResourceClaim %s is not reserved for pod %s", claim->name,
+                         device->claim.pod);
+    if (allocated->admin_access)
+        return error_set(refusal,
+                         "request \"%s\" has adminAccess, but no two pods can have one FPGA",
+                         allocated->request.text);
+    if (!claim_class_mapping(allocated->class_name).text[0])
+        return error_set(refusal,
+                         "request \"%s\" has the class %s, which names no mapping; use "
+                         "<mapping>." DRA_DRIVER,
+                         allocated->request.text, allocated->class_name);
+    return 0;
+}
+
+struct pod_demand *assignment_read_claim(const struct device *const *devices, size_t count,
+                                         const struct dra_claim *claim, struct error *refusal)
+{
+    AUTO(pod_demand_free) struct pod_demand *demand = demand_new_of_claim();
+
+    for (size_t i = 0; i < count; i++) {
+        const struct dra_device *allocated =
+            dra_claim_find(claim, devices[i]->node, devices[i]->id);
+
+        if (check_allocated(devices[i], claim, allocated, refusal) < 0)
+            return NULL;
+        demand_add_request(demand, allocated->request.text,
+                           claim_class_mapping(allocated->class_name).text);
+    }
+    return STEAL(demand);
+}
+
+/* Whether the claim has this port, and as part of a whole card. */
+static bool has_with_card(const struct device *const *devices, const struct resolution *resolution,
+                          const struct device *port)
+{
+    for (size_t i = 0; i < resolution->container_count; i++) {
+        if (devices[i] == port)
+            return resolution->containers[i].mode == MAPPING_MODE_REGIONDEVEL;
+    }
+    return false;
+}
+
+int assignment_by_claim(const struct device *const *devices, size_t index,
+                        const struct resolution *resolution, const struct device *const *ports,
+                        size_t port_count, struct function *function, struct error *refusal)
+{
+    const struct device *device = devices[index];
+    const struct mapping *mapping = resolution->containers[index].functions[0].mapping;
+    const struct mapping_build *build = mapping_find_build(mapping, device->interface_id);
+
+    *function = (struct function){ 0 };
+    if (!build)
+        return error_set(refusal, "%s \"%s\" has no build for interface %s, which port %s has",
+                         mapping_kind_name(mapping->kind), mapping->name, device->interface_id,
+                         device->id);
+    if (mapping->mode != MAPPING_MODE_REGIONDEVEL) {
+        *function = (struct function){ mapping->name, build->afu_id, build->bitstream };
+        return 0;
+    }
+    for (size_t i = 0; i < port_count; i++) {
+        bool has_left = ports[i]->reported_state == DEVICE_MISSING && !ports[i]->held;
+
+        if (text_equal(ports[i]->pci_address, device->pci_address) && !has_left &&
+            !has_with_card(devices, resolution, ports[i]))
+            return error_set(refusal,
+                             "FpgaRegion \"%s\" gives whole cards, but the claim does not have "
+                             "port %s through it",
+                             mapping->name, ports[i]->id);
+    }
+    return 0;
+}

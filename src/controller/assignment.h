@@ -2,11 +2,13 @@
 #pragma once
 
 #include <kubefpga/base/error.h>
-#include <kubefpga/objects/device.h>
+#include <kubefpga/mapping/resolve.h>
+#include <kubefpga/objects/dra.h>
 
 struct function {
     const char *name; /* of the mapping */
     const char *afu_id;
+    const char *bitstream; /* that it must be loaded from, or NULL for any */
 };
 
 /* What the resolver allows one container on one interface. */
@@ -25,3 +27,18 @@ struct allowance {
 int assignment_decide(const struct device *const *devices, size_t count,
                       const struct allowance *allowance, const struct function **assigned,
                       struct error *refusal);
+
+/*
+ * What a ResourceClaim asks for on these devices, which claim it: a request for each, in their
+ * order. NULL, with the reason for a refusal, unless it is theirs and reserved for their pod.
+ */
+struct pod_demand *assignment_read_claim(const struct device *const *devices, size_t count,
+                                         const struct dra_claim *claim, struct error *refusal);
+
+/*
+ * The function of the device at `index`, from the resolution of that demand; it has no name where
+ * nothing is to be loaded. `ports` are all of the node's.
+ */
+int assignment_by_claim(const struct device *const *devices, size_t index,
+                        const struct resolution *resolution, const struct device *const *ports,
+                        size_t port_count, struct function *function, struct error *refusal);

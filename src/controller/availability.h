@@ -10,10 +10,14 @@ struct supply {
     struct supply_group *groups;
     size_t count;
     const struct survey *survey;
+    const struct declarations *declared;
+    bool claims;       /* Intel's names become claims */
+    struct map staged; /* for each Bitstream that was asked about, the ports that have its file */
     const struct catalog_view *namespace;
 };
 
-struct supply supply_of(const struct fleet_node *nodes, size_t count, const struct survey *survey);
+/* Start from a supply that has only `survey`, `declared` and `claims`. */
+void supply_add(struct supply *supply, const struct fleet_node *nodes, size_t count);
 void supply_release(struct supply *supply);
 #define AUTO_SUPPLY __attribute__((cleanup(supply_release)))
 
@@ -28,4 +32,4 @@ struct availability {
     struct condition condition; /* its message may be borrowed from the mapping */
 };
 
-struct availability availability_of(const struct mapping *mapping, const struct supply *supply);
+struct availability availability_of(const struct mapping *mapping, struct supply *supply);

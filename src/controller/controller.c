@@ -3,9 +3,11 @@
 
 #include "fleet.h"
 #include "jobs.h"
+#include "pods.h"
 
 #include <kubefpga/base/health.h>
 #include <kubefpga/base/log.h>
+#include <kubefpga/base/metrics.h>
 #include <kubefpga/kube/lease.h>
 #include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/labels.h>
@@ -34,6 +36,7 @@ static const struct {
     [JOB_LABELS] = { "node-labels", node_labels_reconcile,
                      CHANGED_DEVICE | CHANGED_NODE | CHANGED_SURVEY, .workers = 2 },
     [JOB_FENCES] = { "node-taints", fences_reconcile, CHANGED_DEVICE | CHANGED_NODE, .workers = 2 },
+    [JOB_EVICTIONS] = { "evictions", evictions_reconcile, CHANGED_DEVICE, .workers = 2 },
     [JOB_SURVEY] = { "files", survey_reconcile,
                      CHANGED_BITSTREAM | CHANGED_STORE | CHANGED_NODE_HEALTH, .workers = 1,
                      .gather_ms = 100 },
@@ -41,13 +44,19 @@ static const struct {
                     CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE | CHANGED_MAPPING | CHANGED_SURVEY,
                     .workers = 1, .gather_ms = 200 },
     [JOB_BITSTREAMS] = { "bitstreams", bitstreams_reconcile,
-                         CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH, .workers = 1,
-                         .gather_ms = 500 },
+                         CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH | CHANGED_MAPPING,
+                         .workers = 1, .gather_ms = 200 },
     [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
-                       CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH | CHANGED_SURVEY,
+                       CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH | CHANGED_SURVEY |
+                           CHANGED_BITSTREAM,
                        .workers = 1, .gather_ms = 500 },
     [JOB_TUNINGS] = { "tuning-status", tuning_status_reconcile, CHANGED_TUNING | CHANGED_MAPPING,
                       .workers = 1, .gather_ms = 500 },
+    [JOB_CLASSES] = { "device-classes", classes_reconcile,
+                      CHANGED_CLASS | CHANGED_MAPPING | CHANGED_SUPPLY, .workers = 1,
+                      .gather_ms = 200 },
+    /* Each change that it depends on queues its own namespace. */
+    [JOB_TEMPLATES] = { "claim-templates", templates_reconcile, .workers = 4 },
 };
 
 void jobs_notify(const struct controller *controller, unsigned changes, const char *node)
@@ -158,9 +167,17 @@ static int serve(struct controller *controller, struct stop *stop, struct error 
     return 0;
 }
 
-static void on_mapping_change(void *controller)
+static void on_mapping_change(const char *namespace, void *context)
 {
+    const struct controller *controller = context;
+
     jobs_notify(controller, CHANGED_MAPPING, NULL);
+    if (!controller->leading)
+        return;
+    if (namespace)
+        jobs_run_again(controller, JOB_TEMPLATES, namespace, 0);
+    else
+        templates_queue_every_namespace(controller);
 }
 
 static void on_tuning_change(void *controller)
@@ -189,8 +206,10 @@ int controller_run(const struct controller_options *options, struct kube_client 
         .options = options,
         .client = client,
         .limits = { REQUEST_TIMEOUT_MS, stop },
+        .events = kube_events_start(client, "kubefpga-controller", NULL),
         .catalog = catalog_new(),
         .tunings = tuning_catalog_new(),
+        .classes = classes_new(),
     };
     const struct kube_informer_options pools = {
         .target = { .resource = &kube_fpga_pools },
@@ -199,6 +218,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
     };
 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
+    grants_init();
     for (size_t job = 0; job < JOB_COUNT; job++)
         controller.queues[job] = kube_queue_new(table[job].name);
     controller.mappings =
@@ -206,20 +226,25 @@ int controller_run(const struct controller_options *options, struct kube_client 
     controller.tuning_watch =
         tuning_watch_start(client, controller.tunings, on_tuning_change, &controller);
     controller.fleet = fleet_start(&controller);
-    controller.pods = grants_watch_pods(client);
+    controller.pods = pods_watch(&controller);
     controller.pools = kube_informer_start(client, &pools);
     controller.bitstreams = declarations_watch(client, on_bitstream_change, &controller);
 
+    metrics_add_collector(bitstreams_collect_metrics, &controller);
+
     int result = serve(&controller, stop, err);
 
+    metrics_remove_collector(bitstreams_collect_metrics, &controller);
     kube_informer_stop(controller.bitstreams);
     kube_informer_stop(controller.pools);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
     tuning_watch_stop(controller.tuning_watch);
     mapping_watch_stop(controller.mappings);
+    classes_free(controller.classes);
     for (size_t job = 0; job < JOB_COUNT; job++)
         kube_queue_free(controller.queues[job]);
+    kube_events_stop(controller.events);
     free(controller.mapping_rounds.cursor);
     tuning_catalog_free(controller.tunings);
     catalog_free(controller.catalog);

@@ -7,7 +7,7 @@
  */
 #include "assignment.h"
 #include "fleet.h"
-#include "jobs.h"
+#include "pods.h"
 #include "writes.h"
 
 #include <kubefpga/base/log.h>
@@ -15,18 +15,13 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/resolve.h>
 
-struct claimant_pod {
-    char *uid;
-    char *node;
-    struct pod_demand *demand;
-};
-
 /* Start from `{ 0 }`. The allowance borrows from the rest. */
 struct claimant {
     struct allowance allowance;
 
     struct kube_cached *cached_pod;
-    struct claimant_pod *fetched_pod;
+    struct watched_pod *fetched_pod;
+    struct pod_demand *claimed; /* what a ResourceClaim asks for */
     struct catalog_view *view;
     struct resolution resolution;
 };
@@ -37,47 +32,15 @@ enum claimant_outcome {
     CLAIMANT_REFUSED,
 };
 
-static const struct pick_field node_name_fields[] = { { PICK_KEY("nodeName") }, { 0 } };
-
-static const struct pick_field binding_fields[] = {
-    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = node_name_fields },
-    { 0 },
-};
-
-static void *compact_pod(json_t *object, void *context)
-{
-    struct claimant_pod *pod = xmalloc(sizeof *pod);
-
-    (void)context;
-    *pod = (struct claimant_pod){
-        .uid = xstrdup(JSON_TEXT_AT(object, "metadata", "uid")),
-        .node = xstrdup(JSON_TEXT_AT(object, "spec", "nodeName")),
-        .demand = pod_demand_from_json(object),
-    };
-    return pod;
-}
-
-static void free_pod(void *item)
-{
-    struct claimant_pod *pod = item;
-
-    if (!pod)
-        return;
-    pod_demand_free(pod->demand);
-    free(pod->node);
-    free(pod->uid);
-    free(pod);
-}
-
-static bool is_claimant(const struct claimant_pod *pod, const struct device *device)
+static bool is_claimant(const struct watched_pod *pod, const struct device *device)
 {
     return text_equal(pod->uid, device->claim.uid) && text_equal(pod->node, device->node);
 }
 
 /* The cache may lag, and lacks pods without our label, so only the API server can say no. */
-static const struct claimant_pod *find_pod(const struct controller *controller,
-                                           const struct device *device, struct claimant *claimant,
-                                           struct error *err)
+static const struct watched_pod *find_pod(const struct controller *controller,
+                                          const struct device *device, struct claimant *claimant,
+                                          struct error *err)
 {
     AUTO_FREE char *key = xasprintf("%s/%s", device->claim.namespace, device->claim.pod);
     const struct kube_target target = {
@@ -94,7 +57,7 @@ static const struct claimant_pod *find_pod(const struct controller *controller,
     json_auto_t *object = kube_get(controller->client, &target, &controller->limits, err);
     if (!object && err->code != KUBE_NOT_FOUND)
         return NULL;
-    claimant->fetched_pod = compact_pod(object, NULL);
+    claimant->fetched_pod = watched_pod_from_json(object);
     if (is_claimant(claimant->fetched_pod, device))
         return claimant->fetched_pod;
     error_set_code(err, KUBE_NOT_FOUND, "no pod %s with UID %s is on node %s", key,
@@ -131,7 +94,8 @@ static enum claimant_outcome resolve(const struct controller *controller,
 static bool is_claimed(const struct device *device, const struct mapping *mapping,
                        const struct mapping_build *build)
 {
-    if (!text_equal(build->interface_id, device->interface_id))
+    if (mapping->mode == MAPPING_MODE_FUNCTION ||
+        !text_equal(build->interface_id, device->interface_id))
         return false;
     if (node_mode_traits(device->node_mode).names_function)
         return mapping->mode == MAPPING_MODE_AF &&
@@ -156,7 +120,7 @@ static void fill_allowance(const struct device *device, struct claimant *claiman
             allowance->units++;
             if (mapping->mode != MAPPING_MODE_REGIONDEVEL)
                 allowance->functions[allowance->function_count++] =
-                    (struct function){ mapping->name, build->afu_id };
+                    (struct function){ mapping->name, build->afu_id, NULL };
         }
     }
 }
@@ -169,7 +133,7 @@ static enum claimant_outcome claimant_judge(const struct controller *controller,
                                             const struct device *device, struct claimant *claimant,
                                             struct error *err)
 {
-    const struct claimant_pod *pod = find_pod(controller, device, claimant, err);
+    const struct watched_pod *pod = find_pod(controller, device, claimant, err);
 
     if (!pod)
         return err->code == KUBE_NOT_FOUND || err->code == KUBE_UNREADABLE ? CLAIMANT_REFUSED
@@ -189,7 +153,8 @@ static void claimant_release(struct claimant *claimant)
         catalog_view_release(claimant->view);
     if (claimant->cached_pod)
         kube_cached_release(claimant->cached_pod);
-    free_pod(claimant->fetched_pod);
+    watched_pod_free(claimant->fetched_pod);
+    pod_demand_free(claimant->claimed);
 }
 #define AUTO_CLAIMANT __attribute__((cleanup(claimant_release)))
 
@@ -200,18 +165,10 @@ static struct metric answers = {
     .labels = { "result" },
 };
 
-struct kube_informer *grants_watch_pods(struct kube_client *client)
+void grants_init(void)
 {
-    const struct kube_informer_options options = {
-        .target = { &kube_pods, .label_selector = DEMAND_LABEL "=true",
-                    .fields = { demand_fields, binding_fields } },
-        .compact = compact_pod,
-        .free_item = free_pod,
-    };
-
     METRIC_SERIES(&answers, "granted");
     METRIC_SERIES(&answers, "refused");
-    return kube_informer_start(client, &options);
 }
 
 /* Takes over the three parts of the spec; NULL removes one. */
@@ -227,9 +184,9 @@ static int write_spec(const struct controller *controller, const struct device *
 static json_t *describe_function(const char *interface_id, const struct function *function,
                                  const char *rejected_digests)
 {
-    return json_pack("{s:s, s:s, s:s, s:o?}", "name", function->name, "interfaceId", interface_id,
-                     "afuId", function->afu_id, "rejectedDigests",
-                     device_list_to_json(rejected_digests));
+    return json_pack("{s:s, s:s, s:s, s:s?, s:o?}", "name", function->name, "interfaceId",
+                     interface_id, "afuId", function->afu_id, "bitstream", function->bitstream,
+                     "rejectedDigests", device_list_to_json(rejected_digests));
 }
 
 static json_t *describe_claimant(const struct device *device)
@@ -298,6 +255,7 @@ static bool shares_claim(const struct device *a, const struct device *b)
 {
     return text_equal(a->claim.uid, b->claim.uid) &&
            text_equal(a->claim.container, b->claim.container) &&
+           text_equal(a->claim.resource_claim.uid, b->claim.resource_claim.uid) &&
            text_equal(a->claim.devices, b->claim.devices);
 }
 
@@ -306,7 +264,6 @@ struct decision {
     const struct device *devices[DEVICE_MAX_PER_CLAIM];
     const struct function *functions[DEVICE_MAX_PER_CLAIM];
     size_t count;
-    bool refused;
     struct error reason;
 };
 
@@ -334,6 +291,56 @@ static const struct function *function_for(const struct decision *decision,
     return NULL;
 }
 
+static enum claimant_outcome decide_by_pod(const struct controller *controller,
+                                           const struct device *claimed, struct claimant *claimant,
+                                           struct decision *decision)
+{
+    enum claimant_outcome outcome =
+        claimant_judge(controller, claimed, claimant, &decision->reason);
+
+    if (outcome == CLAIMANT_ALLOWED &&
+        assignment_decide(decision->devices, decision->count, &claimant->allowance,
+                          decision->functions, &decision->reason) < 0)
+        return CLAIMANT_REFUSED;
+    return outcome;
+}
+
+/*
+ * Goes by the allocation, which only the scheduler writes, by the names of its classes, and by the
+ * namespace's mappings. The claim's selectors and config are its author's, and count for nothing.
+ */
+static enum claimant_outcome decide_by_claim(const struct controller *controller,
+                                             const struct fleet_node *node,
+                                             struct claimant *claimant, struct decision *decision)
+{
+    const struct device *first = decision->devices[0];
+    const struct kube_target target = { &kube_resource_claims, first->claim.namespace,
+                                        first->claim.resource_claim.name,
+                                        .fields = { dra_claim_fields } };
+    struct error *err = &decision->reason;
+    json_auto_t *object = kube_get(controller->client, &target, &controller->limits, err);
+
+    if (!object && err->code != KUBE_NOT_FOUND && err->code != KUBE_UNREADABLE)
+        return CLAIMANT_UNKNOWN;
+
+    const struct dra_claim claim = dra_claim_from_json(object);
+    claimant->claimed = assignment_read_claim(decision->devices, decision->count, &claim, err);
+    if (!claimant->claimed)
+        return CLAIMANT_REFUSED;
+
+    enum claimant_outcome outcome =
+        resolve(controller, claimant->claimed, first->claim.namespace, claimant, err);
+    for (size_t i = 0; i < decision->count && outcome == CLAIMANT_ALLOWED; i++) {
+        struct function *function = &claimant->allowance.functions[i];
+
+        if (assignment_by_claim(decision->devices, i, &claimant->resolution, node->devices,
+                                node->count, function, err) < 0)
+            return CLAIMANT_REFUSED;
+        decision->functions[i] = function->name ? function : NULL;
+    }
+    return outcome;
+}
+
 static int answer_claim(const struct controller *controller, const struct fleet_node *node,
                         const struct device *claimed, struct error *err)
 {
@@ -343,22 +350,20 @@ static int answer_claim(const struct controller *controller, const struct fleet_
     if (!gather_listed(node, claimed, &decision))
         return 0;
 
-    enum claimant_outcome outcome =
-        claimant_judge(controller, claimed, &claimant, &decision.reason);
+    enum claimant_outcome outcome = claimed->claim.resource_claim.uid[0]
+                                        ? decide_by_claim(controller, node, &claimant, &decision)
+                                        : decide_by_pod(controller, claimed, &claimant, &decision);
     if (outcome == CLAIMANT_UNKNOWN) {
         *err = decision.reason;
         return -1;
     }
-    decision.refused = outcome == CLAIMANT_REFUSED ||
-                       assignment_decide(decision.devices, decision.count, &claimant.allowance,
-                                         decision.functions, &decision.reason) < 0;
 
     for (size_t i = 0; i < node->count; i++) {
         const struct device *device = node->devices[i];
 
         if (!shares_claim(device, claimed) || !awaits_answer(device))
             continue;
-        int result = decision.refused
+        int result = outcome == CLAIMANT_REFUSED
                          ? refuse(controller, device, decision.reason.text, err)
                          : grant(controller, device, function_for(&decision, device), err);
         if (result < 0)
@@ -370,7 +375,11 @@ static int answer_claim(const struct controller *controller, const struct fleet_
 static int refresh_rejections(const struct controller *controller, const struct device *device,
                               struct error *err)
 {
-    const struct function function = { device->function.name, device->function.afu_id };
+    const struct function function = {
+        device->function.name,
+        device->function.afu_id,
+        device->function.bitstream[0] ? device->function.bitstream : NULL,
+    };
     const char *interface_id = device->function.interface_id;
     AUTO_FREE char *rejected =
         fleet_builds(controller->fleet, interface_id, function.afu_id, BUILD_REJECTED);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kubefpga/controller/controller.h>
+#include <kubefpga/kube/events.h>
 #include <kubefpga/kube/queue.h>
 #include <kubefpga/objects/device.h>
 #include <kubefpga/objects/mapping_watch.h>
@@ -17,11 +18,14 @@ enum job {
     JOB_GRANTS,
     JOB_LABELS,
     JOB_FENCES,
+    JOB_EVICTIONS,
     JOB_SURVEY,
     JOB_POOLS,
     JOB_BITSTREAMS,
     JOB_MAPPINGS,
     JOB_TUNINGS,
+    JOB_CLASSES,
+    JOB_TEMPLATES,
     JOB_COUNT,
 };
 
@@ -38,12 +42,13 @@ enum change {
     CHANGED_TUNING = 1 << 8,
     CHANGED_STORE = 1 << 9, /* the files or the function that a device reports */
     CHANGED_SURVEY = 1 << 10,
+    CHANGED_CLASS = 1 << 11, /* or a template */
 };
 
 /* What one round of mapping_status.c leaves to the next. */
 struct mapping_rounds {
-    bool has_status[ARRAY_SIZE(mapping_resources)];
-    int64_t discover_at_ms[ARRAY_SIZE(mapping_resources)];
+    bool has_status[MAPPING_KINDS];
+    int64_t discover_at_ms[MAPPING_KINDS];
     /* The next round goes on after this key, so that a flapping card starves no mapping. */
     char *cursor;
 };
@@ -53,6 +58,7 @@ struct controller {
     const struct controller_options *options;
     struct kube_client *client;
     struct kube_limits limits; /* of every request */
+    struct kube_events *events;
     struct kube_queue *queues[JOB_COUNT];
     _Atomic bool leading;
 
@@ -64,6 +70,7 @@ struct controller {
     struct kube_informer *pods;
     struct kube_informer *pools;
     struct kube_informer *bitstreams;
+    struct classes *classes;
 
     struct mapping_rounds mapping_rounds; /* used by one worker */
 };
@@ -81,15 +88,26 @@ void jobs_run_again(const struct controller *controller, enum job job, const cha
 bool jobs_await_cache(const struct controller *controller, enum job job,
                       struct kube_informer *informer);
 
-/* The reconcilers, whose context is the controller. The key of the first three is a node's name. */
+/* The reconcilers, whose context is the controller. The key of the first four is a node's name. */
 kube_reconciler grants_reconcile;
 kube_reconciler node_labels_reconcile;
 kube_reconciler fences_reconcile;
+kube_reconciler evictions_reconcile;
 kube_reconciler survey_reconcile;
 kube_reconciler pools_reconcile;
 kube_reconciler bitstreams_reconcile;
 kube_reconciler mapping_status_reconcile;
 kube_reconciler tuning_status_reconcile;
+kube_reconciler classes_reconcile;
+kube_reconciler templates_reconcile; /* its key is a namespace */
 
-/* Starts the cache of the pods behind claims, and the counters of answers at 0. */
-struct kube_informer *grants_watch_pods(struct kube_client *client);
+/* A metrics_collector, with the same context. */
+void bitstreams_collect_metrics(void *context);
+
+/* Starts the counters of answers at 0. */
+void grants_init(void);
+
+/* What the last two share. */
+struct classes *classes_new(void);
+void classes_free(struct classes *classes);
+void templates_queue_every_namespace(const struct controller *controller);

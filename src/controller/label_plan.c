@@ -104,9 +104,13 @@ static enum file_verdict judge_file(const struct fleet_node *node,
     for (size_t i = 0; i < node->count; i++) {
         const struct device *device = node->devices[i];
 
-        if (!text_equal(device->interface_id, file->interface_id))
+        if (!text_equal(device->interface_id, file->interface_id)) {
+            /* A pod that has one build of an FpgaFunction has terms for the others too. */
+            has_pods |= device->held && device->function.bitstream[0];
             continue;
-        needs_no_file |= !file->declared && text_equal(device_function(device), file->afu_id);
+        }
+        needs_no_file |= !file->declared && !device->bitstream.name[0] &&
+                         text_equal(device_function(device), file->afu_id);
         has_pods |= runs_function(device, file->afu_id);
         /* A node's devices share one store, but one that has gone no longer reports on it. */
         if (state == FILE_UNKNOWN && device_state_loads(device->reported_state))
@@ -127,16 +131,15 @@ static void add_file_labels(json_t *labels, const struct fleet_node *node,
 {
     for (size_t i = 0; i < survey->count; i++) {
         const struct wanted_file *file = &survey->items[i].file;
+        const char *file_id = survey->items[i].key.id;
         enum file_verdict verdict = judge_file(node, &survey->items[i]);
         const char *value = verdict == VERDICT_BARRED ? STEERING_BARRED : STEERING_AVOIDED;
 
         if (verdict != VERDICT_NONE)
-            json_object_set_new(labels,
-                                steering_nofile_label(file->interface_id, file->afu_id).text,
+            json_object_set_new(labels, steering_nofile_label(file->interface_id, file_id).text,
                                 json_string(value));
         if (verdict == VERDICT_DRAINING)
-            json_object_set_new(labels,
-                                steering_draining_label(file->interface_id, file->afu_id).text,
+            json_object_set_new(labels, steering_draining_label(file->interface_id, file_id).text,
                                 domain_of(node->name, 0));
     }
 }

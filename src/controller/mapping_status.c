@@ -9,7 +9,6 @@
 #include <kubefpga/base/text.h>
 
 enum {
-    KINDS = ARRAY_SIZE(mapping_resources),
     WRITES_PER_ROUND = 25,
     RETRY_MS = 10000, /* at most, after a failure or finding a CRD that has no status */
 };
@@ -25,11 +24,12 @@ enum turn {
 
 struct outdated {
     const struct kube_cached *cached;
+    struct mapping *mapping; /* which may have the message */
     struct availability wanted;
 };
 
 struct round {
-    struct kube_items mappings[KINDS];
+    struct kube_items mappings[MAPPING_KINDS];
     struct outdated outdated[TURNS][WRITES_PER_ROUND];
     size_t counts[TURNS];
 };
@@ -53,13 +53,21 @@ static bool kind_has_status(struct controller *controller, size_t kind)
 }
 
 static void note_if_outdated(struct round *round, const struct kube_cached *cached,
-                             const struct supply *supply, const char *cursor)
+                             struct supply *supply, const char *cursor)
 {
     const struct watched_mapping *watched = cached->item;
     const struct mapping_status *status = watched->status;
-    struct availability wanted = availability_of(watched->mapping, supply);
+    struct mapping *mapping = (struct mapping *)catalog_view_find(
+        supply->namespace, watched->mapping->kind, watched->mapping->name);
+
+    /* The catalog follows the cache, and then there is another round. */
+    if (!mapping)
+        return;
+
+    struct availability wanted = availability_of(mapping, supply);
     bool condition_is_current = status->observed_generation == status->generation &&
-                                text_equal(status->reason, wanted.condition.reason);
+                                text_equal(status->reason, wanted.condition.reason) &&
+                                text_equal(status->message, wanted.condition.message);
 
     if (condition_is_current && status->devices == (json_int_t)wanted.devices)
         return;
@@ -67,17 +75,23 @@ static void note_if_outdated(struct round *round, const struct kube_cached *cach
     bool wrapped = cursor && strcmp(cached->key, cursor) <= 0;
     size_t turn = (condition_is_current ? TURN_COUNT : TURN_CONDITION) + wrapped;
     if (round->counts[turn] < WRITES_PER_ROUND)
-        round->outdated[turn][round->counts[turn]++] = (struct outdated){ cached, wanted };
+        round->outdated[turn][round->counts[turn]++] =
+            (struct outdated){ cached, mapping_retain(mapping), wanted };
 }
 
 static void find_outdated(const struct controller *controller, struct round *round)
 {
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
     AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);
-    AUTO_SUPPLY struct supply supply = supply_of(fleet.nodes, fleet.count, &survey);
+    AUTO_DECLARATIONS struct declarations declared =
+        declarations_find(controller->bitstreams, NULL, NULL);
+    AUTO_SUPPLY struct supply supply = { .survey = &survey,
+                                         .declared = &declared,
+                                         .claims = controller->options->claims };
     AUTO(catalog_view_release) struct catalog_view *view = NULL;
 
-    for (size_t kind = 0; kind < KINDS; kind++) {
+    supply_add(&supply, fleet.nodes, fleet.count);
+    for (size_t kind = 0; kind < MAPPING_KINDS; kind++) {
         for (size_t i = 0; i < round->mappings[kind].count; i++) {
             const struct kube_cached *cached = round->mappings[kind].cached[i];
             const struct watched_mapping *watched = cached->item;
@@ -153,7 +167,7 @@ int mapping_status_reconcile(const char *key, void *context, struct error *err)
     struct controller *controller = context;
     struct round round = { 0 };
 
-    for (size_t kind = 0; kind < KINDS; kind++) {
+    for (size_t kind = 0; kind < MAPPING_KINDS; kind++) {
         if (kind_has_status(controller, kind))
             round.mappings[kind] =
                 mapping_watch_list(controller->mappings, (enum mapping_kind)kind);
@@ -161,7 +175,11 @@ int mapping_status_reconcile(const char *key, void *context, struct error *err)
     find_outdated(controller, &round);
 
     int result = write_round(controller, &round, err);
-    for (size_t kind = 0; kind < KINDS; kind++) {
+    for (size_t turn = 0; turn < TURNS; turn++) {
+        for (size_t i = 0; i < round.counts[turn]; i++)
+            mapping_release(round.outdated[turn][i].mapping);
+    }
+    for (size_t kind = 0; kind < MAPPING_KINDS; kind++) {
         kube_items_release(&round.mappings[kind]);
         if (result < 0 || !controller->mapping_rounds.has_status[kind])
             jobs_run_again(controller, JOB_MAPPINGS, key, RETRY_MS);

@@ -2,7 +2,6 @@
 
 #include <kubefpga/base/map.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/objects/bitstream_report.h>
 
 #include <stdio.h>
 
@@ -53,11 +52,37 @@ static bool awaits_trial(const struct device *device)
     return device->unprepared == REASON_BITSTREAM_UNTRIED;
 }
 
+/* The modes of the mappings whose pods can get a pool's member on this device. */
+static unsigned served_modes(const struct device *device)
+{
+    struct mode_traits traits = node_mode_traits(device->node_mode);
+
+    if (traits.by_claims)
+        return POOL_MODE(MAPPING_MODE_AF) | POOL_MODE(MAPPING_MODE_REGION) |
+               POOL_MODE(MAPPING_MODE_FUNCTION);
+    return POOL_MODE(traits.names_function ? MAPPING_MODE_AF : MAPPING_MODE_REGION);
+}
+
+unsigned pool_modes_in(const struct catalog_view *namespace, const char *interface_id,
+                       const char *afu_id)
+{
+    unsigned modes = 0;
+
+    for (size_t i = 0; i < namespace->count; i++) {
+        const struct mapping *mapping = namespace->mappings[i];
+
+        if (mapping_gives(mapping, mapping->mode, interface_id, afu_id) &&
+            catalog_view_is_usable(namespace, mapping))
+            modes |= POOL_MODE(mapping->mode);
+    }
+    return modes;
+}
+
 /* A card that is reserved helps only a namespace whose pods can ask for the function there. */
 static bool serves_tenant(const struct pool *pool, const struct pool_slot *slot)
 {
-    return !slot->tenant || catalog_view_match(slot->tenant, pool_mapping_mode(slot->device),
-                                               pool->interface_id, pool->afu_id);
+    return !slot->tenant || (served_modes(slot->device) &
+                             pool_modes_in(slot->tenant, pool->interface_id, pool->afu_id));
 }
 
 /* A pod's function counts from its grant on, since the load follows. */
@@ -73,18 +98,13 @@ static bool is_member(const struct pool *pool, const struct device *device)
            text_equal(device->pool.afu_id, pool->afu_id);
 }
 
-enum mapping_mode pool_mapping_mode(const struct device *device)
+enum loss pool_loss(const struct device *device, unsigned modes, const struct wanted_file *file)
 {
-    return node_mode_traits(device->node_mode).names_function ? MAPPING_MODE_AF
-                                                              : MAPPING_MODE_REGION;
-}
+    unsigned served = modes & served_modes(device);
+    /* A pod in mode af has no port loaded, so a file is not enough. */
+    bool needs_a_hand = served & POOL_MODE(MAPPING_MODE_AF);
 
-enum loss pool_loss(const struct device *device, bool is_mapped, const struct wanted_file *file)
-{
-    /* No pod has a port loaded with another function in af mode, so a file is not enough. */
-    bool needs_a_hand = node_mode_traits(device->node_mode).names_function;
-
-    if (!is_mapped || device_function_is_blank(device_function(device)))
+    if (!served || device_function_is_blank(device_function(device)))
         return LOSS_NONE;
     return needs_a_hand || device_file(device, file) != FILE_PRESENT ? LOSS_FOR_GOOD : LOSS_PASSING;
 }
@@ -256,9 +276,9 @@ static void count_member(struct pool_census *census, const struct pool *pool,
     census->members++;
     if (device_file(device, &pool->file) == FILE_UNDELIVERED) {
         if (!trouble[0])
-            trouble =
-                bitstream_reports_find(device->bitstreams, pool->file.report_key)->failure->message;
+            trouble = device_file_problem(device, &pool->file);
     } else if (text_equal(device_function(device), pool->afu_id) &&
+               device->unprepared != REASON_BITSTREAM_MISSING &&
                device->unprepared != REASON_BITSTREAM_INVALID &&
                device->unprepared != REASON_BITSTREAM_UNTRUSTED) {
         census->ready++;
@@ -296,22 +316,4 @@ struct pool_census pool_census(const struct pool *pool, const struct pool_slot *
         }
     }
     return census;
-}
-
-const struct device *pool_trial_device(const struct pool *pool, const struct pool_slot *slots,
-                                       size_t slot_count)
-{
-    const struct device *first = NULL;
-
-    for (size_t i = 0; i < slot_count; i++) {
-        const struct device *device = slots[i].device;
-
-        if (slots[i].pool != pool || !awaits_trial(device) || device->held)
-            continue;
-        if (device->pool.trial)
-            return device;
-        if (!first)
-            first = device;
-    }
-    return first;
 }

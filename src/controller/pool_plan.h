@@ -35,8 +35,12 @@ struct pool_census {
     const char *trouble;
 };
 
-/* That of the mappings which a pool's member on this device serves. */
-enum mapping_mode pool_mapping_mode(const struct device *device);
+/* A set of mappings' modes is a mask of these. */
+#define POOL_MODE(mode) (1U << (mode))
+
+/* The modes in which a namespace maps the function. */
+unsigned pool_modes_in(const struct catalog_view *namespace, const char *interface_id,
+                       const char *afu_id);
 
 /* What a load would do to the function that a device holds. */
 enum loss {
@@ -45,8 +49,8 @@ enum loss {
     LOSS_FOR_GOOD, /* if no other device has it */
 };
 
-/* `is_mapped`: whether a namespace that may have the device maps its function, in its mode. */
-enum loss pool_loss(const struct device *device, bool is_mapped, const struct wanted_file *file);
+/* `modes`: those in which the namespaces that may have the device map its function. */
+enum loss pool_loss(const struct device *device, unsigned modes, const struct wanted_file *file);
 
 struct pool_slot {
     const struct device *device;
@@ -65,10 +69,3 @@ void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *sl
 
 struct pool_census pool_census(const struct pool *pool, const struct pool_slot *slots,
                                size_t slot_count);
-
-/*
- * The one member that may load a build that no port holds, so that a bad file disables one card
- * and not the whole pool. NULL where none asks to.
- */
-const struct device *pool_trial_device(const struct pool *pool, const struct pool_slot *slots,
-                                       size_t slot_count);

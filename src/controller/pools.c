@@ -1,12 +1,11 @@
 /* Gives devices to FpgaPools, and writes each pool's status. */
 #include "fleet.h"
 #include "jobs.h"
-#include "pool_plan.h"
+#include "slots.h"
 #include "writes.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
-#include <kubefpga/base/map.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/condition.h>
 
@@ -52,7 +51,6 @@ struct orders {
     const struct pool *pool;
     const char *rejected_digests;
     const char *proven_digests;
-    const struct device *trial;
 };
 
 static bool has_orders(const struct device *device, const struct orders *orders)
@@ -60,17 +58,15 @@ static bool has_orders(const struct device *device, const struct orders *orders)
     return text_equal(device->pool.name, orders->pool->name) &&
            text_equal(device->pool.afu_id, orders->pool->afu_id) &&
            text_equal(device->pool.rejected_digests, orders->rejected_digests) &&
-           text_equal(device->pool.proven_digests, orders->proven_digests) &&
-           device->pool.trial == (device == orders->trial);
+           text_equal(device->pool.proven_digests, orders->proven_digests);
 }
 
-static json_t *describe_orders(const struct device *device, const struct orders *orders)
+static json_t *describe_orders(const struct orders *orders)
 {
-    return json_pack("{s:s, s:s, s:o?, s:o?, s:o?}", "name", orders->pool->name, "afuId",
+    return json_pack("{s:s, s:s, s:o?, s:o?}", "name", orders->pool->name, "afuId",
                      orders->pool->afu_id, "rejectedDigests",
                      device_list_to_json(orders->rejected_digests), "provenDigests",
-                     device_list_to_json(orders->proven_digests), "trial",
-                     device == orders->trial ? json_true() : NULL);
+                     device_list_to_json(orders->proven_digests));
 }
 
 /*
@@ -87,7 +83,7 @@ static void note_failure(struct pass *pass, const struct error *failure)
 static int assign(struct pass *pass, const struct device *device, const struct orders *orders)
 {
     const char *name = orders ? orders->pool->name : "";
-    json_t *spec = json_pack("{s:o?}", "pool", orders ? describe_orders(device, orders) : NULL);
+    json_t *spec = json_pack("{s:o?}", "pool", orders ? describe_orders(orders) : NULL);
     struct error failure = { 0 };
 
     if (write_device_spec(pass->controller, device, spec, &failure) < 0) {
@@ -120,7 +116,6 @@ static void assign_members(struct pass *pass, const struct pool *pool, struct er
         .pool = pool,
         .rejected_digests = rejected,
         .proven_digests = proven,
-        .trial = pool_trial_device(pool, pass->slots, pass->slot_count),
     };
 
     for (size_t i = 0; i < pass->slot_count && !pass->abandoned; i++) {
@@ -204,75 +199,6 @@ static void report(struct pass *pass, const struct pool *pool, const struct erro
         note_failure(pass, &failure);
 }
 
-struct function_key {
-    char text[1 + RESOURCE_INTERFACE_ID_SIZE + RESOURCE_AFU_ID_SIZE];
-};
-
-/* Made for every mapping of the cluster in each pass, for which snprintf() is too slow. */
-static struct function_key function_key(enum mapping_mode mode, const char *interface_id,
-                                        const char *afu_id)
-{
-    struct function_key key = { { (char)('0' + mode) } };
-    char *end =
-        mempcpy(key.text + 1, interface_id, strnlen(interface_id, RESOURCE_INTERFACE_ID_SIZE - 1));
-
-    *end++ = ' ';
-    memcpy(end, afu_id, strnlen(afu_id, RESOURCE_AFU_ID_SIZE - 1));
-    return key;
-}
-
-/* The set of the functions that any namespace maps. */
-static struct map mapped_functions(const struct controller *controller)
-{
-    static char present;
-    AUTO_ITEMS struct kube_items cached =
-        mapping_watch_list(controller->mappings, MAPPING_ACCELERATOR_FUNCTION);
-    struct map functions = { 0 };
-
-    for (size_t i = 0; i < cached.count; i++) {
-        const struct mapping *mapping = ((const struct watched_mapping *)cached.items[i])->mapping;
-
-        for (size_t j = 0; j < mapping->build_count; j++) {
-            const struct mapping_build *build = &mapping->builds[j];
-
-            map_put(&functions,
-                    function_key(mapping->mode, build->interface_id, build->afu_id).text, &present);
-        }
-    }
-    return functions;
-}
-
-static void weigh_slots(const struct pass *pass, const struct survey *survey)
-{
-    struct map mapped = mapped_functions(pass->controller);
-
-    for (struct pool_slot *slot = pass->slots; slot < pass->slots + pass->slot_count; slot++) {
-        const struct device *device = slot->device;
-        const char *function = device_function(device);
-        enum mapping_mode mode = pool_mapping_mode(device);
-        struct wanted_file file = survey_find(survey, device->interface_id, function).file;
-        bool is_mapped = map_get(&mapped, function_key(mode, device->interface_id, function).text);
-
-        if (device->reserved_for[0]) {
-            slot->tenant = catalog_view(pass->controller->catalog, device->reserved_for);
-            is_mapped = catalog_view_match(slot->tenant, mode, device->interface_id, function);
-        }
-        slot->loss = pool_loss(device, is_mapped, &file);
-    }
-    map_clear(&mapped, NULL);
-}
-
-static size_t fill_slots(const struct fleet_view *fleet, struct pool_slot *slots)
-{
-    size_t count = 0;
-
-    for (const struct fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->count; node++) {
-        for (size_t i = 0; i < node->count; i++)
-            slots[count++] = (struct pool_slot){ .device = node->devices[i], .node = node->node };
-    }
-    return count;
-}
-
 int pools_reconcile(const char *key, void *context, struct error *err)
 {
     const struct controller *controller = context;
@@ -283,17 +209,17 @@ int pools_reconcile(const char *key, void *context, struct error *err)
 
     AUTO_ITEMS struct kube_items cached = kube_informer_list(controller->pools);
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
-    AUTO_FREE struct pool_slot *slots = xcalloc(fleet.devices.count, sizeof *slots);
-    struct pass pass = { controller, slots, .slot_count = fill_slots(&fleet, slots) };
+    AUTO_SLOTS struct slots slots = slots_of(&fleet);
+    struct pass pass = { controller, slots.items, .slot_count = slots.count };
     AUTO_FREE struct pool *pools = xcalloc(cached.count, sizeof *pools);
     AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);
 
     if (cached.count > 0)
-        weigh_slots(&pass, &survey);
+        slots_weigh(&slots, controller, &survey);
     for (size_t i = 0; i < cached.count; i++)
         pools[i] = pool_from_json(cached.items[i], &survey);
     qsort(pools, cached.count, sizeof *pools, compare_ages);
-    pool_plan(pools, cached.count, slots, pass.slot_count);
+    pool_plan(pools, cached.count, slots.items, slots.count);
     release_leftovers(&pass);
     for (size_t i = 0; i < cached.count && !pass.abandoned; i++) {
         struct error refusal = { 0 };
@@ -302,8 +228,6 @@ int pools_reconcile(const char *key, void *context, struct error *err)
         if (!pass.abandoned)
             report(&pass, &pools[i], &refusal);
     }
-    for (size_t i = 0; i < pass.slot_count; i++)
-        catalog_view_release(slots[i].tenant);
     *err = pass.failure;
     return err->text[0] ? -1 : 0;
 }

@@ -13,19 +13,33 @@ struct surveying {
     struct map by_function; /* to a struct surveyed_file */
 };
 
+/* `name` is that of a Bitstream, or NULL for the file that the IDs select. */
 static struct surveyed_file *entry_for(struct surveying *surveying, const char *interface_id,
-                                       const char *afu_id)
+                                       const char *afu_id, const char *name)
 {
+    const struct steering_file file = steering_file_of(afu_id, name);
     char key[RESOURCE_INTERFACE_ID_SIZE + RESOURCE_AFU_ID_SIZE];
 
-    snprintf(key, sizeof key, "%.32s %.40s", interface_id, afu_id);
+    snprintf(key, sizeof key, "%.32s %.40s", interface_id, file.id);
     struct surveyed_file *entry = map_get(&surveying->by_function, key);
     if (!entry) {
         entry = xcalloc(1, sizeof *entry);
-        entry->file = wanted_file_of(surveying->declared, interface_id, afu_id);
+        entry->key = file;
+        entry->file = name ? wanted_file_named(surveying->declared, interface_id, name)
+                           : wanted_file_of(surveying->declared, interface_id, afu_id);
         map_put(&surveying->by_function, key, entry);
     }
     return entry;
+}
+
+static void add_declaration(struct surveying *surveying, const struct declaration *declaration)
+{
+    const struct rollout rollout = rollout_of(declaration, NULL);
+
+    for (size_t i = 0; i < rollout.count; i++)
+        entry_for(surveying, declaration->interface_id, rollout.builds[i].afu_id, NULL);
+    if (rollout_is_named(declaration))
+        entry_for(surveying, declaration->interface_id, declaration->afu_id, declaration->name);
 }
 
 static bool have_same_files(const struct device *a, const struct device *b)
@@ -50,7 +64,8 @@ static void add_files(struct surveying *surveying, const struct device *device)
     json_auto_t *stored = device_list_to_json(device->stored_functions);
 
     for (size_t i = 0; i < json_array_size(stored); i++)
-        entry_for(surveying, device->interface_id, json_text_or_empty(json_array_get(stored, i)));
+        entry_for(surveying, device->interface_id, json_text_or_empty(json_array_get(stored, i)),
+                  NULL);
     map_each(&surveying->by_function, note_if_present, (void *)device);
 }
 
@@ -71,7 +86,7 @@ struct survey survey_of(const struct declarations *declared, const struct fleet_
     const struct device *previous = NULL;
 
     for (size_t i = 0; i < declared->count; i++)
-        entry_for(&surveying, declared->items[i].interface_id, declared->items[i].afu_id);
+        add_declaration(&surveying, &declared->items[i]);
     for (const struct fleet_node *node = nodes; node < nodes + count; node++) {
         for (size_t i = 0; i < node->count; i++) {
             const struct device *device = node->devices[i];
@@ -82,8 +97,10 @@ struct survey survey_of(const struct declarations *declared, const struct fleet_
             if (!previous || !have_same_files(previous, device))
                 add_files(&surveying, device);
             previous = device;
-            if (!device_function_is_blank(device_function(device)))
-                entry_for(&surveying, device->interface_id, device_function(device))->loaded = true;
+            /* What came from a Bitstream serves no longer than that does. */
+            if (!device_function_is_blank(device_function(device)) && !device->bitstream.name[0])
+                entry_for(&surveying, device->interface_id, device_function(device), NULL)->loaded =
+                    true;
         }
     }
 
@@ -108,8 +125,7 @@ static int compare_functions(const void *left, const void *right)
     const struct surveyed_file *a = left;
     const struct surveyed_file *b = right;
 
-    return strcmp(a->file.interface_id, b->file.interface_id)
-               ?: strcmp(a->file.afu_id, b->file.afu_id);
+    return strcmp(a->file.interface_id, b->file.interface_id) ?: strcmp(a->key.id, b->key.id);
 }
 
 bool survey_equal(const struct survey *a, const struct survey *b)
@@ -121,7 +137,7 @@ bool survey_equal(const struct survey *a, const struct survey *b)
         const struct surveyed_file *right = &b->items[i];
 
         if (compare_functions(left, right) != 0 || left->stored != right->stored ||
-            left->loaded != right->loaded || left->file.report_key != right->file.report_key)
+            left->loaded != right->loaded || !wanted_file_equal(&left->file, &right->file))
             return false;
     }
     return true;
@@ -135,7 +151,8 @@ void survey_release(struct survey *survey)
 struct surveyed_file survey_find(const struct survey *survey, const char *interface_id,
                                  const char *afu_id)
 {
-    const struct surveyed_file nowhere = { .file = wanted_file_of(NULL, interface_id, afu_id) };
+    const struct surveyed_file nowhere = { .file = wanted_file_of(NULL, interface_id, afu_id),
+                                           .key = steering_file_of(afu_id, NULL) };
     const struct surveyed_file *found =
         survey->count > 0
             ? bsearch(&nowhere, survey->items, survey->count, sizeof nowhere, compare_functions)

@@ -1,6 +1,7 @@
 /* Which functions' files the cluster has, and from where. Pure. */
 #pragma once
 
+#include <kubefpga/mapping/steering.h>
 #include <kubefpga/objects/serving.h>
 
 struct fleet_node;
@@ -8,14 +9,15 @@ struct fleet_node;
 /* Only the devices that can be loaded count. */
 struct surveyed_file {
     struct wanted_file file;
-    bool stored; /* on some node */
-    bool loaded; /* on some port; said only where no Bitstream and no store has it */
+    struct steering_file key; /* with the interface ID */
+    bool stored;              /* on some node */
+    bool loaded;              /* on some port; said only where no Bitstream and no store has it */
 };
 
 /* Start from `{ 0 }`, which is a survey that has not been made. */
 struct survey {
     bool made;
-    struct surveyed_file *items; /* in order of function */
+    struct surveyed_file *items; /* in order of key; also one for each Bitstream that is named */
     size_t count;
 };
 

@@ -1,5 +1,6 @@
 #include "writes.h"
 
+#include <kubefpga/base/log.h>
 #include <kubefpga/objects/condition.h>
 
 static int patch(const struct controller *controller, const struct kube_target *target,
@@ -19,6 +20,18 @@ int write_device_spec(const struct controller *controller, const struct device *
     const struct kube_target target = { &kube_fpga_devices, .name = device->name };
 
     return patch(controller, &target, device->resource_version, "spec", spec, err);
+}
+
+int write_device_labels(const struct controller *controller, const struct device *device,
+                        json_t *labels, struct error *err)
+{
+    const struct kube_target target = { &kube_fpga_devices, .name = device->name };
+    json_auto_t *body = json_pack("{s:{s:s, s:o}}", "metadata", "resourceVersion",
+                                  device->resource_version, "labels", labels);
+    json_auto_t *written =
+        kube_merge_patch(controller->client, &target, body, &controller->limits, err);
+
+    return written ? 0 : -1;
 }
 
 /* The wanted status with the conditions of `status` in their order, ours replaced. */
@@ -103,7 +116,25 @@ int ensure_status(const struct controller *controller, const struct kube_resourc
     return write_status(controller, owner, wanted, err);
 }
 
+int write_deletion(const struct controller *controller, const struct kube_target *target,
+                   const char *version, struct error *err)
+{
+    json_auto_t *options = json_pack("{s:{s:s}}", "preconditions", "resourceVersion", version);
+
+    if (kube_delete(controller->client, target, options, &controller->limits, err) < 0)
+        return -1;
+    log_debug("deleted", LOG_TEXT("resource", target->resource->plural),
+              LOG_TEXT("namespace", target->namespace), LOG_TEXT("name", target->name));
+    return 0;
+}
+
 bool write_was_stale(const struct error *err)
 {
     return err->code == KUBE_CONFLICT || err->code == KUBE_NOT_FOUND;
+}
+
+void write_note_result(int result, const struct error *failure, struct error *err)
+{
+    if (result < 0 && !write_was_stale(failure))
+        *err = *failure;
 }

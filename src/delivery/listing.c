@@ -12,16 +12,20 @@ static void append_key(const char *key, void *value, void *array)
     json_array_append_new(array, json_string(key));
 }
 
-json_t *listing_read(const char *store, const char *interface_id,
-                     const struct declarations *declared)
+static void remove_key(const char *key, void *value, void *map)
+{
+    (void)value;
+    map_remove(map, key);
+}
+
+json_t *listing_read(const char *store, const char *interface_id, const struct map *governed)
 {
     struct map ids = { 0 };
     struct error unreadable = { 0 };
 
     if (store_list(store, interface_id, &ids, &unreadable) < 0)
         return NULL;
-    for (size_t i = 0; i < declared->count; i++)
-        map_remove(&ids, declared->items[i].afu_id);
+    map_each(governed, remove_key, &ids);
 
     json_t *array = ids.count <= MAX_LISTED ? json_array() : NULL;
 

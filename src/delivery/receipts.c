@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #define FOLDER ".downloads"
@@ -19,12 +18,16 @@ enum {
     FILE_MODE = 0644,
 };
 
-/* Keeps one function from removing the empty folder that another has just made. */
-static pthread_mutex_t folder_lock = PTHREAD_MUTEX_INITIALIZER;
+static const enum bitstream_format formats[] = { BITSTREAM_GBS, BITSTREAM_AOCX };
 
 static char *folder_path(const struct slot *slot)
 {
     return xasprintf("%s/%s/" FOLDER, slot->store, slot->interface_id);
+}
+
+char *slot_kept_path(const struct slot *slot, const char *sha256)
+{
+    return xasprintf("%s/%s/" FOLDER "/%s", slot->store, slot->interface_id, sha256);
 }
 
 static char *receipt_path(const struct slot *slot)
@@ -33,14 +36,11 @@ static char *receipt_path(const struct slot *slot)
                      slot->store_id);
 }
 
-/* Removes a file of the folder, and the folder with its last file. */
-static void remove_from_folder(const char *path)
+int slot_make_folder(const struct slot *slot, struct error *err)
 {
-    AUTO_FREE char *folder = xstrndup(path, (size_t)(strrchr(path, '/') - path));
+    AUTO_FREE char *folder = folder_path(slot);
 
-    LOCK_SCOPE(&folder_lock);
-    unlink(path);
-    rmdir(folder);
+    return file_make_directories(folder, DIRECTORY_MODE, err);
 }
 
 /* These survive a rename and a reboot, as the device number and the change time do not. */
@@ -78,13 +78,6 @@ bool receipt_covers(const struct slot *slot, const char *path)
     return description != NULL;
 }
 
-bool receipt_exists(const struct slot *slot)
-{
-    AUTO_FREE char *path = receipt_path(slot);
-
-    return access(path, F_OK) == 0;
-}
-
 /* It names the old file beside the new, since a crash may leave either one in place. */
 static int write_receipt(const struct slot *slot, const struct stat *new_file, json_t *old_file,
                          struct error *err)
@@ -101,27 +94,9 @@ static int write_receipt(const struct slot *slot, const struct stat *new_file, j
     return fd < 0 || fsync(fd) < 0 ? error_set_errno(err, "write %s", path) : 0;
 }
 
-int partial_create(const struct slot *slot, struct partial *partial, struct error *err)
-{
-    AUTO_FREE char *folder = folder_path(slot);
-    AUTO_FREE char *path = xasprintf("%s/%s.part-XXXXXX", folder, slot->store_id);
-
-    LOCK_SCOPE(&folder_lock);
-    if (file_make_directories(folder, DIRECTORY_MODE, err) < 0)
-        return -1;
-    partial->fd = mkostemp(path, O_CLOEXEC);
-    if (partial->fd < 0)
-        return error_set_errno(err, "create a file in %s", folder);
-    partial->path = STEAL(path);
-    /* The lock tells another agent on the same store that it is not abandoned. */
-    flock(partial->fd, LOCK_EX | LOCK_NB);
-    return 0;
-}
-
 /* Of the slot's file in each format but `spared`, which may be NULL. Returns how many, or -1. */
 static int remove_own_files(const struct slot *slot, const char *spared, struct error *err)
 {
-    static const enum bitstream_format formats[] = { BITSTREAM_GBS, BITSTREAM_AOCX };
     int removed = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
@@ -137,36 +112,51 @@ static int remove_own_files(const struct slot *slot, const char *spared, struct 
     return removed;
 }
 
-int partial_commit(const struct slot *slot, struct partial *partial, const char *path,
-                   struct error *err)
+static bool is_taken_by_another(const struct slot *slot)
 {
-    struct stat status;
+    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+        AUTO_FREE char *path =
+            store_path_for(slot->store, slot->interface_id, slot->store_id, formats[i]);
+        struct stat status;
 
-    if (fchmod(partial->fd, FILE_MODE) < 0 || fsync(partial->fd) < 0 ||
-        fstat(partial->fd, &status) < 0)
-        return error_set_errno(err, "write %s", path);
+        if (lstat(path, &status) == 0 && !receipt_covers(slot, path))
+            return true;
+    }
+    return false;
+}
+
+static int replace_by_link(const struct slot *slot, const char *kept, const char *path)
+{
+    AUTO_FREE char *folder = folder_path(slot);
+    AUTO_FREE char *temporary = xasprintf("%s/%s.link", folder, slot->store_id);
+
+    unlink(temporary);
+    return link(kept, temporary) < 0 ? -1 : rename(temporary, path);
+}
+
+int receipt_publish(const struct slot *slot, const char *kept, enum bitstream_format format,
+                    struct error *err)
+{
+    AUTO_FREE char *path = store_path_for(slot->store, slot->interface_id, slot->store_id, format);
+    struct stat file;
+    struct stat present;
+
+    if (stat(kept, &file) < 0)
+        return errno == ENOENT ? 0 : error_set_errno(err, "look for %s", kept);
+    if ((lstat(path, &present) == 0 && present.st_ino == file.st_ino) || is_taken_by_another(slot))
+        return 0;
     /* An older build in the other format could hide this one. */
     if (remove_own_files(slot, path, err) < 0)
         return -1;
 
     json_auto_t *old_file = describe_if_ours(slot, path);
-    if (write_receipt(slot, &status, old_file, err) < 0)
+    if (write_receipt(slot, &file, old_file, err) < 0)
         return -1;
     /* Unlike rename(), link() fails where someone has put a file meanwhile. */
-    if ((receipt_covers(slot, path) ? rename : link)(partial->path, path) < 0)
+    if ((receipt_covers(slot, path) ? replace_by_link(slot, kept, path) : link(kept, path)) < 0 &&
+        errno != EEXIST)
         return error_set_errno(err, "write %s", path);
-    unlink(partial->path);
-    free(STEAL(partial->path));
     return 0;
-}
-
-void partial_release(struct partial *partial)
-{
-    if (partial->path)
-        remove_from_folder(partial->path);
-    if (partial->fd >= 0)
-        close(partial->fd);
-    free(partial->path);
 }
 
 int receipt_revoke(const struct slot *slot, struct error *err)
@@ -175,49 +165,84 @@ int receipt_revoke(const struct slot *slot, struct error *err)
     int removed = remove_own_files(slot, NULL, err);
 
     if (removed >= 0)
-        remove_from_folder(path);
+        unlink(path);
     return removed;
 }
 
-static void remove_if_abandoned(const char *folder, const char *name)
+/* The names in a folder, which the caller owns; none where it cannot be read. */
+static json_t *names_in(const char *folder)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
-
-    if (fd >= 0 && (flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK))
-        remove_from_folder(path);
-}
-
-static void recover_interface(struct slot slot, void (*visit)(const struct slot *, void *),
-                              void *context)
-{
-    AUTO_FREE char *folder = folder_path(&slot);
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, alphasort);
+    json_t *names = json_array();
 
     for (int i = 0; i < count; i++) {
-        AUTO_FREE struct dirent *entry = entries[i];
-        AUTO_FREE char *stem = xstrndup(entry->d_name, strcspn(entry->d_name, "."));
-        const char *suffix = entry->d_name + strlen(stem);
+        if (entries[i]->d_name[0] != '.')
+            json_array_append_new(names, json_string(entries[i]->d_name));
+        free(entries[i]);
+    }
+    return names;
+}
 
-        slot.store_id = stem;
-        if (text_equal(suffix, RECEIPT_SUFFIX))
-            visit(&slot, context);
-        else if (text_starts_with(suffix, ".part-") ||
+void folder_read(const struct slot *interface, struct folder_index *index)
+{
+    AUTO_FREE char *folder = folder_path(interface);
+    json_auto_t *names = names_in(folder);
+
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        size_t length = strspn(name, "0123456789abcdef");
+        const char *suffix = name + length;
+        AUTO_FREE char *stem = xstrndup(name, length);
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+
+        if (length == BITSTREAM_DIGEST_SIZE - 1 && (suffix[0] == '\0' || suffix[0] == '.'))
+            map_put(&index->digests, stem, index);
+        else if (length > 0 && text_equal(suffix, RECEIPT_SUFFIX))
+            map_put(&index->receipts, stem, index);
+        else if (text_equal(suffix, ".link") || text_starts_with(suffix, ".part-") ||
                  text_starts_with(suffix, RECEIPT_SUFFIX ".tmp-"))
-            remove_if_abandoned(folder, entry->d_name);
+            unlink(path);
     }
 }
 
-void receipts_recover(const char *store, void (*visit)(const struct slot *, void *), void *context)
+void folder_index_release(struct folder_index *index)
 {
-    AUTO_FREE struct dirent **entries = NULL;
-    int count = scandir(store, &entries, NULL, alphasort);
+    map_clear(&index->digests, NULL);
+    map_clear(&index->receipts, NULL);
+}
 
-    for (int i = 0; i < count; i++) {
-        AUTO_FREE struct dirent *entry = entries[i];
+int folder_drop(const struct slot *interface, const char *sha256, struct error *err)
+{
+    AUTO_FREE char *folder = folder_path(interface);
+    json_auto_t *names = names_in(folder);
 
-        if (entry->d_name[0] != '.')
-            recover_interface((struct slot){ store, entry->d_name, NULL }, visit, context);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+
+        if (text_starts_with(name, sha256) && unlink(path) < 0 && errno != ENOENT)
+            return error_set_errno(err, "remove %s", path);
+    }
+    return 0;
+}
+
+void folder_remove_if_empty(const struct slot *interface)
+{
+    AUTO_FREE char *folder = folder_path(interface);
+
+    rmdir(folder);
+}
+
+void folders_each(const char *store, void (*visit)(const char *, void *), void *context)
+{
+    json_auto_t *names = names_in(store);
+
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const struct slot slot = { store, json_string_value(json_array_get(names, i)), NULL };
+        AUTO_FREE char *folder = folder_path(&slot);
+
+        if (access(folder, F_OK) == 0)
+            visit(slot.interface_id, context);
     }
 }

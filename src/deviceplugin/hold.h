@@ -5,14 +5,9 @@
  */
 #pragma once
 
+#include <kubefpga/frontend/pods.h>
 #include <kubefpga/kubelet/assignments.h>
 #include <kubefpga/port/step.h>
-
-enum pod_state {
-    POD_UNKNOWN, /* the API server has not told us */
-    POD_LIVE,
-    POD_ENDED, /* terminal or gone */
-};
 
 struct hold_evidence {
     int64_t now_ms;

@@ -2,7 +2,6 @@
 #include "plugin.h"
 
 #include <kubefpga/base/clock.h>
-#include <kubefpga/base/log.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/kubelet/processes.h>
 
@@ -30,7 +29,8 @@ static bool find_holder(struct pods *pods, const struct kubelet_view *view,
                         struct holder_report *report)
 {
     const char *id = port_representative(table, port)->seen.id;
-    const struct hold before = { port->holder != HOLDER_FREE, port->owner, port->reserved_ms };
+    const struct hold before = { port->holder != HOLDER_FREE, port->owner,
+                                 .reserved_ms = port->reserved_ms };
     struct hold_evidence evidence = {
         .now_ms = clock_monotonic_ms(),
         .list_answered = view->list_answered,
@@ -42,9 +42,8 @@ static bool find_holder(struct pods *pods, const struct kubelet_view *view,
 
     if (evidence.checkpointed)
         evidence.checkpointed_state = pods_state(pods, evidence.checkpointed->pod_uid);
-    report->id = port->seen.id;
     report->hold = hold_update(before, &evidence);
-    report->resource = hold_resource(&evidence, port->resource);
+    TEXT_COPY(report->resource, hold_resource(&evidence, port->resource));
     if ((before.held && kubelet_view_is_contested(view, id)) ||
         holder_outstays(port, report->hold.owner.uid)) {
         report->hold = (struct hold){ .held = true, .owner = port->owner };
@@ -61,18 +60,7 @@ static void check_registration(const struct deviceplugin *plugin, const struct p
     struct error why_not = { 0 };
 
     if (kubelet_plugins_check_resource(plugin->plugins, port->resource, &why_not) < 0)
-        TEXT_COPY(report->unregistered_because, why_not.text);
-}
-
-static void report_withheld(const struct node *node, const char *node_uid,
-                            const struct holder_report *report)
-{
-    const struct kube_subject subject = { "v1", "Node", NULL, node->options.name, node_uid };
-
-    log_warning("withholding port", LOG_TEXT("device", report->id),
-                LOG_TEXT("reason", report->withheld_because));
-    kube_events_record(node->events, &subject, KUBE_EVENT_WARNING, "FpgaWithheld", "Device %s: %s",
-                       report->id, report->withheld_because);
+        report->hindrance = verdict_against(DEVICE_REASON_KUBELET_UNAWARE, "%s", why_not.text);
 }
 
 /* A kubelet that has no checkpoint has given out nothing, and the list lacks init containers. */
@@ -88,48 +76,33 @@ static bool is_settling(struct pods *pods, const struct hold *hold)
     return hold->held && (hold->reserved_ms > 0 || pods_state(pods, hold->owner.uid) == POD_ENDED);
 }
 
-bool deviceplugin_survey(struct deviceplugin *plugin, const char *node_uid,
-                         const json_t *allocatable)
+void deviceplugin_survey(struct deviceplugin *plugin, struct survey *survey)
 {
-    AUTO_PORT_TABLE struct port_table table = broker_copy_table(plugin->node->broker);
-    AUTO_FREE struct holder_report *reports = xcalloc(table.count, sizeof *reports);
+    const struct port_table *table = survey->table;
     AUTO_KUBELET_VIEW struct kubelet_view view = { 0 };
-    bool settling = false;
 
-    if (!table.scanned)
-        return false;
-    if (table.count > 0)
+    if (table->count > 0)
         view = kubelet_view_read(plugin);
 
     AUTO_FREE char *other_plugin = foreign_find_plugin(plugin);
-    for (size_t i = 0; i < table.count; i++) {
-        const struct port *port = &table.ports[i];
-        bool by_records = find_holder(plugin->pods, &view, &table, port, &reports[i]);
+    for (size_t i = 0; i < table->count; i++) {
+        const struct port *port = &table->ports[i];
+        struct holder_report *report = &survey->reports[i];
 
-        check_registration(plugin, port, &reports[i]);
-        foreign_check(plugin->pods, &view, other_plugin, &table, port, &reports[i]);
-        if (reports[i].withheld_because[0] && port->offer != OFFER_WITHHELD)
-            report_withheld(plugin->node, node_uid, &reports[i]);
-        settling |= port->move.request[0] || (view.list_answered && by_records &&
-                                              is_settling(plugin->pods, &reports[i].hold));
+        foreign_check(plugin->pods, &view, other_plugin, table, port, report);
+        if (node_mode_traits(port->mode).by_claims)
+            continue;
+
+        bool by_records = find_holder(plugin->pods, &view, table, port, report);
+        check_registration(plugin, port, report);
+        survey->settling |=
+            view.list_answered && by_records && is_settling(plugin->pods, &report->hold);
+        map_put(&survey->pod_uids, port->owner.uid, NULL);
     }
+    for (size_t i = 0; i < view.checkpointed.count; i++)
+        map_put(&survey->pod_uids, view.checkpointed.items[i].pod_uid, NULL);
 
     AUTO_ITEMS struct kube_items arriving = pods_unadmitted(plugin->pods);
-    const struct holder_survey survey = {
-        .reports = reports,
-        .count = table.count,
-        .complete = shows_every_holder(plugin->pods, &view),
-        .pods_arriving = arriving.count > 0,
-        .allocatable = allocatable,
-    };
-    broker_step(plugin->node->broker,
-                (struct port_event){ PORT_SURVEYED, .since = table.version, .survey = &survey },
-                &(struct error){ 0 });
-
-    /* Last, so that a slow API server never delays what kubelet is offered. */
-    PORTS_EACH (port, &table)
-        pods_settle(plugin->pods, port->owner.uid);
-    for (size_t i = 0; i < view.checkpointed.count; i++)
-        pods_settle(plugin->pods, view.checkpointed.items[i].pod_uid);
-    return settling;
+    survey->incomplete |= !shows_every_holder(plugin->pods, &view);
+    survey->pods_arriving |= arriving.count > 0;
 }

@@ -5,8 +5,7 @@
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/broker/reports.h>
-
-#include <ctype.h>
+#include <kubefpga/frontend/handover.h>
 
 enum {
     /* Kubelet gives up at 30 s with a text of its own; just before that, ours says more. */
@@ -14,32 +13,17 @@ enum {
     LAST_POD_POLL_MS = 200,
 };
 
-/* A variable for each port, since kubelet keeps only one value where two resources set one. */
-static char *variable_name(const char *id)
+static void add_port(struct kubelet_allocation *allocation, const struct handover *handover)
 {
-    char *name = xasprintf("KUBEFPGA_DEVICE_%s", id);
+    const struct fpga_binding *nodes = handover->nodes;
+    const struct fpga_binding *mounts = handover->read_only_mounts;
 
-    for (char *letter = name; *letter; letter++) {
-        if (!isalnum((unsigned char)*letter))
-            *letter = '_';
-    }
-    return name;
-}
-
-static void add_port(struct kubelet_allocation *allocation, const struct fpga_port *port,
-                     bool manage_card)
-{
-    struct fpga_access access = fpga_describe_access(port, manage_card);
-    const struct fpga_binding *mount = &access.read_only_mount;
-    AUTO_FREE char *variable = variable_name(port->id);
-
-    kubelet_allocation_add_variable(allocation, variable, access.nodes[0].container_path);
-    for (size_t i = 0; i < access.node_count; i++)
-        kubelet_allocation_add_node(allocation, access.nodes[i].host_path,
-                                    access.nodes[i].container_path);
-    if (mount->host_path[0])
-        kubelet_allocation_add_read_only_mount(allocation, mount->host_path, mount->container_path);
-    log_debug("allocated port", LOG_TEXT("device", port->id));
+    kubelet_allocation_add_variable(allocation, handover->variable, nodes[0].container_path);
+    for (size_t i = 0; i < handover->node_count; i++)
+        kubelet_allocation_add_node(allocation, nodes[i].host_path, nodes[i].container_path);
+    for (size_t i = 0; i < handover->mount_count; i++)
+        kubelet_allocation_add_read_only_mount(allocation, mounts[i].host_path,
+                                               mounts[i].container_path);
 }
 
 static int allocate(void *context, const struct kubelet_request *devices,
@@ -62,8 +46,11 @@ static int allocate(void *context, const struct kubelet_request *devices,
 
         if (!port_is_requested(&table, port, &request))
             continue;
-        add_port(allocation, &port->seen, stands_for_card);
-        device_files_mount(plugin, &port->seen, allocation);
+
+        const struct handover handover =
+            handover_describe(plugin->node, &port->seen, stands_for_card);
+        add_port(allocation, &handover);
+        log_debug("allocated port", LOG_TEXT("device", port->seen.id));
     }
     return 0;
 }
@@ -75,10 +62,7 @@ static int check_last_pod_ended(struct broker *broker, const struct port_request
 
     PORTS_EACH (port, &table) {
         if (port_is_requested(&table, port, request) && holder_outstays(port, claim->owner.uid))
-            return error_set_code(err, REASON_PORT_IN_USE,
-                                  "the last pod on FPGA device %s still runs, as after a forced "
-                                  "deletion; the container starts once that pod has ended",
-                                  port->seen.id);
+            return port_blame_last_pod(port, err);
     }
     return 0;
 }
@@ -88,13 +72,10 @@ static int await_last_pod(const struct node *node, const struct port_request *re
                           const struct claim *claim, const struct caller *caller,
                           int64_t deadline_ms, struct error *err)
 {
-    const struct kube_subject pod = reports_pod(&claim->owner);
-
     for (bool first = true; check_last_pod_ended(node->broker, request, claim, err) < 0;
          first = false) {
         if (first)
-            kube_events_record(node->events, &pod, KUBE_EVENT_NORMAL, "WaitingForPort", "%s",
-                               err->text);
+            handover_report_wait(node, &claim->owner, err);
         if (stop_wait(node->stop, LAST_POD_POLL_MS) || !caller_is_waiting(caller) ||
             clock_monotonic_ms() >= deadline_ms)
             return -1;
@@ -110,10 +91,8 @@ static int describe_ports(const struct deviceplugin *plugin, const struct port_r
     PORTS_EACH (port, &table) {
         if (port_is_requested(&table, port, request) && port->present &&
             text_equal(port->claim.owner.uid, claim->owner.uid) &&
-            device_files_write(plugin, port, err) < 0) {
-            err->code = REASON_LOADING;
+            handover_write_files(plugin->node, port, err) < 0)
             return -1;
-        }
     }
     return 0;
 }
@@ -154,12 +133,11 @@ static void on_registration(void *context)
     node->survey_now(node->context);
 }
 
-struct deviceplugin *deviceplugin_start(const struct node *node,
+struct deviceplugin *deviceplugin_start(const struct node *node, struct pods *pods,
                                         const struct deviceplugin_options *options,
                                         struct error *err)
 {
     AUTO_FREE struct deviceplugin *plugin = xcalloc(1, sizeof *plugin);
-    AUTO_FREE char *state_directory = realpath(node->options.state_directory, NULL);
     const struct kubelet_handlers handlers = {
         .prefer = preference_choose,
         .allocate = allocate,
@@ -168,27 +146,20 @@ struct deviceplugin *deviceplugin_start(const struct node *node,
         .context = plugin,
     };
 
-    if (!state_directory) {
-        error_set_errno(err, "resolve %s", node->options.state_directory);
-        return NULL;
-    }
     plugin->node = node;
+    plugin->pods = pods;
     pthread_mutex_init(&plugin->lock, NULL);
     plugin->options = *options;
     plugin->plugins =
         kubelet_plugins_start(options->device_plugin_directory, "kubefpga", &handlers, err);
     if (!plugin->plugins)
         return NULL;
-    plugin->state_directory = STEAL(state_directory);
-    plugin->pods = pods_start(node->client, node->options.name, node->survey_now, node->context);
     return STEAL(plugin);
 }
 
 void deviceplugin_stop(struct deviceplugin *plugin)
 {
     kubelet_plugins_stop(plugin->plugins);
-    pods_stop(plugin->pods);
-    free(plugin->state_directory);
     free(plugin);
 }
 
@@ -198,7 +169,7 @@ void deviceplugin_offer(struct deviceplugin *plugin, const struct port_table *ta
     size_t count = 0;
 
     PORTS_EACH (port, table) {
-        if (port_is_listed(table, port))
+        if (port_is_listed(table, port) && !node_mode_traits(port->mode).by_claims)
             devices[count++] = (struct kubelet_device){
                 .resource = port->resource,
                 .id = port->seen.id,

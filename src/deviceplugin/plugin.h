@@ -1,7 +1,7 @@
 /* What the files of the device plugin share. */
 #pragma once
 
-#include "pods.h"
+#include "hold.h"
 
 #include <kubefpga/deviceplugin/deviceplugin.h>
 #include <kubefpga/kubelet/plugins.h>
@@ -17,7 +17,6 @@ struct expected_allocation {
 struct deviceplugin {
     const struct node *node;
     struct deviceplugin_options options;
-    char *state_directory; /* absolute */
     struct pods *pods;
     struct kubelet_plugins *plugins;
     _Atomic bool has_offered;
@@ -64,12 +63,6 @@ void foreign_check(struct pods *pods, const struct kubelet_view *view, const cha
 /* claimant.c: which container kubelet is starting, since its call names only devices. Blocks. */
 int claimant_find(const struct deviceplugin *plugin, const struct kubelet_request *request,
                   struct claim *claim, struct error *err);
-
-/* device_files.c */
-void device_files_mount(const struct deviceplugin *plugin, const struct fpga_port *port,
-                        struct kubelet_allocation *allocation);
-int device_files_write(const struct deviceplugin *plugin, const struct port *port,
-                       struct error *err);
 
 /* preference.c */
 

@@ -29,6 +29,8 @@ enum suitability suitability_judge(const struct port_table *table, const struct 
 
     if (port_check_namespace(table, port, namespace, &(struct error){ 0 }) < 0)
         return SUITS_NOT;
+    if (port->cordon != CORDON_NONE || port->trial.left_port_down)
+        return SUITS_LAST;
     if (may_lack_file && !suitability_is_warm(table, port, namespace, af_function))
         return SUITS_WITH_FILE;
     if (last_pod_runs)

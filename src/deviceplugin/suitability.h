@@ -10,6 +10,7 @@ enum suitability {
     SUITS_ANYONE,
     SUITS_LATER,     /* its last pod still runs */
     SUITS_WITH_FILE, /* in mode af: it must be loaded first, and there may be no file */
+    SUITS_LAST,      /* its card is being cordoned */
     SUITS_NOT,       /* its card is reserved for another namespace */
 };
 

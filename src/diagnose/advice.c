@@ -8,6 +8,14 @@ struct remedy {
     const char *text;
 };
 
+/* By the reason of a false Healthy condition, whose message says whether the agent resets it. */
+static const struct remedy health_remedies[] = {
+    { DEVICE_REASON_GIVEN_UP,
+      "look for the cause in the Events of `kubectl describe fpgadevice DEVICE`; then run that "
+      "reset on the node or in its agent's pod, and if it fails, power-cycle the node" },
+    { "LoadFailed", "follow that message; it is offered again once its card has been reset" },
+};
+
 /* By the reason of a false Offered condition. */
 static const struct remedy offer_remedies[] = {
     { "NoIommu", "turn the node's IOMMU on, without passthrough, and reboot it; or, if every "
@@ -16,6 +24,8 @@ static const struct remedy offer_remedies[] = {
                         "it started there" },
     { "KubeletUnaware", "if this lasts, see that kubelet runs, and that agent.devicePluginDir is "
                         "its folder for device plugins" },
+    { "CdiOff", "change the node's container runtime as that message says, or give the node a "
+                "mode other than dra" },
     { "InUse", "wait for the port's user to end, or end it" },
 };
 
@@ -29,7 +39,6 @@ static const struct remedy delivery_remedies[] = {
     { "WrongContents", "declare the file again with: kubefpga bitstream manifest" },
     { "Untrusted", "sign the file with a key in delivery.publicKeys, and declare it again with: "
                    "kubefpga bitstream manifest --signature" },
-    { "FileInTheWay", "move that file out of the node's store; the declared one takes its place" },
     { "DiskFull", "make room in the node's store" RETRIED },
     { "StoreUnusable", "let the agent read and write the node's store" RETRIED },
 };
@@ -43,20 +52,33 @@ static const char *find_remedy(const struct remedy *remedies, size_t count, cons
     return "follow that message";
 }
 
+static const char *reason_of(const struct inventory_port *port, const char *type)
+{
+    const json_t *conditions = JSON_AT(port->details.status, "conditions");
+
+    return JSON_TEXT_AT(condition_find(conditions, type), "reason");
+}
+
+bool advice_runtime_is_unfit(const struct inventory_port *port)
+{
+    return text_equal(reason_of(port, "Offered"), "CdiOff");
+}
+
 const char *advice_on_port(const struct inventory_port *port)
 {
-    const json_t *offered = condition_find(JSON_AT(port->details.status, "conditions"), "Offered");
+    const char *health = reason_of(port, "Healthy");
+    const char *offer = reason_of(port, "Offered");
 
     if (port->device->reported_state == DEVICE_MISSING)
         return "put the card back, or delete its FpgaDevice if it has gone for good";
-    /* Deleting the FpgaDevice also lifts the ban on the build. */
-    if (port->device->reported_state == DEVICE_UNHEALTHY && port->device->failure_blames_file)
-        return "replace the build that it failed on; then reset the card, and delete its "
-               "FpgaDevice to have it offered again";
-    if (port->device->reported_state == DEVICE_UNHEALTHY)
-        return "repair or reset the card; after a failed load, also delete its FpgaDevice to have "
-               "it offered again";
-    return find_remedy(offer_remedies, ARRAY_SIZE(offer_remedies), JSON_TEXT_AT(offered, "reason"));
+    if (port->device->reported_state == DEVICE_CORDONED)
+        return "once the work on it is done, an administrator runs: kubectl fpga uncordon DEVICE";
+    if (port->device->reported_state != DEVICE_UNHEALTHY)
+        return find_remedy(offer_remedies, ARRAY_SIZE(offer_remedies), offer);
+    if (text_equal(health, "LoadFailed") && port->device->failure_blames_file)
+        return "replace the build that it failed on; it is offered again once its card has been "
+               "reset";
+    return find_remedy(health_remedies, ARRAY_SIZE(health_remedies), health);
 }
 
 const char *advice_on_delivery(const char *state)
@@ -72,16 +94,16 @@ char *advice_on_reservation(const struct device *device)
                      device ? device->name : "DEVICE");
 }
 
-static struct listing *things_for(struct troubles *troubles, const char *remedy)
+static struct trouble_group *group_for(struct troubles *troubles, const char *remedy)
 {
     for (size_t i = 0; i < troubles->count; i++) {
         if (text_equal(troubles->groups[i].remedy, remedy))
-            return &troubles->groups[i].things;
+            return &troubles->groups[i];
     }
     troubles->groups =
         xreallocarray(troubles->groups, troubles->count + 1, sizeof *troubles->groups);
     troubles->groups[troubles->count] = (struct trouble_group){ .remedy = remedy };
-    return &troubles->groups[troubles->count++].things;
+    return &troubles->groups[troubles->count++];
 }
 
 void troubles_add(struct troubles *troubles, const char *remedy, const char *format, ...)
@@ -92,21 +114,29 @@ void troubles_add(struct troubles *troubles, const char *remedy, const char *for
     va_start(arguments, format);
     vsnprintf(thing, sizeof thing, format, arguments);
     va_end(arguments);
-    listing_add(things_for(troubles, remedy), "%s", thing);
+    listing_add(&group_for(troubles, remedy)->things, "%s", thing);
 }
 
 void troubles_add_port(struct troubles *troubles, const struct inventory_port *port)
 {
-    troubles_add(troubles, advice_on_port(port), "%s (%s)", port->device->name,
-                 port->details.trouble);
+    struct trouble_group *group = group_for(troubles, advice_on_port(port));
+
+    group->cordoned = port->device->reported_state == DEVICE_CORDONED;
+    if (group->cordoned)
+        listing_add(&group->things, "%s", port->device->name);
+    else
+        listing_add(&group->things, "%s (%s)", port->device->name, port->details.trouble);
 }
 
 void troubles_report(struct troubles *troubles, struct report *report, enum finding_status status,
                      const char *heading)
 {
     for (size_t i = 0; i < troubles->count; i++) {
-        report_add(report, status, "%s: %s", heading, listing_text(&troubles->groups[i].things));
-        report_fix(report, "%s", troubles->groups[i].remedy);
+        struct trouble_group *group = &troubles->groups[i];
+
+        report_add(report, status, "%s: %s", group->cordoned ? "cordoned" : heading,
+                   listing_text(&group->things));
+        report_fix(report, "%s", group->remedy);
     }
 }
 

@@ -11,6 +11,9 @@
 /* For a port that serves no pod. The result has static storage. */
 const char *advice_on_port(const struct inventory_port *port);
 
+/* Whether the port is withheld since its node's container runtime would not hand it to a pod. */
+bool advice_runtime_is_unfit(const struct inventory_port *port);
+
 /* For a node that cannot get a Bitstream's file, by the state that its agent reports. */
 const char *advice_on_delivery(const char *state);
 
@@ -21,6 +24,7 @@ char *advice_on_reservation(const struct device *device);
 struct troubles {
     struct trouble_group {
         const char *remedy; /* has static storage */
+        bool cordoned;      /* which is its heading then */
         struct listing things;
     } * groups;
     size_t count;

@@ -12,12 +12,12 @@ bool check_could_list(struct report *report, const struct seen *objects, const c
 
 static void check_crds(const struct checking *work)
 {
-    static const char *const own_plurals[] = { "fpgadevices", "bitstreams", "fpgapools",
-                                               "kerneltunings" };
+    static const char *const own_plurals[] = { "fpgadevices", "bitstreams", "fpgafunctions",
+                                               "fpgapools", "kerneltunings" };
     const struct check_snapshot *snapshot = work->snapshot;
     AUTO_LISTING struct listing missing = { 0 };
 
-    for (size_t i = 0; i < ARRAY_SIZE(mapping_resources); i++) {
+    for (size_t i = 0; i < MAPPING_INTEL_KINDS; i++) {
         if (!kube_discovery_has(snapshot->mapping_api.value, mapping_resources[i].plural, NULL))
             listing_add(&missing, "%s.fpga.intel.com", mapping_resources[i].plural);
     }
@@ -45,6 +45,7 @@ void check_decide(const struct check_snapshot *snapshot, int64_t now_seconds, st
         { "controller", check_controller },
         { "agents", check_agents },
         { "devices", check_devices },
+        { "claims", check_claims },
         { "bitstreams", check_bitstreams },
         { "mappings", check_mappings },
         { "pools", check_pools },

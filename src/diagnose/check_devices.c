@@ -25,6 +25,25 @@ static void report_nodes_that_are_down(const struct checking *work, enum finding
     }
 }
 
+static void report_failed_holders(const struct checking *work)
+{
+    AUTO_LISTING struct listing failed = { 0 };
+
+    INVENTORY_EACH (port, &work->snapshot->inventory) {
+        const struct device *device = port->device;
+
+        if (device->failed_holder_because[0])
+            listing_add(&failed, "%s/%s on %s (%s)", device->claim.namespace, device->claim.pod,
+                        device->name, device->failed_holder_because);
+    }
+    if (listing_count(&failed) > 0) {
+        report_add(work->report, FINDING_FAILED, "a card has failed under its pod: %s",
+                   listing_text(&failed));
+        report_fix(work->report, "distrust that pod's results, and delete it; `kubectl fpga "
+                                 "explain` says why it has not been evicted");
+    }
+}
+
 void check_devices(const struct checking *work)
 {
     const struct inventory *inventory = &work->snapshot->inventory;
@@ -58,6 +77,7 @@ void check_devices(const struct checking *work)
     enum finding_status status = serving > 0 ? FINDING_WARNING : FINDING_FAILED;
     if (serving > 0)
         report_add(report, FINDING_OK, "%zu found%s", inventory->count, buffer_text(&notes));
+    report_failed_holders(work);
     report_nodes_that_are_down(work, status);
     troubles_report(&troubles, report, status, "unhealthy or withheld");
 }
@@ -66,6 +86,7 @@ void check_bitstreams(const struct checking *work)
 {
     const struct seen *bitstreams = &work->snapshot->bitstreams;
     AUTO_TROUBLES struct troubles failures = { 0 };
+    AUTO_TROUBLES struct troubles refused = { 0 };
     AUTO_TROUBLES struct troubles unused = { 0 };
     AUTO_LISTING struct listing awaited = { 0 };
     struct report *report = work->report;
@@ -78,11 +99,17 @@ void check_bitstreams(const struct checking *work)
         const char *reason = JSON_TEXT_AT(ready, "reason");
         const char *name = OBJECT_NAME(bitstream);
 
-        if (!ready || text_equal(reason, BITSTREAM_STATE_DOWNLOADING)) {
+        if (!ready ||
+            TEXT_IS_ONE_OF(reason, BITSTREAM_STATE_DOWNLOADING, "Trying", "AwaitingTrial")) {
             listing_add(&awaited, "%s", name);
+        } else if (TEXT_IS_ONE_OF(reason, "Rejected", "TrialFailed")) {
+            troubles_add(&refused, "declare a good build, or apply the earlier manifest again",
+                         "%s (%s)", name, JSON_TEXT_AT(ready, "message"));
         } else if (text_equal(reason, "Conflict")) {
-            troubles_add(&unused, "delete one of the two, or give both one sha256", "%s (%s)", name,
-                         JSON_TEXT_AT(ready, "message"));
+            troubles_add(
+                &unused,
+                "delete one of the two, give both one sha256, or name it in an FpgaFunction",
+                "%s (%s)", name, JSON_TEXT_AT(ready, "message"));
         } else if (text_equal(reason, "NoMatchingCard")) {
             troubles_add(&unused, "declare a build for your cards, or add such a card", "%s (%s)",
                          name, JSON_TEXT_AT(ready, "message"));
@@ -94,9 +121,11 @@ void check_bitstreams(const struct checking *work)
         }
     }
     troubles_report(&failures, report, FINDING_FAILED, "a node cannot get the file");
+    troubles_report(&refused, report, FINDING_FAILED, "the declared build does not load");
     troubles_report(&unused, report, FINDING_WARNING, "delivered to no node");
     if (listing_count(&awaited) > 0)
-        report_add(report, FINDING_WAITING, "not yet on every node: %s", listing_text(&awaited));
+        report_add(report, FINDING_WAITING, "not yet on every node, or not yet tried: %s",
+                   listing_text(&awaited));
     if (report->count == before)
         report_add(report, FINDING_OK, "%zu declared, and no node lacks one",
                    json_array_size(bitstreams->value));

@@ -4,6 +4,7 @@
 #include <kubefpga/mapping/quota.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/objects/bitstream.h>
+#include <kubefpga/objects/dra.h>
 #include <kubefpga/objects/labels.h>
 #include <kubefpga/objects/mapping_watch.h>
 
@@ -97,6 +98,7 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
         return -1;
     }
     discover(&snapshot->own_api, client, DEVICE_API_VERSION);
+    discover(&snapshot->claim_api, client, DRA_API_VERSION);
     discover(&snapshot->intel_api, client, "deviceplugin.intel.com/v1");
     seen_list(&snapshot->configurations, client,
               &(struct kube_target){ .resource = &kube_webhook_configurations });
@@ -104,6 +106,7 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
     send_probe(snapshot, client);
     fetch_daemons(snapshot, client);
     inventory_fetch(&snapshot->inventory, client, "", node_is_down);
+    seen_list(&snapshot->slices, client, &our_slices);
     fetch_declared(snapshot, client);
     seen_list_some(&snapshot->intel_deployments, client,
                    &(struct kube_target){ .resource = &kube_deployments }, is_intels);
@@ -116,6 +119,7 @@ void check_snapshot_release(struct check_snapshot *snapshot)
 {
     seen_release(&snapshot->mapping_api);
     seen_release(&snapshot->own_api);
+    seen_release(&snapshot->claim_api);
     seen_release(&snapshot->intel_api);
     seen_release(&snapshot->configurations);
     seen_release(&snapshot->probe);
@@ -124,6 +128,7 @@ void check_snapshot_release(struct check_snapshot *snapshot)
     seen_release(&snapshot->agent_namespace);
     seen_release(&snapshot->agent_events);
     inventory_release(&snapshot->inventory);
+    seen_release(&snapshot->slices);
     seen_release(&snapshot->bitstreams);
     seen_release(&snapshot->mappings);
     seen_release(&snapshot->pools);

@@ -72,7 +72,7 @@ static void report_intel_crds(struct report *report, const struct check_snapshot
     const json_t *served = snapshot->mapping_api.value;
     AUTO_LISTING struct listing old = { 0 };
 
-    for (size_t i = 0; i < ARRAY_SIZE(mapping_resources); i++) {
+    for (size_t i = 0; i < MAPPING_INTEL_KINDS; i++) {
         const char *plural = mapping_resources[i].plural;
 
         if (kube_discovery_has(served, plural, NULL) &&

@@ -58,8 +58,10 @@ void check_pools(const struct checking *work)
 }
 
 /* Each has a finding of its own, since each has its own key to copy. */
-static void report_quota(struct report *report, const json_t *object, struct catalog *catalog)
+static void report_quota(const struct checking *work, const json_t *object, struct catalog *catalog)
 {
+    bool makes_claims = check_webhook_makes_claims(work->snapshot);
+    struct report *report = work->report;
     AUTO(quota_free) struct quota *quota = quota_from_json(object);
     AUTO(catalog_view_release)
     struct catalog_view *view = catalog_view(catalog, OBJECT_NAMESPACE(object));
@@ -67,7 +69,7 @@ static void report_quota(struct report *report, const json_t *object, struct cat
     for (size_t i = 0; quota && i < quota->key_count; i++) {
         struct error why = { 0 };
 
-        if (quota_check_key(quota, i, view, &why) == 0)
+        if (quota_check_key(quota, i, view, makes_claims, &why) == 0)
             continue;
         report_add(report, FINDING_FAILED, "%s", why.text);
         report_fix(report, "kubectl edit -n %s resourcequota %s", view->namespace, quota->name);
@@ -84,9 +86,10 @@ void check_quotas(const struct checking *work)
         (count > 0 && !check_could_list(work->report, &snapshot->mappings, "mappings")))
         return;
 
-    AUTO(catalog_free) struct catalog *catalog = reading_catalog(snapshot->mappings.value);
+    AUTO(catalog_free)
+    struct catalog *catalog = reading_catalog(snapshot->mappings.value, snapshot->bitstreams.value);
     JSON_EACH (quota, snapshot->quotas.value)
-        report_quota(work->report, quota, catalog);
+        report_quota(work, quota, catalog);
     if (work->report->count == before)
         report_add(work->report, FINDING_OK, "%zu limit FPGAs, and none in vain", count);
 }

@@ -18,12 +18,16 @@ void check_certificate(const struct checking *work);
 void check_controller(const struct checking *work);
 void check_agents(const struct checking *work);
 void check_devices(const struct checking *work);
+void check_claims(const struct checking *work);
 void check_bitstreams(const struct checking *work);
 void check_mappings(const struct checking *work);
 void check_pools(const struct checking *work);
 void check_quotas(const struct checking *work);
 void check_tunings(const struct checking *work);
 void check_intel(const struct checking *work);
+
+/* Whether the webhook is installed so that it makes claims of Intel's names. */
+bool check_webhook_makes_claims(const struct check_snapshot *snapshot);
 
 /* Whether pods would still be translated without Intel's webhook. */
 bool check_webhook_serves(const struct check_snapshot *snapshot);

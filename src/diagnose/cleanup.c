@@ -4,7 +4,7 @@
 #include "reading.h"
 
 #include <kubefpga/base/clock.h>
-#include <kubefpga/objects/device.h>
+#include <kubefpga/objects/dra.h>
 #include <kubefpga/objects/labels.h>
 #include <kubefpga/pki/pki.h>
 
@@ -126,6 +126,23 @@ static void remove_devices(struct sweep *sweep)
         } else {
             remove_object(sweep, &kube_fpga_devices, object);
         }
+    }
+}
+
+/* Running pods keep their claims, which are their own. */
+static void remove_what_claims_need(struct sweep *sweep)
+{
+    const struct kube_resource *const kinds[] = { &kube_resource_claim_templates,
+                                                  &kube_device_classes };
+    struct kube_target target = {
+        .label_selector = LABEL_MANAGED_BY "=" MANAGED_BY_CONTROLLER,
+        .metadata_only = true,
+    };
+
+    remove_listed(sweep, &our_slices, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        target.resource = kinds[i];
+        remove_listed(sweep, &target, NULL);
     }
 }
 
@@ -261,6 +278,7 @@ int cleanup_run(struct kube_client *client, const struct cleanup_options *option
                   has_only_our_webhooks);
     unmark_nodes(&sweep);
     remove_devices(&sweep);
+    remove_what_claims_need(&sweep);
     remove_named(&sweep,
                  (struct kube_target){ &kube_secrets, namespace, .name = options->tls_secret },
                  was_made_by_webhook);

@@ -1,34 +1,29 @@
 #include "explain_steps.h"
 
 #include <kubefpga/mapping/demand.h>
-#include <kubefpga/objects/bitstream.h>
+#include <kubefpga/objects/dra.h>
+
+/* An FpgaDevice names only one of the pods that share a ResourceClaim. */
+static bool shares_claim(const struct explanation *work, const struct device *device)
+{
+    if (!device->claim.resource_claim.name[0] || !text_equal(work->node, device->node) ||
+        !text_equal(work->namespace, device->claim.namespace) ||
+        TEXT_IS_ONE_OF(JSON_TEXT_AT(work->pod, "status", "phase"), "Succeeded", "Failed"))
+        return false;
+    JSON_EACH (entry, JSON_AT(work->pod, "spec", "resourceClaims")) {
+        if (text_equal(dra_pod_claim_name(work->pod, JSON_TEXT_AT(entry, "name")),
+                       device->claim.resource_claim.name))
+            return true;
+    }
+    return false;
+}
 
 bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port)
 {
     const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
 
-    return uid[0] &&
-           (text_equal(port->details.holder.uid, uid) || text_equal(port->device->claim.uid, uid));
-}
-
-/* Of several Bitstreams for a function, agents report only on those whose file is delivered. */
-const struct bitstream_report *explain_find_delivery(const struct explanation *work,
-                                                     const struct device *device,
-                                                     const char *afu_id, const char **name)
-{
-    JSON_EACH (object, work->snapshot->bitstreams.value) {
-        struct declaration declared = declaration_from_json(object);
-
-        if (!text_equal(declared.afu_id, afu_id))
-            continue;
-
-        const struct bitstream_report *delivery = bitstream_reports_find(
-            device->bitstreams, bitstream_report_key(declared.name, declared.sha256));
-        *name = declared.name;
-        if (delivery)
-            return delivery;
-    }
-    return NULL;
+    return uid[0] && (text_equal(port->device->holder.uid, uid) ||
+                      text_equal(port->device->claim.uid, uid) || shares_claim(work, port->device));
 }
 
 const json_t *explain_find_mapping(const struct explanation *work, const char *name)
@@ -38,6 +33,13 @@ const json_t *explain_find_mapping(const struct explanation *work, const char *n
             return object;
     }
     return NULL;
+}
+
+const json_t *explain_pod_event(const struct explanation *work, const char *reason)
+{
+    const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
+
+    return reading_newest_event(json_object_get(work->snapshot->pod_failures, uid), reason);
 }
 
 bool explain_devices_were_read(const struct explanation *work)
@@ -62,17 +64,24 @@ static const char *hook_error_in_status(const json_t *statuses)
     return NULL;
 }
 
-/* The status shows the error only between kubelet's attempts; the Event stays. */
+static bool awaits_sandbox(const json_t *pod)
+{
+    return JSON_AT(pod, "spec", "resourceClaims") && !reading_pod_has_ended(pod) &&
+           condition_if(pod, POD_HAS_SANDBOX, "False");
+}
+
+/* The status shows a hook's error only between kubelet's attempts, and a claim's never. */
 static struct answer last_answer(const struct explanation *work)
 {
-    const char *uid = JSON_TEXT_AT(work->pod, "metadata", "uid");
-    const json_t *event =
-        reading_newest_event(json_object_get(work->snapshot->pod_failures, uid), "Failed");
+    const json_t *event = explain_pod_event(work, "Failed");
+    const json_t *unprepared = explain_pod_event(work, "FailedPrepareDynamicResources");
     const char *text = hook_error_in_status(work->statuses);
     struct answer answer = { .sentence = "" };
 
     if (!text && is_about_agent(JSON_TEXT_AT(event, "message")))
         text = JSON_TEXT_AT(event, "message");
+    if (unprepared && awaits_sandbox(work->pod))
+        text = JSON_TEXT_AT(unprepared, "message");
     if (!text || work->started)
         return answer;
 
@@ -95,13 +104,33 @@ static bool container_has_run(const json_t *statuses, const char *name)
     return false;
 }
 
-static bool has_started(const json_t *statuses, const struct pod_demand *demand)
+/* The names of the containers that ask for an FPGA, or have a claim, which may be for one. */
+static json_t *find_users(const json_t *pod)
 {
-    for (size_t i = 0; i < demand->container_count; i++) {
-        if (!container_has_run(statuses, demand->containers[i].name))
+    static const char *const lists[] = { "initContainers", "containers" };
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
+    json_t *names = json_array();
+
+    for (size_t i = 0; i < demand->container_count; i++)
+        json_array_append_new(names, json_string(demand->containers[i].name));
+    for (size_t i = 0; demand->container_count == 0 && i < ARRAY_SIZE(lists); i++) {
+        JSON_EACH (container, JSON_AT(pod, "spec", lists[i])) {
+            if (JSON_AT(container, "resources", "claims"))
+                json_array_append(names, JSON_AT(container, "name"));
+        }
+    }
+    return names;
+}
+
+static bool has_started(const json_t *pod, const json_t *statuses)
+{
+    json_auto_t *users = find_users(pod);
+
+    JSON_EACH (name, users) {
+        if (!container_has_run(statuses, json_text_or_empty(name)))
             return false;
     }
-    return demand->container_count > 0;
+    return json_array_size(users) > 0 && !awaits_sandbox(pod);
 }
 
 static void run_steps(struct explanation *work)
@@ -129,7 +158,6 @@ void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, str
     const json_t *subject = pod ?: JSON_AT(snapshot->workload, "spec", "template");
     const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
     const struct inventory inventory = inventory_of_node(&snapshot->inventory, node);
-    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(subject);
     json_auto_t *statuses = reading_container_statuses(subject);
     struct explanation work = {
         .snapshot = snapshot,
@@ -140,7 +168,7 @@ void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, str
         .namespace = OBJECT_NAMESPACE(pod ?: snapshot->workload),
         .node = node,
         .statuses = statuses,
-        .started = has_started(statuses, demand),
+        .started = has_started(subject, statuses),
     };
 
     work.answer = last_answer(&work);

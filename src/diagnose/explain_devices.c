@@ -34,11 +34,12 @@ static const json_t *barring_function(const struct explanation *work,
 {
     JSON_EACH (function, work->functions) {
         const char *interface_id = JSON_TEXT_AT(function, "interfaceId");
-        const char *afu_id = JSON_TEXT_AT(function, "afuId");
+        const struct steering_file file = steering_file_of(
+            JSON_TEXT_AT(function, "afuId"), json_string_value(JSON_AT(function, "bitstream")));
         const json_t *labels = JSON_AT(port->node, "metadata", "labels");
 
-        if (JSON_AT(labels, steering_draining_label(interface_id, afu_id).text) ||
-            text_equal(JSON_TEXT_AT(labels, steering_nofile_label(interface_id, afu_id).text),
+        if (JSON_AT(labels, steering_draining_label(interface_id, file.id).text) ||
+            text_equal(JSON_TEXT_AT(labels, steering_nofile_label(interface_id, file.id).text),
                        STEERING_BARRED))
             return function;
     }
@@ -49,8 +50,8 @@ static void note_missing_file(struct troubles *fileless, const struct explanatio
                               const struct device *device, const json_t *function)
 {
     const char *name;
-    const struct bitstream_report *delivery =
-        explain_find_delivery(work, device, JSON_TEXT_AT(function, "afuId"), &name);
+    const struct bitstream_report *delivery = explain_find_delivery(
+        work, device, JSON_TEXT_AT(function, "afuId"), JSON_TEXT_AT(function, "bitstream"), &name);
 
     if (delivery && delivery->failure)
         troubles_add(fileless, advice_on_delivery(delivery->failure->reason),
@@ -65,7 +66,6 @@ static void note_obstacle(struct stock *stock, const struct explanation *work,
 {
     const char *namespace = work->namespace;
     const json_t *lacking = barring_function(work, port);
-    const struct device_details *details = &port->details;
     const struct device *device = port->device;
 
     if (!device_state_serves(port->unit.state)) {
@@ -76,8 +76,8 @@ static void note_obstacle(struct stock *stock, const struct explanation *work,
         listing_add(&stock->reserved, "%s (for %s)", device->name, device->reserved_for);
         if (!stock->to_release || !port->unit.held)
             stock->to_release = device;
-    } else if (details->holder.pod[0]) {
-        listing_add(&stock->holders, "%s/%s", details->holder.namespace, details->holder.pod);
+    } else if (device->holder.pod[0]) {
+        listing_add(&stock->holders, "%s/%s", device->holder.namespace, device->holder.pod);
     } else if (port->unit.held) {
         listing_add(&stock->holders, "a pod that is starting on %s", device->node);
     } else if (!device_admits(device, namespace)) {
@@ -183,8 +183,9 @@ static void report_given_devices(const struct explanation *work)
 
     INVENTORY_EACH (port, work->inventory) {
         if (explain_pod_holds(work, port))
-            listing_add(&given, "%s%s", port->device->id,
-                        port->details.emulated ? " (emulated)" : "");
+            listing_add(&given, "%s%s%s", port->device->id,
+                        port->details.emulated ? " (emulated)" : "",
+                        port->state == DEVICE_CORDONED ? " (cordoned)" : "");
     }
     if (text_equal(JSON_TEXT_AT(work->pod, "status", "reason"), "UnexpectedAdmissionError")) {
         report_turned_away(work);
@@ -201,6 +202,8 @@ static void report_given_devices(const struct explanation *work)
 
 void explain_devices(struct explanation *work)
 {
+    if (explain_claims_hold_back(work))
+        return;
     if (work->node[0]) {
         report_given_devices(work);
         return;
@@ -210,7 +213,8 @@ void explain_devices(struct explanation *work)
     for (size_t i = 0; were_read && i < work->need_count; i++) {
         AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
 
-        report_stock(&search);
+        if (work->needs[i].mapping->build_count > 0)
+            report_stock(&search);
     }
     explain_scheduler(work);
 }

@@ -3,6 +3,7 @@
 #include "reading.h"
 
 #include <kubefpga/objects/bitstream.h>
+#include <kubefpga/objects/dra.h>
 
 #include <strings.h>
 
@@ -137,7 +138,7 @@ static json_t *fetch_pod_failures(struct kube_client *client, const char *namesp
     const struct kube_target target = {
         &kube_core_events,
         .namespace = namespace,
-        .field_selector = "involvedObject.kind=Pod,reason=Failed",
+        .field_selector = "involvedObject.kind=Pod,type=Warning,reason!=FailedScheduling",
     };
     AUTO_SEEN struct seen events = { 0 };
     json_t *by_pod = json_object();
@@ -151,6 +152,21 @@ static json_t *fetch_pod_failures(struct kube_client *client, const char *namesp
         json_array_append(json_object_get(by_pod, uid), event);
     }
     return by_pod;
+}
+
+static void fetch_claims(struct explain_snapshot *snapshot, struct kube_client *client,
+                         const char *namespace)
+{
+    bool are_needed = JSON_AT(snapshot->workload, "spec", "template", "spec", "resourceClaims");
+
+    JSON_EACH (pod, snapshot->pods.value)
+        are_needed |= JSON_AT(pod, "spec", "resourceClaims") != NULL;
+    if (!are_needed)
+        return;
+    seen_list(&snapshot->claims, client,
+              &(struct kube_target){ &kube_resource_claims, .namespace = namespace });
+    seen_list(&snapshot->claim_templates, client,
+              &(struct kube_target){ &kube_resource_claim_templates, .namespace = namespace });
 }
 
 int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
@@ -168,6 +184,7 @@ int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
         fetch_pods_of(&snapshot->pods, object, client);
     }
     snapshot->pod_failures = fetch_pod_failures(client, target->namespace);
+    fetch_claims(snapshot, client, target->namespace);
     seen_list_mappings(&snapshot->mappings, client, target->namespace);
     seen_list_tunings(&snapshot->tunings, client, target->namespace);
     seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
@@ -182,6 +199,8 @@ void explain_snapshot_release(struct explain_snapshot *snapshot)
     json_decref(snapshot->pod_failures);
     seen_release(&snapshot->workload_events);
     seen_release(&snapshot->pods);
+    seen_release(&snapshot->claims);
+    seen_release(&snapshot->claim_templates);
     seen_release(&snapshot->mappings);
     seen_release(&snapshot->tunings);
     seen_release(&snapshot->bitstreams);

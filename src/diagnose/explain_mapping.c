@@ -36,22 +36,35 @@ static struct mapping *mapping_of_entry(json_t *entry)
                              object);
 }
 
-static struct need *ensure_need(struct explanation *work, struct mapping *mapping,
-                                const struct catalog_view *view)
+struct need *explain_ensure_need(struct explanation *work, struct mapping *mapping,
+                                 const struct catalog_view *view)
 {
     const struct mapping_build *build = &mapping->builds[0];
 
-    for (size_t i = 0; i < work->need_count; i++) {
-        if (mapping_has_resource(work->needs[i].mapping, build->resource.text))
-            return &work->needs[i];
+    for (struct need *need = work->needs; need < work->needs + work->need_count; need++) {
+        if (work->by_claims ? text_equal(need->mapping->name, mapping->name)
+                            : mapping_has_resource(need->mapping, build->resource.text))
+            return need;
     }
     work->needs = xreallocarray(work->needs, work->need_count + 1, sizeof *work->needs);
     work->needs[work->need_count] = (struct need){
         .mapping = mapping_retain(mapping),
-        .build = build,
-        .whole_cards = catalog_view_has_region(view, build->interface_id),
+        .whole_cards = !work->by_claims && catalog_view_has_region(view, build->interface_id),
     };
     return &work->needs[work->need_count++];
+}
+
+/* As the scheduler counts: a plain init container has ended before the next one starts. */
+void explain_close_container(struct explanation *work, enum container_kind kind)
+{
+    for (size_t i = 0; i < work->need_count; i++) {
+        struct need *need = &work->needs[i];
+
+        need->count = MAX(need->count, need->lasting + need->now);
+        if (kind != CONTAINER_INIT)
+            need->lasting += need->now;
+        need->now = 0;
+    }
 }
 
 /* Fills the needs, and returns every entry of the annotation that makes sense. */
@@ -67,32 +80,30 @@ static json_t *gather_needs(struct explanation *work, const struct pod_demand *d
             if (mapping->problem)
                 continue;
             json_array_append(entries, entry);
-            ensure_need(work, mapping, view)->now +=
+            explain_ensure_need(work, mapping, view)->now +=
                 (unsigned)json_integer_value(JSON_AT(entry, "count"));
         }
-        /* As the scheduler counts: a plain init container has ended before the next one starts. */
-        for (size_t n = 0; n < work->need_count; n++) {
-            struct need *need = &work->needs[n];
-
-            need->count = MAX(need->count, need->lasting + need->now);
-            if (demand->containers[i].kind != CONTAINER_INIT)
-                need->lasting += need->now;
-            need->now = 0;
-        }
+        explain_close_container(work, demand->containers[i].kind);
     }
     return entries;
 }
 
-static void list_function(struct listing *listing, const struct mapping *mapping)
+void explain_list_function(struct listing *listing, const struct mapping *mapping)
 {
     const struct mapping_build *build = &mapping->builds[0];
+    AUTO_LISTING struct listing builds = { 0 };
 
-    listing_add(listing, "%s (mode %s, interface %s%s%s)", mapping->name,
-                mapping_mode_name(mapping->mode), build->interface_id,
-                build->afu_id[0] ? ", AFU " : "", build->afu_id);
+    for (char **name = mapping->bitstreams; name && *name; name++)
+        listing_add(&builds, "%s", *name);
+    if (mapping->kind == MAPPING_FPGA_FUNCTION)
+        listing_add(listing, "%s (from Bitstream %s)", mapping->name, listing_text(&builds));
+    else
+        listing_add(listing, "%s (mode %s, interface %s%s%s)", mapping->name,
+                    mapping_mode_name(mapping->mode), build->interface_id,
+                    build->afu_id[0] ? ", AFU " : "", build->afu_id);
 }
 
-static bool is_granted(const struct explanation *work)
+bool explain_is_granted(const struct explanation *work)
 {
     bool granted = false;
 
@@ -119,9 +130,9 @@ static bool report_change(struct explanation *work, enum finding_status status, 
                            then->builds[0].afu_id) ||
         (now && !catalog_view_is_usable(view, now)))
         return false;
-    list_function(&before, then);
+    explain_list_function(&before, then);
     if (now) {
-        list_function(&after, now);
+        explain_list_function(&after, now);
         report_add(work->report, status,
                    "the mapping was edited since the pod was admitted: it was %s, and is now %s",
                    listing_text(&before), listing_text(&after));
@@ -136,7 +147,7 @@ static bool report_change(struct explanation *work, enum finding_status status, 
 static void report_denial(struct explanation *work, const json_t *entries,
                           const struct catalog_view *view, const struct error *denial)
 {
-    bool unaffected = work->started || is_granted(work);
+    bool unaffected = work->started || explain_is_granted(work);
     enum finding_status status = unaffected ? FINDING_WARNING : FINDING_FAILED;
     bool changed = false;
 
@@ -155,24 +166,10 @@ static void report_denial(struct explanation *work, const json_t *entries,
                    work->namespace);
 }
 
-static const char *find_untranslated(const struct pod_demand *demand)
-{
-    struct resource_ids ids;
-
-    for (size_t i = 0; i < demand->container_count; i++) {
-        for (unsigned n = 0; n < demand->containers[i].request_count; n++) {
-            if (!resource_parse(demand->containers[i].requests[n].name, &ids))
-                return demand->containers[i].requests[n].name;
-        }
-    }
-    return NULL;
-}
-
-static void judge(struct explanation *work, const struct pod_demand *demand)
+static void judge_resources(struct explanation *work, const struct pod_demand *demand,
+                            const struct catalog_view *view)
 {
     const struct seen *mappings = &work->snapshot->mappings;
-    AUTO(catalog_free) struct catalog *catalog = reading_catalog(mappings->value);
-    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, work->namespace);
     struct error denial = { 0 };
     json_auto_t *current = mappings->value ? admit_again(work->pod, view, &denial) : NULL;
     json_auto_t *recorded = work->is_template ? NULL : read_annotation(work->pod);
@@ -183,7 +180,7 @@ static void judge(struct explanation *work, const struct pod_demand *demand)
     JSON_EACH (entry, entries) {
         AUTO(mapping_release) struct mapping *mapping = mapping_of_entry(entry);
 
-        list_function(&functions, mapping);
+        explain_list_function(&functions, mapping);
     }
     if (current)
         report_add(work->report, FINDING_OK, "%s", listing_text(&functions));
@@ -195,10 +192,41 @@ static void judge(struct explanation *work, const struct pod_demand *demand)
                    listing_text(&functions));
 }
 
+static const char *find_untranslated(const struct pod_demand *demand)
+{
+    struct resource_ids ids;
+
+    for (size_t i = 0; i < demand->container_count; i++) {
+        for (unsigned n = 0; n < demand->containers[i].request_count; n++) {
+            const struct demand_item *request = &demand->containers[i].requests[n];
+
+            if (!request->is_claim && !resource_parse(request->name, &ids))
+                return request->name;
+        }
+    }
+    return NULL;
+}
+
+static void judge(struct explanation *work, const struct pod_demand *demand, json_t *own)
+{
+    const struct explain_snapshot *snapshot = work->snapshot;
+    AUTO(catalog_free)
+    struct catalog *catalog = reading_catalog(snapshot->mappings.value, snapshot->bitstreams.value);
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, work->namespace);
+
+    work->by_claims = !demand->problem && (demand->as_claims || demand->container_count == 0);
+    if (work->by_claims)
+        explain_claimed_mappings(work, demand, own, view);
+    else
+        judge_resources(work, demand, view);
+    troubles_report_tunings(snapshot->tunings.value, work->report);
+}
+
 void explain_mapping(struct explanation *work)
 {
     AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(work->pod);
     const char *untranslated = work->is_template ? NULL : find_untranslated(demand);
+    json_auto_t *own = explain_own_claims(work);
 
     if (!JSON_AT(work->pod, "spec")) {
         report_add(work->report, FINDING_FAILED, "the pod is too large for kubefpga to read");
@@ -210,11 +238,13 @@ void explain_mapping(struct explanation *work)
                    untranslated);
         report_fix(work->report, "create the pod again once this passes: kubectl fpga check -n %s",
                    work->namespace);
-    } else if (demand->container_count == 0 && !demand->problem) {
-        report_add(work->report, FINDING_SKIPPED, "no container asks for a resource named %sNAME",
-                   RESOURCE_PREFIX);
-    } else {
-        judge(work, demand);
-        troubles_report_tunings(work->snapshot->tunings.value, work->report);
+    } else if (demand->container_count > 0 || demand->problem || json_object_size(own) > 0) {
+        judge(work, demand, own);
+    } else if (JSON_AT(work->pod, "spec", "resourceClaims") && !work->snapshot->claims.value) {
+        reading_was_read(work->report, &work->snapshot->claims, "its ResourceClaims");
+    } else if (!explain_claims_hold_back(work)) {
+        report_add(work->report, FINDING_SKIPPED,
+                   "no container asks for a resource named " RESOURCE_FUNCTION_PREFIX
+                   "NAME or " RESOURCE_PREFIX "NAME, or has a claim for an FPGA");
     }
 }

@@ -2,6 +2,7 @@
 #include "advice.h"
 #include "explain_search.h"
 
+#include <kubefpga/objects/dra.h>
 #include <kubefpga/objects/labels.h>
 
 /* Says what each device that got furthest has instead of what is needed. */
@@ -17,7 +18,9 @@ static void list_shortfalls(const struct search *search, struct listing *listing
             listing_add(listing, "%s is in mode %s", device->node,
                         node_mode_name(device->node_mode));
         else if (search->furthest == HURDLE_FUNCTION)
-            listing_add(listing, "%s", device->offered_function);
+            listing_add(listing, "%s",
+                        device->offered_function[0] ? device->offered_function
+                                                    : device_function(device));
         else if (search->furthest == HURDLE_SCHEDULER)
             listing_add(listing, "%s %s", device->node, obstacle);
         else
@@ -53,10 +56,15 @@ static void list_nodes_without_agent(const struct search *search, struct listing
 static void report_no_interface(const struct search *search, const char *others)
 {
     const struct explanation *work = search->work;
-    const char *interface_id = search->need->build->interface_id;
+    const struct mapping *mapping = search->need->mapping;
+    AUTO_LISTING struct listing interfaces = { 0 };
     AUTO_FREE char *nobody =
         work->node[0] ? xasprintf("node %s has no", work->node) : xstrdup("no node has a");
     AUTO_LISTING struct listing unseen = { 0 };
+
+    for (size_t i = 0; i < mapping->build_count; i++)
+        listing_add(&interfaces, "%s", mapping->builds[i].interface_id);
+    const char *interface_id = listing_text(&interfaces);
 
     list_nodes_without_agent(search, &unseen);
     if (listing_count(&unseen) > 0) {
@@ -67,9 +75,11 @@ static void report_no_interface(const struct search *search, const char *others)
     } else if (others[0]) {
         report_add(work->report, FINDING_FAILED, "%s card with interface %s; the cards have %s",
                    nobody, interface_id, others);
-        report_fix(work->report,
-                   "correct interfaceId in mapping %s and create the pod again, or add such a card",
-                   search->need->mapping->name);
+        report_fix(work->report, "%s %s and create the pod again, or add such a card",
+                   mapping->kind == MAPPING_FPGA_FUNCTION
+                       ? "add a Bitstream for one of those to FpgaFunction"
+                       : "correct interfaceId in mapping",
+                   mapping->name);
     } else if (search->ready_agents && json_object_size(search->ready_agents) == 0) {
         report_add(work->report, FINDING_FAILED, "no agent is running, so no card has been found");
         advise_on_agent(work);
@@ -84,7 +94,9 @@ static void report_no_interface(const struct search *search, const char *others)
 static void report_wrong_mode(const struct search *search, const char *nodes)
 {
     const struct mapping *mapping = search->need->mapping;
-    const char *mode = mapping_mode_name(mapping->mode);
+    const struct device *nearest = search->ports[0]->device;
+    const char *mode =
+        search->work->by_claims ? node_mode_name(NODE_MODE_DRA) : mapping_mode_name(mapping->mode);
     struct report *report = search->work->report;
 
     report_add(report, FINDING_FAILED, "%s needs a node in mode %s, but %s", mapping->name, mode,
@@ -93,11 +105,14 @@ static void report_wrong_mode(const struct search *search, const char *nodes)
     if (search->work->node[0])
         report_fix(report, "create the pod again with the nodeSelector " LABEL_NODE_MODE ": %s",
                    mode);
+    else if (node_mode_traits(nearest->node_mode).by_claims)
+        report_fix(report, "create the pod again once the chart's webhook.claims is on, which "
+                           "makes claims of Intel's names");
     else
         report_fix(report,
                    "use a mapping for the nodes' mode, or change one's: kubectl annotate "
                    "--overwrite node %s " ANNOTATION_NODE_MODE "=%s",
-                   search->ports[0]->device->node, mode);
+                   nearest->node, mode);
 }
 
 static void report_nodes(const struct search *search)
@@ -119,7 +134,7 @@ static void report_nodes(const struct search *search)
         break;
     case HURDLE_FUNCTION:
         report_add(report, FINDING_FAILED, "no port in mode af holds AFU %s; they hold %s",
-                   search->need->build->afu_id, list);
+                   mapping->builds[0].afu_id, list);
         report_fix(report, "have an FpgaPool load it, or load it on a node with: kubefpga program");
         break;
     case HURDLE_SCHEDULER:
@@ -143,12 +158,14 @@ static void report_nodes(const struct search *search)
     }
 }
 
-/* For those who may not read FpgaDevices, the controller sums them up in the mapping. */
+/* For those who may not read FpgaDevices or Bitstreams, the mapping's status sums them up. */
 static void report_nodes_by_mapping(const struct explanation *work, const struct need *need)
 {
     const json_t *mapping = explain_find_mapping(work, need->mapping->name);
     const json_t *unavailable = condition_if(mapping, "Available", "False");
-    const char *why_not = seen_why_not(&work->inventory->devices);
+    const struct seen *devices = &work->inventory->devices;
+    const struct seen *unread = devices->value ? &work->snapshot->bitstreams : devices;
+    const char *what = devices->value ? "Bitstreams" : "FpgaDevices";
     const char *reason = JSON_TEXT_AT(unavailable, "reason");
     AUTO_FREE char *release = advice_on_reservation(NULL);
 
@@ -157,7 +174,7 @@ static void report_nodes_by_mapping(const struct explanation *work, const struct
                    need->mapping->name);
     } else if (unavailable) {
         report_add(work->report, FINDING_FAILED,
-                   "cannot read FpgaDevices (%s), but the status of %s says: %s", why_not,
+                   "cannot read %s (%s), but the status of %s says: %s", what, seen_why_not(unread),
                    need->mapping->name, JSON_TEXT_AT(unavailable, "message"));
         if (text_equal(reason, "Reserved"))
             report_fix(work->report, "%s", release);
@@ -167,8 +184,9 @@ static void report_nodes_by_mapping(const struct explanation *work, const struct
     } else if (condition_if(mapping, "Available", "True")) {
         report_add(work->report, FINDING_OK, "by the status of %s, %lld device(s) can serve it",
                    need->mapping->name, json_integer_value(JSON_AT(mapping, "status", "devices")));
-    } else {
-        explain_devices_were_read(work);
+    } else if (reading_was_read(work->report, unread, what)) {
+        report_add(work->report, FINDING_UNKNOWN, "the builds of %s are not known",
+                   need->mapping->name);
     }
 }
 
@@ -178,6 +196,7 @@ static bool agent_did_not_answer(struct answer answer)
     if (answer.reason != REASON_NONE)
         return answer.reason == REASON_AGENT_RESTARTING;
     return strstr(answer.sentence, "endpoint not found") ||
+           strstr(answer.sentence, DRA_DRIVER " is not registered") ||
            strstr(answer.sentence, "connection error") || strstr(answer.sentence, "is stopped");
 }
 
@@ -206,7 +225,7 @@ static void report_needs(const struct explanation *work)
     for (size_t i = 0; i < work->need_count; i++) {
         AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
 
-        if (work->inventory->devices.value)
+        if (work->inventory->devices.value && work->needs[i].mapping->build_count > 0)
             report_nodes(&search);
         else
             report_nodes_by_mapping(work, &work->needs[i]);

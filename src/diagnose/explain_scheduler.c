@@ -2,7 +2,14 @@
 #include "advice.h"
 #include "explain_steps.h"
 
+#include <kubefpga/mapping/claim_names.h>
 #include <kubefpga/mapping/steering.h>
+
+static bool is_about_fpgas(const char *reason)
+{
+    return strstr(reason, "Insufficient " RESOURCE_PREFIX) ||
+           strstr(reason, "cannot allocate all claims");
+}
 
 /* A node without a card says that FPGAs are insufficient, whatever keeps the pod off the rest. */
 static bool has_other_reasons(const char *message)
@@ -13,7 +20,7 @@ static bool has_other_reasons(const char *message)
     char *rest = reasons;
 
     for (const char *reason = strsep(&rest, ","); reason; reason = strsep(&rest, ",")) {
-        if (!strstr(reason, "Insufficient " RESOURCE_PREFIX))
+        if (!is_about_fpgas(reason))
             return true;
     }
     return false;
@@ -79,8 +86,15 @@ void explain_scheduler(const struct explanation *work)
     else if (may_be_steered && !authors.user)
         report_fix(work->report, "that affinity is kubefpga's, and leaves the pod a node; wait a "
                                  "few seconds, or follow the other reasons in that message");
-    else if (!strstr(message, "Insufficient " RESOURCE_PREFIX))
+    else if (work->by_claims && strstr(message, "." DRA_DRIVER))
+        report_fix(work->report, "follow that message; if it lasts, have an administrator run: "
+                                 "kubectl fpga check");
+    else if (!is_about_fpgas(message))
         report_fix(work->report, "it is not FPGAs that are lacking; follow that message");
+    else if (work->by_claims && work->inventory->devices.value)
+        report_fix(work->report, "if a card has only just become free, wait a few seconds; else "
+                                 "see the other reasons in that message, the selectors and "
+                                 "constraints of the pod's claims, and kubectl fpga check");
     else if (work->inventory->devices.value)
         report_fix(work->report, "if a card has only just become free, wait a few seconds; else "
                                  "follow the other reasons in that message");

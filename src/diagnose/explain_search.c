@@ -46,11 +46,13 @@ char *search_node_obstacle(const struct explanation *work, const struct inventor
 /* An agent that cannot reach kubelet is as good as down: the node then offers none. */
 static bool agent_is_down(const struct search *search, const struct inventory_port *port)
 {
-    const char *offered =
-        JSON_TEXT_AT(port->node, "status", "allocatable", search->need->build->resource.text);
+    const struct mapping_build *build = &search->need->mapping->builds[0];
+    const char *offered = JSON_TEXT_AT(port->node, "status", "allocatable", build->resource.text);
 
     if (search->ready_agents)
         return !json_object_get(search->ready_agents, port->device->node);
+    if (node_mode_traits(port->device->node_mode).by_claims)
+        return false;
     return port->node && port->state == DEVICE_OFFERED && (!offered[0] || text_equal(offered, "0"));
 }
 
@@ -60,7 +62,12 @@ static enum hurdle first_hurdle(const struct search *search, const struct invent
     bool whole_cards = search->need->whole_cards ||
                        (explain_pod_holds(search->work, port) && port->device->grant.uid[0]);
     enum match match = device_match(port->device, search->need->mapping, whole_cards);
+    bool by_claims = node_mode_traits(port->device->node_mode).by_claims;
 
+    /* A template does not show whether the webhook will make claims of Intel's names. */
+    if (match != MATCH_NOTHING && by_claims != search->work->by_claims &&
+        (search->work->by_claims || !search->work->is_template))
+        return HURDLE_MODE;
     if (match != MATCH_ALL)
         return (enum hurdle)match;
 

@@ -20,15 +20,14 @@ struct advice {
 
 #define ANOTHER_CARD "follow that message; a pod that is created again can get another card"
 
-/* By hand, a file that a Bitstream declares is only put in the way of its download. */
+/* A file that is placed by hand does not replace one that a Bitstream declares. */
 #define INSTALL_FILE "replace the file on the node with `kubefpga bitstream install --force FILE`"
 #define DECLARE_FILE "put a good build's url and sha256 into"
 #define REPLACE_FILE "if a Bitstream declares the file, " DECLARE_FILE " that; else " INSTALL_FILE
 
 static const struct advice advices[] = {
     { REASON_CLAIM_UNANSWERED, STAGE_GRANT, "have an administrator run: kubectl fpga check" },
-    { REASON_CLAIM_REFUSED, STAGE_GRANT,
-      "follow that message; kubelet asks again every few seconds" },
+    { REASON_CLAIM_REFUSED, STAGE_GRANT, "follow that message; kubelet asks again by itself" },
 
     { REASON_BITSTREAM_AWAITED, STAGE_BITSTREAM, NULL },
     { REASON_BITSTREAM_UNDELIVERED, STAGE_BITSTREAM,
@@ -49,12 +48,12 @@ static const struct advice advices[] = {
       "wait for the process or the pod that still has the port to end, or end it" },
     { REASON_CARD_RESERVED, STAGE_LOAD, "create the pod again to get another card" },
     { REASON_MEMORY_NOT_CLEARED, STAGE_LOAD,
-      "create the pod again to get another card, or reset this one; teams that trust each other "
-      "can set agent.shareCardMemory" },
+      "create the pod again to get another card, or run `kubefpga reset` on this one; teams that "
+      "trust each other can set agent.shareCardMemory" },
     { REASON_WRONG_FUNCTION, STAGE_LOAD, "create the pod again" },
     { REASON_LOAD_FAILED, STAGE_LOAD,
-      "create the pod again to get another card; once this one is repaired or reset, delete its "
-      "FpgaDevice to have it offered again" },
+      "wait for the card to be reset, which the agent does unless agent.autoReset is off; or "
+      "create the pod again to get another card" },
 };
 
 static struct advice advice_for(enum reason reason)
@@ -100,7 +99,8 @@ static char *how_to_replace_file(const struct explanation *work, const struct de
     if (!device ||
         (device->bitstreams && (!work->snapshot->bitstreams.value || !device->function.afu_id[0])))
         return xstrdup(REPLACE_FILE);
-    if (explain_find_delivery(work, device, device->function.afu_id, &name))
+    if (explain_find_delivery(work, device, device->function.afu_id, device->function.bitstream,
+                              &name))
         return xasprintf(DECLARE_FILE " Bitstream %s", name);
     return xstrdup(INSTALL_FILE);
 }
@@ -121,7 +121,9 @@ static void advise(const struct explanation *work, struct answer setback, const 
     const struct device *device = setback.device;
     const char *name = NULL;
     const struct bitstream_report *delivery =
-        device ? explain_find_delivery(work, device, device->function.afu_id, &name) : NULL;
+        device ? explain_find_delivery(work, device, device->function.afu_id,
+                                       device->function.bitstream, &name)
+               : NULL;
     AUTO_FREE char *replace = how_to_replace_file(work, device);
     AUTO_FREE char *release = advice_on_reservation(device);
     enum reason reason = setback.reason;
@@ -259,6 +261,43 @@ void explain_bitstream(struct explanation *work)
         report_add(work->report, FINDING_SKIPPED, "the card comes first");
     else if (!report_file_on_no_node(work))
         report_add(work->report, FINDING_WAITING, "the agent looks for it once it has the grant");
+    if (!report_has(work->report, FINDING_FAILED))
+        explain_builds(work);
+}
+
+/* A container that has started since the Event did so on a port that was checked again. */
+static bool is_about_running_container(const struct explanation *work, const json_t *event)
+{
+    JSON_EACH (status, work->statuses) {
+        const char *started_at = JSON_TEXT_AT(status, "state", "running", "startedAt");
+
+        if (strcmp(started_at, JSON_TEXT_AT(event, "lastTimestamp")) > 0)
+            return false;
+    }
+    return event != NULL;
+}
+
+/* Returns whether it has. Those who may not read FpgaDevices have only the pod's Events. */
+static bool report_failure_under_pod(const struct explanation *work)
+{
+    const json_t *staying = explain_pod_event(work, "FpgaPodNotEvicted");
+    const json_t *event = explain_pod_event(work, "FpgaFailed") ?: staying;
+    size_t before = work->report->count;
+
+    INVENTORY_EACH (port, work->inventory) {
+        if (!port->device->failed_holder_because[0] || !explain_pod_holds(work, port))
+            continue;
+        report_add(work->report, FINDING_FAILED, "its device %s has failed under it: %s",
+                   port->device->name, port->device->failed_holder_because);
+        break;
+    }
+    if (!work->inventory->devices.value && is_about_running_container(work, event))
+        report_add(work->report, FINDING_FAILED, "%s", JSON_TEXT_AT(event, "message"));
+    if (work->report->count == before)
+        return false;
+    report_fix(work->report, "distrust its results, and create it again%s%s", staying ? ". " : "",
+               JSON_TEXT_AT(staying, "message"));
+    return true;
 }
 
 /* Returns whether it has found one. */
@@ -282,6 +321,8 @@ void explain_load(struct explanation *work)
     const json_t *obstacle = reading_stuck_container(work->statuses);
     const json_t *waiting = JSON_AT(obstacle, "state", "waiting");
 
+    if (report_failure_under_pod(work))
+        return;
     if (setback.sentence[0] && advice_for(setback.reason).fix) {
         report_setback(work, setback);
     } else if (report_unhealthy_device(work)) {

@@ -4,14 +4,14 @@
 #include "reading.h"
 
 #include <kubefpga/diagnose/explain.h>
-#include <kubefpga/mapping/mapping.h>
+#include <kubefpga/mapping/demand.h>
 #include <kubefpga/objects/bitstream_report.h>
 
-/* What the pod asks of one node-level resource. */
+/* What the pod asks of one node-level resource, or by claims of one mapping. */
 struct need {
-    struct mapping *mapping;           /* the first that gives it, as it was at admission */
-    const struct mapping_build *build; /* of that mapping */
-    unsigned count;                    /* the most that its containers hold at one time */
+    /* The first that gives it, as it was at admission. It has no builds where they are unknown. */
+    struct mapping *mapping;
+    unsigned count;   /* the most that its containers hold at one time */
     bool whole_cards; /* whether the namespace has an FpgaRegion for the interface */
 
     /* While the containers are counted, in order. */
@@ -39,6 +39,7 @@ struct explanation {
     struct answer answer; /* the last that kubelet got for a container that waits */
 
     /* The mapping step finds these. */
+    bool by_claims;
     struct need *needs;
     size_t need_count;
     json_t *functions; /* each as an entry of the pod's annotation */
@@ -60,13 +61,43 @@ void explain_load(struct explanation *work);
 /* The end of the step devices, for a pod without a node. */
 void explain_scheduler(const struct explanation *work);
 
+/* By mapping, the number of ports in the claims that the pod's author has written. Owned. */
+json_t *explain_own_claims(const struct explanation *work);
+
+/* The step mapping, for a pod with claims. `own` is from explain_own_claims(). */
+void explain_claimed_mappings(struct explanation *work, const struct pod_demand *demand,
+                              json_t *own, const struct catalog_view *view);
+
+/* Needs are counted a container at a time: add to their `now`, and then close the container. */
+struct need *explain_ensure_need(struct explanation *work, struct mapping *mapping,
+                                 const struct catalog_view *view);
+void explain_close_container(struct explanation *work, enum container_kind kind);
+
+void explain_list_function(struct listing *listing, const struct mapping *mapping);
+
+/* Whether the controller has granted every port that the pod holds. */
+bool explain_is_granted(const struct explanation *work);
+
+/* The start of the step devices. Adds a finding if one of the pod's claims cannot be allocated. */
+bool explain_claims_hold_back(const struct explanation *work);
+
+/* The pod's newest Warning Event with this reason, or NULL. */
+const json_t *explain_pod_event(const struct explanation *work, const char *reason);
+
 /* Whether kubelet has given the port to the pod. */
 bool explain_pod_holds(const struct explanation *work, const struct inventory_port *port);
 
-/* What the device's node says of the Bitstream that delivers a function, and its name; or NULL. */
+/* The end of the step bitstream: which builds the pod has, or would get. */
+void explain_builds(const struct explanation *work);
+
+/*
+ * What the device's node says of the Bitstream that delivers a function, and its name; or NULL.
+ * `named` is the one that an FpgaFunction names, or "".
+ */
 const struct bitstream_report *explain_find_delivery(const struct explanation *work,
                                                      const struct device *device,
-                                                     const char *afu_id, const char **name);
+                                                     const char *afu_id, const char *named,
+                                                     const char **name);
 
 /* The namespace's mapping of this name; NULL also if its status is of an earlier spec. */
 const json_t *explain_find_mapping(const struct explanation *work, const char *name);

@@ -105,7 +105,15 @@ static char *function_key(const char *interface_id, const char *afu_id)
     return xasprintf("%s/%s", interface_id, afu_id);
 }
 
-/* By both IDs, the array of the mappings that have them. */
+static void add_to_index(json_t *index, const char *key, json_t *mapping)
+{
+    if (!json_object_get(index, key))
+        json_object_set_new(index, key, json_array());
+    json_array_append(json_object_get(index, key), mapping);
+}
+
+/* The array of the mappings that have both IDs; and by a Bitstream's name, of those that list it.
+ */
 static json_t *index_functions(const json_t *mappings)
 {
     json_t *index = json_object();
@@ -114,11 +122,10 @@ static json_t *index_functions(const json_t *mappings)
         AUTO_FREE char *key = function_key(JSON_TEXT_AT(mapping, "spec", "interfaceId"),
                                            JSON_TEXT_AT(mapping, "spec", "afuId"));
 
-        if (!JSON_AT(mapping, "spec", "afuId"))
-            continue;
-        if (!json_object_get(index, key))
-            json_object_set_new(index, key, json_array());
-        json_array_append(json_object_get(index, key), mapping);
+        if (JSON_AT(mapping, "spec", "afuId"))
+            add_to_index(index, key, mapping);
+        JSON_EACH (name, JSON_AT(mapping, "spec", "bitstreams"))
+            add_to_index(index, json_text_or_empty(name), mapping);
     }
     return index;
 }
@@ -130,7 +137,7 @@ static const char *choose_name(const json_t *candidates, const struct inventory_
     int best = -1;
 
     JSON_EACH (mapping, candidates) {
-        bool of_holder = text_equal(OBJECT_NAMESPACE(mapping), port->details.holder.namespace);
+        bool of_holder = text_equal(OBJECT_NAMESPACE(mapping), port->device->holder.namespace);
         bool of_mode =
             node_mode_parse(JSON_TEXT_AT(mapping, "spec", "mode")) == port->device->node_mode;
         int rank = 2 * of_holder + of_mode;
@@ -164,7 +171,8 @@ static const char *function_name(const struct inventory_port *port, const json_t
         return device_claim_is_granted(device) ? granted : NULL;
     if (granted && text_equal(device->function.afu_id, device_function(device)))
         return granted;
-    return choose_name(json_object_get(index, key), port);
+    return choose_name(
+        json_object_get(index, device->bitstream.name) ?: json_object_get(index, key), port);
 }
 
 static const char *reason_of(const struct inventory_port *port, bool agent_down)
@@ -173,6 +181,8 @@ static const char *reason_of(const struct inventory_port *port, bool agent_down)
 
     if (port->state == DEVICE_NODE_DOWN)
         return "its node is not ready";
+    if (device->failed_holder_because[0])
+        return device->failed_holder_because;
     if (port->details.trouble)
         return port->details.trouble;
     if (agent_down)
@@ -196,6 +206,14 @@ static json_t *describe_port(const struct inventory_port *port, const json_t *in
 
     for (size_t i = 0; i < ARRAY_SIZE(copied); i++)
         json_object_set(row, copied[i], JSON_AT(details->status, copied[i]));
+    if (port->device->bitstream.name[0])
+        json_object_set_new(row, "bitstream", json_string(port->device->bitstream.name));
+    if (port->device->bitstream.sha256[0])
+        json_object_set_new(row, "sha256", json_string(port->device->bitstream.sha256));
+    if (port->device->cordoned || port->device->reported_state == DEVICE_CORDONED)
+        json_object_set_new(row, "cordoned", json_true());
+    if (port->device->failed_holder_because[0])
+        json_object_set_new(row, "holderFailed", json_true());
     if (port->device->held)
         json_object_set_new(row, "waiting", json_boolean(holder_waits(port->device)));
     return row;

@@ -95,16 +95,19 @@ json_t *reading_ready_agents(const struct install *install)
     return ready;
 }
 
-struct catalog *reading_catalog(const json_t *mappings)
+struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams)
 {
     struct catalog *catalog = catalog_new();
+    struct resource_ids ids;
+    enum mapping_kind kind;
 
+    JSON_EACH (object, bitstreams) {
+        if (mapping_read_bitstream(object, &ids, &(struct error){ 0 }) == 0)
+            catalog_set_bitstream(catalog, OBJECT_NAME(object), &ids);
+    }
     JSON_EACH (object, mappings) {
-        bool is_region =
-            text_equal(JSON_TEXT_AT(object, "kind"), mapping_kind_name(MAPPING_FPGA_REGION));
-        enum mapping_kind kind = is_region ? MAPPING_FPGA_REGION : MAPPING_ACCELERATOR_FUNCTION;
-
-        catalog_put(catalog, OBJECT_NAMESPACE(object), mapping_from_json(kind, object));
+        if (mapping_kind_parse(JSON_TEXT_AT(object, "kind"), &kind))
+            catalog_put(catalog, OBJECT_NAMESPACE(object), mapping_from_json(kind, object));
     }
     return catalog;
 }

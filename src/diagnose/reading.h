@@ -29,8 +29,8 @@ const char *reading_creation_failure(const json_t *workload, const json_t *event
 /* The ready agents' pods by node, which the caller owns; NULL where that is not known. */
 json_t *reading_ready_agents(const struct install *install);
 
-/* Of mappings as from seen_list_mappings(). The caller frees it. */
-struct catalog *reading_catalog(const json_t *mappings);
+/* Of mappings as from seen_list_mappings(), and Bitstreams or NULL. The caller frees it. */
+struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams);
 
 /* Adds a finding if it was not. */
 bool reading_was_read(struct report *report, const struct seen *seen, const char *what);

@@ -1,9 +1,14 @@
 #include <kubefpga/diagnose/snapshot.h>
 
+#include <kubefpga/objects/dra.h>
 #include <kubefpga/objects/mapping_watch.h>
 #include <kubefpga/objects/tuning_watch.h>
 
 const struct kube_resource kube_core_events = { "v1", "events" };
+const struct kube_target our_slices = {
+    &kube_resource_slices,
+    .field_selector = "spec.driver=" DRA_DRIVER,
+};
 
 struct gathering {
     json_t *items;
@@ -46,15 +51,15 @@ void seen_list_mappings(struct seen *seen, struct kube_client *client, const cha
 {
     json_auto_t *all = json_array();
 
-    for (size_t kind = 0; kind < ARRAY_SIZE(mapping_resources); kind++) {
+    for (size_t kind = 0; kind < MAPPING_KINDS; kind++) {
         const struct kube_target target = { &mapping_resources[kind], .namespace = namespace };
         AUTO_SEEN struct seen some = { 0 };
 
         seen_list(&some, client, &target);
-        if (!some.value) {
+        if (!some.value)
             seen->failure = some.failure;
+        if (!some.value && kind != MAPPING_FPGA_FUNCTION)
             return;
-        }
         JSON_EACH (mapping, some.value)
             json_object_set_new(mapping, "kind", json_string(mapping_kind_name(kind)));
         json_array_extend(all, some.value);

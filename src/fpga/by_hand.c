@@ -1,4 +1,4 @@
-/* A load's note is a file with "<boot ID> <time> begun", or "... succeeded". */
+/* A note is a file with "<boot ID> <time> begun", or "... succeeded". */
 #include <kubefpga/fpga/by_hand.h>
 
 #include <kubefpga/base/clock.h>
@@ -17,34 +17,42 @@ enum {
 };
 
 /* An emulated port under another root may have a real one's ID. */
-static char *note_path(const char *state_directory, const struct fpga_port *port)
+static char *note_path(const char *state_directory, const struct fpga_port *port, const char *kind)
 {
-    return xasprintf("%s/%s-%s.load", state_directory, fpga_driver_name(port->driver), port->id);
+    return xasprintf("%s/%s-%s.%s", state_directory, fpga_driver_name(port->driver), port->id,
+                     kind);
 }
 
-int by_hand_read_load(const char *state_directory, const struct fpga_port *port,
-                      struct hand_load *load, struct error *err)
+static int read_note(const char *state_directory, const struct fpga_port *port, const char *kind,
+                     char stamp[BY_HAND_STAMP_SIZE], struct error *err)
 {
-    AUTO_FREE char *path = note_path(state_directory, port);
+    AUTO_FREE char *path = note_path(state_directory, port, kind);
     AUTO_BUFFER struct buffer note = { 0 };
 
-    *load = (struct hand_load){ 0 };
-    if (file_read(path, sizeof load->stamp - 1, &note, err) < 0)
+    if (file_read(path, BY_HAND_STAMP_SIZE - 1, &note, err) < 0)
         return err->code == ENOENT ? 0 : -1;
 
     AUTO_FREE char *boot_id = file_read_boot_id(err);
 
     if (!boot_id)
         return -1;
-    if (text_starts_with(buffer_text(&note), boot_id)) {
-        TEXT_COPY(load->stamp, buffer_text(&note));
-        load->succeeded = text_ends_with(load->stamp, SUCCEEDED);
-    }
+    if (text_starts_with(buffer_text(&note), boot_id))
+        text_copy(stamp, BY_HAND_STAMP_SIZE, buffer_text(&note));
     return 0;
 }
 
-int by_hand_note_load(const char *state_directory, const struct fpga_port *port, bool succeeded,
-                      struct error *err)
+int by_hand_read_load(const char *state_directory, const struct fpga_port *port,
+                      struct hand_load *load, struct error *err)
+{
+    *load = (struct hand_load){ 0 };
+    if (read_note(state_directory, port, "load", load->stamp, err) < 0)
+        return -1;
+    load->succeeded = text_ends_with(load->stamp, SUCCEEDED);
+    return read_note(state_directory, port, "reset", load->reset_stamp, err);
+}
+
+static int write_note(const char *state_directory, const struct fpga_port *port, const char *kind,
+                      const char *outcome, struct error *err)
 {
     if (access(state_directory, F_OK) < 0 && errno == ENOENT)
         return 0;
@@ -54,28 +62,40 @@ int by_hand_note_load(const char *state_directory, const struct fpga_port *port,
     if (!boot_id)
         return -1;
 
-    AUTO_FREE char *path = note_path(state_directory, port);
-    AUTO_FREE char *note = xasprintf("%s %" PRId64 " %s", boot_id, clock_monotonic_ns(),
-                                     succeeded ? SUCCEEDED : "begun");
+    AUTO_FREE char *path = note_path(state_directory, port, kind);
+    AUTO_FREE char *note = xasprintf("%s %" PRId64 " %s", boot_id, clock_monotonic_ns(), outcome);
 
     if (file_replace(path, note, strlen(note), 0644, err) < 0)
         return error_wrap(err, "tell the node's agent");
     return 0;
 }
 
-static int check_record(const json_t *record, struct error *err)
+int by_hand_note_load(const char *state_directory, const struct fpga_port *port, bool succeeded,
+                      struct error *err)
+{
+    return write_note(state_directory, port, "load", succeeded ? SUCCEEDED : "begun", err);
+}
+
+int by_hand_note_reset(const char *state_directory, const struct fpga_port *port, struct error *err)
+{
+    return write_note(state_directory, port, "reset", SUCCEEDED, err);
+}
+
+static int check_record(const json_t *record, bool unless_waiting, struct error *err)
 {
     const char *namespace = JSON_TEXT_AT(record, "holderNamespace");
     const char *pod = JSON_TEXT_AT(record, "holderPod");
 
-    if (!json_is_true(JSON_AT(record, "held")))
+    if (!json_is_true(JSON_AT(record, "held")) ||
+        (unless_waiting && json_is_true(JSON_AT(record, "waiting"))))
         return 0;
     if (!pod[0])
         return error_set_code(err, EBUSY, "a pod holds the port");
     return error_set_code(err, EBUSY, "pod %s/%s holds the port", namespace, pod);
 }
 
-int by_hand_check_free(const char *state_directory, const struct fpga_port *port, struct error *err)
+int by_hand_check_free(const char *state_directory, const struct fpga_port *port,
+                       bool unless_waiting, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/state.json", state_directory);
     AUTO_BUFFER struct buffer text = { 0 };
@@ -95,5 +115,5 @@ int by_hand_check_free(const char *state_directory, const struct fpga_port *port
         return -1;
     if (!text_equal(JSON_TEXT_AT(state, "bootId"), boot_id))
         return 0;
-    return check_record(JSON_AT(state, "ports", port->id), err);
+    return check_record(JSON_AT(state, "ports", port->id), unless_waiting, err);
 }

@@ -5,17 +5,24 @@
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
-static const struct fpga_driver *const drivers[] = {
+const struct fpga_driver *const fpga_drivers[] = {
     &dfl_driver,
     &intel_fpga_driver,
     &emulated_driver,
+    NULL,
 };
 
 const char *fpga_driver_name(const struct fpga_driver *driver)
 {
     return driver->name;
+}
+
+const char *fpga_driver_vendor(const struct fpga_driver *driver)
+{
+    return driver->vendor;
 }
 
 bool fpga_is_emulated(const struct fpga_port *port)
@@ -69,6 +76,26 @@ static int compare_cards(const void *left, const void *right)
     return strcmp(((const struct fpga_card *)left)->id, ((const struct fpga_card *)right)->id);
 }
 
+/* A port's path leads from its root complex through its PCI function. */
+static void read_pci_identity(struct fpga_port *port)
+{
+    AUTO_FREE char *step = xasprintf("/%s/", port->pci_address);
+    const char *top = strstr(port->sysfs_path, "/sys/devices/pci");
+    const char *function = top ? strstr(top, step) : NULL;
+    uint64_t vendor;
+    uint64_t device;
+
+    if (!function)
+        return;
+    top += strlen("/sys/devices/");
+    snprintf(port->pcie_root, sizeof port->pcie_root, "%.*s", (int)strcspn(top, "/"), top);
+
+    AUTO_FREE char *path = xstrndup(port->sysfs_path, function - port->sysfs_path + strlen(step));
+    if (sysfs_read_bits(path, "vendor", &vendor) == 0 &&
+        sysfs_read_bits(path, "device", &device) == 0)
+        snprintf(port->model, sizeof port->model, "%04x:%04x", (uint16_t)vendor, (uint16_t)device);
+}
+
 int fpga_scan(const char *root, struct fpga_scan *scan, struct error *err)
 {
     AUTO_FREE char *prefix = xstrdup(root);
@@ -77,10 +104,12 @@ int fpga_scan(const char *root, struct fpga_scan *scan, struct error *err)
         prefix[strlen(prefix) - 1] = '\0';
     fpga_scan_release(scan);
     sysfs_take_shortage();
-    for (size_t i = 0; i < ARRAY_SIZE(drivers); i++) {
-        if (drivers[i]->scan(drivers[i], prefix, scan, err) < 0)
+    for (const struct fpga_driver *const *driver = fpga_drivers; *driver; driver++) {
+        if ((*driver)->scan(*driver, prefix, scan, err) < 0)
             return -1;
     }
+    for (size_t i = 0; i < scan->port_count; i++)
+        read_pci_identity(&scan->ports[i]);
     errno = sysfs_take_shortage();
     if (errno != 0)
         return error_set_errno(err, "read %s/sys", prefix);
@@ -168,9 +197,22 @@ struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err)
 
 void fpga_release(struct fpga_hold *hold)
 {
+    if (hold && hold->fd_count > 0 && hold->port.driver->release)
+        hold->port.driver->release(hold);
     for (size_t i = 0; hold && i < hold->fd_count; i++)
         close(hold->fds[i]);
     free(hold);
+}
+
+int fpga_check_released(const struct fpga_port *port, struct error *err)
+{
+    char afu_id[BITSTREAM_ID_SIZE];
+    struct error silence = { 0 };
+
+    if (fpga_identify(port, afu_id, &silence) == 0 || silence.code != ESHUTDOWN)
+        return 0;
+    *err = silence;
+    return error_wrap(err, "on closing the port");
 }
 
 int driver_blame(enum fpga_load_failure failure, struct error *err)
@@ -179,24 +221,12 @@ int driver_blame(enum fpga_load_failure failure, struct error *err)
     return -1;
 }
 
-int driver_blame_with_advice(enum fpga_load_failure failure, const struct fpga_port *port,
-                             const char *state, struct error *err)
+int driver_advise_reset(const struct fpga_port *port, struct error *err)
 {
-    AUTO_FREE char *advice = port->driver->reset_advice(port);
     const struct error cause = *err;
 
-    return error_set_code(err, failure, "%s. %s: %s", cause.text, state, advice);
-}
-
-/* The port must show its AFU ID, or no load could be confirmed. */
-static int check_port_answers(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
-                              struct error *err)
-{
-    if (fpga_identify(port, afu_id, err) == 0)
-        return 0;
-    if (err->code == EBUSY)
-        return driver_blame_with_advice(FPGA_LOAD_CARD_FAULT, port, "If it stays so", err);
-    return driver_blame(FPGA_LOAD_CARD_FAULT, err);
+    return error_set_code(err, cause.code, "%s; the card needs a reset (" FPGA_RESET_COMMAND ")",
+                          cause.text, port->card.id[0] ? port->card.id : port->pci_address);
 }
 
 /* Anywhere in the payload, since signing puts blocks before it. */
@@ -216,6 +246,8 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
         return error_set_code(err, FPGA_LOAD_REFUSED,
                               "the bitstream is for emulated cards, and would disable this real "
                               "one; use a build from the card's own tools");
+    if (port->needs_reset)
+        return error_set_code(err, FPGA_LOAD_CARD_FAULT, "%s", port->reason);
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port->driver->check_load(port, interface_id, err) < 0)
         return -1;
@@ -224,7 +256,10 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
                               "the bitstream is for interface %s, but the card has interface %s; "
                               "use a build for that one",
                               bitstream->interface_id, interface_id);
-    return check_port_answers(port, afu_id, err);
+    if (fpga_identify(port, afu_id, err) == 0)
+        return 0;
+    /* The port must show its AFU ID, or no load could be confirmed. */
+    return driver_blame(FPGA_LOAD_CARD_FAULT, err);
 }
 
 int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err)
@@ -234,8 +269,10 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
 
     if (fpga_check_load(port, bitstream, err) < 0 || port->driver->load(hold, bitstream, err) < 0)
         return -1;
-    if (check_port_answers(port, afu_id, err) < 0)
-        return error_wrap(err, "after the load");
+    if (fpga_identify(port, afu_id, err) < 0) {
+        error_wrap(err, "after the load");
+        return driver_blame(FPGA_LOAD_CARD_FAULT, err);
+    }
     if (!text_equal(afu_id, bitstream->afu_id))
         return error_set_code(err, FPGA_LOAD_FILE_FAULT,
                               "after the load the port shows AFU ID %s, not the %s that the file "

@@ -13,9 +13,19 @@ struct fpga_hold {
     size_t fd_count;
 };
 
+struct reset_request {
+    const struct fpga_driver *driver;
+    const char *root;
+    const char *card_id;
+    const struct fpga_card *card; /* NULL if no driver is bound to it */
+    const struct fpga_port *ports;
+    size_t port_count;
+};
+
 /* Errors have the codes that card.h gives for the call of the same name. */
 struct fpga_driver {
     const char *name;
+    const char *vendor; /* in lower case */
     bool emulated;
     const void *variant; /* the folder's own */
 
@@ -31,9 +41,17 @@ struct fpga_driver {
                       struct error *err);
     int (*load)(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
     int (*clear_memory)(const struct fpga_port *port, struct error *err);
-    /* How to revive the port, as a command to a person. The caller frees it. */
-    char *(*reset_advice)(const struct fpga_port *port);
+    /* Optional: just before the hold's descriptors are closed. */
+    void (*release)(const struct fpga_hold *hold);
+
+    /* Whether a PCI function that no scan shows is a card of its own, with no driver bound. */
+    bool (*can_bind)(const struct fpga_driver *driver, const char *function_path);
+    /* Keeps every process out as fpga_reset() promises. Its caller checks the result. */
+    int (*reset)(const struct reset_request *request, struct error *err);
 };
+
+/* Ends with NULL. */
+extern const struct fpga_driver *const fpga_drivers[];
 
 extern const struct fpga_driver dfl_driver;
 extern const struct fpga_driver intel_fpga_driver;
@@ -42,10 +60,11 @@ extern const struct fpga_driver emulated_driver;
 /* Of the PCI function at that path in sysfs. */
 enum fpga_iommu driver_read_iommu(const struct fpga_driver *driver, const char *function_path);
 
-/* Both set the error's code and return -1. The second adds "<state>: <reset advice>" to it. */
+/* Sets the error's code, and returns -1. */
 int driver_blame(enum fpga_load_failure failure, struct error *err);
-int driver_blame_with_advice(enum fpga_load_failure failure, const struct fpga_port *port,
-                             const char *state, struct error *err);
+
+/* Adds to the error that the port needs a reset, and how that is done. Returns -1. */
+int driver_advise_reset(const struct fpga_port *port, struct error *err);
 
 /* Says why a device node did not open, from errno, which becomes the code. Returns -1. */
 int driver_explain_open_failure(const char *node_path, struct error *err);

@@ -193,7 +193,8 @@ json_t *kube_create(struct kube_client *client, const struct kube_target *target
     struct object_call call = { "POST", "create", JSON_TYPE, object, .on_collection = true };
     struct kube_target collection = *target;
 
-    collection.name = NULL;
+    if (!target->subresource)
+        collection.name = NULL;
     return call_object(client, &collection, call, limits, err);
 }
 

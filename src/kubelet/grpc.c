@@ -46,6 +46,14 @@ ProtobufCMessage *grpc_unframe(const ProtobufCMessageDescriptor *type, const str
     return message;
 }
 
+void *grpc_message_new(const ProtobufCMessageDescriptor *type)
+{
+    void *message = xmalloc(type->sizeof_message);
+
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
 void grpc_message_free(ProtobufCMessage *message)
 {
     protobuf_c_message_free_unpacked(message, NULL);

@@ -33,6 +33,14 @@ ProtobufCMessage *grpc_unframe(const ProtobufCMessageDescriptor *type, const str
 void grpc_message_free(ProtobufCMessage *message);
 DEFINE_CLEANUP(ProtobufCMessage *, grpc_message_free)
 
+/* An empty message. With all that it gets on the heap, grpc_message_free() frees it too. */
+void *grpc_message_new(const ProtobufCMessageDescriptor *type);
+
+/* Adds a new message to a repeated field, and yields it. */
+#define GRPC_ADD_MESSAGE(parent, field, type)                                                      \
+    ((parent)->field = xreallocarray((parent)->field, (parent)->n_##field + 1, sizeof(void *)),    \
+     (parent)->field[(parent)->n_##field++] = grpc_message_new(type))
+
 /* Reads the header grpc-timeout, rounding up. -1 if it is malformed. */
 int64_t grpc_read_timeout_ms(const char *text);
 

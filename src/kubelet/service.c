@@ -12,24 +12,11 @@ struct kubelet_allocation {
     Plugin__Allocation *message;
 };
 
-static void *message_new(const ProtobufCMessageDescriptor *type)
-{
-    void *message = xmalloc(type->sizeof_message);
-
-    protobuf_c_message_init(type, message);
-    return message;
-}
-
-/* Adds a new message to a repeated field, and yields it. */
-#define ADD_MESSAGE(parent, field, type)                                                           \
-    ((parent)->field = xreallocarray((parent)->field, (parent)->n_##field + 1, sizeof(void *)),    \
-     (parent)->field[(parent)->n_##field++] = message_new(type))
-
 void kubelet_allocation_add_variable(struct kubelet_allocation *allocation, const char *name,
                                      const char *value)
 {
     Plugin__Variable *variable =
-        ADD_MESSAGE(allocation->message, variables, &plugin__variable__descriptor);
+        GRPC_ADD_MESSAGE(allocation->message, variables, &plugin__variable__descriptor);
 
     variable->name = xstrdup(name);
     variable->value = xstrdup(value);
@@ -39,7 +26,7 @@ void kubelet_allocation_add_node(struct kubelet_allocation *allocation, const ch
                                  const char *container_path)
 {
     Plugin__DeviceNode *node =
-        ADD_MESSAGE(allocation->message, nodes, &plugin__device_node__descriptor);
+        GRPC_ADD_MESSAGE(allocation->message, nodes, &plugin__device_node__descriptor);
 
     node->host_path = xstrdup(host_path);
     node->container_path = xstrdup(container_path);
@@ -49,7 +36,8 @@ void kubelet_allocation_add_node(struct kubelet_allocation *allocation, const ch
 void kubelet_allocation_add_read_only_mount(struct kubelet_allocation *allocation,
                                             const char *host_path, const char *container_path)
 {
-    Plugin__Mount *mount = ADD_MESSAGE(allocation->message, mounts, &plugin__mount__descriptor);
+    Plugin__Mount *mount =
+        GRPC_ADD_MESSAGE(allocation->message, mounts, &plugin__mount__descriptor);
 
     mount->host_path = xstrdup(host_path);
     mount->container_path = xstrdup(container_path);
@@ -105,7 +93,7 @@ static int handle_preference(void *context, const ProtobufCMessage *message,
 {
     const struct service *service = context;
     const Plugin__PreferenceRequest *wanted = (const Plugin__PreferenceRequest *)message;
-    Plugin__PreferenceResponse *answer = message_new(&plugin__preference_response__descriptor);
+    Plugin__PreferenceResponse *answer = grpc_message_new(&plugin__preference_response__descriptor);
     AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
 
     (void)err;
@@ -113,7 +101,7 @@ static int handle_preference(void *context, const ProtobufCMessage *message,
     list_gate_end_delay(service->gate);
     for (size_t i = 0; i < wanted->n_containers; i++)
         add_preferred(service, wanted->containers[i],
-                      ADD_MESSAGE(answer, containers, &plugin__device_ids__descriptor));
+                      GRPC_ADD_MESSAGE(answer, containers, &plugin__device_ids__descriptor));
     /* With this answer it chooses devices, and only then calls Allocate. */
     list_gate_close(service->gate);
     list_gate_open_after(service->gate, CHOICE_TO_ALLOCATE_MS);
@@ -126,7 +114,7 @@ static int handle_allocate(void *context, const ProtobufCMessage *message, struc
 {
     const struct service *service = context;
     const Plugin__AllocateRequest *wanted = (const Plugin__AllocateRequest *)message;
-    Plugin__AllocateResponse *answer = message_new(&plugin__allocate_response__descriptor);
+    Plugin__AllocateResponse *answer = grpc_message_new(&plugin__allocate_response__descriptor);
     AUTO(grpc_message_free) ProtobufCMessage *owned = &answer->base;
     int result = 0;
 
@@ -135,7 +123,7 @@ static int handle_allocate(void *context, const ProtobufCMessage *message, struc
         const Plugin__DeviceIds *devices = wanted->containers[i];
         struct kubelet_request request = describe_request(service, devices->ids, devices->n_ids);
         struct kubelet_allocation allocation = {
-            .message = ADD_MESSAGE(answer, containers, &plugin__allocation__descriptor),
+            .message = GRPC_ADD_MESSAGE(answer, containers, &plugin__allocation__descriptor),
         };
 
         result =
@@ -174,22 +162,23 @@ static const struct grpc_method methods[] = {
 
 static void add_device(Plugin__DeviceList *list, const struct kubelet_device *device)
 {
-    Plugin__Device *listed = ADD_MESSAGE(list, devices, &plugin__device__descriptor);
+    Plugin__Device *listed = GRPC_ADD_MESSAGE(list, devices, &plugin__device__descriptor);
 
     listed->id = xstrdup(device->id);
     listed->health = xstrdup(device->healthy ? "Healthy" : "Unhealthy");
     if (device->numa_node < 0)
         return;
-    listed->topology = message_new(&plugin__topology__descriptor);
+    listed->topology = grpc_message_new(&plugin__topology__descriptor);
 
-    Plugin__NumaNode *node = ADD_MESSAGE(listed->topology, nodes, &plugin__numa_node__descriptor);
+    Plugin__NumaNode *node =
+        GRPC_ADD_MESSAGE(listed->topology, nodes, &plugin__numa_node__descriptor);
     node->id = device->numa_node;
 }
 
 size_t service_publish(const struct service *service, const struct kubelet_device *devices,
                        size_t count)
 {
-    Plugin__DeviceList *list = message_new(&plugin__device_list__descriptor);
+    Plugin__DeviceList *list = grpc_message_new(&plugin__device_list__descriptor);
     AUTO(grpc_message_free) ProtobufCMessage *owned = &list->base;
 
     for (size_t i = 0; i < count; i++) {

@@ -26,10 +26,10 @@ struct need {
 /* What a pod asks for, without repeats. */
 struct wants {
     const char *namespace;
-    struct need *needs;
+    struct need *needs; /* none for claims, whose selectors leave out reserved cards */
     size_t need_count;
-    const struct mapping_build **functions;
-    size_t function_count;
+    const struct mapping_build **builds; /* all of an FpgaFunction's, since it may get any */
+    size_t build_count;
 };
 
 static struct need *need_of(struct wants *wants, const char *resource)
@@ -43,24 +43,41 @@ static struct need *need_of(struct wants *wants, const char *resource)
     return &wants->needs[wants->need_count++];
 }
 
-static void add_function(struct wants *wants, const struct mapping_build *build)
+static struct steering_file file_of(const struct mapping_build *build)
 {
-    for (size_t i = 0; i < wants->function_count; i++) {
-        const struct mapping_build *known = wants->functions[i];
+    return steering_file_of(build->afu_id, build->bitstream);
+}
 
-        if (text_equal(known->afu_id, build->afu_id) &&
+static void add_build(struct wants *wants, const struct mapping_build *build)
+{
+    for (size_t i = 0; i < wants->build_count; i++) {
+        const struct mapping_build *known = wants->builds[i];
+
+        if (text_equal(file_of(known).id, file_of(build).id) &&
             text_equal(known->interface_id, build->interface_id)) {
-            /* Of a function's two modes, only region has a warm label. */
+            /* Mode af has no warm label. */
             if (build->warm.text[0])
-                wants->functions[i] = build;
+                wants->builds[i] = build;
             return;
         }
     }
-    wants->functions = xreallocarray(wants->functions, wants->function_count + 1, sizeof(void *));
-    wants->functions[wants->function_count++] = build;
+    wants->builds = xreallocarray(wants->builds, wants->build_count + 1, sizeof(void *));
+    wants->builds[wants->build_count++] = build;
 }
 
-static void add_container(struct wants *wants, const struct resolved_container *container)
+static void add_builds(struct wants *wants, const struct resolved_container *container)
+{
+    for (size_t i = 0; i < container->function_count; i++) {
+        const struct mapping *mapping = container->functions[i].mapping;
+
+        if (mapping->mode == MAPPING_MODE_REGIONDEVEL)
+            continue;
+        for (size_t j = 0; j < mapping->build_count; j++)
+            add_build(wants, &mapping->builds[j]);
+    }
+}
+
+static void add_needs(struct wants *wants, const struct resolved_container *container)
 {
     for (size_t i = 0; i < wants->need_count; i++)
         wants->needs[i].starting = 0;
@@ -73,15 +90,13 @@ static void add_container(struct wants *wants, const struct resolved_container *
         else
             need->lasting += function->count;
         need->units = MAX(need->units, need->lasting + need->starting);
-        if (function->build->afu_id[0])
-            add_function(wants, function->build);
     }
 }
 
 static void wants_release(struct wants *wants)
 {
     free(wants->needs);
-    free(wants->functions);
+    free(wants->builds);
 }
 
 /* A list of expressions or terms gets its commas here. */
@@ -110,7 +125,7 @@ static void begin_expression(struct buffer *list, struct steering_label label, c
 /* A node fits if it passes one of two lists of expressions. */
 struct alternatives {
     struct buffer for_anyone; /* also true of a node with no label of ours */
-    struct buffer for_tenant;
+    struct buffer for_tenant; /* empty where it would be the same */
 };
 
 static void alternatives_release(struct alternatives *ours)
@@ -132,7 +147,7 @@ static void require_room(struct alternatives *ours, const struct need *need, con
 
 static void require_file(struct buffer *list, const struct mapping_build *build)
 {
-    begin_expression(list, steering_nofile_label(build->interface_id, build->afu_id), "NotIn");
+    begin_expression(list, steering_nofile_label(build->interface_id, file_of(build).id), "NotIn");
     APPEND_LITERAL(list, "\"" STEERING_BARRED "\"]}");
 }
 
@@ -144,9 +159,10 @@ static struct alternatives alternatives_of(const struct wants *wants)
     buffer_reserve(&ours.for_tenant, USUAL_VALUE_SIZE);
     for (size_t i = 0; i < wants->need_count; i++)
         require_room(&ours, &wants->needs[i], wants->namespace);
-    for (size_t i = 0; i < wants->function_count; i++) {
-        require_file(&ours.for_anyone, wants->functions[i]);
-        require_file(&ours.for_tenant, wants->functions[i]);
+    for (size_t i = 0; i < wants->build_count; i++) {
+        require_file(&ours.for_anyone, wants->builds[i]);
+        if (wants->need_count > 0)
+            require_file(&ours.for_tenant, wants->builds[i]);
     }
     return ours;
 }
@@ -206,8 +222,9 @@ static bool can_extend(struct pod_part term)
 static void append_both(struct buffer *list, const char *opened, const struct alternatives *ours)
 {
     begin_item(list);
-    operations_format(list, "%s%s]},%s%s]}", opened, ours->for_anyone.data, opened,
-                      ours->for_tenant.data);
+    operations_format(list, "%s%s]}", opened, ours->for_anyone.data);
+    if (ours->for_tenant.length > 0)
+        operations_format(list, ",%s%s]}", opened, ours->for_tenant.data);
 }
 
 /* A node must pass one term, so each of the pod's own becomes two. */
@@ -326,14 +343,14 @@ static void patch_preferred(struct patch *patch, const struct wants *wants, stru
 {
     struct term_list list = term_list(NODE_AFFINITY, POD_PREFERRED_TERMS, own);
 
-    for (size_t i = 0; i < wants->function_count; i++) {
-        const struct mapping_build *build = wants->functions[i];
+    for (size_t i = 0; i < wants->build_count; i++) {
+        const struct mapping_build *build = wants->builds[i];
 
-        prefer(patch, &list, steering_nofile_label(build->interface_id, build->afu_id).text,
+        prefer(patch, &list, steering_nofile_label(build->interface_id, file_of(build).id).text,
                "DoesNotExist");
     }
-    for (size_t i = 0; warm_placement && i < wants->function_count; i++) {
-        const struct warm_label *warm = &wants->functions[i]->warm;
+    for (size_t i = 0; warm_placement && i < wants->build_count; i++) {
+        const struct warm_label *warm = &wants->builds[i]->warm;
 
         if (!warm->text[0])
             continue;
@@ -356,24 +373,27 @@ struct repulsion {
 
 static size_t repulsion_count(const struct wants *wants)
 {
-    return wants->need_count + wants->function_count;
+    return wants->need_count + wants->build_count;
 }
 
 static struct repulsion *repulsions_of(const struct wants *wants)
 {
     struct repulsion *all = xcalloc(repulsion_count(wants), sizeof *all), *next = all;
 
-    for (const struct need *need = wants->needs; need < wants->needs + wants->need_count; need++)
+    for (size_t i = 0; i < wants->need_count; i++) {
+        const struct need *need = &wants->needs[i];
+
         *next++ = (struct repulsion){
             .node = steering_full_label(need->resource, wants->namespace, need->units),
             .uses = steering_uses_label(need->resource),
             .units = need->units,
         };
-    for (size_t i = 0; i < wants->function_count; i++) {
-        const struct mapping_build *build = wants->functions[i];
+    }
+    for (size_t i = 0; i < wants->build_count; i++) {
+        const struct mapping_build *build = wants->builds[i];
 
         *next++ = (struct repulsion){
-            .node = steering_draining_label(build->interface_id, build->afu_id),
+            .node = steering_draining_label(build->interface_id, file_of(build).id),
             .uses = steering_uses_function_label(build->afu_id),
             .units = 1,
         };
@@ -472,8 +492,13 @@ void patch_affinity(struct patch *patch, const struct resolution *resolution, st
     struct pod_part pods = pod_member(affinity, ANTI_AFFINITY);
     struct pod_part apart = pod_member(pods, POD_REQUIRED_TERMS);
 
-    for (size_t i = 0; i < resolution->container_count; i++)
-        add_container(&wants, &resolution->containers[i]);
+    for (size_t i = 0; i < resolution->container_count; i++) {
+        add_builds(&wants, &resolution->containers[i]);
+        if (!resolution->as_claims)
+            add_needs(&wants, &resolution->containers[i]);
+    }
+    if (wants.need_count + wants.build_count == 0)
+        return;
 
     AUTO_FREE struct repulsion *repulsions = repulsions_of(&wants);
     patch_labels(patch, repulsions, repulsion_count(&wants),

@@ -11,7 +11,8 @@
 
 struct catalog {
     pthread_rwlock_t lock;
-    struct map views; /* namespace to struct catalog_view, which is never empty */
+    struct map views;      /* namespace to struct catalog_view, which is never empty */
+    struct map bitstreams; /* name to struct resource_ids */
 };
 
 static struct catalog_view *view_new(const char *namespace)
@@ -85,18 +86,34 @@ const struct mapping *catalog_view_find(const struct catalog_view *view, enum ma
     return view_search(view, kind, name, &position) ? view->mappings[position] : NULL;
 }
 
+/* The mappings of one name are neighbours. Returns the first that is not of kind `except`. */
+static const struct mapping *find_named(const struct catalog_view *view, const char *name,
+                                        int except)
+{
+    size_t at;
+
+    view_search(view, MAPPING_ACCELERATOR_FUNCTION, name, &at);
+    for (; at < view->count && strcmp(view->mappings[at]->name, name) == 0; at++) {
+        if ((int)view->mappings[at]->kind != except)
+            return view->mappings[at];
+    }
+    return NULL;
+}
+
 const struct mapping *catalog_view_find_name(const struct catalog_view *view, const char *name)
 {
-    return catalog_view_find(view, MAPPING_ACCELERATOR_FUNCTION, name)
-               ?: catalog_view_find(view, MAPPING_FPGA_REGION, name);
+    return find_named(view, name, MAPPING_KINDS);
+}
+
+const struct mapping *catalog_view_namesake(const struct catalog_view *view,
+                                            const struct mapping *mapping)
+{
+    return find_named(view, mapping->name, mapping->kind);
 }
 
 bool catalog_view_is_usable(const struct catalog_view *view, const struct mapping *mapping)
 {
-    enum mapping_kind other =
-        mapping->kind == MAPPING_FPGA_REGION ? MAPPING_ACCELERATOR_FUNCTION : MAPPING_FPGA_REGION;
-
-    return !mapping->problem && !catalog_view_find(view, other, mapping->name);
+    return !mapping->problem && !catalog_view_namesake(view, mapping);
 }
 
 static bool has_usable(const struct catalog_view *view, const char *name)
@@ -142,6 +159,7 @@ void catalog_free(struct catalog *catalog)
     if (!catalog)
         return;
     map_clear(&catalog->views, release_stored_view);
+    map_clear(&catalog->bitstreams, free);
     pthread_rwlock_destroy(&catalog->lock);
     free(catalog);
 }
@@ -158,11 +176,11 @@ static struct catalog_view *writable_view(struct catalog *catalog, const char *n
     return view;
 }
 
-void catalog_put(struct catalog *catalog, const char *namespace, struct mapping *mapping)
+/* Needs the write lock. */
+static void put_joined(struct catalog *catalog, const char *namespace, struct mapping *mapping)
 {
     size_t at;
 
-    pthread_rwlock_wrlock(&catalog->lock);
     struct catalog_view *view = writable_view(catalog, namespace);
     view->usable_count -= has_usable(view, mapping->name);
     if (view_search(view, mapping->kind, mapping->name, &at)) {
@@ -175,7 +193,97 @@ void catalog_put(struct catalog *catalog, const char *namespace, struct mapping 
     }
     view->mappings[at] = mapping;
     view->usable_count += has_usable(view, mapping->name);
+}
+
+void catalog_put(struct catalog *catalog, const char *namespace, struct mapping *mapping)
+{
+    AUTO(mapping_release) struct mapping *given = mapping;
+
+    pthread_rwlock_wrlock(&catalog->lock);
+    put_joined(catalog, namespace,
+               given->bitstreams ? mapping_join(given, &catalog->bitstreams) : STEAL(given));
     pthread_rwlock_unlock(&catalog->lock);
+}
+
+/* References to some of the catalog's views. */
+struct views {
+    const char *listing; /* only those with a function that lists this Bitstream; or NULL */
+    struct catalog_view **items;
+    size_t count;
+};
+
+static void collect_view(const char *namespace, void *value, void *context)
+{
+    struct catalog_view *view = value;
+    struct views *views = context;
+    bool is_wanted = !views->listing;
+
+    (void)namespace;
+    for (size_t i = 0; i < view->count && !is_wanted; i++)
+        is_wanted = mapping_lists_bitstream(view->mappings[i], views->listing);
+    if (!is_wanted)
+        return;
+    atomic_fetch_add(&view->references, 1);
+    views->items[views->count++] = view;
+}
+
+/* Needs the lock. */
+static struct views collect_views(const struct catalog *catalog, const char *listing)
+{
+    struct views views = { listing, xcalloc(catalog->views.count, sizeof(void *)), 0 };
+
+    map_each(&catalog->views, collect_view, &views);
+    return views;
+}
+
+static void views_release(struct views *views)
+{
+    for (size_t i = 0; i < views->count; i++)
+        catalog_view_release(views->items[i]);
+    free(views->items);
+}
+#define AUTO_VIEWS __attribute__((cleanup(views_release)))
+
+void catalog_each(struct catalog *catalog, catalog_visitor *visit, void *context)
+{
+    pthread_rwlock_rdlock(&catalog->lock);
+    AUTO_VIEWS struct views views = collect_views(catalog, NULL);
+    pthread_rwlock_unlock(&catalog->lock);
+
+    for (size_t i = 0; i < views.count; i++)
+        visit(views.items[i], context);
+}
+
+void catalog_set_bitstream(struct catalog *catalog, const char *name,
+                           const struct resource_ids *ids)
+{
+    pthread_rwlock_wrlock(&catalog->lock);
+    free(map_remove(&catalog->bitstreams, name));
+    if (ids)
+        map_put(&catalog->bitstreams, name, memcpy(xmalloc(sizeof *ids), ids, sizeof *ids));
+
+    AUTO_VIEWS struct views views = collect_views(catalog, name);
+    for (size_t i = 0; i < views.count; i++) {
+        const struct catalog_view *view = views.items[i];
+
+        for (size_t j = 0; j < view->count; j++) {
+            if (mapping_lists_bitstream(view->mappings[j], name))
+                put_joined(catalog, view->namespace,
+                           mapping_join(view->mappings[j], &catalog->bitstreams));
+        }
+    }
+    pthread_rwlock_unlock(&catalog->lock);
+}
+
+bool catalog_get_bitstream(struct catalog *catalog, const char *name, struct resource_ids *ids)
+{
+    pthread_rwlock_rdlock(&catalog->lock);
+    const struct resource_ids *known = map_get(&catalog->bitstreams, name);
+
+    if (known)
+        *ids = *known;
+    pthread_rwlock_unlock(&catalog->lock);
+    return known != NULL;
 }
 
 void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping_kind kind,

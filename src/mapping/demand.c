@@ -4,6 +4,7 @@
 #include "quantity.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/claim_names.h>
 
 #include <sys/param.h>
 
@@ -19,6 +20,20 @@ enum {
 const char *container_kind_list(enum container_kind kind)
 {
     return kind == CONTAINER_APP ? "containers" : "initContainers";
+}
+
+const char *demand_item_name(const struct demand_item *request)
+{
+    return request->is_claim ? request->name : resource_bare_name(request->name);
+}
+
+const struct demand_claim *demand_find_claim(const struct pod_demand *demand, const char *name)
+{
+    for (size_t i = 0; i < demand->claim_count; i++) {
+        if (text_equal(demand->claims[i].name, name))
+            return &demand->claims[i];
+    }
+    return NULL;
 }
 
 static int check_type(struct pod_part part, json_type type, const char *what, struct error *err)
@@ -61,16 +76,55 @@ static int read_request(struct pod_part limits, struct pod_part requests, const 
         return -1;
     if (request.json && requested != *count)
         return error_set(err, "%.300s needs a limit that equals its request", name);
-    if (*count > 0 && strlen(name) > strlen(RESOURCE_PREFIX) + MAX_NAME_LENGTH)
+    if (*count > 0 && strlen(resource_bare_name(name)) > MAX_NAME_LENGTH)
         return error_set(err, "the resource name %.80s... is too long", name);
     return 0;
 }
 
-static int read_requests(struct container_demand *container, struct pod_part resources,
-                         struct error *err)
+/* `units` counts those of the container so far. */
+static int add_request(struct container_demand *container, struct demand_item request,
+                       unsigned *units, struct error *err)
+{
+    *units += request.count;
+    if (*units > DEMAND_MAX_CONTAINER_UNITS)
+        return error_set(err, "a container may ask for at most %d FPGAs",
+                         DEMAND_MAX_CONTAINER_UNITS);
+    if (request.count == 0)
+        return 0;
+    request.name = xstrdup(request.name);
+    *APPEND(container->requests, container->request_count) = request;
+    return 0;
+}
+
+/* An entry that names no request stands for all of the claim's. */
+static int read_claimed(struct container_demand *container, const struct pod_demand *demand,
+                        struct pod_part entries, unsigned *units, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(entries.json); i++) {
+        struct pod_part entry = pod_item(entries, i);
+        const char *name = pod_text(entry, "name");
+
+        if (!claim_name_is_ours(name))
+            continue;
+
+        const struct demand_claim *claim = demand_find_claim(demand, name);
+        if (!claim)
+            return error_set(err, "its claim %.63s is not in the pod's resourceClaims", name);
+
+        unsigned count = pod_text(entry, "request")[0] ? 1 : claim->units;
+        if (add_request(container, (struct demand_item){ claim->mapping, count, true }, units,
+                        err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int read_requests(struct container_demand *container, const struct pod_demand *demand,
+                         struct pod_part resources, struct error *err)
 {
     struct pod_part limits = pod_member(resources, "limits");
     struct pod_part requests = pod_member(resources, "requests");
+    struct pod_part claims = pod_member(resources, "claims");
     unsigned units = 0;
     unsigned count;
     const char *name;
@@ -78,27 +132,25 @@ static int read_requests(struct container_demand *container, struct pod_part res
 
     if (check_type(resources, JSON_OBJECT, "resources", err) < 0 ||
         check_type(limits, JSON_OBJECT, "resources.limits", err) < 0 ||
-        check_type(requests, JSON_OBJECT, "resources.requests", err) < 0)
+        check_type(requests, JSON_OBJECT, "resources.requests", err) < 0 ||
+        check_type(claims, JSON_ARRAY, "resources.claims", err) < 0)
         return -1;
 
     json_object_foreach (limits.json, name, value) {
-        if (!text_starts_with(name, RESOURCE_PREFIX))
+        if (!resource_bare_name(name))
             continue;
-        if (read_request(limits, requests, name, &count, err) < 0)
+        if (read_request(limits, requests, name, &count, err) < 0 ||
+            add_request(container, (struct demand_item){ (char *)name, count, false }, &units,
+                        err) < 0)
             return -1;
-        units += count;
-        if (units > DEMAND_MAX_CONTAINER_UNITS)
-            return error_set(err, "a container may ask for at most %d FPGAs",
-                             DEMAND_MAX_CONTAINER_UNITS);
-        if (count > 0)
-            *APPEND(container->requests, container->request_count) =
-                (struct demand_item){ xstrdup(name), count };
     }
     json_object_foreach (requests.json, name, value) {
-        if (text_starts_with(name, RESOURCE_PREFIX) && !pod_member(limits, name).json &&
+        if (resource_bare_name(name) && !pod_member(limits, name).json &&
             read_request(limits, requests, name, &count, err) < 0)
             return -1;
     }
+    if (read_claimed(container, demand, claims, &units, err) < 0)
+        return -1;
     if (container->request_count > 1)
         qsort(container->requests, container->request_count, sizeof *container->requests,
               compare_items);
@@ -186,8 +238,8 @@ static void read_hints(struct container_demand *container, const json_t *hints)
         json_unpack(entry, "{s:s, s:I}", "name", &name, "count", &units);
         if (name[0] && strlen(name) <= MAX_NAME_LENGTH)
             *APPEND(container->hints, container->hint_count) = (struct demand_item){
-                xstrdup(name),
-                (unsigned)MIN(MAX(units, 1), DEMAND_MAX_CONTAINER_UNITS),
+                .name = xstrdup(name),
+                .count = (unsigned)MIN(MAX(units, 1), DEMAND_MAX_CONTAINER_UNITS),
             };
     }
 }
@@ -201,14 +253,23 @@ static bool is_node_level(const struct demand_item *request)
 static void discount_repeats(struct container_demand *container)
 {
     bool is_translated = false;
+    bool has_claims = false;
 
-    for (size_t i = 0; i < container->request_count; i++)
+    for (size_t i = 0; i < container->request_count; i++) {
         is_translated |= is_node_level(&container->requests[i]);
-    for (size_t i = 0; is_translated && i < container->request_count; i++) {
+        has_claims |= container->requests[i].is_claim;
+    }
+    for (size_t i = 0; (is_translated || has_claims) && i < container->request_count; i++) {
         struct demand_item *request = &container->requests[i];
 
-        for (size_t j = 0; j < container->hint_count && !is_node_level(request); j++) {
-            if (text_equal(request->name + strlen(RESOURCE_PREFIX), container->hints[j].name))
+        if (request->is_claim)
+            continue;
+        if (is_node_level(request)) {
+            request->count = has_claims ? 0 : request->count;
+            continue;
+        }
+        for (size_t j = 0; j < container->hint_count; j++) {
+            if (text_equal(demand_item_name(request), container->hints[j].name))
                 request->count = 0;
         }
     }
@@ -229,11 +290,11 @@ static void release_container(struct container_demand *container)
     release_items(container->hints, container->hint_count);
 }
 
-static int read_container(struct container_demand *container, struct pod_part object,
-                          struct error *err)
+static int read_container(struct container_demand *container, const struct pod_demand *demand,
+                          struct pod_part object, struct error *err)
 {
     if (check_type(object, JSON_OBJECT, "it", err) < 0 ||
-        read_requests(container, pod_member(object, "resources"), err) < 0)
+        read_requests(container, demand, pod_member(object, "resources"), err) < 0)
         return -1;
     if (container->request_count == 0)
         return 0;
@@ -262,7 +323,7 @@ static int read_containers(struct pod_demand *demand, struct pod_part spec,
 
         if (pod_is_absent(object))
             continue;
-        if (read_container(&container, object, err) < 0) {
+        if (read_container(&container, demand, object, err) < 0) {
             const char *name = pod_text(object, "name");
 
             release_container(&container);
@@ -272,10 +333,39 @@ static int read_containers(struct pod_demand *demand, struct pod_part spec,
         if (container.request_count == 0)
             continue;
         *APPEND(demand->containers, demand->container_count) = container;
-        for (size_t j = 0; j < container.request_count; j++)
-            *pod_units += container.requests[j].count;
+        for (size_t j = 0; j < container.request_count; j++) {
+            const struct demand_item *request = &container.requests[j];
+
+            *pod_units += request->count;
+            demand->as_claims |= !text_starts_with(request->name, RESOURCE_PREFIX);
+        }
         if (*pod_units > DEMAND_MAX_POD_UNITS)
             return error_set(err, "a pod may ask for at most %d FPGAs", DEMAND_MAX_POD_UNITS);
+    }
+    return 0;
+}
+
+/* One that its author has named otherwise is the author's, even if it has our template. */
+static int read_claims(struct pod_demand *demand, struct pod_part claims, struct error *err)
+{
+    if (check_type(claims, JSON_ARRAY, "resourceClaims", err) < 0)
+        return -1;
+    for (size_t i = 0; i < json_array_size(claims.json); i++) {
+        struct pod_part claim = pod_item(claims, i);
+        const char *name = pod_text(claim, "name");
+        unsigned units;
+        struct object_name mapping =
+            claim_template_mapping(pod_text(claim, "resourceClaimTemplateName"), &units);
+
+        if (!claim_name_is_ours(name))
+            continue;
+        if (!mapping.text[0] || strlen(name) > MAX_NAME_LENGTH)
+            return error_set(err, "resourceClaims: the name %.63s is kept for kubefpga's own",
+                             name);
+        if (demand->claim_count == DEMAND_MAX_CLAIMS)
+            return error_set(err, "a pod may claim at most %d functions", DEMAND_MAX_CLAIMS);
+        *APPEND(demand->claims, demand->claim_count) =
+            (struct demand_claim){ xstrdup(name), xstrdup(mapping.text), units };
     }
     return 0;
 }
@@ -324,6 +414,7 @@ static int read_pod(struct pod_demand *demand, struct pod_part pod, struct error
 
     if (check_type(pod, JSON_OBJECT, "the pod", err) < 0 ||
         check_type(spec, JSON_OBJECT, "spec", err) < 0 ||
+        read_claims(demand, pod_member(spec, "resourceClaims"), err) < 0 ||
         read_containers(demand, spec, CONTAINER_INIT, &units, err) < 0 ||
         read_containers(demand, spec, CONTAINER_APP, &units, err) < 0 ||
         check_names_differ(demand, err) < 0)
@@ -342,12 +433,34 @@ struct pod_demand *pod_demand_from_json(const json_t *pod)
     return demand;
 }
 
+struct pod_demand *demand_new_of_claim(void)
+{
+    struct pod_demand *demand = xmalloc(sizeof *demand);
+
+    *demand = (struct pod_demand){ .as_claims = true, .is_of_claim = true };
+    return demand;
+}
+
+void demand_add_request(struct pod_demand *demand, const char *request, const char *mapping)
+{
+    struct container_demand *container = APPEND(demand->containers, demand->container_count);
+
+    *container = (struct container_demand){ .name = xstrdup(request), .kind = CONTAINER_APP };
+    *APPEND(container->requests, container->request_count) =
+        (struct demand_item){ xstrdup(mapping), 1, true };
+}
+
 void pod_demand_free(struct pod_demand *demand)
 {
     if (!demand)
         return;
     for (size_t i = 0; i < demand->container_count; i++)
         release_container(&demand->containers[i]);
+    for (size_t i = 0; i < demand->claim_count; i++) {
+        free(demand->claims[i].name);
+        free(demand->claims[i].mapping);
+    }
+    free(demand->claims);
     free(demand->containers);
     free(demand->problem);
     free(demand);

@@ -3,15 +3,21 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/tuning/files.h>
 
+#include <strings.h>
+
 #define GROUP "fpga.intel.com"
+#define OWN_API_VERSION "kubefpga.io/v1alpha1"
 
 static bool find_kind(const json_t *object, enum mapping_kind *kind)
 {
-    const char *name = JSON_TEXT_AT(object, "kind");
+    return mapping_kind_parse(JSON_TEXT_AT(object, "kind"), kind);
+}
 
-    *kind = text_equal(name, mapping_kind_name(MAPPING_FPGA_REGION)) ? MAPPING_FPGA_REGION
-                                                                     : MAPPING_ACCELERATOR_FUNCTION;
-    return text_equal(name, mapping_kind_name(*kind));
+/* Other projects have a kind of this name. */
+static bool is_bitstream(const json_t *object)
+{
+    return text_equal(JSON_TEXT_AT(object, "kind"), "Bitstream") &&
+           text_starts_with(JSON_TEXT_AT(object, "apiVersion"), "kubefpga.io/");
 }
 
 static bool is_in_group(const json_t *object)
@@ -25,7 +31,8 @@ void mapping_files_restore_ids(const struct yaml_object *object)
     json_t *spec = JSON_AT(object->value, "spec");
     enum mapping_kind kind;
 
-    if (!is_in_group(object->value) || !find_kind(object->value, &kind))
+    if (!is_bitstream(object->value) &&
+        !(is_in_group(object->value) && find_kind(object->value, &kind)))
         return;
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
         const char *digits = yaml_number_text(object, JSON_AT(spec, keys[i]));
@@ -40,12 +47,12 @@ static int check_version(const struct yaml_object *object, enum mapping_kind kin
 {
     const json_t *value = JSON_AT(object->value, "apiVersion");
     const char *version = json_text_or_empty(value);
+    const char *wanted = kind == MAPPING_FPGA_FUNCTION ? OWN_API_VERSION : GROUP "/v2";
 
-    if (text_equal(version, GROUP "/v2"))
+    if (text_equal(version, wanted))
         return 0;
-    if (!text_equal(version, GROUP "/v1"))
-        error_set(err, "%s needs apiVersion " GROUP "/v2, not %s", mapping_kind_name(kind),
-                  version);
+    if (kind == MAPPING_FPGA_FUNCTION || !text_equal(version, GROUP "/v1"))
+        error_set(err, "%s needs apiVersion %s, not %s", mapping_kind_name(kind), wanted, version);
     else if (kind == MAPPING_FPGA_REGION)
         error_set(err, GROUP "/v1 was replaced by " GROUP "/v2: change the apiVersion");
     else
@@ -88,7 +95,7 @@ static bool is_valid_but_for_length(enum mapping_kind kind, const json_t *object
 /* The field of the spec that a problem speaks of, or NULL. */
 static const json_t *blamed_field(const json_t *spec, const char *problem)
 {
-    static const char *const keys[] = { "interfaceId", "afuId", "mode" };
+    static const char *const keys[] = { "bitstreams", "interfaceId", "afuId", "mode" };
 
     for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
         if (strstr(problem, keys[i]))
@@ -97,17 +104,39 @@ static const json_t *blamed_field(const json_t *spec, const char *problem)
     return NULL;
 }
 
+static int add_bitstream(const struct yaml_object *object, struct catalog *catalog,
+                         struct error *err)
+{
+    const char *name = JSON_TEXT_AT(object->value, "metadata", "name");
+    struct resource_ids ids;
+
+    mapping_files_restore_ids(object);
+    if (mapping_read_bitstream(object->value, &ids, err) < 0) {
+        error_wrap(err, "Bitstream \"%.253s\"", name);
+        return yaml_locate_error(object, JSON_AT(object->value, "spec"), err);
+    }
+    catalog_set_bitstream(catalog, name, &ids);
+    return 0;
+}
+
 static int add_object(const struct yaml_object *object, const char *default_namespace,
                       struct catalog *catalog, struct error *err)
 {
     const char *namespace = JSON_TEXT_AT(object->value, "metadata", "namespace");
     enum mapping_kind kind;
 
+    if (is_bitstream(object->value))
+        return add_bitstream(object, catalog, err);
     if (!find_kind(object->value, &kind)) {
-        if (!is_in_group(object->value))
+        const char *name = JSON_TEXT_AT(object->value, "kind");
+
+        if (!is_in_group(object->value) &&
+            strcasecmp(name, mapping_kind_name(MAPPING_FPGA_FUNCTION)) != 0)
             return 0;
-        error_set(err, "unknown kind %s: a mapping is an AcceleratorFunction or an FpgaRegion",
-                  JSON_TEXT_AT(object->value, "kind"));
+        error_set(err,
+                  "unknown kind %s: a mapping is an AcceleratorFunction, an FpgaRegion or an "
+                  "FpgaFunction",
+                  name);
         return yaml_locate_error(object, JSON_AT(object->value, "kind"), err);
     }
     if (check_version(object, kind, err) < 0 || check_metadata(object, err) < 0)

@@ -1,5 +1,7 @@
 #include <kubefpga/mapping/mentions.h>
 
+#include "quantity.h"
+
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/resource.h>
@@ -30,22 +32,36 @@ static void append_path(struct buffer *out, const struct step *step)
         buffer_printf(out, "[%zu]", step->index);
 }
 
+static void note(struct search *search, const char *resource, const struct step *place)
+{
+    AUTO_BUFFER struct buffer path = { 0 };
+
+    if (json_object_get(search->found, resource))
+        return;
+    append_path(&path, place);
+    json_object_set_new(search->found, resource, json_string_lossy(buffer_text(&path)));
+}
+
 static void search_text(struct search *search, const char *text, const struct step *place)
 {
     while ((text = strstr(text, RESOURCE_PREFIX))) {
         const char *name = text + strlen(RESOURCE_PREFIX);
         const char *end = name + strspn(name, NAME_LETTERS);
         AUTO_FREE char *resource = xstrndup(text, (size_t)(end - text));
-        AUTO_BUFFER struct buffer path = { 0 };
 
         text = end;
         /* The mappings' apiVersions have the same prefix. */
-        if (TEXT_IS_ONE_OF(resource, RESOURCE_PREFIX "v1", RESOURCE_PREFIX "v2") ||
-            json_object_get(search->found, resource))
-            continue;
-        append_path(&path, place);
-        json_object_set_new(search->found, resource, json_string_lossy(buffer_text(&path)));
+        if (!TEXT_IS_ONE_OF(resource, RESOURCE_PREFIX "v1", RESOURCE_PREFIX "v2"))
+            note(search, resource, place);
     }
+}
+
+/* Our labels, taints and attributes have this prefix too, but no count. */
+static bool asks_for_function(const char *key, const json_t *value)
+{
+    unsigned count;
+
+    return text_starts_with(key, RESOURCE_FUNCTION_PREFIX) && quantity_read_count(value, &count);
 }
 
 /* Whether this is the limits or the requests of one of the pod's containers. */
@@ -75,6 +91,8 @@ static void search_value(struct search *search, const struct step *step)
         search_value(search, &(struct step){ step, json_array_get(step->value, i), NULL, i });
     json_object_foreach ((json_t *)step->value, key, value) {
         search_text(search, key, step);
+        if (asks_for_function(key, value))
+            note(search, key, step);
         search_value(search, &(struct step){ step, value, key, 0 });
     }
 }

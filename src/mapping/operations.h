@@ -7,6 +7,10 @@ enum {
     USUAL_VALUE_SIZE = 500 /* to reserve, since growing a buffer costs more than filling it */
 };
 
+/* A container's path, and its two arguments from a struct container_demand. */
+#define CONTAINER "/spec/%s/%u"
+#define CONTAINER_OF(demand) container_kind_list((demand)->kind), (demand)->position
+
 /* Appends a string literal, whose length the compiler knows. */
 #define APPEND_LITERAL(buffer, text) buffer_append((buffer), "" text, sizeof(text) - 1)
 

@@ -4,14 +4,11 @@
 #include "affinity.h"
 #include "operations.h"
 #include "pod.h"
+#include "pod_claims.h"
 #include "tuned.h"
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/quota_catalog.h>
-
-/* A container's path, and its two arguments. */
-#define CONTAINER "/spec/%s/%u"
-#define CONTAINER_OF(demand) container_kind_list((demand)->kind), (demand)->position
 
 #define TUNING_ENTRY "{\"name\":\"" TUNING_VARIABLE "\",\"value\":%s}"
 
@@ -84,6 +81,8 @@ static void list_variables(const struct resolved_container *container, struct va
     for (size_t i = 0; i < container->function_count; i++) {
         const struct resolved_function *function = &container->functions[i];
 
+        if (function->mapping->mode != MAPPING_MODE_REGION)
+            continue;
         for (unsigned unit = 0; unit < function->count; unit++) {
             wanted->values[wanted->count++] = function->build->interface_id;
             wanted->values[wanted->count++] = function->build->afu_id;
@@ -188,17 +187,30 @@ static void append_string(struct buffer *out, const char *text)
     buffer_append_json_string(out, text, strlen(text));
 }
 
+static void describe_builds(struct buffer *out, const struct mapping *function)
+{
+    for (size_t i = 0; i < function->build_count; i++) {
+        buffer_append_text(out, i == 0 ? ",\"bitstreams\":[" : ",");
+        append_string(out, function->builds[i].bitstream);
+    }
+    APPEND_LITERAL(out, "]");
+}
+
 static void describe_function(struct buffer *out, const struct resolved_function *function)
 {
     const struct mapping_build *build = function->build;
 
     APPEND_LITERAL(out, "{\"name\":");
     append_string(out, function->mapping->name);
-    operations_format(out, ",\"mode\":\"%s\",\"count\":%u,\"interfaceId\":\"%s\"",
-                      mapping_mode_name(function->mapping->mode), function->count,
-                      build->interface_id);
-    if (build->afu_id[0])
-        operations_format(out, ",\"afuId\":\"%s\"", build->afu_id);
+    operations_format(out, ",\"mode\":\"%s\",\"count\":%u",
+                      mapping_mode_name(function->mapping->mode), function->count);
+    if (build->bitstream)
+        describe_builds(out, function->mapping);
+    else if (build->afu_id[0])
+        operations_format(out, ",\"interfaceId\":\"%s\",\"afuId\":\"%s\"", build->interface_id,
+                          build->afu_id);
+    else
+        operations_format(out, ",\"interfaceId\":\"%s\"", build->interface_id);
     APPEND_LITERAL(out, "}");
 }
 
@@ -261,23 +273,31 @@ int patch_pod(const json_t *pod, const struct catalog_view *view,
     AUTO_RESOLUTION struct resolution resolution = { 0 };
     AUTO_TUNED_POD struct tuned_pod tuned = { .catalog = options->tunings,
                                               .namespace = view->namespace };
+    struct pod_part spec = pod_member(pod_root(pod), "spec");
 
+    demand->as_claims |= options->claims;
+    if (demand->as_claims && !demand->problem &&
+        pod_claims_check(demand, spec, options, denial) < 0)
+        return -1;
     if (resolve_pod(demand, view, &resolution, denial) < 0)
         return -1;
     if (resolution.container_count == 0)
         return 0;
-    if (options->quotas && quota_catalog_admit(options->quotas, view, &resolution, out, denial) < 0)
+    if (quota_catalog_admit(options, view, &resolution, out, denial) < 0)
+        return -1;
+    if (demand->as_claims && patch_pod_claims(out, &resolution, spec, denial) < 0)
         return -1;
 
-    struct pod_part spec = pod_member(pod_root(pod), "spec");
     for (size_t i = 0; i < resolution.container_count; i++) {
         const struct resolved_container *container = &resolution.containers[i];
         struct pod_part list = pod_member(spec, container_kind_list(container->demand->kind));
         struct pod_part object = pod_item(list, container->demand->position);
         struct pod_part resources = pod_member(object, "resources");
 
-        patch_resources(out, container, resources, "limits");
-        patch_resources(out, container, resources, "requests");
+        if (!demand->as_claims) {
+            patch_resources(out, container, resources, "limits");
+            patch_resources(out, container, resources, "requests");
+        }
         patch_env(out, container, pod_member(object, "env"), &tuned);
     }
     patch_metadata(out, &resolution, pod_member(pod_root(pod), "metadata"));

@@ -1,18 +1,29 @@
 #include "pod.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/claim_names.h>
 #include <kubefpga/mapping/steering.h>
 
 #include <err.h>
 
 static const struct pick_field quantity_fields[] = {
     { PICK_KEY(RESOURCE_PREFIX), .key_is_prefix = true, .selects = true },
+    { PICK_KEY(RESOURCE_FUNCTION_PREFIX), .key_is_prefix = true, .selects = true },
+    { 0 },
+};
+
+/* Of a container's resources.claims, and of the pod's resourceClaims. */
+static const struct pick_field claim_fields[] = {
+    { PICK_KEY("name"), .selects = true, .value_prefixes = { CLAIM_NAME_PREFIX } },
+    { PICK_KEY("request") },
+    { PICK_KEY("resourceClaimTemplateName") },
     { 0 },
 };
 
 static const struct pick_field resources_fields[] = {
     { PICK_KEY("limits"), .type = PICK_OBJECT, .fields = quantity_fields, .selects = true },
     { PICK_KEY("requests"), .type = PICK_OBJECT, .fields = quantity_fields, .selects = true },
+    { PICK_KEY("claims"), .type = PICK_LIST, .fields = claim_fields, .selects = true },
     { 0 },
 };
 
@@ -82,6 +93,7 @@ static const struct pick_field spec_fields[] = {
     { PICK_KEY("affinity"), .type = PICK_OBJECT, .fields = affinity_fields },
     { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
     { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
+    { PICK_KEY("resourceClaims"), .type = PICK_LIST, .fields = claim_fields },
     { 0 },
 };
 
@@ -109,6 +121,7 @@ const struct pick_field pod_fields[] = {
 static const struct pick_field demand_spec_fields[] = {
     { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
     { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
+    { PICK_KEY("resourceClaims"), .type = PICK_LIST, .fields = claim_fields },
     { 0 },
 };
 

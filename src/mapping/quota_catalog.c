@@ -12,6 +12,7 @@ struct quota_catalog {
 struct review {
     const struct catalog_view *view;
     const struct resolution *resolution;
+    bool claims;
     struct error denial;
     struct error warning;
 };
@@ -76,37 +77,42 @@ static void review_quota(const char *name, void *value, void *context)
 
     (void)name;
     for (size_t i = 0; i < quota->key_count; i++) {
-        bool concerns_pod = quota_key_concerns(&quota->keys[i], review->resolution);
-        struct error *finding = concerns_pod ? &review->denial : &review->warning;
-
-        if (!finding->text[0])
-            quota_check_key(quota, i, review->view, finding);
+        if (!review->denial.text[0])
+            quota_check_pod(quota, i, review->view, review->resolution, &review->denial);
+        if (!review->warning.text[0])
+            quota_check_key(quota, i, review->view, review->claims, &review->warning);
     }
 }
 
-static int review_quotas(const struct map *quotas, const struct catalog_view *view,
-                         const struct resolution *resolution, struct patch *patch,
+static int review_quotas(const struct map *quotas, struct review *review, struct patch *patch,
                          struct error *denial)
 {
-    struct review review = { .view = view, .resolution = resolution };
-
-    map_each(quotas, review_quota, &review);
-    if (review.denial.text[0])
+    map_each(quotas, review_quota, review);
+    if (review->denial.text[0])
         return error_set_code(denial, RESOLVE_BAD_POD, "the pod would get round its quota. %s",
-                              review.denial.text);
-    if (review.warning.text[0])
-        operations_warn_of_pod(patch, review.warning.text);
+                              review->denial.text);
+    if (review->warning.text[0])
+        operations_warn_of_pod(patch, review->warning.text);
     return 0;
 }
 
-int quota_catalog_admit(struct quota_catalog *catalog, const struct catalog_view *view,
+int quota_catalog_admit(const struct patch_options *options, const struct catalog_view *view,
                         const struct resolution *resolution, struct patch *patch,
                         struct error *denial)
 {
+    struct quota_catalog *catalog = options->quotas;
+    int result = 0;
+
+    if (!catalog)
+        return 0;
     pthread_rwlock_rdlock(&catalog->lock);
     const struct map *quotas = map_get(&catalog->namespaces, view->namespace);
-    int result = quotas ? review_quotas(quotas, view, resolution, patch, denial) : 0;
 
+    if (quotas) {
+        struct review review = { view, resolution, .claims = options->claims };
+
+        result = review_quotas(quotas, &review, patch, denial);
+    }
     pthread_rwlock_unlock(&catalog->lock);
     return result;
 }

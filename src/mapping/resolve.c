@@ -4,8 +4,6 @@
 
 #include <kubefpga/base/text.h>
 
-#include <assert.h>
-
 enum {
     MAX_LISTED = 10
 };
@@ -30,13 +28,6 @@ struct resolver {
     struct error *denial;
 };
 
-/* A node-level resource has one interface, so a mapping that becomes one has one build. */
-static const struct mapping_build *sole_build(const struct mapping *mapping)
-{
-    assert(mapping->build_count == 1);
-    return &mapping->builds[0];
-}
-
 static int compare_functions(const struct resolved_function *a, const struct resolved_function *b)
 {
     int order = strcmp(a->build->interface_id, b->build->interface_id);
@@ -50,7 +41,7 @@ static int compare_functions(const struct resolved_function *a, const struct res
 static void add_function(struct resolved_container *out, const struct mapping *mapping,
                          unsigned count)
 {
-    const struct resolved_function function = { mapping, sole_build(mapping), count };
+    const struct resolved_function function = { mapping, &mapping->builds[0], count };
     size_t at = 0;
 
     while (at < out->function_count && compare_functions(&out->functions[at], &function) < 0)
@@ -68,7 +59,7 @@ static void add_function(struct resolved_container *out, const struct mapping *m
 /* Of the names for the same thing as `first`, the one that the annotation gives the next unit. */
 static const struct mapping *choose_name(struct resolver *resolver, const struct mapping *first)
 {
-    const struct mapping_build *build = sole_build(first);
+    const struct mapping_build *build = &first->builds[0];
     const struct mapping *fallback = NULL;
 
     for (size_t i = 0; i < resolver->demand->hint_count; i++) {
@@ -263,25 +254,32 @@ static int deny_obsolete(const struct catalog_view *view, const char *name, stru
                           name, view->namespace, names.length > 0 ? names.data : "none");
 }
 
-/* Says what to ask for instead. `name` has its prefix. */
-static int deny_unknown(const struct catalog_view *view, const char *name, struct error *denial)
+/* Says what to ask for instead. */
+static int deny_unknown(const struct catalog_view *view, const struct demand_item *request,
+                        struct error *denial)
 {
+    const char *name = request->name;
+
     if (resource_is_obsolete(name))
         return deny_obsolete(view, name, denial);
 
-    const struct mapping *nearest = nearest_mapping(view, name + strlen(RESOURCE_PREFIX));
+    const struct mapping *nearest = nearest_mapping(view, demand_item_name(request));
     if (!nearest)
         return error_set_code(denial, RESOLVE_UNMAPPED,
-                              "%s is not mapped in namespace \"%.63s\", which has no usable "
-                              "AcceleratorFunction or FpgaRegion",
-                              name, view->namespace);
+                              "%s is not mapped in namespace \"%.63s\", which has no usable %s",
+                              name, view->namespace,
+                              request->is_claim ? "mapping"
+                              : text_starts_with(name, RESOURCE_PREFIX)
+                                  ? "AcceleratorFunction or FpgaRegion"
+                                  : "FpgaFunction");
 
     AUTO_BUFFER struct buffer names = { 0 };
     list_names(view, NULL, &names);
     return error_set_code(denial, RESOLVE_UNMAPPED,
-                          "%s is not mapped in namespace \"%.63s\"; did you mean " RESOURCE_PREFIX
-                          "%s? Usable names: %s",
-                          name, view->namespace, nearest->name, buffer_text(&names));
+                          "%s is not mapped in namespace \"%.63s\"; did you mean %s%s? Usable "
+                          "names: %s",
+                          name, view->namespace, request->is_claim ? "" : mapping_prefix(nearest),
+                          nearest->name, buffer_text(&names));
 }
 
 static bool is_some_mappings_resource(const struct catalog_view *view, const char *name)
@@ -294,51 +292,63 @@ static bool is_some_mappings_resource(const struct catalog_view *view, const cha
 }
 
 /* A mapping that is named like our own output must not change what that output means. */
-static bool is_node_level(const struct catalog_view *view, const char *name, bool has_namesake,
-                          struct resource_ids *ids)
+bool resolve_is_node_level(const struct catalog_view *view, const char *resource,
+                           struct resource_ids *ids)
 {
-    return resource_parse(name, ids) && (!has_namesake || is_some_mappings_resource(view, name));
+    return resource_parse(resource, ids) &&
+           (!catalog_view_find_name(view, resource_bare_name(resource)) ||
+            is_some_mappings_resource(view, resource));
 }
 
-const char *resolve_resource(const struct catalog_view *view, const char *resource)
+const struct mapping *resolve_name(const struct catalog_view *view, const char *name)
 {
-    const char *name = resource + strlen(RESOURCE_PREFIX);
     const struct mapping *mapping = catalog_view_find_name(view, name);
-    struct resource_ids ids;
 
-    if (is_node_level(view, resource, mapping != NULL, &ids))
-        return resource;
-    return mapping && catalog_view_is_usable(view, mapping) ? sole_build(mapping)->resource.text
-                                                            : NULL;
+    return mapping && catalog_view_is_usable(view, mapping) ? mapping : NULL;
+}
+
+static int resolve_node_level(struct resolver *resolver, const struct demand_item *request,
+                              const struct resource_ids *ids)
+{
+    if (ids->afu_id[0])
+        return resolve_af(resolver, request, ids);
+
+    const struct mapping *namesake = resolve_name(resolver->view, demand_item_name(request));
+    if (namesake && namesake->kind == MAPPING_FPGA_FUNCTION)
+        namesake = NULL;
+    return resolve_region(resolver, request, ids->interface_id, namesake);
 }
 
 static int resolve_request(struct resolver *resolver, const struct demand_item *request)
 {
     const struct catalog_view *view = resolver->view;
-    const char *name = request->name + strlen(RESOURCE_PREFIX);
-    const struct mapping *function = catalog_view_find(view, MAPPING_ACCELERATOR_FUNCTION, name);
-    const struct mapping *region = catalog_view_find(view, MAPPING_FPGA_REGION, name);
-    const struct mapping *mapping = function ? function : region;
     struct resource_ids ids;
 
-    if (is_node_level(view, request->name, mapping != NULL, &ids)) {
-        bool is_usable = mapping && catalog_view_is_usable(view, mapping);
+    if (resolve_is_node_level(view, request->name, &ids))
+        return resolve_node_level(resolver, request, &ids);
 
-        if (ids.afu_id[0])
-            return resolve_af(resolver, request, &ids);
-        return resolve_region(resolver, request, ids.interface_id, is_usable ? mapping : NULL);
-    }
+    const struct mapping *mapping = catalog_view_find_name(view, demand_item_name(request));
     if (!mapping)
-        return deny_unknown(view, request->name, resolver->denial);
-    if (function && region)
-        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
-                              "%s is ambiguous: namespace \"%.63s\" has both an "
-                              "AcceleratorFunction and an FpgaRegion of that name",
-                              request->name, view->namespace);
-    if (mapping->problem)
+        return deny_unknown(view, request, resolver->denial);
+
+    const char *kind = mapping_kind_name(mapping->kind);
+    const struct mapping *namesake = catalog_view_namesake(view, mapping);
+    if (namesake)
         return error_set_code(
-            resolver->denial, RESOLVE_UNMAPPED, "%s \"%s\" in namespace \"%.63s\" is invalid: %s",
-            mapping_kind_name(mapping->kind), name, view->namespace, mapping->problem);
+            resolver->denial, RESOLVE_UNMAPPED,
+            "%s is ambiguous: namespace \"%.63s\" has both an %s and an %s of that name",
+            request->name, view->namespace, kind, mapping_kind_name(namesake->kind));
+    if (!request->is_claim && !text_starts_with(request->name, mapping_prefix(mapping)))
+        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
+                              "%s is not mapped in namespace \"%.63s\": that name is an %s's, so "
+                              "ask for %s%s",
+                              request->name, view->namespace, kind, mapping_prefix(mapping),
+                              mapping->name);
+    if (mapping->problem)
+        return error_set_code(resolver->denial, RESOLVE_UNMAPPED,
+                              "%s \"%s\" in namespace \"%.63s\" %s: %s", kind, mapping->name,
+                              view->namespace, mapping->flaw ? "cannot be used" : "is invalid",
+                              mapping->problem);
     add_function(resolver->out, mapping, request->count);
     return 0;
 }
@@ -346,6 +356,7 @@ static int resolve_request(struct resolver *resolver, const struct demand_item *
 static int resolve_container(struct resolver *resolver)
 {
     struct resolved_container *out = resolver->out;
+    const struct mapping *first = NULL;
 
     for (size_t i = 0; i < resolver->demand->request_count; i++) {
         const struct demand_item *request = &resolver->demand->requests[i];
@@ -354,17 +365,19 @@ static int resolve_container(struct resolver *resolver)
             return -1;
     }
     for (size_t i = 0; i < out->function_count; i++) {
-        const struct mapping *first = out->functions[0].mapping;
         const struct mapping *other = out->functions[i].mapping;
 
+        if (other->mode == MAPPING_MODE_FUNCTION)
+            continue;
+        first = first ?: other;
         if (other->mode != first->mode)
             return error_set_code(resolver->denial, RESOLVE_BAD_POD,
                                   "a container can use only one mode, but %s has mode %s and %s "
                                   "has mode %s",
                                   first->name, mapping_mode_name(first->mode), other->name,
                                   mapping_mode_name(other->mode));
-        out->mode = first->mode;
     }
+    out->mode = first ? first->mode : MAPPING_MODE_FUNCTION;
     return 0;
 }
 
@@ -411,7 +424,7 @@ static int check_init_containers(const struct resolution *resolution, struct err
 int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view,
                 struct resolution *out, struct error *denial)
 {
-    AUTO_RESOLUTION struct resolution resolution = { 0 };
+    AUTO_RESOLUTION struct resolution resolution = { .as_claims = demand->as_claims };
 
     if (demand->problem)
         return error_set_code(denial, RESOLVE_BAD_POD, "%s", demand->problem);
@@ -434,9 +447,10 @@ int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view
         free(resolver.variables);
         free(resolver.pairs);
         if (result < 0)
-            return error_wrap(denial, "container \"%s\"", resolver.demand->name);
+            return error_wrap(denial, "%s \"%s\"", demand->is_of_claim ? "request" : "container",
+                              resolver.demand->name);
     }
-    if (check_init_containers(&resolution, denial) < 0)
+    if (!demand->as_claims && check_init_containers(&resolution, denial) < 0)
         return -1;
     *out = resolution;
     resolution = (struct resolution){ 0 };

@@ -24,6 +24,15 @@ enum {
     WARM_DIGITS = 32,
 };
 
+const char *resource_bare_name(const char *resource)
+{
+    if (text_starts_with(resource, RESOURCE_PREFIX))
+        return resource + strlen(RESOURCE_PREFIX);
+    if (text_starts_with(resource, RESOURCE_FUNCTION_PREFIX))
+        return resource + strlen(RESOURCE_FUNCTION_PREFIX);
+    return NULL;
+}
+
 static void replace_character(char *text, char from, char to)
 {
     for (char *at = strchr(text, from); at; at = strchr(at, from))

@@ -2,12 +2,18 @@
 
 #include <kubefpga/base/text.h>
 
+#include <openssl/sha.h>
 #include <stdio.h>
 
 #define ROOM "room.kubefpga.io/"
 #define FULL "full.kubefpga.io/"
 #define NOFILE "nofile.kubefpga.io/"
 #define DRAINING "draining.kubefpga.io/"
+#define NAMED_FILE "bitstream-"
+
+enum {
+    NAME_HASH_BYTES = 12, /* a Bitstream's name may be too long for a label's */
+};
 
 /* What follows a resource's prefix has the form of a label's name. */
 static const char *name_of(const char *resource)
@@ -34,19 +40,33 @@ struct steering_label steering_full_label(const char *resource, const char *name
     return label;
 }
 
-struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id)
+struct steering_file steering_file_of(const char *afu_id, const char *bitstream_or_null)
+{
+    struct steering_file file = { NAMED_FILE };
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+
+    if (!bitstream_or_null) {
+        TEXT_COPY(file.id, afu_id);
+        return file;
+    }
+    SHA256((const unsigned char *)bitstream_or_null, strlen(bitstream_or_null), digest);
+    text_hex_encode(digest, NAME_HASH_BYTES, file.id + strlen(NAMED_FILE));
+    return file;
+}
+
+struct steering_label steering_nofile_label(const char *interface_id, const char *file_id)
 {
     struct steering_label label;
 
-    snprintf(label.text, sizeof label.text, "%s." NOFILE "%s", interface_id, afu_id);
+    snprintf(label.text, sizeof label.text, "%s." NOFILE "%s", interface_id, file_id);
     return label;
 }
 
-struct steering_label steering_draining_label(const char *interface_id, const char *afu_id)
+struct steering_label steering_draining_label(const char *interface_id, const char *file_id)
 {
     struct steering_label label;
 
-    snprintf(label.text, sizeof label.text, "%s." DRAINING "%s", interface_id, afu_id);
+    snprintf(label.text, sizeof label.text, "%s." DRAINING "%s", interface_id, file_id);
     return label;
 }
 

@@ -5,6 +5,7 @@
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/claim_names.h>
 
 static const struct pick_field container_fields[] = {
     { PICK_KEY("name"), .selects = true },
@@ -15,6 +16,7 @@ static const struct pick_field container_fields[] = {
 
 static const struct pick_field spec_fields[] = {
     { PICK_KEY("affinity"), .type = PICK_ANY },
+    { PICK_KEY("resourceClaims"), .type = PICK_ANY },
     { PICK_KEY("containers"), .type = PICK_LIST, .fields = container_fields },
     { PICK_KEY("initContainers"), .type = PICK_LIST, .fields = container_fields },
     { 0 },
@@ -48,8 +50,7 @@ struct container {
     enum naming naming;
 };
 
-#define CONTAINER "/spec/%s/%u"
-#define CONTAINER_OF(container) (container)->list, (container)->position
+#define PLACE_OF(container) (container)->list, (container)->position
 
 static char *dump(const json_t *value)
 {
@@ -120,6 +121,85 @@ static enum naming naming_of(const struct container *container)
     return recognised > 0 && recognised == not_stored ? naming : NAMING_OTHER;
 }
 
+/* The same for a container that was given claims, and so has kept none of its names. */
+static enum naming naming_of_claimed(const struct container *container)
+{
+    json_auto_t *left = json_object(); /* what its limits have yet to be matched with */
+    enum naming naming = NAMING_MAPPINGS;
+    const char *resource;
+    const json_t *value;
+
+    json_object_foreach (JSON_AT(container->asked, "resources", "limits"), resource, value) {
+        if (resource_bare_name(resource))
+            json_object_set_new(left, resource, json_integer(count_of(value)));
+    }
+    for (size_t i = 0; i < json_array_size(container->functions); i++) {
+        const json_t *function = json_array_get(container->functions, i);
+        AUTO_FREE char *name = xasprintf(
+            "%s%s", JSON_AT(function, "bitstreams") ? RESOURCE_FUNCTION_PREFIX : RESOURCE_PREFIX,
+            JSON_TEXT_AT(function, "name"));
+        json_int_t admitted = json_integer_value(JSON_AT(function, "count"));
+        json_int_t named = json_integer_value(JSON_AT(left, name));
+
+        if (named > admitted || admitted > DEMAND_MAX_CONTAINER_UNITS)
+            return NAMING_OTHER;
+        json_object_del(left, name);
+        if (named == admitted)
+            continue;
+
+        json_t *direct = JSON_AT(left, resource_of(function).text);
+        if (json_integer_set(direct, json_integer_value(direct) - (admitted - named)) < 0)
+            return NAMING_OTHER;
+        naming = NAMING_MIXED;
+    }
+    json_object_foreach (left, resource, value) {
+        if (json_integer_value(value) != 0)
+            return NAMING_OTHER;
+    }
+    return naming;
+}
+
+/* The entries of a list of claims that admission has not made. */
+static json_t *own_claims(const json_t *claims)
+{
+    json_t *own = json_array();
+
+    for (size_t i = 0; i < json_array_size(claims); i++) {
+        const json_t *claim = json_array_get(claims, i);
+
+        if (!claim_name_is_ours(JSON_TEXT_AT(claim, "name")))
+            json_array_append_new(own, json_deep_copy(claim));
+    }
+    return own;
+}
+
+static bool has_our_claims(const json_t *claims)
+{
+    json_auto_t *own = own_claims(claims);
+
+    return json_array_size(own) < json_array_size(claims);
+}
+
+/* The stored list as text, or NULL unless the asked one differs from it, and only in ours. */
+static char *claims_to_restore(const json_t *asked, const json_t *stored)
+{
+    json_auto_t *asked_own = own_claims(asked);
+    json_auto_t *stored_own = own_claims(stored);
+
+    if (!has_our_claims(stored) || json_equal(asked, stored) || !json_equal(asked_own, stored_own))
+        return NULL;
+    return dump(stored);
+}
+
+static void restore_claimed(struct patch *patch, const struct container *container)
+{
+    AUTO_FREE char *value = claims_to_restore(JSON_AT(container->asked, "resources", "claims"),
+                                              JSON_AT(container->stored, "resources", "claims"));
+
+    if (value && container->naming != NAMING_OTHER)
+        operations_add(patch, value, CONTAINER "/resources/claims", PLACE_OF(container));
+}
+
 static void restore_resources(struct patch *patch, const struct container *container,
                               const char *section)
 {
@@ -131,8 +211,8 @@ static void restore_resources(struct patch *patch, const struct container *conta
     if (!json_is_object(asked) || container->naming == NAMING_OTHER)
         return;
     json_object_foreach (asked, resource, quantity) {
-        if (text_starts_with(resource, RESOURCE_PREFIX) && !JSON_AT(stored, resource))
-            operations_remove(patch, CONTAINER "/resources/%s/%s", CONTAINER_OF(container), section,
+        if (resource_bare_name(resource) && !JSON_AT(stored, resource))
+            operations_remove(patch, CONTAINER "/resources/%s/%s", PLACE_OF(container), section,
                               resource);
     }
     json_object_foreach (stored, resource, quantity) {
@@ -141,7 +221,7 @@ static void restore_resources(struct patch *patch, const struct container *conta
             continue;
 
         AUTO_FREE char *value = dump(quantity);
-        operations_add(patch, value, CONTAINER "/resources/%s/%s", CONTAINER_OF(container), section,
+        operations_add(patch, value, CONTAINER "/resources/%s/%s", PLACE_OF(container), section,
                        resource);
     }
 }
@@ -199,12 +279,12 @@ static void restore_env(struct patch *patch, const struct container *container)
     if (asked == stored || json_equal(asked, stored) || !is_same_env(container))
         return;
     if (!stored) {
-        operations_remove(patch, CONTAINER "/env", CONTAINER_OF(container));
+        operations_remove(patch, CONTAINER "/env", PLACE_OF(container));
         return;
     }
 
     AUTO_FREE char *value = dump(stored);
-    operations_add(patch, value, CONTAINER "/env", CONTAINER_OF(container));
+    operations_add(patch, value, CONTAINER "/env", PLACE_OF(container));
 }
 
 static void restore_containers(struct patch *patch, const json_t *asked, const json_t *stored,
@@ -221,7 +301,10 @@ static void restore_containers(struct patch *patch, const json_t *asked, const j
             json_array_size(container.functions) > DEMAND_MAX_CONTAINER_UNITS ||
             !text_equal(JSON_TEXT_AT(container.asked, "name"), name))
             continue;
-        container.naming = naming_of(&container);
+        container.naming = has_our_claims(JSON_AT(container.stored, "resources", "claims"))
+                               ? naming_of_claimed(&container)
+                               : naming_of(&container);
+        restore_claimed(patch, &container);
         restore_resources(patch, &container, "limits");
         restore_resources(patch, &container, "requests");
         restore_env(patch, &container);
@@ -347,6 +430,11 @@ void update_restore(const json_t *pod, const json_t *stored_pod, struct patch *o
     restore_containers(out, asked, stored, "initContainers", annotation);
     restore_containers(out, asked, stored, "containers", annotation);
     restore_affinity(out, JSON_AT(asked, "affinity"), JSON_AT(stored, "affinity"));
+
+    AUTO_FREE char *claims =
+        claims_to_restore(JSON_AT(asked, "resourceClaims"), JSON_AT(stored, "resourceClaims"));
+    if (claims)
+        operations_add(out, claims, "/spec/resourceClaims");
     if (out->operations.length == 0 || !json_is_object(JSON_AT(pod, "metadata")))
         return;
     restore_metadata(out, pod, stored_pod, "labels");

@@ -87,6 +87,24 @@ struct declarations declarations_find(struct kube_informer *informer, const char
     return found;
 }
 
+struct declarations declarations_as_listed(const json_t *objects)
+{
+    struct declarations all = { .count = json_array_size(objects) };
+
+    all.items = xcalloc(all.count, sizeof *all.items);
+    for (size_t i = 0; i < all.count; i++)
+        all.items[i] = declaration_from_json(json_array_get(objects, i));
+    return all;
+}
+
+struct declarations declarations_from_json(const json_t *objects)
+{
+    struct declarations all = declarations_as_listed(objects);
+
+    qsort(all.items, all.count, sizeof *all.items, compare);
+    return all;
+}
+
 void declarations_release(struct declarations *declarations)
 {
     kube_items_release(&declarations->cached);

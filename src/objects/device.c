@@ -24,7 +24,7 @@ const struct kube_resource kube_fpga_devices = { DEVICE_API_VERSION, "fpgadevice
 /* Every string of a device, and where it comes from. An array becomes a joined list. */
 static const struct {
     size_t offset;
-    const char *path[4];
+    const char *path[5];
 } text_fields[] = {
     FIELD(name, "metadata", "name"),
     FIELD(uid, "metadata", "uid"),
@@ -34,6 +34,7 @@ static const struct {
     FIELD(function.name, "spec", "function", "name"),
     FIELD(function.interface_id, "spec", "function", "interfaceId"),
     FIELD(function.afu_id, "spec", "function", "afuId"),
+    FIELD(function.bitstream, "spec", "function", "bitstream"),
     FIELD(function.rejected_digests, "spec", "function", "rejectedDigests"),
     FIELD(grant.uid, "spec", "grant", "uid"),
     FIELD(grant.container, "spec", "grant", "container"),
@@ -45,6 +46,11 @@ static const struct {
     FIELD(pool.afu_id, "spec", "pool", "afuId"),
     FIELD(pool.rejected_digests, "spec", "pool", "rejectedDigests"),
     FIELD(pool.proven_digests, "spec", "pool", "provenDigests"),
+    FIELD(trial.id, "spec", "trial", "id"),
+    FIELD(trial.afu_id, "spec", "trial", "afuId"),
+    FIELD(trial.bitstream, "spec", "trial", "bitstream"),
+    FIELD(trial.sha256, "spec", "trial", "sha256"),
+    FIELD(trial.rejected_digests, "spec", "trial", "rejectedDigests"),
     FIELD(fence.request, "spec", "fence", "request"),
     FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
@@ -55,18 +61,34 @@ static const struct {
     FIELD(reserved_at, "status", "reservedAt"),
     FIELD(id, "status", "id"),
     FIELD(pci_address, "status", "pciAddress"),
+    FIELD(card_id, "status", "cardId"),
     FIELD(interface_id, "status", "interfaceId"),
     FIELD(afu_id, "status", "afuId"),
     FIELD(bitstream.store_id, "status", "bitstream", "storeId"),
     FIELD(bitstream.payload_sha256, "status", "bitstream", "payloadSha256"),
+    FIELD(bitstream.sha256, "status", "bitstream", "sha256"),
+    FIELD(bitstream.name, "status", "bitstream", "name"),
+    FIELD(failed_bitstream.sha256, "status", "failedBitstream", "sha256"),
+    FIELD(failed_bitstream.name, "status", "failedBitstream", "name"),
     FIELD(failed_bitstream.store_id, "status", "failedBitstream", "storeId"),
     FIELD(failed_bitstream.payload_sha256, "status", "failedBitstream", "payloadSha256"),
+    FIELD(trial_report.id, "status", "trial", "id"),
+    FIELD(trial_report.afu_id, "status", "trial", "afuId"),
+    FIELD(trial_report.sha256, "status", "trial", "sha256"),
+    FIELD(trial_report.message, "status", "trial", "message"),
+    FIELD(wants_trial.afu_id, "status", "wantsTrial", "afuId"),
+    FIELD(wants_trial.sha256, "status", "wantsTrial", "sha256"),
+    FIELD(holder.namespace, "status", "holder", "namespace"),
+    FIELD(holder.pod, "status", "holder", "pod"),
+    FIELD(holder.uid, "status", "holder", "uid"),
     FIELD(claim.namespace, "status", "claim", "namespace"),
     FIELD(claim.pod, "status", "claim", "pod"),
     FIELD(claim.uid, "status", "claim", "uid"),
     FIELD(claim.container, "status", "claim", "container"),
     FIELD(claim.devices, "status", "claim", "devices"),
     FIELD(claim.claimed_at, "status", "claim", "claimedAt"),
+    FIELD(claim.resource_claim.name, "status", "claim", "resourceClaim", "name"),
+    FIELD(claim.resource_claim.uid, "status", "claim", "resourceClaim", "uid"),
 };
 
 /* Adds a string, or an array as a joined list, and returns where it begins. */
@@ -108,6 +130,10 @@ static struct device *new_with_texts(const json_t *object, const json_t *functio
         starts[i] = pack_text(&texts, json_at_path(object, text_fields[i].path));
     size_t function_start = pack_text(&texts, function);
     size_t because_start = pack_text(&texts, unprepared_because);
+    size_t harm_start =
+        pack_text(&texts, JSON_AT(condition_if(object, "Intact", "False"), "message"));
+    size_t since_start =
+        pack_text(&texts, JSON_AT(condition_if(object, "Healthy", "False"), "lastTransitionTime"));
 
     struct device *device = xcalloc(1, sizeof *device + texts.length);
     const char *packed = memcpy(device + 1, buffer_text(&texts), texts.length);
@@ -116,6 +142,8 @@ static struct device *new_with_texts(const json_t *object, const json_t *functio
         *(const char **)((char *)device + text_fields[i].offset) = packed + starts[i];
     device->offered_function = packed + function_start;
     device->unprepared_because = packed + because_start;
+    device->failed_holder_because = packed + harm_start;
+    device->unhealthy_since = packed + since_start;
     return device;
 }
 
@@ -127,8 +155,11 @@ static enum device_state reported_state(const json_t *object)
     if (!json_is_true(JSON_AT(object, "status", "healthy")))
         return text_equal(JSON_TEXT_AT(unhealthy, "reason"), "Missing") ? DEVICE_MISSING
                                                                         : DEVICE_UNHEALTHY;
-    if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices") ||
-        text_equal(JSON_TEXT_AT(unoffered, "reason"), "NoIommu"))
+    if (json_is_true(JSON_AT(object, "spec", "cordoned")) ||
+        text_equal(JSON_TEXT_AT(unoffered, "reason"), DEVICE_REASON_CORDONED))
+        return DEVICE_CORDONED;
+    if (TEXT_IS_ONE_OF(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices", "NoIommu",
+                       DEVICE_REASON_CDI_OFF))
         return DEVICE_WITHHELD;
     if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "Moving"))
         return DEVICE_MOVING;
@@ -143,7 +174,9 @@ struct device *device_from_json(const json_t *object)
     json_auto_t *function = offered_function(status, mode);
     struct device *device = new_with_texts(object, function, JSON_AT(unprepared, "message"));
 
-    device->pool.trial = json_is_true(JSON_AT(object, "spec", "pool", "trial"));
+    device->closed = JSON_AT(object, "metadata", "labels", LABEL_CLOSED) != NULL;
+    device->trial_report.state = trial_state_parse(JSON_TEXT_AT(status, "trial", "state"));
+    device->cordoned = json_is_true(JSON_AT(object, "spec", "cordoned"));
     device->node_mode = mode;
     device->reported_state = reported_state(object);
     device->unprepared = reason_from_name(JSON_TEXT_AT(unprepared, "reason"));
@@ -172,15 +205,14 @@ struct device_details device_details_from_json(const json_t *object)
         .status = status,
         .offered = !unoffered,
         .emulated = text_equal(JSON_TEXT_AT(status, "driver"), "emulated"),
-        .holder.namespace = JSON_TEXT_AT(status, "holder", "namespace"),
-        .holder.pod = JSON_TEXT_AT(status, "holder", "pod"),
-        .holder.uid = JSON_TEXT_AT(status, "holder", "uid"),
     };
 
     if (trouble)
         details.trouble = JSON_TEXT_AT(trouble, "message");
     else if (!json_is_true(JSON_AT(status, "healthy")))
         details.trouble = "not reported as healthy";
+    else if (json_is_true(JSON_AT(object, "spec", "cordoned")))
+        details.trouble = "the card is being cordoned";
     return details;
 }
 

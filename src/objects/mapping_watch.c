@@ -1,40 +1,21 @@
 #include <kubefpga/objects/mapping_watch.h>
 
+#include "mapping_rechecks.h"
+
 #include <kubefpga/base/clock.h>
-#include <kubefpga/base/log.h>
-#include <kubefpga/base/metrics.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/kube/queue.h>
-#include <kubefpga/mapping/resolve.h>
+#include <kubefpga/mapping/claim_names.h>
+#include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/condition.h>
+#include <kubefpga/objects/device.h>
 
 #include <semaphore.h>
 #include <string.h>
-#include <sys/queue.h>
 
 enum {
-    KIND_COUNT = ARRAY_SIZE(mapping_resources),
-    READERS = 4,
-    READ_INTERVAL_MS = 100,
-    /* A recheck waits this long in all, for a reader and for its read. */
-    PATIENCE_MS = 3000,
-};
-
-struct recheck {
-    TAILQ_ENTRY(recheck) link;
-    const struct pod_demand *demand;
-    mapping_watch_answer *answer;
-    void *context;
-    int64_t deadline_ms;
-    bool covered; /* by the read under way, which began after it came */
-};
-
-TAILQ_HEAD(recheck_list, recheck);
-
-/* A namespace that has open rechecks or was just read. Only its reader removes it. */
-struct turn {
-    struct recheck_list rechecks;
-    int64_t next_read_ms;
+    DISCOVERY_INTERVAL_MS = 30000,
+    DISCOVERY_RETRY_MS = 3000,
 };
 
 struct kind_watch {
@@ -46,21 +27,15 @@ struct kind_watch {
 struct mapping_watch {
     struct kube_client *client;
     struct catalog *catalog;
-    void (*changed)(void *context); /* set where statuses are kept */
+    mapping_watch_listener *changed; /* set where statuses are kept */
     void *context;
-    struct kind_watch kinds[KIND_COUNT];
-    struct kube_queue *reads;     /* of namespaces, so that each gets its turn */
-    struct kube_queue *deadlines; /* of namespaces too; its thread never waits for the server */
+    struct kind_watch kinds[MAPPING_KINDS];
+    struct kube_informer *bitstreams;
+    _Atomic bool functions_were_refused;
+    _Atomic enum claim_api claim_api;
+    struct kube_queue *discovery;
+    struct rechecks *rechecks;
     struct stop *stop;
-
-    pthread_mutex_t lock;
-    struct map turns;
-};
-
-struct live_read {
-    struct catalog *catalog;
-    const char *namespace;
-    enum mapping_kind kind;
 };
 
 struct awaited_answer {
@@ -69,63 +44,11 @@ struct awaited_answer {
     bool conclusive;
 };
 
-const struct kube_resource mapping_resources[2] = {
+const struct kube_resource mapping_resources[MAPPING_KINDS] = {
     [MAPPING_ACCELERATOR_FUNCTION] = { "fpga.intel.com/v2", "acceleratorfunctions" },
     [MAPPING_FPGA_REGION] = { "fpga.intel.com/v2", "fpgaregions" },
+    [MAPPING_FPGA_FUNCTION] = { DEVICE_API_VERSION, "fpgafunctions" },
 };
-
-static struct metric live_reads = {
-    .name = "kubefpga_mapping_reads_total",
-    .help = "Reads of a namespace's mappings from the API server before a denial, by result.",
-    .type = METRIC_COUNTER,
-    .labels = { "result" },
-};
-
-static bool lacks_mapping(const struct pod_demand *demand, const struct catalog_view *view)
-{
-    AUTO_RESOLUTION struct resolution resolution = { 0 };
-    struct error denial = { 0 };
-
-    return resolve_pod(demand, view, &resolution, &denial) < 0 && denial.code == RESOLVE_UNMAPPED;
-}
-
-/* With the lock held, this moves a recheck to those that are answered once it is let go. */
-static void take_recheck(struct turn *turn, struct recheck *recheck, struct recheck_list *taken)
-{
-    TAILQ_REMOVE(&turn->rechecks, recheck, link);
-    TAILQ_INSERT_TAIL(taken, recheck, link);
-}
-
-static void answer_all(struct recheck_list *rechecks, struct catalog *catalog,
-                       const char *namespace, bool conclusive)
-{
-    for (struct recheck *recheck = TAILQ_FIRST(rechecks), *next; recheck; recheck = next) {
-        next = TAILQ_NEXT(recheck, link);
-        recheck->answer(catalog_view(catalog, namespace), conclusive, recheck->context);
-        free(recheck);
-    }
-}
-
-/* The watch usually catches up before a read can, and it does so however busy the readers are. */
-static void answer_cured(struct mapping_watch *watch, const char *namespace)
-{
-    struct recheck_list cured = TAILQ_HEAD_INITIALIZER(cured);
-
-    pthread_mutex_lock(&watch->lock);
-    struct turn *turn = map_get(&watch->turns, namespace);
-    if (turn) {
-        AUTO(catalog_view_release)
-        struct catalog_view *view = catalog_view(watch->catalog, namespace);
-
-        for (struct recheck *at = TAILQ_FIRST(&turn->rechecks), *next; at; at = next) {
-            next = TAILQ_NEXT(at, link);
-            if (!lacks_mapping(at->demand, view))
-                take_recheck(turn, at, &cured);
-        }
-    }
-    pthread_mutex_unlock(&watch->lock);
-    answer_all(&cured, watch->catalog, namespace, true);
-}
 
 static struct mapping_status *status_from_json(const json_t *object)
 {
@@ -140,6 +63,7 @@ static struct mapping_status *status_from_json(const json_t *object)
     status->devices = json_integer_value(JSON_AT(object, "status", "devices"));
     status->available = text_equal(JSON_TEXT_AT(condition, "status"), "True");
     TEXT_COPY(status->reason, JSON_TEXT_AT(condition, "reason"));
+    status->message = xstrdup(JSON_TEXT_AT(condition, "message"));
     TEXT_COPY(status->since.text, JSON_TEXT_AT(condition, "lastTransitionTime"));
     memcpy(status->namespace, namespace, namespace_size);
     return status;
@@ -169,6 +93,7 @@ static void free_with_status(void *item)
     struct watched_mapping *watched = item;
 
     mapping_release(watched->mapping);
+    free(watched->status->message);
     free(watched->status);
     free(watched);
 }
@@ -185,150 +110,37 @@ static void on_change(const char *key, const void *before, const void *after, vo
         catalog_put(watch->catalog, namespace, mapping_retain(mapping));
     else
         catalog_remove(watch->catalog, namespace, kind->kind, mapping->name);
-    answer_cured(watch, namespace);
+    rechecks_answer_cured(watch->rechecks, namespace);
     if (watch->changed)
-        watch->changed(watch->context);
+        watch->changed(namespace, watch->context);
 }
 
-static int add_live_mapping(json_t *object, void *context, struct error *err)
+static void *compact_bitstream(json_t *object, void *context)
 {
-    const struct live_read *read = context;
+    AUTO_FREE struct resource_ids *ids = xmalloc(sizeof *ids);
 
-    (void)err;
-    catalog_put(read->catalog, read->namespace, mapping_from_json(read->kind, object));
-    return 0;
+    (void)context;
+    return mapping_read_bitstream(object, ids, &(struct error){ 0 }) == 0 ? STEAL(ids) : NULL;
 }
 
-static struct catalog *read_live(struct mapping_watch *watch, const char *namespace,
-                                 int64_t deadline_ms, struct error *err)
-{
-    AUTO(catalog_free) struct catalog *catalog = catalog_new();
-
-    for (size_t i = 0; i < KIND_COUNT; i++) {
-        struct live_read read = { catalog, namespace, watch->kinds[i].kind };
-        struct kube_target target = { &mapping_resources[i], .namespace = namespace,
-                                      .fields = { kube_spec_and_status_fields } };
-        struct kube_limits limits = { deadline_ms - clock_monotonic_ms(), watch->stop };
-
-        if (limits.timeout_ms <= 0) {
-            error_set(err, "no time is left for the read");
-            return NULL;
-        }
-        if (kube_list(watch->client, &target, add_live_mapping, &read, &limits, err) < 0)
-            return NULL;
-    }
-    return STEAL(catalog);
-}
-
-/* Returns the deadline for a read that is to begin now, or 0 for none. */
-static int64_t begin_read(struct mapping_watch *watch, const char *namespace)
-{
-    LOCK_SCOPE(&watch->lock);
-    struct turn *turn = map_get(&watch->turns, namespace);
-    int64_t now = clock_monotonic_ms(), deadline = 0;
-
-    if (!turn)
-        return 0;
-    if (now >= turn->next_read_ms) {
-        if (TAILQ_EMPTY(&turn->rechecks)) {
-            free(map_remove(&watch->turns, namespace));
-            return 0;
-        }
-        for (struct recheck *at = TAILQ_FIRST(&turn->rechecks); at; at = TAILQ_NEXT(at, link)) {
-            at->covered = true;
-            deadline = at->deadline_ms;
-        }
-        turn->next_read_ms = now + READ_INTERVAL_MS;
-    }
-    kube_queue_add_after(watch->reads, namespace, turn->next_read_ms - now);
-    return deadline;
-}
-
-static void answer_covered(struct mapping_watch *watch, const char *namespace, struct catalog *live)
-{
-    struct recheck_list covered = TAILQ_HEAD_INITIALIZER(covered);
-
-    pthread_mutex_lock(&watch->lock);
-    struct turn *turn = map_get(&watch->turns, namespace);
-    while (!TAILQ_EMPTY(&turn->rechecks) && TAILQ_FIRST(&turn->rechecks)->covered)
-        take_recheck(turn, TAILQ_FIRST(&turn->rechecks), &covered);
-    pthread_mutex_unlock(&watch->lock);
-    answer_all(&covered, live ? live : watch->catalog, namespace, live != NULL);
-}
-
-static int take_turn(const char *namespace, void *context, struct error *err)
+/* A recheck that this cures is answered by its read. */
+static void on_bitstream_change(const char *name, const void *before, const void *after,
+                                void *context)
 {
     struct mapping_watch *watch = context;
-    int64_t deadline = begin_read(watch, namespace);
 
-    if (!deadline)
-        return 0;
-    AUTO(catalog_free) struct catalog *live = read_live(watch, namespace, deadline, err);
-
-    series_add(METRIC_SERIES(&live_reads, live ? "success" : "error"), 1);
-    /* The informers warn of the same trouble. */
-    if (!live)
-        log_debug("cannot read mappings; going by the cache", LOG_ERROR(err));
-    answer_covered(watch, namespace, live);
-    return 0;
-}
-
-/* Rechecks are in the order of their deadlines. */
-static int answer_overdue(const char *namespace, void *context, struct error *err)
-{
-    struct mapping_watch *watch = context;
-    struct recheck_list overdue = TAILQ_HEAD_INITIALIZER(overdue);
-
-    (void)err;
-    pthread_mutex_lock(&watch->lock);
-    struct turn *turn = map_get(&watch->turns, namespace);
-    while (turn && !TAILQ_EMPTY(&turn->rechecks)) {
-        struct recheck *oldest = TAILQ_FIRST(&turn->rechecks);
-        int64_t left_ms = oldest->deadline_ms - clock_monotonic_ms();
-
-        if (left_ms > 0) {
-            kube_queue_add_after(watch->deadlines, namespace, left_ms);
-            break;
-        }
-        take_recheck(turn, oldest, &overdue);
-    }
-    pthread_mutex_unlock(&watch->lock);
-    answer_all(&overdue, watch->catalog, namespace, false);
-    return 0;
+    if (before && after && memcmp(before, after, sizeof(struct resource_ids)) == 0)
+        return;
+    catalog_set_bitstream(watch->catalog, name, after);
+    if (watch->changed)
+        watch->changed(NULL, watch->context);
 }
 
 void mapping_watch_recheck(struct mapping_watch *watch, const char *namespace,
                            const struct pod_demand *demand, mapping_watch_answer *answer,
                            void *context)
 {
-    /* Under the lock, a change is either in this view or finds the recheck waiting. */
-    pthread_mutex_lock(&watch->lock);
-    struct catalog_view *view = catalog_view(watch->catalog, namespace);
-
-    /* No mapping is without a namespace, and a read without one would list them all. */
-    if (!namespace[0] || !lacks_mapping(demand, view)) {
-        pthread_mutex_unlock(&watch->lock);
-        answer(view, true, context);
-        return;
-    }
-
-    struct turn *turn = map_get(&watch->turns, namespace);
-    if (!turn) {
-        turn = xcalloc(1, sizeof *turn);
-        TAILQ_INIT(&turn->rechecks);
-        map_put(&watch->turns, namespace, turn);
-        /* From here on it queues itself, until it has nothing left to do. */
-        kube_queue_add(watch->reads, namespace);
-    }
-    struct recheck *recheck = xmalloc(sizeof *recheck);
-    *recheck = (struct recheck){ .demand = demand,
-                                 .answer = answer,
-                                 .context = context,
-                                 .deadline_ms = clock_monotonic_ms() + PATIENCE_MS };
-    TAILQ_INSERT_TAIL(&turn->rechecks, recheck, link);
-    kube_queue_add_after(watch->deadlines, namespace, PATIENCE_MS);
-    pthread_mutex_unlock(&watch->lock);
-    catalog_view_release(view);
+    rechecks_add(watch->rechecks, namespace, demand, answer, context);
 }
 
 static void wake_waiter(struct catalog_view *view, bool conclusive, void *context)
@@ -354,8 +166,36 @@ struct catalog_view *mapping_watch_recheck_wait(struct mapping_watch *watch, con
     return awaited.view;
 }
 
+/* Asks until it is served, since a cluster can be upgraded under us. */
+static int discover_claim_api(const char *api_version, void *context, struct error *err)
+{
+    struct mapping_watch *watch = context;
+    const struct kube_limits limits = { .stop = watch->stop };
+    json_auto_t *group = kube_discover(watch->client, api_version, &limits, err);
+
+    if (kube_discovery_has(group, "resourceclaims", NULL)) {
+        watch->claim_api = CLAIM_API_SERVED;
+        if (watch->changed)
+            watch->changed(NULL, watch->context);
+        return 0;
+    }
+
+    /* The informers warn of any other trouble. */
+    bool is_absent = group || err->code == KUBE_NOT_FOUND;
+    if (is_absent)
+        watch->claim_api = CLAIM_API_ABSENT;
+    kube_queue_add_after(watch->discovery, api_version,
+                         is_absent ? DISCOVERY_INTERVAL_MS : DISCOVERY_RETRY_MS);
+    return 0;
+}
+
+enum claim_api mapping_watch_claim_api(const struct mapping_watch *watch)
+{
+    return watch->claim_api;
+}
+
 struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
-                                          void (*changed)(void *context), void *context)
+                                          mapping_watch_listener *changed, void *context)
 {
     struct mapping_watch *watch = xcalloc(1, sizeof *watch);
 
@@ -364,13 +204,12 @@ struct mapping_watch *mapping_watch_start(struct kube_client *client, struct cat
     watch->changed = changed;
     watch->context = context;
     watch->stop = stop_new();
-    watch->reads = kube_queue_new("mapping-reads");
-    watch->deadlines = kube_queue_new("mapping-deadlines");
-    pthread_mutex_init(&watch->lock, NULL);
-    kube_queue_start(watch->reads, READERS, take_turn, watch);
-    kube_queue_start(watch->deadlines, 1, answer_overdue, watch);
+    watch->rechecks = rechecks_start(client, catalog, watch->stop);
+    watch->discovery = kube_queue_new("discovery");
+    kube_queue_add(watch->discovery, DRA_API_VERSION);
+    kube_queue_start(watch->discovery, 1, discover_claim_api, watch);
 
-    for (size_t i = 0; i < KIND_COUNT; i++) {
+    for (size_t i = 0; i < MAPPING_KINDS; i++) {
         struct kind_watch *kind = &watch->kinds[i];
         struct kube_informer_options options = {
             .target = { &mapping_resources[i], .fields = { kube_spec_and_status_fields } },
@@ -384,14 +223,16 @@ struct mapping_watch *mapping_watch_start(struct kube_client *client, struct cat
         kind->kind = (enum mapping_kind)i;
         kind->informer = kube_informer_start(client, &options);
     }
+
+    const struct kube_informer_options bitstreams = {
+        .target = { &kube_bitstreams, .fields = { mapping_bitstream_fields } },
+        .compact = compact_bitstream,
+        .free_item = free,
+        .changed = on_bitstream_change,
+        .context = watch,
+    };
+    watch->bitstreams = kube_informer_start(client, &bitstreams);
     return watch;
-}
-
-static void answer_from_catalog(const char *namespace, void *value, void *context)
-{
-    struct turn *turn = value;
-
-    answer_all(&turn->rechecks, context, namespace, false);
 }
 
 void mapping_watch_stop(struct mapping_watch *watch)
@@ -399,24 +240,32 @@ void mapping_watch_stop(struct mapping_watch *watch)
     if (!watch)
         return;
     stop_trigger(watch->stop);
-    for (size_t i = 0; i < KIND_COUNT; i++)
+    kube_informer_stop(watch->bitstreams);
+    for (size_t i = 0; i < MAPPING_KINDS; i++)
         kube_informer_stop(watch->kinds[i].informer);
-    kube_queue_free(watch->reads);
-    kube_queue_free(watch->deadlines);
-    map_each(&watch->turns, answer_from_catalog, watch->catalog);
-    map_clear(&watch->turns, free);
-    pthread_mutex_destroy(&watch->lock);
+    kube_queue_free(watch->discovery);
+    rechecks_stop(watch->rechecks);
     stop_free(watch->stop);
     free(watch);
 }
 
+int mapping_watch_has_functions(struct mapping_watch *watch, struct error *why_not)
+{
+    if (kube_informer_ready(watch->kinds[MAPPING_FPGA_FUNCTION].informer, why_not) < 0)
+        return -1;
+    return kube_informer_ready(watch->bitstreams, why_not);
+}
+
 int mapping_watch_ready(struct mapping_watch *watch, struct error *why_not)
 {
-    for (size_t i = 0; i < KIND_COUNT; i++) {
+    for (size_t i = 0; i < MAPPING_INTEL_KINDS; i++) {
         if (kube_informer_ready(watch->kinds[i].informer, why_not) < 0)
             return -1;
     }
-    return 0;
+    if (watch->functions_were_refused || mapping_watch_has_functions(watch, why_not) == 0)
+        return 0;
+    watch->functions_were_refused = mapping_read_was_refused(why_not);
+    return watch->functions_were_refused ? 0 : -1;
 }
 
 struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind)

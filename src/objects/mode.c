@@ -12,6 +12,9 @@ struct mode_traits node_mode_traits(enum node_mode mode)
         return (struct mode_traits){ "region", .joins_pools = true, .warm_labels = true };
     case NODE_MODE_REGIONDEVEL:
         return (struct mode_traits){ "regiondevel", .whole_card = true };
+    case NODE_MODE_DRA:
+        return (struct mode_traits){ "dra", .joins_pools = true, .warm_labels = true,
+                                     .by_claims = true };
     case NODE_MODE_NONE:
         break;
     }
@@ -42,6 +45,8 @@ bool node_mode_serves(enum node_mode mode, enum mapping_mode wanted, bool whole_
     case NODE_MODE_REGIONDEVEL:
         /* A namespace that may have whole cards also gets its functions loaded on them. */
         return wanted == MAPPING_MODE_REGIONDEVEL || (wanted == MAPPING_MODE_REGION && whole_cards);
+    case NODE_MODE_DRA:
+        return true;
     case NODE_MODE_NONE:
         break;
     }

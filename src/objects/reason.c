@@ -41,6 +41,12 @@ enum reason reason_from_name(const char *name)
     return REASON_NONE;
 }
 
+bool reason_is_under_way(enum reason reason)
+{
+    return reason == REASON_CLAIM_UNANSWERED || reason == REASON_BITSTREAM_AWAITED ||
+           reason == REASON_LOADING;
+}
+
 int reason_prefix(enum reason reason, struct error *err)
 {
     const struct error sentence = *err;

@@ -71,38 +71,72 @@ enum match device_match(const struct device *device, const struct mapping *mappi
     if (node_mode_traits(device->node_mode).names_function &&
         !text_equal(device->offered_function, build->afu_id))
         return MATCH_MODE;
+    if (node_mode_traits(device->node_mode).by_claims && mapping->mode == MAPPING_MODE_AF &&
+        !text_equal(device_function(device), build->afu_id))
+        return MATCH_MODE;
     return MATCH_ALL;
+}
+
+static struct wanted_file find_file(const struct declarations *declared, const char *interface_id,
+                                    const char *afu_id, const char *name)
+{
+    const struct declaration *source =
+        declared ? rollout_source(declared, interface_id, afu_id, name) : NULL;
+    struct wanted_file file = { .declared = source || name[0], .is_named = name[0] };
+
+    TEXT_COPY(file.interface_id, interface_id);
+    TEXT_COPY(file.afu_id, source && name[0] ? source->afu_id : afu_id);
+    if (!source)
+        return file;
+
+    const struct rollout rollout = rollout_of(source, name[0] ? NULL : afu_id);
+    for (size_t i = rollout.state == ROLLOUT_REJECTED; i < rollout.count; i++)
+        file.report_keys[file.build_count++] =
+            bitstream_report_key(source->name, rollout.builds[i].sha256);
+    return file;
 }
 
 struct wanted_file wanted_file_of(const struct declarations *declared, const char *interface_id,
                                   const char *afu_id)
 {
-    const struct declaration function = { .interface_id = interface_id, .afu_id = afu_id };
-    struct wanted_file file = { 0 };
+    return find_file(declared, interface_id, afu_id, "");
+}
 
-    TEXT_COPY(file.interface_id, interface_id);
-    TEXT_COPY(file.afu_id, afu_id);
-    /* A function's first declaration is the one that is delivered. */
-    for (size_t i = 0; declared && i < declared->count && !file.declared; i++) {
-        const struct declaration *declaration = &declared->items[i];
+struct wanted_file wanted_file_named(const struct declarations *declared, const char *interface_id,
+                                     const char *name)
+{
+    return find_file(declared, interface_id, "", name);
+}
 
-        file.declared = declaration_same_function(declaration, &function);
-        if (file.declared)
-            file.report_key = bitstream_report_key(declaration->name, declaration->sha256);
-    }
-    return file;
+bool wanted_file_equal(const struct wanted_file *a, const struct wanted_file *b)
+{
+    return a->declared == b->declared && a->build_count == b->build_count &&
+           memcmp(a->report_keys, b->report_keys, sizeof a->report_keys) == 0;
 }
 
 enum file_state device_file(const struct device *device, const struct wanted_file *file)
 {
-    if (!file->declared && !device->store_is_known)
-        return FILE_UNKNOWN;
-    if (!file->declared)
-        return device_list_has(device->stored_functions, file->afu_id) ? FILE_PRESENT : FILE_ABSENT;
+    enum file_state state = FILE_UNDELIVERED;
 
-    const struct bitstream_report *report =
-        bitstream_reports_find(device->bitstreams, file->report_key);
-    if (report && report->ready)
+    if (!file->is_named && device_list_has(device->stored_functions, file->afu_id))
         return FILE_PRESENT;
-    return report && report->failure ? FILE_UNDELIVERED : FILE_AWAITED;
+    if (!file->declared)
+        return device->store_is_known ? FILE_ABSENT : FILE_UNKNOWN;
+    for (size_t i = 0; i < file->build_count; i++) {
+        const struct bitstream_report *report =
+            bitstream_reports_find(device->bitstreams, file->report_keys[i]);
+
+        if (report && report->ready)
+            return FILE_PRESENT;
+        if (!report || !report->failure)
+            state = FILE_AWAITED;
+    }
+    return state;
+}
+
+const char *device_file_problem(const struct device *device, const struct wanted_file *file)
+{
+    if (file->build_count == 0)
+        return "its Bitstream's build has made a card fail; declare another";
+    return bitstream_reports_find(device->bitstreams, file->report_keys[0])->failure->message;
 }

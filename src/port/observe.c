@@ -3,6 +3,8 @@
 
 #include <kubefpga/base/text.h>
 
+#include <stdio.h>
+
 enum {
     STUCK_AFTER_MS = 60000 /* no load by another program takes this long */
 };
@@ -41,6 +43,18 @@ static void forget_build(struct port *port)
     doubt_preparation(port);
 }
 
+void observe_reset(struct port *port, bool succeeded)
+{
+    forget_build(port);
+    doubt_preparation(port);
+    if (!succeeded)
+        return;
+    fault_recover(&port->fault);
+    port->busy_since_ms = 0;
+    port->had_fatal_error = false;
+    port->left_for_reset = false;
+}
+
 bool hand_load_is_news(const struct port *port, const struct hand_load *load)
 {
     return load->stamp[0] && !text_equal(load->stamp, port->hand_load_stamp);
@@ -61,10 +75,10 @@ static bool is_held_by_last_namespace(const struct port *port)
 }
 
 /* An administrator's load leaves nothing of earlier pods, but one that holds the port goes on. */
-void observe_hand_load(struct port *port, const struct hand_load *load)
+void observe_hand_load(struct step *step, struct port *port, const struct hand_load *load)
 {
     bool is_in_use = is_held_by_last_namespace(port);
-    bool is_sound = load->succeeded && !(is_in_use && node_mode_traits(port->mode).whole_card);
+    bool is_sound = load->succeeded && !(is_in_use && port_gives_card(port));
     struct contents contents = { .state = is_sound ? CONTENTS_FOUND : CONTENTS_UNKNOWN };
 
     /* The first that we read may be older than the last pod. */
@@ -75,6 +89,7 @@ void observe_hand_load(struct port *port, const struct hand_load *load)
         return;
     port->contents = contents;
     TEXT_COPY(port->hand_load_stamp, load->stamp);
+    watch_note_hand_load(step, port);
     doubt_preparation(port);
 }
 
@@ -88,6 +103,11 @@ static bool may_be_busy_with_our_load(const struct step *step, const struct port
     return false;
 }
 
+static bool is_loading(const struct port *port)
+{
+    return port->job.state == JOB_LOADING;
+}
+
 static bool shows_foreign_load(const struct step *step, const struct port *port,
                                const struct fpga_port *seen)
 {
@@ -96,16 +116,32 @@ static bool shows_foreign_load(const struct step *step, const struct port *port,
     return port->job.state != JOB_LOADING && !text_equal(seen->afu_id, port->contents.afu_id);
 }
 
+/* The register may clear by itself, which does not make the card sound. */
+static void recall_fatal_error(const struct port *port, struct fpga_port *seen)
+{
+    if (!port->had_fatal_error || !seen->healthy)
+        return;
+    seen->healthy = false;
+    seen->needs_reset = true;
+    snprintf(seen->reason, sizeof seen->reason,
+             "the card has reported a fatal error, and needs a reset (" FPGA_RESET_COMMAND ")",
+             seen->card.id);
+}
+
 static void see_port(struct step *step, struct port *port, struct fpga_port seen)
 {
     int64_t now_ms = step->event->now_ms;
 
+    /* During a load the driver shows neither fatal errors nor which ports are disabled for good. */
+    if (seen.card_is_loading && port->present && port->seen.needs_reset)
+        seen = port->seen;
+    recall_fatal_error(port, &seen);
     if (shows_foreign_load(step, port, &seen))
         forget_build(port);
-    /* A port that is being loaded shows no AFU ID, and must not lose its name over that. */
-    if (seen.busy)
+    /* A port that is being loaded or disabled shows no AFU ID, and must not lose its name. */
+    if (seen.busy || (seen.needs_reset && !seen.afu_id[0]))
         TEXT_COPY(seen.afu_id, port->seen.afu_id);
-    if (!seen.busy || port_is_preparing(port))
+    if (!seen.busy || any_of_card(step->table, port, is_loading))
         port->busy_since_ms = 0;
     else if (!port->busy_since_ms)
         port->busy_since_ms = now_ms;
@@ -114,6 +150,7 @@ static void see_port(struct step *step, struct port *port, struct fpga_port seen
     if (!port->present)
         step_add_effect(step, EFFECT_FOUND, port);
     port->present = true;
+    port->left_for_reset = false;
 }
 
 static void miss_port(struct step *step, struct port *port)
@@ -130,17 +167,22 @@ void observe_scan(struct step *step)
 {
     const struct fpga_scan *scan = step->event->scan;
 
-    for (size_t i = 0; i < scan->port_count; i++)
-        port_ensure(step->table, scan->ports[i].id);
+    for (size_t i = 0; i < scan->port_count; i++) {
+        if (!reset_may_show_in_passing(step->table, &scan->ports[i]))
+            port_ensure(step->table, scan->ports[i].id);
+    }
     PORTS_EACH (port, step->table) {
         const struct fpga_port *found = NULL;
 
-        if (port->touched_in > step->event->since)
+        if (port->touched_in > step->event->since || !reset_observe_scan(port))
             continue;
         for (size_t i = 0; i < scan->port_count; i++) {
             if (text_equal(scan->ports[i].id, port->seen.id)) {
                 found = &scan->ports[i];
-                observe_hand_load(port, &step->event->hand_loads[i]);
+                /* First, since the notes were read later, and may tell of a reset. */
+                port->had_fatal_error |= found->has_fatal_error;
+                observe_hand_load(step, port, &step->event->hand_loads[i]);
+                reset_observe_by_hand(port, &step->event->hand_loads[i]);
             }
         }
         if (found)
@@ -148,6 +190,7 @@ void observe_scan(struct step *step)
         else
             miss_port(step, port);
         track_recovery(port);
+        watch_observe(step, port, may_be_busy_with_our_load(step, port));
     }
     step->table->scanned = true;
 }
@@ -159,7 +202,7 @@ static void take_name(struct port *port, enum node_mode mode, const char *resour
     port->mode = mode;
     TEXT_COPY(port->resource, resource);
     port->reserved_nodes[0] = '\0';
-    if (is_sure && port->present)
+    if (is_sure && port->present && !node_mode_traits(mode).by_claims)
         port_name_nodes(port, port->reserved_nodes);
     if (node_mode_traits(mode).whole_card)
         port->contents.state = CONTENTS_UNKNOWN;
@@ -174,10 +217,25 @@ static void adopt_name(const struct port_table *table, struct port *port, const 
     const struct port *first = port_representative(table, port);
     struct resource_ids ids;
 
-    if (resource_parse(resource, &ids) && ids.afu_id[0])
+    if (text_equal(resource, DRA_DRIVER))
+        take_name(port, NODE_MODE_DRA, resource, true);
+    else if (resource_parse(resource, &ids) && ids.afu_id[0])
         take_name(port, NODE_MODE_AF, resource, true);
     else
         take_name(port, first != port ? first->mode : NODE_MODE_REGION, resource, first != port);
+}
+
+/* Kubelet gives a prepared ResourceClaim's ports to each further pod of it, as they are. */
+static void pass_claim(struct port *port, const struct owner *next)
+{
+    if (!port_may_be_prepared(port) ||
+        !text_equal(port->claim.owner.resource_claim.uid, next->resource_claim.uid)) {
+        step_drop_claim(port);
+        return;
+    }
+    if (port_has_started(port))
+        TEXT_COPY(port->started_uid, next->uid);
+    port->claim.owner = *next;
 }
 
 static void see_holder(struct step *step, struct port *port, const struct holder_report *report)
@@ -186,19 +244,27 @@ static void see_holder(struct step *step, struct port *port, const struct holder
 
     if (port->holder == HOLDER_FREE && !hold->held)
         return;
+    /* The port has left the slice since the survey began, so that claim will be refused. */
+    if (hold->owner.resource_claim.uid[0] && port->resource[0] &&
+        !node_mode_traits(port->mode).by_claims)
+        return;
     if (!hold->held)
         step_add_effect(step, EFFECT_RELEASED, port);
     /* So the doubt lasts until it has taken the node's mode, for which it then needs no move. */
     if (!hold->held && port_mode_is_in_doubt(step->table, port))
         port->mode = NODE_MODE_NONE;
     if (port->holder > HOLDER_RESERVED && !text_equal(port->claim.owner.uid, hold->owner.uid))
-        step_drop_claim(port);
+        pass_claim(port, &hold->owner);
     if (!hold->held || port->holder == HOLDER_FREE)
         port->holder = hold->held ? HOLDER_RESERVED : HOLDER_FREE;
+    port->holder_is_waiting &= hold->held;
+    port->was_unprepared &= text_equal(port->owner.uid, hold->owner.uid);
     port->owner = hold->owner;
+    port->owner_is_live = report->owner_is_live;
+    port->lacks_allocation = hold->lacks_allocation;
     port->reserved_ms = hold->reserved_ms;
     port->last_held_ms = step->event->now_ms;
-    if (hold->held && report->resource && !text_equal(report->resource, port->resource))
+    if (hold->held && report->resource[0] && !text_equal(report->resource, port->resource))
         adopt_name(step->table, port, report->resource);
 }
 
@@ -214,7 +280,7 @@ void observe_holders(struct step *step)
         if (report->withheld_because[0]) {
             port->offer = OFFER_WITHHELD;
             port->offered = verdict_against("ForeignDevices", "%s", report->withheld_because);
-            if (port->holder == HOLDER_FREE) {
+            if (!port_is_given_out(port)) {
                 forget_build(port);
                 memory_note_stranger(step, port);
             }
@@ -227,15 +293,18 @@ void observe_holders(struct step *step)
             port->offer = OFFER_STEADY;
         }
         if (port->unnamed_in <= step->event->since)
-            TEXT_COPY(port->unregistered_because, report->unregistered_because);
+            port->hindrance = report->hindrance;
         if (port->touched_in <= step->event->since)
             see_holder(step, port, report);
-        /* A start that waits for a download has a job look again. */
+        port->activity =
+            port->started_in <= step->event->since ? report->hold.activity : ACTIVITY_UNKNOWN;
+        /* A start that waits for a download or a trial has a job look again. */
         if (port->holder == HOLDER_FAILED &&
             reason_from_name(port->prepared.reason) == REASON_BITSTREAM_AWAITED)
             port->holder = HOLDER_GRANTED;
     }
     table->surveyed = true;
+    table->publishable |= !survey->is_provisional;
     table->holders_known = survey->complete && survey->count == table->count;
     table->quiet_ms = survey->pods_arriving ? 0 : step->event->now_ms;
 }
@@ -251,9 +320,9 @@ static void recall_failure(struct port *port, const struct device *stored)
         return;
     TEXT_COPY(fault->build.store_id, stored->failed_bitstream.store_id);
     TEXT_COPY(fault->build.payload_sha256, stored->failed_bitstream.payload_sha256);
+    TEXT_COPY(fault->build.sha256, stored->failed_bitstream.sha256);
+    TEXT_COPY(fault->build.name, stored->failed_bitstream.name);
     fault->blames_file = stored->failure_blames_file;
-    /* The ban on a build that is not blamed ends as ever, once the port is seen to work. */
-    fault->port_went_down |= !fault->message[0];
 }
 
 /* A reboot takes the state file, but the port may well hold what that namespace left on it. */
@@ -291,7 +360,7 @@ static void recall_mode(struct port *port, const struct device *stored,
     const char *resource = JSON_TEXT_AT(details->status, "resource");
 
     if (port_mode_is_guessed(port) && port->owner.uid[0] &&
-        text_equal(details->holder.uid, port->owner.uid) && text_equal(resource, port->resource))
+        text_equal(stored->holder.uid, port->owner.uid) && text_equal(resource, port->resource))
         take_name(port, stored->node_mode, resource, true);
 }
 
@@ -303,7 +372,11 @@ static void recall_claim(struct port *port, const struct device *stored)
     if (port->holder != HOLDER_RESERVED || !stored->claim.uid[0] ||
         !text_equal(port->owner.uid, stored->claim.uid))
         return;
+    /* Or a ResourceClaim that kubelet has just given back would be taken up again. */
+    if (port->was_unprepared)
+        return;
     port->holder = HOLDER_CLAIMED;
+    claim->owner.resource_claim = port->owner.resource_claim;
     TEXT_COPY(claim->owner.namespace, stored->claim.namespace);
     TEXT_COPY(claim->owner.pod, stored->claim.pod);
     TEXT_COPY(claim->owner.uid, stored->claim.uid);
@@ -328,6 +401,7 @@ static void see_answer(struct port *port, const struct device *stored)
             port->holder = HOLDER_GRANTED;
             TEXT_COPY(port->grant.interface_id, stored->function.interface_id);
             TEXT_COPY(port->grant.afu_id, stored->function.afu_id);
+            TEXT_COPY(port->grant.bitstream, stored->function.bitstream);
         }
         TEXT_COPY(port->grant.name, stored->function.name);
         TEXT_COPY(port->grant.rejected_digests, stored->function.rejected_digests);
@@ -338,7 +412,7 @@ static void see_pool(struct step *step, struct port *port, const struct device *
 {
     struct pool_membership *pool = &port->pool;
     bool is_other_function = !text_equal(pool->function.afu_id, stored->pool.afu_id);
-    bool is_news = is_other_function || pool->trial != stored->pool.trial ||
+    bool is_news = is_other_function ||
                    !text_equal(pool->proven_digests, stored->pool.proven_digests) ||
                    !text_equal(pool->function.rejected_digests, stored->pool.rejected_digests);
 
@@ -353,7 +427,6 @@ static void see_pool(struct step *step, struct port *port, const struct device *
     TEXT_COPY(pool->function.afu_id, stored->pool.afu_id);
     TEXT_COPY(pool->function.rejected_digests, stored->pool.rejected_digests);
     TEXT_COPY(pool->proven_digests, stored->pool.proven_digests);
-    pool->trial = stored->pool.trial;
     /* After a failed load the delay stands, or each failure would bring on the next try. */
     if (is_news && pool->failed_loads == 0) {
         pool->orders_changed = true;
@@ -369,11 +442,13 @@ void observe_stored(struct step *step)
     struct move *move = &port->move;
 
     memory_observe_stored(step, port);
+    cordon_observe_stored(step, port);
     see_identity(port, stored);
     recall_mode(port, stored, &step->event->details);
     recall_claim(port, stored);
     see_answer(port, stored);
     see_pool(step, port, stored);
+    trial_observe_stored(step, port);
     if (move->request[0] && !move->fenced_ms && text_equal(stored->fence.request, move->request))
         move->fenced_ms = step->event->now_ms;
 }

@@ -1,6 +1,6 @@
 /*
  * What becomes of idle ports: they take the name that the node's mode and their function call for,
- * and are loaded for their pool.
+ * and are loaded for their pool or a trial.
  *
  * A port gives up a name only after a probe has found that no process has it open. And the
  * scheduler learns of a withdrawn device only when kubelet next reports the node, so that a pod
@@ -36,26 +36,41 @@ static bool needs_new_name(const struct port_table *table, const struct port *po
     if (!port->present || port_is_preparing(port) || (port->resource[0] && !port_health(port).good))
         return false;
 
-    struct resource_name name = port_name_in_mode(port, table->mode, port_function(port));
+    struct resource_name name = port_name_in_mode(port, table->mode, trial_offered_function(port));
     return name.text[0] && !text_equal(name.text, port->resource);
+}
+
+bool port_takes_idle_loads(const struct port_table *table, const struct port *port)
+{
+    return port->mode == table->mode && node_mode_traits(port->mode).joins_pools &&
+           port->cordon == CORDON_NONE;
+}
+
+static bool has_idle_work(const struct step *step, const struct port *port)
+{
+    if (port->trial.state == TRIAL_ACCEPTED)
+        return trial_is_due(port);
+    /* Where pods follow each other closely, a load between two would only be in their way. */
+    return trial_errand(port) ||
+           (port->pool.function.afu_id[0] &&
+            (!port->last_held_ms ||
+             step->event->now_ms - port->last_held_ms >= step->table->pool_rest_ms));
 }
 
 static bool is_free_for_pool(const struct step *step, const struct port *port)
 {
-    const struct port_table *table = step->table;
-    /* Where pods follow each other closely, a load between two would only be in their way. */
-    bool has_rested =
-        !port->last_held_ms || step->event->now_ms - port->last_held_ms >= table->pool_rest_ms;
-
-    return port->pool.function.afu_id[0] && port->holder == HOLDER_FREE && has_rested &&
-           !port_is_preparing(port) && port_health(port).good && port->mode == table->mode &&
-           node_mode_traits(port->mode).joins_pools;
+    return has_idle_work(step, port) && port->holder == HOLDER_FREE && !port_is_preparing(port) &&
+           port_health(port).good && port_takes_idle_loads(step->table, port);
 }
 
 static void begin_pool_job(struct step *step, struct port *port)
 {
+    struct port_job job = { JOB_CHECKING, .for_pool = true, .has_trial = trial_is_due(port) };
+
+    if (trial_errand(port))
+        job.errand = *trial_errand(port);
     port->pool.orders_changed = port->pool.needs_move = false;
-    step_begin_job(step, port, (struct port_job){ JOB_CHECKING, .for_pool = true });
+    step_begin_job(step, port, job);
 }
 
 void offer_conclude_pool_job(struct step *step, struct port *port)
@@ -72,7 +87,9 @@ void offer_conclude_pool_job(struct step *step, struct port *port)
     pool->next_try_ms = step->event->now_ms + delay_ms;
     pool->needs_move = found->failure.code == REASON_WRONG_FUNCTION;
     /* Through a move the condition stays as it is, and so does the turn that it may ask for. */
-    if (port->holder == HOLDER_FREE && !pool->needs_move)
+    if (port->holder == HOLDER_FREE && !pool->needs_move &&
+        text_equal(found->wanted.store_id, pool->function.afu_id) &&
+        (found->failure.code || found->done[TASK_FIND_FILE]))
         port->prepared = job_verdict(found);
     step->effects->survey_now = found->done[TASK_READ_FILE] || pool->orders_changed;
 }
@@ -119,12 +136,12 @@ static void stay(struct port *port)
 
 static void describe_offer(struct port *port)
 {
-    if (port->resource[0] && port->unregistered_because[0])
-        port->offered = verdict_against("KubeletUnaware", "%s", port->unregistered_because);
+    if (port->resource[0] && port->hindrance.reason)
+        port->offered = port->hindrance;
     else if (port->resource[0])
         port->offered = (struct verdict){ .good = true, .reason = "Offered" };
     else if (port_is_preparing(port))
-        port->offered = verdict_against("Moving", "it is being loaded for a pool");
+        port->offered = verdict_against("Moving", "it is being loaded for a pool or a trial");
     else
         port->offered =
             verdict_against("NoIdentity", "the port does not show the IDs that would name it");
@@ -165,8 +182,7 @@ static bool is_counted(const struct port_table *table, const struct port *port)
     return port_is_listed(table, port) && port_is_usable(table, port);
 }
 
-/* Asks for the taint. `insist` does without it where the controller does not answer. */
-static bool may_leave(struct step *step, struct port *port, bool insist)
+bool offer_may_withdraw(struct step *step, struct port *port, bool insist)
 {
     struct move *move = &port->move;
     int64_t now_ms = step->event->now_ms;
@@ -176,7 +192,6 @@ static bool may_leave(struct step *step, struct port *port, bool insist)
     if (now_ms < move->retry_ms)
         return false;
 
-    port->offer = OFFER_LEAVING;
     if (!move->request[0]) {
         TEXT_COPY(move->request, clock_format_micros(step->event->wall_us).text);
         move->requested_ms = now_ms;
@@ -185,6 +200,15 @@ static bool may_leave(struct step *step, struct port *port, bool insist)
         return insist && now_ms - move->requested_ms >= CONTROLLER_PATIENCE_MS;
     return step->table->quiet_ms - move->fenced_ms >= BINDING_GRACE_MS &&
            now_ms - move->fenced_ms < FENCE_USE_MS;
+}
+
+static bool may_leave(struct step *step, struct port *port, bool insist)
+{
+    bool permitted = offer_may_withdraw(step, port, insist);
+
+    if (port->move.request[0] && is_counted(step->table, port))
+        port->offer = OFFER_LEAVING;
+    return permitted;
 }
 
 static void withdraw(struct step *step, struct port *port)
@@ -212,8 +236,9 @@ static void rename_card(struct step *step, struct port *port)
         withdraw(step, other);
         other->mode = table->mode;
         TEXT_COPY(other->resource,
-                  port_name_in_mode(other, other->mode, port_function(other)).text);
-        TEXT_COPY(other->unregistered_because, "kubelet has yet to hear of the port's new name");
+                  port_name_in_mode(other, other->mode, trial_offered_function(other)).text);
+        other->hindrance = verdict_against(DEVICE_REASON_KUBELET_UNAWARE,
+                                           "kubelet has yet to hear of the port's new name");
         stay(other);
         if (!port_is_withheld(table, other))
             describe_offer(other);
@@ -275,7 +300,8 @@ static void advance_port(struct step *step, struct port *port)
     if (!wants_to_leave(step, port)) {
         stay(port);
         if (is_free_for_pool(step, port) && port->job.state == JOB_NONE &&
-            (port->pool.orders_changed || step->event->now_ms >= port->pool.next_try_ms))
+            (port->pool.orders_changed || trial_errand(port) ||
+             step->event->now_ms >= port->pool.next_try_ms))
             begin_pool_job(step, port);
     } else if (is_group_idle(step, port)) {
         GROUP_EACH (other, step->table, port) {
@@ -302,6 +328,8 @@ static bool scheduler_knows(const struct step *step, const char *resource)
 
     PORTS_EACH (port, step->table)
         offered += text_equal(port->resource, resource) && is_counted(step->table, port);
+    if (text_equal(resource, DRA_DRIVER))
+        return (long)step->event->survey->devices_in_slice <= offered;
     return strtol(JSON_TEXT_AT(step->event->survey->allocatable, resource), NULL, 10) <= offered;
 }
 
@@ -314,7 +342,8 @@ static void conclude_move(struct step *step, struct port *port)
         step_add_effect(step, EFFECT_MOVE_GIVEN_UP, port);
         *move = (struct move){ .retry_ms = now_ms + MOVE_RETRY_MS };
         stay(port);
-    } else if (port->offer != OFFER_LEAVING && scheduler_knows(step, move->left_resource)) {
+    } else if (port->offer != OFFER_LEAVING && !cordon_needs_fence(port) &&
+               scheduler_knows(step, move->left_resource)) {
         *move = (struct move){ 0 };
     }
 }
@@ -322,6 +351,7 @@ static void conclude_move(struct step *step, struct port *port)
 void offer_advance(struct step *step)
 {
     offer_unname_missing(step);
+    cordon_advance(step);
     PORTS_EACH (port, step->table) {
         port->found_closed = false;
         if (may_change(step->table, port))

@@ -18,12 +18,24 @@ static struct function_order find_wipe(const struct port *port)
     return wipe;
 }
 
-struct port_job job_for_claim(const struct port_table *table, const struct port *port)
+static bool is_beside_pod(const struct port_table *table, const struct port *port)
+{
+    CARD_EACH (other, table, port) {
+        if (other != port && other->holder != HOLDER_FREE)
+            return true;
+    }
+    return false;
+}
+
+struct port_job job_for_claim(const struct port_table *table, const struct port *port,
+                              int64_t now_ms)
 {
     struct port_job job = {
         .state = JOB_CHECKING,
         .separates_namespaces = table->reload_between_namespaces,
         .clears_memory = memory_needs_clearing(table, port),
+        .has_trial = trial_is_due(port),
+        .would_stay_down = is_beside_pod(table, port) || reset_is_used_up(port, now_ms),
     };
 
     if (job.separates_namespaces && !port->grant.afu_id[0])
@@ -34,13 +46,22 @@ struct port_job job_for_claim(const struct port_table *table, const struct port 
 const struct function_order *job_function(const struct port *port)
 {
     if (port->job.for_pool)
-        return &port->pool.function;
+        return port->job.errand.afu_id[0] ? &port->job.errand : &port->pool.function;
     return port->job.wipe.afu_id[0] ? &port->job.wipe : &port->grant;
 }
 
 static bool is_restart(const struct port *port)
 {
     return !port->job.for_pool && port_has_started(port);
+}
+
+/* A container's ports should have one build, and a trial is of one port. */
+bool job_volunteers(const struct port *port)
+{
+    if (port->job.for_pool)
+        return port->job.has_trial;
+    return !is_restart(port) && !port->job.would_stay_down && port->grant.afu_id[0] &&
+           device_list_count(port->claim.devices) == 1;
 }
 
 static enum load_reason ask_contents(const struct port *port, const struct findings *found)
@@ -55,7 +76,12 @@ static enum load_reason ask_contents(const struct port *port, const struct findi
 
     if (port->job.wipe.afu_id[0])
         return LOAD_OTHER_NAMESPACE;
-    TEXT_COPY(question.wanted.store_id, job_function(port)->afu_id);
+    /* A Bitstream's next build may have other IDs, but a pod keeps the one that it started with. */
+    bool keeps_own = is_restart(port) && port->grant.bitstream[0] && !found->done[TASK_FIND_FILE] &&
+                     text_equal(port->grant.bitstream, port->contents.build.name);
+
+    TEXT_COPY(question.wanted.store_id,
+              keeps_own ? port->contents.build.store_id : found->wanted.store_id);
     return contents_load_reason(&port->contents, &question);
 }
 
@@ -76,11 +102,21 @@ static void fail_for_file(const struct port *port, struct findings *found)
                        found->afu_id);
 }
 
+/* A build that came from a Bitstream is withdrawn with it, though the port still holds it. */
+static bool needs_file(const struct port *port, const struct findings *found)
+{
+    const struct build *held = port_loaded_build(port, found->afu_id);
+
+    return !is_restart(port) && (found->governed || (held && held->name[0]));
+}
+
 static enum job_task plan_load(const struct port *port, struct findings *found)
 {
     static const enum job_task tasks[] = { TASK_CHECK_FIT, TASK_OPEN, TASK_ASK_LEAVE, TASK_LOAD };
     bool needs_load = (found->load_reason = ask_contents(port, found)) != LOAD_NOT_NEEDED;
-    bool is_same_file = text_equal(found->file.file_identity, port->contents.file_identity);
+    /* An earlier agent recorded no digest of the whole file. */
+    bool is_same_file = port->contents.build.sha256[0] &&
+                        text_equal(found->file.file_identity, port->contents.file_identity);
 
     /* A pod keeps the build that it started with, for as long as the port holds it. */
     if (!needs_load && is_restart(port) && port_loaded_build(port, found->afu_id))
@@ -90,8 +126,7 @@ static enum job_task plan_load(const struct port *port, struct findings *found)
     if (!found->done[TASK_READ_FILE] && !found->file_problem.code && (needs_load || !is_same_file))
         return TASK_READ_FILE;
     /* A file that is there but unusable may be a new build, so the old one will not do. */
-    if (found->file_problem.code &&
-        (needs_load || found->has_file || (found->governed && !is_restart(port))))
+    if (found->file_problem.code && (needs_load || found->has_file || needs_file(port, found)))
         fail_for_file(port, found);
 
     for (size_t i = 0; i < ARRAY_SIZE(tasks) && needs_load && !found->failure.code; i++) {
@@ -105,6 +140,8 @@ static enum job_task plan_function(const struct port *port, struct findings *fou
 {
     bool has_function = job_function(port)->afu_id[0];
 
+    if (port->job.for_pool && port->job.has_trial && !found->is_trial)
+        return TASK_END;
     /* A restart must not depend on the API server, and the pod's own process is no intruder. */
     if (has_function && !is_restart(port) && !found->done[TASK_AWAIT_FILE])
         return TASK_AWAIT_FILE;
@@ -137,6 +174,9 @@ static enum job_task plan(const struct port *port, struct findings *found)
 
 enum job_task job_next_task(const struct port *port, struct findings *found)
 {
+    if (!found->wanted.store_id[0])
+        TEXT_COPY(found->wanted.store_id, job_function(port)->afu_id);
+
     enum job_task task = plan(port, found);
 
     if (task != TASK_END)

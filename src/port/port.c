@@ -59,19 +59,59 @@ bool port_shares_card(const struct port *port, const struct port *other)
     return port == other || (card[0] && text_equal(card, other->seen.card.id));
 }
 
+bool any_of_card(const struct port_table *table, const struct port *port,
+                 bool (*holds)(const struct port *))
+{
+    CARD_EACH (other, table, port) {
+        if (holds(other))
+            return true;
+    }
+    return false;
+}
+
 bool port_matters(const struct port *port)
 {
     return port->present || port->holder != HOLDER_FREE;
 }
 
+bool port_is_given_out(const struct port *port)
+{
+    return node_mode_traits(port->mode).by_claims
+               ? port_may_be_prepared(port) && port_has_started(port)
+               : port->holder != HOLDER_FREE;
+}
+
 bool port_is_preparing(const struct port *port)
 {
-    return port->job.state == JOB_CHECKING || port->job.state == JOB_LOADING;
+    return port->job.state != JOB_NONE && port->job.state != JOB_PROBING;
 }
 
 bool port_has_started(const struct port *port)
 {
     return port->started_uid[0] && text_equal(port->claim.owner.uid, port->started_uid);
+}
+
+bool port_may_be_prepared(const struct port *port)
+{
+    return port->claim.owner.resource_claim.uid[0] && port->watch.state >= WATCH_RUNNING;
+}
+
+bool port_gives_card(const struct port *port)
+{
+    const struct mode_traits traits = node_mode_traits(port->mode);
+
+    return traits.whole_card ||
+           (traits.by_claims && port->holder >= HOLDER_GRANTED && !port->grant.afu_id[0]);
+}
+
+bool port_is_under_whole_card(const struct port_table *table, const struct port *port)
+{
+    CARD_EACH (other, table, port) {
+        if (other->holder != HOLDER_FREE && port_gives_card(other) &&
+            !text_equal(other->owner.uid, port->owner.uid))
+            return true;
+    }
+    return false;
 }
 
 bool port_lacks_iommu(const struct port_table *table, const struct port *port)
@@ -108,7 +148,7 @@ bool port_is_requested(const struct port_table *table, const struct port *port,
 
 void port_name_nodes(const struct port *port, char names[sizeof port->reserved_nodes])
 {
-    if (node_mode_traits(port->mode).whole_card)
+    if (port_gives_card(port))
         snprintf(names, sizeof port->reserved_nodes, "%s and %s", port->seen.name,
                  port->seen.card.name);
     else
@@ -117,8 +157,10 @@ void port_name_nodes(const struct port *port, char names[sizeof port->reserved_n
 
 bool port_mode_is_guessed(const struct port *port)
 {
+    const struct mode_traits traits = node_mode_traits(port->mode);
+
     return port->holder != HOLDER_FREE && !port->reserved_nodes[0] &&
-           port->mode != NODE_MODE_NONE && !node_mode_traits(port->mode).names_function;
+           port->mode != NODE_MODE_NONE && !traits.names_function && !traits.by_claims;
 }
 
 bool port_mode_is_in_doubt(const struct port_table *table, const struct port *port)
@@ -135,6 +177,9 @@ struct resource_name port_name_in_mode(const struct port *port, enum node_mode m
 
     if (!interface_id[0] || (names_function && !function[0]))
         return (struct resource_name){ "" };
+    /* One claim may have ports of several interfaces. */
+    if (node_mode_traits(mode).by_claims)
+        return (struct resource_name){ DRA_DRIVER };
     return names_function ? resource_af_name(interface_id, function)
                           : resource_region_name(interface_id);
 }
@@ -153,12 +198,28 @@ bool port_is_usable(const struct port_table *table, const struct port *device)
         if (!port_matters(port) || port_representative(table, port) != device)
             continue;
 
-        struct resource_name name = port_name_in_mode(port, port->mode, port_function(port));
-        if (!port_health(port).good || !text_equal(name.text, port->resource) ||
+        /* After a reboot only its FpgaDevice knows of a cordon. */
+        if (port->cordon == CORDON_IN_FORCE || !port->object_uid[0])
+            return false;
+
+        struct resource_name name =
+            port_name_in_mode(port, port->mode, trial_offered_function(port));
+        bool will_work = port_health(port).good || (trial_awaits_recovery(table, port) &&
+                                                    !node_mode_traits(port->mode).by_claims);
+
+        if (!will_work || !text_equal(name.text, port->resource) ||
             port_mode_is_in_doubt(table, port) || port_lacks_iommu(table, port))
             return false;
     }
     return true;
+}
+
+int port_blame_last_pod(const struct port *port, struct error *err)
+{
+    return error_set_code(err, REASON_PORT_IN_USE,
+                          "the last pod on FPGA device %s still runs, as after a forced deletion; "
+                          "the container starts once that pod has ended",
+                          port->seen.id);
 }
 
 struct verdict verdict_against(const char *reason, const char *format, ...)
@@ -172,26 +233,33 @@ struct verdict verdict_against(const char *reason, const char *format, ...)
     return verdict;
 }
 
-struct verdict port_health(const struct port *port)
+static struct verdict judge_health(const struct port *port)
 {
     if (!port->present)
         return verdict_against("Missing", "the port is not in sysfs; if its card was removed for "
                                           "good, delete this FpgaDevice");
     if (port->fault.message[0])
         return verdict_against("LoadFailed", "%s", port->fault.message);
-    if (!port->seen.healthy && !(port->seen.busy && port_is_preparing(port)))
+    /* A load of ours that has just failed is about to say why. */
+    if (!port->seen.healthy && !(port->seen.needs_reset && port->job.state == JOB_LOADING))
         return verdict_against("Faulty", "%s", port->seen.reason);
     if (port->stuck)
         return verdict_against("Faulty",
                                "the port has been disabled for over a minute, as after a failed "
-                               "load; reset the card by unbinding and binding PCI function %s",
+                               "load; the card needs a reset (" FPGA_RESET_COMMAND ")",
                                port->seen.card.id);
     return (struct verdict){ .good = true, .reason = "Working" };
+}
+
+struct verdict port_health(const struct port *port)
+{
+    return reset_describe(port, judge_health(port));
 }
 
 bool claim_equal(const struct claim *a, const struct claim *b)
 {
     return text_equal(a->owner.uid, b->owner.uid) && text_equal(a->container, b->container) &&
+           text_equal(a->owner.resource_claim.uid, b->owner.resource_claim.uid) &&
            text_equal(a->devices, b->devices);
 }
 

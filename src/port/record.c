@@ -25,6 +25,8 @@ static const struct field {
     FIELD("holderNamespace", FIELD_TEXT, owner.namespace),
     FIELD("holderPod", FIELD_TEXT, owner.pod),
     FIELD("holderUid", FIELD_TEXT, owner.uid),
+    FIELD("resourceClaim", FIELD_TEXT, owner.resource_claim.name),
+    FIELD("resourceClaimUid", FIELD_TEXT, owner.resource_claim.uid),
     FIELD("allocatedAtMs", FIELD_NUMBER, reserved_ms),
     FIELD("allocatedNodes", FIELD_TEXT, reserved_nodes),
     FIELD("claimNamespace", FIELD_TEXT, claim.owner.namespace),
@@ -36,10 +38,13 @@ static const struct field {
     FIELD("grantedName", FIELD_TEXT, grant.name),
     FIELD("grantedInterfaceId", FIELD_TEXT, grant.interface_id),
     FIELD("grantedAfuId", FIELD_TEXT, grant.afu_id),
+    FIELD("grantedBitstream", FIELD_TEXT, grant.bitstream),
     FIELD("grantedRejectedDigests", FIELD_TEXT, grant.rejected_digests),
     FIELD("exclusiveFor", FIELD_TEXT, started_uid),
     FIELD("storeId", FIELD_TEXT, contents.build.store_id),
     FIELD("payloadSha256", FIELD_TEXT, contents.build.payload_sha256),
+    FIELD("sha256", FIELD_TEXT, contents.build.sha256),
+    FIELD("bitstream", FIELD_TEXT, contents.build.name),
     FIELD("afuId", FIELD_TEXT, contents.afu_id),
     FIELD("fileIdentity", FIELD_TEXT, contents.file_identity),
     FIELD("tenant", FIELD_TEXT, contents.tenant),
@@ -52,8 +57,28 @@ static const struct field {
     FIELD("fault", FIELD_TEXT, fault.message),
     FIELD("faultStoreId", FIELD_TEXT, fault.build.store_id),
     FIELD("faultPayloadSha256", FIELD_TEXT, fault.build.payload_sha256),
+    FIELD("faultSha256", FIELD_TEXT, fault.build.sha256),
+    FIELD("faultBitstream", FIELD_TEXT, fault.build.name),
     FIELD("faultBlamesFile", FIELD_FLAG, fault.blames_file),
     FIELD("portWentDown", FIELD_FLAG, fault.port_went_down),
+    FIELD("cordoned", FIELD_FLAG, cordon_wanted),
+    FIELD("watchedAfuId", FIELD_TEXT, watch.afu_id),
+    FIELD("harmMessage", FIELD_TEXT, watch.message),
+    FIELD("faultLastSha256", FIELD_TEXT, fault.last_digest),
+    FIELD("faultTimes", FIELD_NUMBER, fault.times),
+    FIELD("lastResetMs", FIELD_NUMBER, reset.began_ms[0]),
+    FIELD("secondLastResetMs", FIELD_NUMBER, reset.began_ms[1]),
+    FIELD("thirdLastResetMs", FIELD_NUMBER, reset.began_ms[2]),
+    FIELD("hadFatalError", FIELD_FLAG, had_fatal_error),
+    FIELD("leftForReset", FIELD_FLAG, left_for_reset),
+    FIELD("handReset", FIELD_TEXT, hand_reset_stamp),
+    FIELD("waiting", FIELD_FLAG, holder_is_waiting),
+    FIELD("failedTrialSha256", FIELD_TEXT, trial.failed_sha256),
+    FIELD("downAfterTrial", FIELD_FLAG, trial.left_port_down),
+    FIELD("restoreName", FIELD_TEXT, trial.restore.name),
+    FIELD("restoreInterfaceId", FIELD_TEXT, trial.restore.interface_id),
+    FIELD("restoreAfuId", FIELD_TEXT, trial.restore.afu_id),
+    FIELD("restoreBitstream", FIELD_TEXT, trial.restore.bitstream),
     FIELD("objectUid", FIELD_TEXT, object_uid),
     FIELD("programCount", FIELD_NUMBER, program_count),
 };
@@ -79,8 +104,17 @@ static json_t *port_to_json(const struct port *port)
         if (field->type == FIELD_NUMBER && *(const int64_t *)member)
             json_object_set_new(record, field->key, json_integer(*(const int64_t *)member));
     }
+    /* The ID of a virtual function's port does not tell which card to go on resetting. */
+    if (port->left_for_reset)
+        json_object_set_new(record, "card", json_string_lossy(port->seen.card.id));
     if (port->mode != NODE_MODE_NONE)
         json_object_set_new(record, "mode", json_string(node_mode_name(port->mode)));
+    if (port->watch.harm != HARM_NONE)
+        json_object_set_new(record, "harm", json_string(harm_name(port->watch.harm)));
+    if (port->watch.state != WATCH_UNSURE)
+        json_object_set_new(record, "started", json_boolean(port->watch.state >= WATCH_RUNNING));
+    set_flag(record, "paused", port->watch.state == WATCH_PAUSED);
+    set_flag(record, "resetsGivenUp", port->reset.state == RESET_GIVEN_UP);
     set_flag(record, "held", port->holder != HOLDER_FREE);
     set_flag(record, "granted", port->holder >= HOLDER_GRANTED);
     set_flag(record, "assumed", contents->state == CONTENTS_FOUND && contents->build.store_id[0]);
@@ -121,15 +155,29 @@ static void port_from_json(struct port *port, const json_t *record)
         else
             *(int64_t *)member = json_integer_value(value);
     }
+    if (JSON_TEXT_AT(record, "card")[0])
+        TEXT_COPY(port->seen.card.id, JSON_TEXT_AT(record, "card"));
     port->mode = node_mode_parse(JSON_TEXT_AT(record, "mode"));
-    if (port->claim.owner.uid[0])
+    if (port->claim.owner.uid[0]) {
+        port->claim.owner.resource_claim = port->owner.resource_claim;
         port->holder = json_is_true(JSON_AT(record, "granted")) ? HOLDER_GRANTED : HOLDER_CLAIMED;
-    else if (json_is_true(JSON_AT(record, "held")))
+    } else if (json_is_true(JSON_AT(record, "held"))) {
         port->holder = HOLDER_RESERVED;
+    }
     if (json_is_true(JSON_AT(record, "untrusted")))
         port->contents.state = CONTENTS_UNKNOWN;
     else if (port->contents.build.store_id[0] && !json_is_true(JSON_AT(record, "assumed")))
         port->contents.state = CONTENTS_LOADED;
+    if (JSON_AT(record, "started"))
+        port->watch.state =
+            json_is_true(JSON_AT(record, "started")) ? WATCH_RUNNING : WATCH_NOT_STARTED;
+    if (json_is_true(JSON_AT(record, "paused")))
+        port->watch.state = WATCH_PAUSED;
+    port->watch.harm = harm_from_name(JSON_TEXT_AT(record, "harm"));
+    /* No fence is needed, since kubelet has had none of the ports while no agent ran. */
+    port->cordon = port->cordon_wanted ? CORDON_IN_FORCE : CORDON_NONE;
+    if (json_is_true(JSON_AT(record, "resetsGivenUp")))
+        port->reset.state = RESET_GIVEN_UP;
     complete_old_record(port);
 }
 

@@ -21,10 +21,44 @@ static void set_text(json_t *object, const char *key, const char *text)
 
 static void set_build(json_t *status, const char *key, const struct build *build)
 {
-    if (build && build->store_id[0])
-        json_object_set_new(status, key,
-                            json_pack("{s:s, s:s}", "storeId", build->store_id, "payloadSha256",
-                                      build->payload_sha256));
+    if (!build || !build->store_id[0])
+        return;
+
+    json_t *entry =
+        json_pack("{s:s, s:s}", "storeId", build->store_id, "payloadSha256", build->payload_sha256);
+
+    set_text(entry, "sha256", build->sha256);
+    set_text(entry, "name", build->name);
+    json_object_set_new(status, key, entry);
+}
+
+static json_t *describe_tried(const char *afu_id, const char *sha256)
+{
+    json_t *entry = json_pack("{s:s}", "afuId", afu_id);
+
+    set_text(entry, "sha256", sha256);
+    return entry;
+}
+
+static void set_trial(json_t *status, const struct port *port)
+{
+    const struct trial *trial = &port->trial;
+    enum reason reason = reason_from_name(port->prepared.reason);
+
+    if (trial->wanted.store_id[0] &&
+        (reason == REASON_BITSTREAM_AWAITED || reason == REASON_BITSTREAM_UNTRIED))
+        json_object_set_new(status, "wantsTrial",
+                            describe_tried(trial->wanted.store_id, trial->wanted.sha256));
+    if (trial->state == TRIAL_NONE)
+        return;
+
+    json_t *entry = describe_tried(trial->function.afu_id, trial->sha256);
+    bool is_loading = port->job.has_trial && port->job.state == JOB_LOADING;
+
+    set_text(entry, "id", trial->id);
+    set_text(entry, "state", trial_state_name(is_loading ? TRIAL_LOADING : trial->state));
+    set_text(entry, "message", trial->message);
+    json_object_set_new(status, "trial", entry);
 }
 
 static json_t *describe_owner(const struct owner *owner)
@@ -41,7 +75,12 @@ static json_t *describe_claim(const struct claim *claim)
 {
     json_t *object = describe_owner(&claim->owner);
 
-    set_text(object, "container", claim->container);
+    json_object_set_new(object, "container", json_string_lossy(claim->container));
+    if (claim->owner.resource_claim.uid[0])
+        json_object_set_new(object, "resourceClaim",
+                            json_pack("{s:o, s:o}", "name",
+                                      json_string_lossy(claim->owner.resource_claim.name), "uid",
+                                      json_string_lossy(claim->owner.resource_claim.uid)));
     json_object_set_new(object, "devices", device_list_to_json(claim->devices));
     set_text(object, "claimedAt", claim->claimed_at);
     return object;
@@ -88,7 +127,8 @@ static void set_readings(json_t *status, const struct fpga_port *seen, const jso
 
 static void set_hardware(json_t *status, const struct port *port, const json_t *before)
 {
-    static const char *const kept_while_missing[] = { "pciAddress", "driver", "interfaceId" };
+    static const char *const kept_while_missing[] = { "pciAddress", "cardId", "driver",
+                                                      "interfaceId" };
     const struct fpga_port *seen = &port->seen;
 
     set_text(status, "id", seen->id);
@@ -98,6 +138,7 @@ static void set_hardware(json_t *status, const struct port *port, const json_t *
         return;
     }
     set_text(status, "pciAddress", seen->pci_address);
+    set_text(status, "cardId", seen->card.id);
     set_text(status, "driver", fpga_driver_name(seen->driver));
     set_text(status, "interfaceId", seen->interface_id);
     set_text(status, "afuId", seen->afu_id);
@@ -124,6 +165,8 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
                     int64_t wall_us)
 {
     struct verdict health = port_health(port);
+    struct verdict offered = cordon_describe_offer(port);
+    struct verdict intact = port_intact(port);
     const struct card_memory *memory = &port->memory;
     json_t *conditions = json_array();
     json_t *status = json_pack("{s:b, s:I, s:o}", "healthy", health.good, "programCount",
@@ -138,6 +181,7 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
     set_build(status, "failedBitstream", &port->fault.build);
     if (port->fault.blames_file)
         json_object_set_new(JSON_AT(status, "failedBitstream"), "likelyCause", json_true());
+    set_trial(status, port);
     set_text(status, "lastNamespace", port->last_namespace);
     set_text(status, "memoryUsedBy", memory->use.namespace);
     set_text(status, "reservedFor", memory->is_reserved ? memory->use.namespace : "");
@@ -149,7 +193,8 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
         json_object_set_new(status, "claim", describe_claim(&port->claim));
 
     add_condition(conditions, "Healthy", &health, before, wall_us);
-    add_condition(conditions, "Offered", &port->offered, before, wall_us);
+    add_condition(conditions, "Offered", &offered, before, wall_us);
     add_condition(conditions, "Prepared", &port->prepared, before, wall_us);
+    add_condition(conditions, "Intact", &intact, before, wall_us);
     return status;
 }

@@ -1,11 +1,14 @@
-/* From a reservation to a container that may start, and what comes of the job on the way. */
+/* From a reservation to a container that may start. */
 #include "rules.h"
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/objects/build.h>
 
 #include <sys/param.h>
+
+enum {
+    PREPARE_AGAIN_MS = 10000 /* about as often as kubelet tries a container */
+};
 
 void step_add_effect(struct step *step, enum port_effect_kind kind, const struct port *port)
 {
@@ -26,8 +29,12 @@ void step_begin_job(struct step *step, struct port *port, struct port_job job)
 void step_drop_claim(struct port *port)
 {
     port->holder = HOLDER_RESERVED;
+    port->holder_is_waiting = false;
+    if (node_mode_traits(port->mode).by_claims)
+        port->reserved_nodes[0] = '\0';
     port->claim = (struct claim){ 0 };
     port->grant = (struct function_order){ 0 };
+    port->watch = (struct watch){ 0 };
     port->prepared = (struct verdict){ 0 };
     port->job.abandoned |= !port->job.for_pool;
 }
@@ -63,29 +70,37 @@ static int check_request(const struct step *step, struct error *err)
     PORTS_EACH (port, (step)->table)                                                               \
         if (port_is_requested((step)->table, port, (step)->event->request))
 
+static int check_available(const struct port_table *table, const struct port *port,
+                           struct error *err)
+{
+    if (port_mode_is_in_doubt(table, port))
+        return error_set_code(err, REASON_NOT_OFFERED,
+                              "FPGA device %s is between modes; create the pod again",
+                              port->seen.id);
+    if (port_lacks_iommu(table, port) ||
+        (port->offer == OFFER_WITHHELD && !port_is_given_out(port)))
+        return error_set_code(err, REASON_NOT_OFFERED,
+                              "FPGA device %s is withheld; FpgaDevice %s says why", port->seen.id,
+                              port->object_name);
+    if (!port->present)
+        return error_set_code(err, REASON_MISSING,
+                              "FPGA device %s has vanished; create the pod again", port->seen.id);
+    return 0;
+}
+
 /* The last pod's claim stays until the front end has made out the new one. */
 static int reserve(struct step *step, struct error *err)
 {
     if (check_request(step, err) < 0)
         return -1;
     REQUESTED_EACH (port, step) {
-        if (port_mode_is_in_doubt(step->table, port))
-            return error_set_code(err, REASON_NOT_OFFERED,
-                                  "FPGA device %s is between modes; create the pod again",
-                                  port->seen.id);
-        if (port_lacks_iommu(step->table, port) ||
-            (port->offer == OFFER_WITHHELD && port->holder == HOLDER_FREE))
-            return error_set_code(err, REASON_NOT_OFFERED,
-                                  "FPGA device %s is withheld; FpgaDevice %s says why",
-                                  port->seen.id, port->object_name);
-        if (!port->present)
-            return error_set_code(err, REASON_MISSING,
-                                  "FPGA device %s has vanished; create the pod again",
-                                  port->seen.id);
+        if (check_available(step->table, port, err) < 0)
+            return -1;
     }
     REQUESTED_EACH (port, step) {
         CARD_EACH (other, step->table, port)
             step->effects->rests_on = MAX(step->effects->rests_on, other->unnamed_in);
+        port->holder_is_waiting = port->holder == HOLDER_FREE;
         if (port->holder == HOLDER_FREE)
             port->holder = HOLDER_RESERVED;
         port->reserved_ms = step->event->now_ms;
@@ -111,6 +126,12 @@ static void place_claim(struct step *step, struct port *port)
     port->touched_in = step->version;
     if (!claim_equal(&port->claim, claim))
         step_drop_claim(port);
+    /* After a reboot, a port that has kept its function only seems to be in use. */
+    if (port->watch.state == WATCH_UNSURE ||
+        (claim->owner.resource_claim.uid[0] && !port_has_started(port)))
+        port->watch = (struct watch){ .state = WATCH_NOT_STARTED };
+    /* Kubelet may prepare a ResourceClaim again under a container that runs. */
+    port->holder_is_waiting = claim->container[0] || !port_is_given_out(port);
 
     /* A new time has the controller judge a refused claim again. */
     if (port->holder == HOLDER_RESERVED || port->holder == HOLDER_REFUSED) {
@@ -123,6 +144,19 @@ static void place_claim(struct step *step, struct port *port)
         port->holder = HOLDER_GRANTED;
 }
 
+/* No reservation precedes a ResourceClaim, and the scheduler knows nothing of processes. */
+static int check_free_for_claim(const struct step *step, const struct port *port, struct error *err)
+{
+    const struct owner *claimant = &step->event->claim->owner;
+
+    if (port->holder != HOLDER_FREE && !text_equal(port->owner.uid, claimant->uid))
+        return port_blame_last_pod(port, err);
+    if (!port_is_given_out(port) && port_is_under_whole_card(step->table, port))
+        return error_set_code(err, REASON_PORT_IN_USE,
+                              "another pod has the whole card of FPGA device %s", port->seen.id);
+    return check_available(step->table, port, err);
+}
+
 static int claim(struct step *step, struct error *err)
 {
     if (check_request(step, err) < 0)
@@ -130,10 +164,26 @@ static int claim(struct step *step, struct error *err)
     REQUESTED_EACH (port, step) {
         if (port->reserved_in > step->event->since)
             return refuse_as_passed_on(port, err);
+        if (node_mode_traits(port->mode).by_claims && check_free_for_claim(step, port, err) < 0)
+            return -1;
     }
     REQUESTED_EACH (port, step)
         place_claim(step, port);
     return 0;
+}
+
+/* The port stays held until its pod has ended. By now it may be another claim's. */
+static void unprepare(struct step *step)
+{
+    PORTS_EACH (port, step->table) {
+        if (port->holder == HOLDER_FREE ||
+            !text_equal(port->owner.resource_claim.uid, step->event->id))
+            continue;
+        step_drop_claim(port);
+        port->was_unprepared = true;
+        port->touched_in = step->version;
+        step->effects->survey_now = true;
+    }
 }
 
 /* Starting. */
@@ -147,6 +197,8 @@ static struct verdict find_obstacle(const struct port_table *table, const struct
     port_name_nodes(port, nodes);
     if (!port->present)
         return port_health(port);
+    if (port->seen.needs_reset || port->stuck)
+        return verdict_against(reason_name(REASON_UNHEALTHY), "%s", port_health(port).message);
     /* Kubelet keeps the paths that it was given, and by now they may be another card's. */
     if (port->reserved_nodes[0] && !text_equal(port->reserved_nodes, nodes))
         return verdict_against(reason_name(REASON_RENAMED),
@@ -159,13 +211,14 @@ static struct verdict find_obstacle(const struct port_table *table, const struct
     return (struct verdict){ 0 };
 }
 
-/* An earlier job is waited for, never interrupted, and so is one that clears the card's memory. */
-static void prepare_when_free(struct step *step, struct port *port)
+/* An earlier job is waited for, never interrupted, and so are the card's clearing and reset. */
+void step_prepare_when_free(struct step *step, struct port *port)
 {
     const struct port_table *table = step->table;
 
     if (port->holder != HOLDER_PREPARING || port->job.state != JOB_NONE ||
-        memory_is_being_cleared(table, port))
+        memory_is_being_cleared(table, port) || reset_is_imminent(table, port) ||
+        trial_awaits_recovery(table, port))
         return;
 
     const struct verdict obstacle = find_obstacle(table, port);
@@ -174,7 +227,7 @@ static void prepare_when_free(struct step *step, struct port *port)
         port->prepared = obstacle;
         return;
     }
-    step_begin_job(step, port, job_for_claim(table, port));
+    step_begin_job(step, port, job_for_claim(table, port, step->event->now_ms));
 }
 
 /* How far one port is. A container gets on only as far as the least of its ports. */
@@ -228,10 +281,9 @@ static enum progress judge_progress(const struct port_table *table, const struct
         /* A job that only looks again whether the file has come is no news. */
         if (reason == REASON_BITSTREAM_AWAITED)
             break;
-        error_set_code(
-            why, REASON_LOADING,
-            "FPGA device %s is still being loaded; the container starts when that is done",
-            port->seen.id);
+        error_set_code(why, REASON_LOADING,
+                       "FPGA device %s is still being %s; the container starts when that is done",
+                       port->seen.id, reset_is_imminent(table, port) ? "reset" : "loaded");
         return PROGRESS_WAITING;
     case HOLDER_FAILED:
         break;
@@ -255,8 +307,15 @@ static void hand_over(struct step *step, struct port *port)
 }
 
 /* Only now, or a retry would repeat a load that no container has yet been able to undo. */
-static void note_start(struct port *port)
+static void note_start(struct step *step, struct port *port)
 {
+    /* A ResourceClaim is given its device nodes only now. */
+    if (node_mode_traits(port->mode).by_claims)
+        port_name_nodes(port, port->reserved_nodes);
+    watch_begin(port);
+    port->holder_is_waiting = false;
+    port->activity = ACTIVITY_UNKNOWN;
+    port->started_in = step->version;
     TEXT_COPY(port->started_uid, port->claim.owner.uid);
     TEXT_COPY(port->contents.tenant, port->claim.owner.namespace);
     /* A grant without a function is of a whole card, even where the mode was guessed wrong. */
@@ -280,6 +339,37 @@ static enum progress least_progress(const struct step *step, struct error *why)
     return least;
 }
 
+static bool hold_two_builds(const struct port *a, const struct port *b)
+{
+    const struct build *first = port_loaded_build(a, a->seen.afu_id);
+    const struct build *second = port_loaded_build(b, b->seen.afu_id);
+
+    return first && second && first->name[0] && text_equal(first->name, second->name) &&
+           text_equal(a->grant.afu_id, b->grant.afu_id) &&
+           !text_equal(first->payload_sha256, second->payload_sha256);
+}
+
+/* One port has a new build from its trial on, and the others only once it counts as proven. */
+static bool straddles_rollout(const struct step *step)
+{
+    REQUESTED_EACH (port, step) {
+        REQUESTED_EACH (other, step) {
+            if (!port_has_started(port) && hold_two_builds(port, other))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void await_one_build(struct step *step)
+{
+    REQUESTED_EACH (port, step) {
+        port->holder = HOLDER_FAILED;
+        port->prepared = verdict_against(reason_name(REASON_BITSTREAM_AWAITED),
+                                         "waiting until the container's ports can have one build");
+    }
+}
+
 static int advance(struct step *step, struct error *err)
 {
     if (step->table->stopping)
@@ -293,16 +383,20 @@ static int advance(struct step *step, struct error *err)
         REQUESTED_EACH (port, step) {
             if (port->holder == HOLDER_GRANTED)
                 port->holder = HOLDER_PREPARING;
-            prepare_when_free(step, port);
+            step_prepare_when_free(step, port);
         }
         return 0;
     case PROGRESS_PREPARED:
+        if (straddles_rollout(step)) {
+            await_one_build(step);
+            return 0;
+        }
         REQUESTED_EACH (port, step)
             hand_over(step, port);
         return 0;
     case PROGRESS_READY:
         REQUESTED_EACH (port, step)
-            note_start(port);
+            note_start(step, port);
         step->effects->may_start = true;
         return 0;
     default:
@@ -310,133 +404,26 @@ static int advance(struct step *step, struct error *err)
     }
 }
 
-/* The job. */
-
-/* This node's ports may know more than the controller has heard yet, either way. */
-static bool is_rejected(const struct port_table *table, const struct port *asking,
-                        const char *digest)
+/* Kubelet does not prepare a ResourceClaim again after a reset, so surveys take its place. */
+static void resume_after_reset(struct step *step, struct port *port)
 {
-    struct build_tally tally = {
-        .blames = device_list_has(job_function(asking)->rejected_digests, digest),
-    };
+    struct watch *watch = &port->watch;
 
-    PORTS_EACH (port, table) {
-        const struct build *loaded = port_loaded_build(port, port->seen.afu_id);
-        bool failed = text_equal(port->fault.build.payload_sha256, digest);
-
-        tally.holders += loaded && text_equal(loaded->payload_sha256, digest);
-        tally.failures += failed;
-        tally.blames += failed && port->fault.blames_file;
+    if (watch->state != WATCH_PAUSED || port->job.state != JOB_NONE)
+        return;
+    /* It got in just as the reset began, and is watched like any other. */
+    if (port->activity == ACTIVITY_RUNNING)
+        watch->state = WATCH_RUNNING;
+    if (port->activity != ACTIVITY_NONE)
+        return;
+    if (port->holder >= HOLDER_PREPARED) {
+        hand_over(step, port);
+        note_start(step, port);
+    } else if (port->holder == HOLDER_GRANTED ||
+               (port->holder == HOLDER_FAILED && step->event->now_ms >= watch->retry_ms)) {
+        port->holder = HOLDER_PREPARING;
+        watch->retry_ms = step->event->now_ms + PREPARE_AGAIN_MS;
     }
-    return build_judge(tally) == BUILD_REJECTED;
-}
-
-static int check_pool_load(const struct port *port, const struct findings *found, struct error *err)
-{
-    struct resource_name name = port_name_in_mode(port, port->mode, found->file.build.store_id);
-
-    /* One member goes first with an untried build, so that a bad one disables only that. */
-    if (!port->pool.trial &&
-        !device_list_has(port->pool.proven_digests, found->file.build.payload_sha256))
-        return error_set_code(err, REASON_BITSTREAM_UNTRIED,
-                              "no port holds this build yet, so one of the pool's devices tries it "
-                              "before the others");
-    if (port->resource[0] && !text_equal(name.text, port->resource))
-        return error_set_code(err, REASON_WRONG_FUNCTION, "the port must first give up its name");
-    return 0;
-}
-
-/* The job has the port open, so no process has. Once this is saved, a crash leaves it unknown. */
-static int permit_load(struct step *step, struct port *port, struct error *err)
-{
-    const struct findings *found = step->event->findings;
-    bool is_taken = port->job.for_pool ? port->holder != HOLDER_FREE : port->reserved_ms > 0;
-
-    if (port->job.abandoned || is_taken ||
-        (port->job.for_pool && port_is_withheld(step->table, port)))
-        return error_set_code(err, REASON_PORT_IN_USE, "the port has passed to another pod");
-    if (is_rejected(step->table, port, found->file.build.payload_sha256))
-        return error_set_code(err, REASON_BITSTREAM_REJECTED,
-                              "it has made a card fail, so it is not tried on another; replace the "
-                              "file, or delete the FpgaDevice that has it as its failedBitstream");
-    if (port->job.for_pool && check_pool_load(port, found, err) < 0)
-        return -1;
-    port->job.state = JOB_LOADING;
-    if (!port->job.for_pool)
-        port->prepared = (struct verdict){ 0 };
-    return 0;
-}
-
-void fault_recover(struct fault *fault)
-{
-    *fault = fault->blames_file ? (struct fault){ .build = fault->build, .blames_file = true }
-                                : (struct fault){ 0 };
-}
-
-static void record_load(struct port *port, const struct findings *found)
-{
-    if (found->failure.code != REASON_LOAD_FAILED) {
-        port->contents = found->file;
-        port->contents.state = CONTENTS_LOADED;
-        fault_recover(&port->fault);
-        if (text_equal(port->fault.build.payload_sha256, found->file.build.payload_sha256))
-            port->fault = (struct fault){ 0 };
-        port->program_count++;
-        TEXT_COPY(port->seen.afu_id, found->file.afu_id);
-        port->seen.busy = false;
-        port->seen.healthy = true;
-    } else if (found->load_failure != FPGA_LOAD_REFUSED) {
-        port->contents.state = CONTENTS_UNKNOWN;
-        port->fault.port_went_down = false;
-        /* A fault of the card must not lift the ban on a build that it has blamed before. */
-        if (found->load_failure == FPGA_LOAD_FILE_FAULT || !port->fault.blames_file)
-            port->fault.build = found->file.build;
-        port->fault.blames_file |= found->load_failure == FPGA_LOAD_FILE_FAULT;
-        TEXT_COPY(port->fault.message, found->failure.text);
-    }
-}
-
-struct verdict job_verdict(const struct findings *found)
-{
-    if (found->failure.code)
-        return verdict_against(reason_name(found->failure.code), "%s", found->failure.text);
-    return (struct verdict){ .good = true, .reason = "Prepared" };
-}
-
-static void end_job(struct step *step, struct port *port)
-{
-    const struct findings *found = step->event->findings;
-
-    /* Unless a scan has told of it, or of a later one. */
-    if (hand_load_is_news(port, &found->hand_load) && !port->job.outdated) {
-        observe_hand_load(port, &found->hand_load);
-        port->touched_in = step->version;
-    }
-
-    const struct port_job job = port->job;
-    bool counts = !job.abandoned && (!job.outdated || found->done[TASK_LOAD]);
-
-    port->job = (struct port_job){ .state = JOB_NONE };
-    if (found->done[TASK_LOAD]) {
-        record_load(port, found);
-        port->touched_in = step->version;
-    } else if (found->file.build.store_id[0] && found->load_reason == LOAD_NOT_NEEDED) {
-        /* Another file with the same build, which need not be read again. */
-        TEXT_COPY(port->contents.file_identity, found->file.file_identity);
-    }
-    if (found->done[TASK_CLEAR_MEMORY] && !found->failure.code)
-        memory_note_cleared(step, port);
-
-    if (job.state == JOB_PROBING) {
-        offer_conclude_probe(step, port);
-    } else if (job.for_pool && counts) {
-        offer_conclude_pool_job(step, port);
-    } else if (counts) {
-        port->holder = found->failure.code ? HOLDER_FAILED : HOLDER_PREPARED;
-        port->prepared = job_verdict(found);
-    }
-    CARD_EACH (other, step->table, port)
-        prepare_when_free(step, other);
 }
 
 static int dispatch(struct step *step, struct error *err)
@@ -451,9 +438,15 @@ static int dispatch(struct step *step, struct error *err)
     case PORT_ADVANCED:
         return advance(step, err);
     case PORT_LOAD_WANTED:
-        return permit_load(step, port_find(step->table, event->id), err);
+        return job_permit_load(step, port_find(step->table, event->id), err);
     case PORT_JOB_ENDED:
-        end_job(step, port_find(step->table, event->id));
+        if (port_find(step->table, event->id)->job.state == JOB_RESETTING)
+            reset_conclude(step, port_find(step->table, event->id));
+        else
+            job_conclude(step, port_find(step->table, event->id));
+        break;
+    case PORT_UNPREPARED:
+        unprepare(step);
         break;
     case PORT_MODE_SET:
         step->table->mode = event->mode;
@@ -464,6 +457,11 @@ static int dispatch(struct step *step, struct error *err)
         break;
     case PORT_SURVEYED:
         observe_holders(step);
+        reset_advance(step);
+        PORTS_EACH (port, step->table) {
+            resume_after_reset(step, port);
+            step_prepare_when_free(step, port);
+        }
         offer_advance(step);
         break;
     case PORT_STORED:
@@ -484,6 +482,8 @@ int port_step(struct port_table *table, const struct port_event *event,
     if (dispatch(&step, err) < 0)
         return -1;
     memory_settle(&step);
+    cordon_settle(table);
+    trial_settle(&step);
     table->version = step.version;
     return 0;
 }

@@ -2,9 +2,12 @@
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/resource_claim.h>
 #include <kubefpga/mapping/update.h>
 
 #define API_VERSION "admission.k8s.io/v1"
+#define MARK(field)                                                                                \
+    "{\"op\":\"add\",\"path\":\"/metadata/" field "\",\"value\":\"" DEMAND_ADMITTED_UID "\"}"
 
 enum {
     MAX_FIELD_LENGTH = 256,
@@ -47,6 +50,20 @@ static const struct pick_field update_review_fields[] = {
     { 0 },
 };
 
+static const struct pick_field claim_request_fields[] = {
+    { PICK_KEY("uid") },
+    { PICK_KEY("name") },
+    { PICK_KEY("namespace") },
+    { PICK_KEY("object"), .type = PICK_OBJECT, .fields = claim_admission_fields },
+    { PICK_KEY("oldObject"), .type = PICK_OBJECT, .fields = claim_admission_fields },
+    { 0 },
+};
+
+static const struct pick_field claim_review_fields[] = {
+    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = claim_request_fields },
+    { 0 },
+};
+
 /* An absent or null field, also of an absent or null parent, reads as "". */
 static int read_text(const json_t *parent, const char *parent_name, const char *key,
                      const char **text, struct error *err)
@@ -73,8 +90,18 @@ static int require_text(const json_t *parent, const char *parent_name, const cha
     return (*text)[0] ? 0 : error_set(err, "%s.%s is missing", parent_name, key);
 }
 
+static enum review_topic topic_of_claim(const char *operation, const char *subresource)
+{
+    if (text_equal(operation, "CREATE"))
+        return REVIEW_NEW_CLAIM;
+    if (!text_equal(operation, "UPDATE"))
+        return REVIEW_OTHER;
+    return subresource[0] ? REVIEW_ALLOCATION : REVIEW_CLAIM_UPDATE;
+}
+
 /* Whatever the request does not say is taken to mean a pod, so that none slips through. */
-static int read_is_pod(const json_t *request, bool *is_pod, struct error *err)
+static int read_topic(const json_t *request, const char *operation, enum review_topic *topic,
+                      struct error *err)
 {
     const json_t *kind_object = json_object_get(request, "kind");
     const json_t *resource_object = json_object_get(request, "resource");
@@ -88,9 +115,32 @@ static int read_is_pod(const json_t *request, bool *is_pod, struct error *err)
         read_text(resource_object, "request.resource", "resource", &resource, err) < 0 ||
         read_text(request, "request", "subResource", &subresource, err) < 0)
         return -1;
-    *is_pod = !group[0] && !subresource[0] && (!kind[0] || text_equal(kind, "Pod")) &&
-              (!resource[0] || text_equal(resource, "pods"));
+
+    bool is_pod = !group[0] && !subresource[0] && (!kind[0] || text_equal(kind, "Pod")) &&
+                  (!resource[0] || text_equal(resource, "pods"));
+    if (is_pod && text_equal(operation, "CREATE"))
+        *topic = REVIEW_NEW_POD;
+    else if (is_pod && text_equal(operation, "UPDATE"))
+        *topic = REVIEW_POD_UPDATE;
+    else if (text_equal(group, "resource.k8s.io") && text_equal(kind, "ResourceClaim"))
+        *topic = topic_of_claim(operation, subresource);
     return 0;
+}
+
+static int read_object(const json_t *request, struct review *review, struct error *err)
+{
+    review->uid = json_object_get(request, "uid");
+    if (review->topic == REVIEW_OTHER || review->topic == REVIEW_POD_UPDATE ||
+        review->topic == REVIEW_CLAIM_UPDATE)
+        return 0;
+    if (require_text(request, "request", "namespace", &review->namespace, err) < 0)
+        return -1;
+    review->name = JSON_TEXT_AT(request, "name");
+    review->object = json_object_get(request, "object");
+    if (json_is_object(review->object))
+        return 0;
+    return error_set(err, "request.object must be a %s",
+                     review->topic == REVIEW_NEW_POD ? "pod" : "claim");
 }
 
 int review_from_json(const json_t *root, struct review *review, struct error *err)
@@ -100,7 +150,6 @@ int review_from_json(const json_t *root, struct review *review, struct error *er
     const char *kind;
     const char *uid;
     const char *operation;
-    bool is_pod;
 
     if (read_text(root, "review", "apiVersion", &version, err) < 0 ||
         read_text(root, "review", "kind", &kind, err) < 0)
@@ -109,18 +158,9 @@ int review_from_json(const json_t *root, struct review *review, struct error *er
         return error_set(err, "expected kind AdmissionReview and apiVersion " API_VERSION);
     if (require_text(request, "request", "uid", &uid, err) < 0 ||
         require_text(request, "request", "operation", &operation, err) < 0 ||
-        read_is_pod(request, &is_pod, err) < 0)
+        read_topic(request, operation, &review->topic, err) < 0)
         return -1;
-    review->uid = json_object_get(request, "uid");
-    review->is_pod_update = is_pod && text_equal(operation, "UPDATE");
-    if (!is_pod || !text_equal(operation, "CREATE"))
-        return 0;
-
-    if (require_text(request, "request", "namespace", &review->namespace, err) < 0)
-        return -1;
-    review->name = JSON_TEXT_AT(request, "name");
-    review->pod = json_object_get(request, "object");
-    return json_is_object(review->pod) ? 0 : error_set(err, "request.object must be a pod");
+    return read_object(request, review, err);
 }
 
 int review_parse(const char *body, size_t length, struct review *review, struct error *err)
@@ -129,23 +169,62 @@ int review_parse(const char *body, size_t length, struct review *review, struct 
         return error_wrap(err, "bad JSON");
     if (review_from_json(review->picked.root, review, err) < 0)
         return error_wrap(err, "bad AdmissionReview");
-    if (!review->is_pod_update)
+    if (review->topic == REVIEW_NEW_POD || review->topic == REVIEW_OTHER)
         return 0;
 
-    /* An update needs other fields, and a second pass spares new pods the cost of those. */
+    /* The others need other fields, and a second pass spares new pods the cost of those. */
     picked_release(&review->picked);
-    if (pick_json(body, length, update_review_fields, &review->picked, err) < 0)
+    if (pick_json(body, length,
+                  review->topic == REVIEW_POD_UPDATE ? update_review_fields : claim_review_fields,
+                  &review->picked, err) < 0)
         return error_wrap(err, "bad JSON");
-    review->uid = JSON_AT(review->picked.root, "request", "uid");
-    return 0;
+    return read_object(JSON_AT(review->picked.root, "request"), review, err);
+}
+
+int review_decide(const struct review *review, const struct catalog_view *view,
+                  const struct patch_options *options, struct patch *out, struct error *denial)
+{
+    if (review->topic == REVIEW_NEW_POD)
+        return patch_pod(review->object, view, options, out, denial);
+    if (review->topic == REVIEW_NEW_CLAIM)
+        return patch_claim(review->object, view, options, out, denial);
+    return claim_check_allocation(review->object, view, denial);
+}
+
+struct pod_demand *review_demand(const struct review *review)
+{
+    if (review->topic == REVIEW_NEW_POD)
+        return pod_demand_from_json(review->object);
+    return claim_demand_from_json(review->object, review->topic == REVIEW_ALLOCATION);
 }
 
 void review_patch_update(const struct review *review, struct patch *out)
 {
-    const json_t *request = JSON_AT(review->picked.root, "request");
+    const json_t *object = JSON_AT(review->picked.root, "request", "object");
+    const json_t *stored = JSON_AT(review->picked.root, "request", "oldObject");
 
-    if (review->is_pod_update)
-        update_restore(JSON_AT(request, "object"), JSON_AT(request, "oldObject"), out);
+    if (review->topic == REVIEW_POD_UPDATE)
+        update_restore(object, stored, out);
+    else if (review->topic == REVIEW_CLAIM_UPDATE)
+        claim_restore(object, stored, out);
+}
+
+/*
+ * The mark is in a field that the API server neither takes from an author nor stores: the UID of a
+ * new object, which it sets after the webhooks, and else the obsolete selfLink.
+ */
+void review_mark(const struct review *review, struct patch *patch)
+{
+    struct buffer *operations = &patch->operations;
+
+    if (!review->object)
+        return;
+    if (operations->length > 0)
+        operations->data[operations->length - 1] = ',';
+    else
+        buffer_append_text(operations, "[");
+    buffer_append_text(operations,
+                       review->topic == REVIEW_ALLOCATION ? MARK("selfLink") "]" : MARK("uid") "]");
 }
 
 void review_release(struct review *review)

@@ -7,18 +7,13 @@
 #include <kubefpga/base/listener.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
+#include <kubefpga/mapping/claim_names.h>
 
 #include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-/*
- * Tells the configuration's next webhook that the private call, whose failure is ignored, has
- * succeeded. The API server takes no UID from a pod's author, and sets its own after the webhooks.
- */
-#define STAMP "{\"op\":\"add\",\"path\":\"/metadata/uid\",\"value\":\"" DEMAND_ADMITTED_UID "\"}"
 
 enum {
     MAX_THREADS = 4,
@@ -146,17 +141,6 @@ static enum MHD_Result turn_away(struct client *client, unsigned status, const c
     return respond(client, RESULT_REFUSED, status, &body);
 }
 
-static void add_stamp(struct patch *patch)
-{
-    struct buffer *operations = &patch->operations;
-
-    if (operations->length > 0)
-        operations->data[operations->length - 1] = ',';
-    else
-        buffer_append_text(operations, "[");
-    buffer_append_text(operations, STAMP "]");
-}
-
 static enum MHD_Result allow(struct client *client, struct patch *patch)
 {
     const struct review *review = &client->request.review;
@@ -165,8 +149,8 @@ static enum MHD_Result allow(struct client *client, struct patch *patch)
 
     log_debug("allowed a request", LOG_TEXT("uid", json_string_value(review->uid)),
               LOG_TEXT("result", result_names[result]));
-    if (client->request.path == PATH_SECRET && review->pod)
-        add_stamp(patch);
+    if (client->request.path == PATH_SECRET)
+        review_mark(review, patch);
     review_write_allowed(review, patch, &body);
     return respond(client, result, MHD_HTTP_OK, &body);
 }
@@ -176,6 +160,7 @@ static enum MHD_Result deny(struct client *client, struct error *denial)
     const struct request *request = &client->request;
     const struct review *review = &request->review;
     AUTO_BUFFER struct buffer body = { 0 };
+    struct error lack = { 0 };
 
     if (request->inconclusive) {
         struct error cached = *denial;
@@ -183,9 +168,15 @@ static enum MHD_Result deny(struct client *client, struct error *denial)
         error_set(denial, "%s (the API server could not be asked for newer mappings; try again)",
                   cached.text);
     }
-    log_info("denied a pod", LOG_TEXT("namespace", review->namespace),
-             LOG_TEXT("name", review->name), LOG_TEXT("uid", json_string_value(review->uid)),
-             LOG_TEXT("reason", denial->text));
+    if (request->fresh_view && request->demand->as_claims &&
+        mapping_watch_has_functions(client->server->options.watch, &lack) < 0) {
+        struct error cached = *denial;
+
+        error_set(denial, "%s (%s)", cached.text, lack.text);
+    }
+    log_info(review->topic == REVIEW_NEW_POD ? "denied a pod" : "denied a claim",
+             LOG_TEXT("namespace", review->namespace), LOG_TEXT("name", review->name),
+             LOG_TEXT("uid", json_string_value(review->uid)), LOG_TEXT("reason", denial->text));
     review_write_denied(review, denial, &body);
     return respond(client, RESULT_DENIED, MHD_HTTP_OK, &body);
 }
@@ -212,8 +203,11 @@ static size_t items_size(const struct demand_item *items, size_t count)
 
 static size_t demand_size(const struct pod_demand *demand)
 {
-    size_t size = sizeof *demand;
+    size_t size = sizeof *demand + demand->claim_count * sizeof *demand->claims;
 
+    for (size_t i = 0; i < demand->claim_count; i++)
+        size += malloc_usable_size(demand->claims[i].name) +
+                malloc_usable_size(demand->claims[i].mapping);
     for (size_t i = 0; i < demand->container_count; i++) {
         const struct container_demand *container = &demand->containers[i];
 
@@ -232,7 +226,7 @@ static enum MHD_Result recheck(struct client *client, struct error *denial)
     struct request *request = &client->request;
     struct error err = { 0 };
 
-    request->demand = pod_demand_from_json(request->review.pod);
+    request->demand = review_demand(&request->review);
     if (intake_charge(&request->intake, demand_size(request->demand), &err) < 0)
         return refuse(client, &err);
 
@@ -254,13 +248,16 @@ static enum MHD_Result recheck(struct client *client, struct error *denial)
 static enum MHD_Result decide(struct client *client, const struct catalog_view *view,
                               struct error *denial)
 {
+    struct mapping_watch *watch = client->server->options.watch;
+    struct patch_options options = client->server->options.patch;
     AUTO_PATCH struct patch patch = { 0 };
 
-    if (patch_pod(client->request.review.pod, view, &client->server->options.patch, &patch,
-                  denial) == 0)
+    if (watch && mapping_watch_claim_api(watch) == CLAIM_API_ABSENT)
+        options.no_claims =
+            "this cluster does not serve " DRA_API_VERSION ", which came with Kubernetes 1.34";
+    if (review_decide(&client->request.review, view, &options, &patch, denial) == 0)
         return allow(client, &patch);
-    if (denial->code == RESOLVE_UNMAPPED && client->server->options.watch &&
-        !client->request.fresh_view)
+    if (denial->code == RESOLVE_UNMAPPED && watch && !client->request.fresh_view)
         return recheck(client, denial);
     return deny(client, denial);
 }
@@ -308,7 +305,7 @@ static enum MHD_Result on_body_end(struct client *client)
         err.code = MHD_HTTP_BAD_REQUEST;
         return refuse(client, &err);
     }
-    if (!request->review.pod) {
+    if (!request->review.object) {
         AUTO_PATCH struct patch patch = { 0 };
 
         review_patch_update(&request->review, &patch);

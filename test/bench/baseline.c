@@ -54,11 +54,11 @@ static enum MHD_Result admit(struct catalog *catalog, struct MHD_Connection *con
     AUTO_BUFFER struct buffer answer = { 0 };
     struct error err = { 0 };
 
-    if (review_from_json(root, &review, &err) < 0 || !review.pod)
+    if (review_from_json(root, &review, &err) < 0 || review.topic != REVIEW_NEW_POD)
         return MHD_NO;
 
     AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, review.namespace);
-    if (patch_pod(review.pod, view, &options, &patch, &err) < 0)
+    if (patch_pod(review.object, view, &options, &patch, &err) < 0)
         return MHD_NO;
     review_write_allowed(&review, &patch, &answer);
     return respond(connection, answer.data);

@@ -1,4 +1,5 @@
 #include "bitstream/formats.h"
+#include "bitstream/snapshot.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -21,8 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0 || !aocx_recognise(file) ||
         aocx_survey((struct extent){ &source, 0, size }, BITSTREAM_MAX_SIZE, &bitstream, &err) < 0)
         return 0;
-    if (aocx_parse(file, &bitstream, &err) == 0 && !is_sound(&bitstream))
+    if (aocx_parse(file, NULL, &bitstream, &err) == 0 && !is_sound(&bitstream))
         abort();
-    pages_free(bitstream.inflated, bitstream.inflated_size);
+    snapshot_free(bitstream.inflated, bitstream.inflated_size);
     return 0;
 }

@@ -1,7 +1,9 @@
 /* A gRPC body from kubelet, as each type of message that we read. */
 #include "kubelet/grpc.h"
 
+#include <cri.pb-c.h>
 #include <deviceplugin.pb-c.h>
+#include <dra.pb-c.h>
 #include <podresources.pb-c.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -9,9 +11,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const ProtobufCMessageDescriptor *const types[] = {
-        &plugin__allocate_request__descriptor,
-        &plugin__preference_request__descriptor,
-        &resources__list__descriptor,
+        &plugin__allocate_request__descriptor, &plugin__preference_request__descriptor,
+        &dra__claims_request__descriptor,      &dra__registration_status__descriptor,
+        &resources__list__descriptor,          &cri__status__descriptor,
     };
     const struct buffer body = { .data = (char *)data, .length = size };
 

@@ -1,11 +1,13 @@
 /*
  * Holds the scanner against jansson. Both must accept the same syntax and find the same values,
- * and a pod must get the same answer from the few picked fields as from the whole tree.
+ * and a pod or a claim must get the same answer from the few picked fields as from the whole tree.
  */
 #include "base/scanner.h"
 #include "webhook/review.h"
 
+#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/resource_claim.h>
 #include <kubefpga/mapping/update.h>
 
 #include <assert.h>
@@ -146,7 +148,12 @@ static void put(struct catalog *catalog, enum mapping_kind kind, const char *nam
 static struct catalog_view *make_view(void)
 {
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    json_auto_t *function = json_pack("{s:{s:s}, s:{s:[s,s,s]}}", "metadata", "name", "f", "spec",
+                                      "bitstreams", "one", "two", "missing");
 
+    catalog_set_bitstream(catalog, "one", &(struct resource_ids){ "11111111", "22222222" });
+    catalog_set_bitstream(catalog, "two", &(struct resource_ids){ "33333333", "22222222" });
+    catalog_put(catalog, "default", mapping_from_json(MAPPING_FPGA_FUNCTION, function));
     put(catalog, MAPPING_ACCELERATOR_FUNCTION, "a", "af");
     put(catalog, MAPPING_ACCELERATOR_FUNCTION, "b", "region");
     put(catalog, MAPPING_ACCELERATOR_FUNCTION, "c", "region");
@@ -179,20 +186,21 @@ static void check_update(json_t *manifest, const json_t *stored_pod)
     assert(result == 0 && second.operations.length == 0);
 }
 
-static void check_decision(const json_t *picked_pod, json_t *whole_pod)
+static struct catalog_view *view;
+static struct tuning_catalog *tunings;
+
+static void check_decision(const json_t *picked_pod, const json_t *pod, bool claims)
 {
-    static struct catalog_view *view;
-    static struct patch_options options = { .warm_placement = true };
+    const struct patch_options options = { .warm_placement = true,
+                                           .claims = claims,
+                                           .tunings = tunings };
+    json_auto_t *whole_pod = json_deep_copy(pod);
     AUTO_PATCH struct patch from_picked = { 0 };
     AUTO_PATCH struct patch from_whole = { 0 };
     AUTO_PATCH struct patch second = { 0 };
     struct error picked_denial = { 0 };
     struct error whole_denial = { 0 };
 
-    if (!view) {
-        view = make_view();
-        options.tunings = make_tunings();
-    }
     patch_pod(picked_pod, view, &options, &from_picked, &picked_denial);
     patch_pod(whole_pod, view, &options, &from_whole, &whole_denial);
     assert(text_equal(picked_denial.text, whole_denial.text));
@@ -205,6 +213,40 @@ static void check_decision(const json_t *picked_pod, json_t *whole_pod)
                    patch_pod(whole_pod, view, &options, &second, &whole_denial) == 0;
     assert(settled && second.operations.length == 0);
     check_update(manifest, whole_pod);
+}
+
+/* A narrowed claim is what its manifest becomes when that is applied again. */
+static void check_claim(const char *text, size_t size, const json_t *whole)
+{
+    const struct patch_options options = { 0 };
+    AUTO_REVIEW struct review review = { 0 };
+    struct error denial = { 0 };
+
+    if (review_parse(text, size, &review, &denial) < 0)
+        return;
+
+    struct review unpicked = review;
+    AUTO_PATCH struct patch from_picked = { 0 };
+    AUTO_PATCH struct patch from_whole = { 0 };
+    if (!review.object) {
+        review_patch_update(&review, &from_picked);
+        return;
+    }
+    unpicked.object = JSON_AT(whole, "request", "object");
+    int picked_result = review_decide(&review, view, &options, &from_picked, &denial);
+    int whole_result = review_decide(&unpicked, view, &options, &from_whole, &denial);
+    assert(picked_result == whole_result);
+    if (whole_result < 0 || from_whole.operations.length == 0)
+        return;
+    assert(text_equal(buffer_text(&from_picked.operations), buffer_text(&from_whole.operations)));
+
+    json_auto_t *stored = json_deep_copy(unpicked.object);
+    json_auto_t *again = json_deep_copy(unpicked.object);
+    AUTO_PATCH struct patch restoring = { 0 };
+    int result = patch_apply(&from_whole, stored, &denial);
+    claim_restore(again, stored, &restoring);
+    result |= patch_apply(&restoring, again, &denial);
+    assert(result == 0 && json_equal(JSON_AT(again, "spec"), JSON_AT(stored, "spec")));
 }
 
 static void check_picking(const char *text, size_t size, bool is_valid)
@@ -226,8 +268,14 @@ static void check_picking(const char *text, size_t size, bool is_valid)
     json_auto_t *expected =
         prune(whole, &(struct pick_field){ .type = PICK_OBJECT, .fields = review_fields });
     assert(json_equal(review.picked.root, expected));
-    if (review_from_json(review.picked.root, &review, &err) == 0 && review.pod)
-        check_decision(review.pod, json_object_get(json_object_get(whole, "request"), "object"));
+    if (review_from_json(review.picked.root, &review, &err) < 0)
+        return;
+    if (review.topic == REVIEW_NEW_POD) {
+        check_decision(review.object, JSON_AT(whole, "request", "object"), false);
+        check_decision(review.object, JSON_AT(whole, "request", "object"), true);
+    } else if (review.topic != REVIEW_POD_UPDATE) {
+        check_claim(text, size, whole);
+    }
 }
 
 static void check_vectors(const char *at, const char *end)
@@ -247,7 +295,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *text = xcalloc(size + 1, 1); /* exact, so that ASan sees any read past it */
     struct scanner scanner = { .end = text + size };
 
-    pick_use_arenas();
+    if (!view) {
+        pick_use_arenas();
+        view = make_view();
+        tunings = make_tunings();
+    }
     memcpy(text, data, size);
     check_vectors(text, scanner.end);
 

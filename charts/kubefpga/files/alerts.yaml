@@ -21,11 +21,34 @@ groups:
         annotations:
           summary: The agent on {{ $labels.node }} is down, so that node offers no FPGA.
       - alert: KubefpgaDeviceUnhealthy
-        expr: kubefpga_device_healthy == 0
+        expr: kubefpga_device_healthy == 0 unless kubefpga_device_cordoned == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: Port {{ $labels.device }} on {{ $labels.node }} is unhealthy.
+      - alert: KubefpgaResetsExhausted
+        expr: kubefpga_device_resets_exhausted == 1 unless kubefpga_device_cordoned == 1
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The agent on {{ $labels.node }} has given up resetting the card of port
+            {{ $labels.device }}, which now needs a person.
+      - alert: KubefpgaDeviceFailedUnderPod
+        # An eviction may end the first between two scrapes.
+        expr: >-
+          max by (node) (kubefpga_device_holder_failed == 1
+          or increase(kubefpga_holder_failures_total[15m]) > 0)
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A card on {{ $labels.node }} has failed, or lost its function, under a running pod.
+            The FpgaFailed Events say which pod's results cannot be trusted.
+      - alert: KubefpgaUsageNotScraped
+        expr: up{job="kubefpga-usage"} == 0 and on (node) up{job="kubefpga-agent"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.node }} does not tell Prometheus who has used its cards.
       - alert: KubefpgaDeviceThrottled
         expr: kubefpga_device_throttled == 1
         for: 15m
@@ -38,6 +61,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: FPGA containers on {{ $labels.node }} fail to start. Their pods' events say why.
+      - alert: KubefpgaBitstreamFailing
+        expr: max by (bitstream, reason) (kubefpga_bitstream_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The declared build of Bitstream {{ $labels.bitstream }} is {{ $labels.reason }}. Its status says why.
       - alert: KubefpgaCacheStale
         expr: max by (job, pod) (kubefpga_cache_age_seconds) > 300
         for: 5m

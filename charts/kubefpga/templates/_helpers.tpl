@@ -82,3 +82,8 @@ labels:
 {{- if or (ne $release $.root.Release.Name) (ne $namespace $.root.Release.Namespace) }}true{{ end }}
 {{- end }}
 {{- end }}
+
+{{/* Whether a node can be in mode dra, which its annotation may choose whatever agent.mode is. */}}
+{{- define "kubefpga.hasDra" -}}
+{{- if .Capabilities.APIVersions.Has "resource.k8s.io/v1" }}true{{ end }}
+{{- end }}

@@ -38,9 +38,12 @@ spec:
     - expression: variables.node != '' && variables.device.spec.nodeName == variables.node
       reason: Forbidden
       message: an agent may write only the FpgaDevices of the node that its token names
-    - expression: request.operation != 'CREATE' || size(dyn(object.spec)) == 1
+    # An FpgaDevice that is made again keeps its cordon.
+    - expression: >-
+        request.operation != 'CREATE' ||
+        dyn(object.spec).all(field, field in ['nodeName', 'cordoned'])
       reason: Forbidden
-      message: an agent may set only nodeName in the spec of an FpgaDevice
+      message: an agent may set only nodeName and cordoned in the spec of an FpgaDevice
     # Else it could take the names of another node's devices. Where a name would be too long, the
     # node's is cut short and ends in a hash of 8 digits, which CEL cannot compute.
     - expression: >-

@@ -2,6 +2,10 @@
 {{- $values := .Values.agent }}
 {{- $emulate := $values.emulate }}
 {{- $delivery := .Values.delivery }}
+{{- $pullSecrets := list }}
+{{- range $delivery.pullSecrets }}
+{{- $pullSecrets = append $pullSecrets (kindIs "string" . | ternary (dict "name" .) .).name | uniq }}
+{{- end }}
 {{- $files := dict }}
 {{- with $delivery.publicKeys }}{{ $_ := set $files "public-keys.pem" (join "\n" .) }}{{ end }}
 {{- with $delivery.caBundle }}{{ $_ := set $files "ca.pem" . }}{{ end }}
@@ -13,6 +17,20 @@
 {{- if and $values.hostNetwork $webhook.hostNetwork (eq (int $values.healthPort) (int $webhook.healthPort)) }}
 {{- fail "with both on the host's network, agent.healthPort must differ from webhook.healthPort" }}
 {{- end }}
+{{- $scraper := dig "usage" "scraper" "" .Values.prometheus }}
+{{- $usagePort := dig "usage" "port" 8082 .Values.prometheus | int }}
+{{- if and $scraper (eq $usagePort (int $values.healthPort)) }}
+{{- fail "prometheus.usage.port must differ from agent.healthPort" }}
+{{- end }}
+{{- if and $scraper $values.hostNetwork $webhook.hostNetwork (eq $usagePort (int $webhook.healthPort)) }}
+{{- fail "with both on the host's network, prometheus.usage.port must differ from webhook.healthPort" }}
+{{- end }}
+{{- $dra := include "kubefpga.hasDra" . }}
+{{- if and (eq $values.mode "dra") (not $dra) }}
+{{- fail "agent.mode dra needs resource.k8s.io/v1, which Kubernetes serves from 1.34 and this cluster does not; use region" }}
+{{- end }}
+{{- $pluginRegistryDir := $values.pluginRegistryDir | default (print (dir (clean $values.podResourcesDir)) "/plugins_registry") }}
+{{- $runtimeSocket := dig "runtimeSocket" "/run/containerd/containerd.sock" $values }}
 {{- if $files }}
 apiVersion: v1
 kind: ConfigMap
@@ -77,8 +95,18 @@ spec:
             - {{ print "--store=" $values.storeDir | quote }}
             - --device-plugin-dir=/var/lib/kubelet/device-plugins
             - --pod-resources-dir=/var/lib/kubelet/pod-resources
+            {{- if $dra }}
+            - --plugin-registry-dir=/var/lib/kubelet/plugins_registry
+            - --cdi-dir=/run/cdi
+            {{- end }}
+            {{- if and $dra $runtimeSocket }}
+            - {{ print "--runtime-socket=/run/container-runtime/" (base $runtimeSocket) | quote }}
+            {{- end }}
             - {{ print "--state-dir=" $values.stateDir | quote }}
             - --reload-between-namespaces={{ $values.reloadBetweenNamespaces }}
+            {{- if not (dig "autoReset" true $values) }}
+            - --auto-reset=false
+            {{- end }}
             {{- if $values.shareCardMemory }}
             - --share-card-memory
             {{- end }}
@@ -98,6 +126,9 @@ spec:
             {{- if $delivery.credentialsSecret }}
             - --download-credentials=/etc/kubefpga/credentials
             {{- end }}
+            {{- range $pullSecrets }}
+            - {{ print "--pull-secret=/etc/kubefpga/pull-secrets/" . | quote }}
+            {{- end }}
             {{- if $values.topology.xml }}
             - --topology-file=/etc/kubefpga/files/topology.xml
             {{- else if $values.topology.hostPath }}
@@ -105,6 +136,10 @@ spec:
             {{- end }}
             {{- if $emulate.cards }}
             - {{ print "--root=" $emulate.rootDir | quote }}
+            {{- end }}
+            {{- if $scraper }}
+            - --usage-scraper={{ $scraper }}
+            - --usage-listen=:{{ $usagePort }}
             {{- end }}
             {{- include "kubefpga.daemonArgs" $this | nindent 12 }}
           env:
@@ -120,12 +155,27 @@ spec:
             {{- end }}
           ports:
             - {name: health, containerPort: {{ $values.healthPort }}}
+            {{- if $scraper }}
+            - {name: usage, containerPort: {{ $usagePort }}}
+            {{- end }}
           {{- include "kubefpga.probes" $this | nindent 10 }}
           volumeMounts:
             - {name: dev, mountPath: /dev}
             - {name: sys, mountPath: /sys}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- if $dra }}
+            - {name: plugin-registry, mountPath: /var/lib/kubelet/plugins_registry}
+            - {name: cdi, mountPath: /run/cdi}
+            {{- end }}
+            {{- if and $dra $runtimeSocket }}
+            # The folder, since the socket is made anew at each start. Containers' mounts lie below
+            # it, which the agent must not keep alive.
+            - name: container-runtime
+              mountPath: /run/container-runtime
+              readOnly: true
+              mountPropagation: HostToContainer
+            {{- end }}
             {{- if ne (clean $values.stateDir) "/run/kubefpga-agent" }}
             # Where `program` and `fpga_tool` look for it, under kubectl exec.
             - {name: state, mountPath: /run/kubefpga-agent}
@@ -135,6 +185,9 @@ spec:
             {{- end }}
             {{- if $delivery.credentialsSecret }}
             - {name: credentials, mountPath: /etc/kubefpga/credentials, readOnly: true}
+            {{- end }}
+            {{- if $pullSecrets }}
+            - {name: pull-secrets, mountPath: /etc/kubefpga/pull-secrets, readOnly: true}
             {{- end }}
             {{- if $values.topology.hostPath }}
             - {name: topology, mountPath: /etc/kubefpga/topology.xml, readOnly: true}
@@ -157,6 +210,16 @@ spec:
           hostPath: {path: {{ quote $values.devicePluginDir }}, type: Directory}
         - name: pod-resources
           hostPath: {path: {{ quote $values.podResourcesDir }}, type: Directory}
+        {{- if $dra }}
+        - name: plugin-registry
+          hostPath: {path: {{ quote $pluginRegistryDir }}, type: DirectoryOrCreate}
+        - name: cdi
+          hostPath: {path: {{ $values.cdiDir | default "/var/run/cdi" | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if and $dra $runtimeSocket }}
+        - name: container-runtime
+          hostPath: {path: {{ dir $runtimeSocket | quote }}, type: DirectoryOrCreate}
+        {{- end }}
         - name: state
           hostPath: {path: {{ quote $values.stateDir }}, type: DirectoryOrCreate}
         {{- if $files }}
@@ -166,6 +229,18 @@ spec:
         {{- with $delivery.credentialsSecret }}
         - name: credentials
           secret: {secretName: {{ quote . }}, optional: true}
+        {{- end }}
+        {{- with $pullSecrets }}
+        # Optional, since one that is missing must not take the node's cards out of service.
+        - name: pull-secrets
+          projected:
+            sources:
+              {{- range . }}
+              - secret:
+                  name: {{ quote . }}
+                  optional: true
+                  items: [{key: .dockerconfigjson, path: {{ quote . }}}]
+              {{- end }}
         {{- end }}
         {{- with $values.topology.hostPath }}
         - name: topology

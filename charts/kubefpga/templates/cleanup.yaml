@@ -21,6 +21,9 @@ ClusterRole:
   - apiGroups: [kubefpga.io]
     resources: [fpgadevices]
     verbs: [list, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [list, delete]
 Role:
   - apiGroups: [""]
     resources: [secrets]

@@ -22,6 +22,9 @@ spec:
             - --leader-elect
             - --namespace={{ .Release.Namespace }}
             - --warm-placement={{ .Values.warmPlacement }}
+            {{- if include "kubefpga.claims" . }}
+            - --claims
+            {{- end }}
             {{- include "kubefpga.daemonArgs" $this | nindent 12 }}
           {{- with $values.extraEnv }}
           env:

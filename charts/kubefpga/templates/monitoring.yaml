@@ -1,4 +1,5 @@
 {{- $metrics := dict "root" . "name" (print (include "kubefpga.fullname" .) "-metrics") }}
+{{- $usage := .Values.prometheus.usage | default dict }}
 {{- with .Values.prometheus.servicemonitor }}
 {{- if .enabled }}
 {{- $own := dict "app.kubernetes.io/component" "metrics" }}
@@ -13,6 +14,9 @@ spec:
     {{- include "kubefpga.selector" $metrics | nindent 4 }}
   ports:
     - {name: metrics, port: 8081, targetPort: health}
+    {{- if $usage.scraper }}
+    - {name: usage, port: 8082, targetPort: usage}
+    {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -34,6 +38,18 @@ spec:
           targetLabel: job
           replacement: kubefpga-$1
           action: replace
+    {{- if $usage.scraper }}
+    - port: usage
+      interval: {{ .interval }}
+      bearerTokenFile: {{ $usage.tokenFile | default "/var/run/secrets/kubefpga/token" | quote }}
+      # A series belongs to the node, so that it goes on under the next agent. That also leaves the
+      # labels `namespace` and `pod` to the team.
+      relabelings:
+        - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node, action: replace}
+        - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance, action: replace}
+        - {targetLabel: job, replacement: kubefpga-usage, action: replace}
+        - {regex: namespace|pod|container, action: labeldrop}
+    {{- end }}
 {{- end }}
 {{- end }}
 

@@ -18,6 +18,9 @@ spec:
         {{- if eq $component "webhook" }}
         - port: https
         {{- end }}
+        {{- if and (eq $component "agent") (dig "usage" "scraper" "" $.Values.prometheus) }}
+        - port: usage
+        {{- end }}
   egress:
     - {}
 {{- end }}

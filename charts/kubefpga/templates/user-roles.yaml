@@ -2,7 +2,7 @@
 {{- if .Values.global.rbac.create }}
 {{- $view := list
   (dict "apiGroups" (list "fpga.intel.com") "resources" (list "acceleratorfunctions" "fpgaregions") "verbs" (list "get" "list" "watch"))
-  (dict "apiGroups" (list "kubefpga.io") "resources" (list "kerneltunings") "verbs" (list "get" "list" "watch")) }}
+  (dict "apiGroups" (list "kubefpga.io") "resources" (list "fpgafunctions" "kerneltunings") "verbs" (list "get" "list" "watch")) }}
 {{- $edit := list
   (dict "apiGroups" (list "kubefpga.io") "resources" (list "kerneltunings") "verbs" (list "create" "update" "patch" "delete" "deletecollection")) }}
 {{- range $role, $rules := dict "view" $view "edit" $edit }}

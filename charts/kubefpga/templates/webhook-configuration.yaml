@@ -1,4 +1,7 @@
-{{/* What every webhook has. Takes "root", "operation" and, unless it is private, "path". */}}
+{{/*
+What every webhook has. Takes "root", "operation", "claims" with a resource where it is not for
+pods and, unless it is private, "path".
+*/}}
 {{- define "kubefpga.webhookCall" -}}
 {{- $values := .root.Values.webhook -}}
 admissionReviewVersions: [v1]
@@ -15,9 +18,9 @@ clientConfig:
   caBundle: {{ b64enc $values.tls.caBundle }}
   {{- end }}
 rules:
-  - apiGroups: [""]
+  - apiGroups: [{{ if .claims }}resource.k8s.io{{ else }}""{{ end }}]
     apiVersions: [v1]
-    resources: [pods]
+    resources: [{{ .claims | default "pods" }}]
     operations: [{{ .operation }}]
     scope: Namespaced
 {{- with $values.mutatingWebhookConfiguration.namespaceSelector }}
@@ -27,20 +30,46 @@ namespaceSelector:
 {{- end }}
 
 {{- define "kubefpga.asksForAnFpga" -}}
-['containers', 'initContainers'].exists(field,
+(['containers', 'initContainers'].exists(field,
 field in object.spec && object.spec[field] != null &&
 object.spec[field].exists(container, has(container.resources) &&
 ['limits', 'requests'].exists(list, list in container.resources &&
-container.resources[list].exists(name, name.startsWith('fpga.intel.com/')))))
+container.resources[list].exists(name, name.startsWith('fpga.intel.com/') ||
+name.startsWith('kubefpga.io/'))))) ||
+object.spec.?resourceClaims.orValue([]).exists(claim,
+claim.?name.orValue('').matches('^kubefpga-[0-9]+$')))
+{{- end }}
+
+{{/* Prints "true" if Intel's names become claims. */}}
+{{- define "kubefpga.claims" -}}
+{{- $claims := .Values.webhook.claims }}
+{{- if kindIs "bool" $claims | ternary $claims (eq .Values.agent.mode "dra") }}true{{ end }}
+{{- end }}
+
+{{- define "kubefpga.namesOurClass" -}}
+object.spec.?devices.?requests.orValue([]).exists(request,
+request.?exactly.?deviceClassName.orValue('').endsWith('.kubefpga.io') ||
+request.?firstAvailable.orValue([]).exists(alternative,
+alternative.?deviceClassName.orValue('').endsWith('.kubefpga.io')))
+{{- end }}
+
+{{/* To the claim, or to a further pod. Giving them back never waits for the webhook. */}}
+{{- define "kubefpga.givesPorts" -}}
+object.?status.?allocation.?devices.?results.orValue([]).exists(result,
+result.driver == 'kubefpga.io') &&
+(!oldObject.?status.?allocation.hasValue() || object.status.?reservedFor.orValue([]).exists(pod,
+!oldObject.status.?reservedFor.orValue([]).exists(known, known.uid == pod.uid)))
 {{- end }}
 
 {{/* The names that are not translated, by list and by container, with no empty list. */}}
 {{- define "kubefpga.untranslatedNames" -}}
 ['containers', 'initContainers'].filter(field, field in object.spec && object.spec[field] != null)
 .map(field, object.spec[field].map(container, container.?resources.?limits.orValue({}))
-.map(limits, limits.filter(name, name.startsWith('fpga.intel.com/') &&
-string(limits[name]) != '0' && !name.matches(
-'^fpga[.]intel[.]com/(region-[0-9a-f]{8,32}|af-([0-9a-f]{3}[.]){2}[A-Za-z0-9_-]{43,50})$')))
+.map(limits, limits.filter(name, (name.startsWith('kubefpga.io/') ||
+name.startsWith('fpga.intel.com/')
+{{- if not (include "kubefpga.claims" .) }} && !name.matches(
+'^fpga[.]intel[.]com/(region-[0-9a-f]{8,32}|af-([0-9a-f]{3}[.]){2}[A-Za-z0-9_-]{43,50})$')
+{{- end }}) && string(limits[name]) != '0'))
 .filter(names, size(names) > 0)).filter(lists, size(lists) > 0)
 {{- end }}
 
@@ -110,3 +139,45 @@ webhooks:
     matchConditions:
       - name: changes-the-spec
         expression: object.spec != oldObject.spec
+  # A class is open to every namespace, so the same pairs guard the making of a claim, and the
+  # moment at which it gets its ports.
+  {{- $claim := dict "root" . "operation" "CREATE" "claims" "resourceclaims" }}
+  - name: private.claims.kubefpga.io
+    failurePolicy: Ignore
+    {{- include "kubefpga.webhookCall" $claim | nindent 4 }}
+    matchConditions:
+      - name: names-our-class
+        expression: >-
+          {{- include "kubefpga.namesOurClass" . | nindent 10 }}
+  - name: claims.kubefpga.io
+    failurePolicy: Fail
+    {{- include "kubefpga.webhookCall" (merge (dict "path" "/pods") $claim) | nindent 4 }}
+    matchConditions:
+      - name: awaits-the-webhook
+        expression: >-
+          {{ include "kubefpga.lacksTheMark" . }} &&
+          {{- include "kubefpga.namesOurClass" . | nindent 10 }}
+  {{- $allocation := dict "root" . "operation" "UPDATE" "claims" "resourceclaims/status" }}
+  - name: private.allocations.kubefpga.io
+    failurePolicy: Ignore
+    {{- include "kubefpga.webhookCall" $allocation | nindent 4 }}
+    matchConditions:
+      - name: gives-ports
+        expression: >-
+          {{- include "kubefpga.givesPorts" . | nindent 10 }}
+  - name: allocations.kubefpga.io
+    failurePolicy: Fail
+    {{- include "kubefpga.webhookCall" (merge (dict "path" "/pods") $allocation) | nindent 4 }}
+    matchConditions:
+      - name: awaits-the-webhook
+        expression: >-
+          object.metadata.?selfLink.orValue('') != 'kubefpga-admitted' &&
+          {{- include "kubefpga.givesPorts" . | nindent 10 }}
+  - name: private.claim-updates.kubefpga.io
+    failurePolicy: Ignore
+    {{- include "kubefpga.webhookCall" (merge (dict "operation" "UPDATE") $claim) | nindent 4 }}
+    matchConditions:
+      - name: changes-the-spec
+        expression: >-
+          object.spec != oldObject.spec &&
+          {{- include "kubefpga.namesOurClass" . | nindent 10 }}

@@ -47,6 +47,9 @@ spec:
             - --listen=:{{ $values.securePort }}
             - --shutdown-delay={{ $values.shutdownDelay }}
             - --warm-placement={{ .Values.warmPlacement }}
+            {{- if include "kubefpga.claims" . }}
+            - --claims
+            {{- end }}
             - --tuning={{ $values.tuning }}
             - --namespace={{ .Release.Namespace }}
             - --webhook-configuration={{ $name }}

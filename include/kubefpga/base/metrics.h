@@ -30,6 +30,7 @@ struct metric {
     enum metric_type type;
     const char *labels[METRIC_MAX_LABELS];
     double buckets[METRIC_MAX_BUCKETS]; /* a histogram's upper bounds: positive and rising */
+    bool confidential;                  /* metrics_render() leaves it out */
     struct map series;                  /* private */
 };
 
@@ -55,5 +56,6 @@ void metrics_add_collector(metrics_collector *collect, void *context);
 /* Once this returns, the collector is not running and will not run again. */
 void metrics_remove_collector(metrics_collector *collect, const void *context);
 
-/* Appends every metric in Prometheus' text format. */
+/* Append the public metrics, and the confidential ones, in Prometheus' text format. */
 void metrics_render(struct buffer *out);
+void metrics_render_confidential(struct buffer *out);

@@ -10,6 +10,9 @@ bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+/* `pattern` is an extended regular expression of ours, so a bad one aborts. */
+bool text_matches(const char *text, const char *pattern);
+
 bool text_is_among(const char *text, const char *const *choices, size_t count);
 #define TEXT_IS_AMONG(text, array) text_is_among((text), (array), ARRAY_SIZE(array))
 #define TEXT_IS_ONE_OF(text, ...) TEXT_IS_AMONG((text), ((const char *const[]){ __VA_ARGS__ }))
@@ -17,6 +20,9 @@ bool text_is_among(const char *text, const char *const *choices, size_t count);
 /* Copies, cutting at a character boundary if it must; NULL copies as "". False if it cut. */
 bool text_copy(char *to, size_t size, const char *from);
 #define TEXT_COPY(array, from) text_copy((array), sizeof(array), (from))
+
+/* Past the byte order mark with which Windows may begin a file in UTF-8. */
+const char *text_skip_mark(const char *text);
 
 /* Removes white space from both ends, in place. */
 void text_trim(char *text);

@@ -3,7 +3,7 @@
  *
  * An opened bitstream is a private copy of the file. Whatever happens to the file afterwards, the
  * bytes that were checked are the bytes that get loaded or installed. It never changes, so threads
- * may share it. Closing it gives its memory back to the kernel.
+ * may share it. The copy is a file with no name beside the original, or else in memory.
  */
 #pragma once
 
@@ -55,7 +55,7 @@ struct bitstream {
     struct bitstream_identity identity;
 
     /* Private: the GBS inside an AOCX. */
-    uint8_t *inflated;
+    const uint8_t *inflated;
     size_t inflated_size;
 };
 
@@ -69,14 +69,19 @@ int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE],
  */
 struct bitstream *bitstream_open(const char *path, struct error *err);
 
-/* The same for an open file, which messages call `name`, with a limit that may be lower. */
-struct bitstream *bitstream_open_fd(int fd, const char *name, size_t max_size, struct error *err);
+/* The same for an open file in `folder`, which messages call `name`. The limit may be lower. */
+struct bitstream *bitstream_open_fd(int fd, const char *name, const char *folder, size_t max_size,
+                                    struct error *err);
 
 void bitstream_close(struct bitstream *bitstream);
 DEFINE_CLEANUP(struct bitstream *, bitstream_close)
 
 /* The digest of the whole file, as sha256sum prints it. It is computed at each call. */
 void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM_DIGEST_SIZE]);
+
+/* The same of any bytes, and of any open file, which is read piece by piece. */
+void bitstream_sha256(const void *bytes, size_t size, char hex[BITSTREAM_DIGEST_SIZE]);
+int bitstream_sha256_fd(int fd, char hex[BITSTREAM_DIGEST_SIZE], struct error *err);
 
 /* "gbs" or "aocx", which is also the extension in the store. */
 const char *bitstream_format_name(enum bitstream_format format);

@@ -19,6 +19,7 @@ struct node_options {
     bool reload_between_namespaces;
     bool share_card_memory;
     bool allow_without_iommu;
+    bool auto_reset;
     int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
 };
 
@@ -63,6 +64,12 @@ struct port_table broker_copy_table(struct broker *broker);
 
 /* False if no port has an FpgaDevice of that name. */
 bool broker_copy_port(struct broker *broker, const char *object_name, struct port *copy);
+
+/*
+ * The path of the very file that a prepared port was loaded from, which keeps its bytes while a pod
+ * holds the port. NULL where the agent has no such file. The caller frees it.
+ */
+char *broker_loaded_file(struct broker *broker, const char *id);
 
 /* Brings the ports up to date with sysfs. After a failure they stay as they were. */
 int broker_scan(struct broker *broker, struct error *err);

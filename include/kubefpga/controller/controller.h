@@ -9,6 +9,7 @@ struct controller_options {
     int64_t lease_duration_ms;
     const char *health_listen;
     bool warm_placement;
+    bool claims; /* the webhook turns Intel's names into claims */
 };
 
 /* Runs until stopped. Losing the Lease is a failure: the process must exit. */

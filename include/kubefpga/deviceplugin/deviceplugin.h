@@ -2,6 +2,8 @@
 #pragma once
 
 #include <kubefpga/broker/broker.h>
+#include <kubefpga/frontend/pods.h>
+#include <kubefpga/frontend/survey.h>
 
 struct deviceplugin_options {
     const char *device_plugin_directory;
@@ -11,8 +13,8 @@ struct deviceplugin_options {
 
 struct deviceplugin;
 
-/* NULL on failure. */
-struct deviceplugin *deviceplugin_start(const struct node *node,
+/* Borrows `node` and `pods`. NULL on failure. */
+struct deviceplugin *deviceplugin_start(const struct node *node, struct pods *pods,
                                         const struct deviceplugin_options *options,
                                         struct error *err);
 
@@ -20,11 +22,10 @@ struct deviceplugin *deviceplugin_start(const struct node *node,
 void deviceplugin_stop(struct deviceplugin *plugin);
 
 /*
- * Tells the broker who holds each port, by kubelet's records. The Node's UID and allocatable may be
- * "" and NULL. True while those records are about to change unannounced. For one thread.
+ * Reports who holds each port that does not go to claims, by kubelet's records, and of every port
+ * whether another plugin's pod may be using it. For one thread.
  */
-bool deviceplugin_survey(struct deviceplugin *plugin, const char *node_uid,
-                         const json_t *allocatable);
+void deviceplugin_survey(struct deviceplugin *plugin, struct survey *survey);
 
 /* Shows kubelet these ports. For one thread. */
 void deviceplugin_offer(struct deviceplugin *plugin, const struct port_table *table);

@@ -7,8 +7,9 @@
 
 /* Start from `{ 0 }`. */
 struct check_snapshot {
-    struct seen mapping_api; /* these three are discovery documents */
+    struct seen mapping_api; /* these four are discovery documents */
     struct seen own_api;
+    struct seen claim_api;
     struct seen intel_api;
     struct seen configurations;
     const char *probe_namespace; /* borrowed */
@@ -18,6 +19,7 @@ struct check_snapshot {
     struct seen agent_namespace;
     struct seen agent_events;
     struct inventory inventory;
+    struct seen slices; /* ours */
     struct seen bitstreams;
     struct seen mappings;
     struct seen pools;

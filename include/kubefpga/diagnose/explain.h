@@ -10,7 +10,9 @@ struct explain_snapshot {
     json_t *workload; /* NULL where a pod was named */
     struct seen workload_events;
     struct seen pods;     /* the one that was named, or those of the workload that speak for it */
-    json_t *pod_failures; /* by a pod's UID, its Events of reason Failed */
+    json_t *pod_failures; /* by a pod's UID, its Warning Events but the scheduler's */
+    struct seen claims;   /* these two only if a pod has resourceClaims */
+    struct seen claim_templates;
     struct seen mappings;
     struct seen tunings;
     struct seen bitstreams;

@@ -4,6 +4,7 @@
 #include <kubefpga/kube/client.h>
 
 extern const struct kube_resource kube_core_events;
+extern const struct kube_target our_slices; /* the ResourceSlices of our driver */
 
 /* An object or an array of them; or, where `value` is NULL, why it could not be read. */
 struct seen {
@@ -19,7 +20,10 @@ void seen_list(struct seen *seen, struct kube_client *client, const struct kube_
 void seen_list_some(struct seen *seen, struct kube_client *client, const struct kube_target *target,
                     bool (*keep)(const json_t *object));
 
-/* The mappings of both kinds, each with its `kind`. A NULL namespace stands for all. */
+/*
+ * The mappings of every kind, each with its `kind`. A NULL namespace stands for all. Where only the
+ * FpgaFunctions cannot be read, it has both a value and a failure.
+ */
 void seen_list_mappings(struct seen *seen, struct kube_client *client, const char *namespace);
 
 /* The KernelTunings, without their specs. A NULL namespace stands for all. */

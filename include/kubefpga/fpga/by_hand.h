@@ -13,10 +13,11 @@ enum {
     BY_HAND_STAMP_SIZE = 80,
 };
 
-/* A port's last load by hand since the machine booted. */
+/* A port's last load by hand since the machine booted, and its card's last reset by hand. */
 struct hand_load {
     char stamp[BY_HAND_STAMP_SIZE]; /* new as each load begins and as it succeeds; "" for none */
     bool succeeded;                 /* if not, it is under way, has failed or was killed */
+    char reset_stamp[BY_HAND_STAMP_SIZE]; /* new as each reset succeeds; "" for none */
 };
 
 /* For the agent. What it reads while it holds the port is final. */
@@ -27,6 +28,13 @@ int by_hand_read_load(const char *state_directory, const struct fpga_port *port,
 int by_hand_note_load(const char *state_directory, const struct fpga_port *port, bool succeeded,
                       struct error *err);
 
-/* Fails with EBUSY, and names the pod, if the agent last saved the port as held. */
-int by_hand_check_free(const char *state_directory, const struct fpga_port *port,
+/* For a verb that has reset the port's card. */
+int by_hand_note_reset(const char *state_directory, const struct fpga_port *port,
                        struct error *err);
+
+/*
+ * Fails with EBUSY, and names the pod, if the agent last saved the port as held. With
+ * `unless_waiting`, a pod whose container is waiting to start does not count.
+ */
+int by_hand_check_free(const char *state_directory, const struct fpga_port *port,
+                       bool unless_waiting, struct error *err);

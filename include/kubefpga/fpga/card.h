@@ -1,5 +1,5 @@
 /*
- * Any vendor's cards: finding their ports, and loading them. A port is what one load replaces.
+ * Any vendor's cards: finding, loading and resetting them. A port is what one load replaces.
  * Every function is thread-safe, but a hold is for one thread at a time.
  */
 #pragma once
@@ -9,6 +9,7 @@
 enum {
     FPGA_NAME_SIZE = 48,
     FPGA_PATH_SIZE = 640,
+    FPGA_REASON_SIZE = 320,
     FPGA_MAX_REGISTERS = 8,
     FPGA_MAX_NODES = 4, /* of one port */
 };
@@ -49,12 +50,15 @@ struct fpga_card {
     char node_path[FPGA_PATH_SIZE];
     char sysfs_path[FPGA_PATH_SIZE];
     const struct fpga_driver *driver;
+    char notice[FPGA_REASON_SIZE]; /* in a scan's `cards`: why some of its ports are not listed */
 };
 
 /* Plain data: copy it freely. Paths include the root. What is not known is "". */
 struct fpga_port {
     char id[FPGA_NAME_SIZE];          /* such as 0000:05:00.0-0 */
     char pci_address[FPGA_NAME_SIZE]; /* with SR-IOV, the virtual function's */
+    char model[16];                   /* that function's PCI IDs, such as 8086:09c4 */
+    char pcie_root[16];               /* such as pci0000:00 */
     int number;
     const struct fpga_driver *driver;
     char name[FPGA_NAME_SIZE]; /* the kernel's */
@@ -66,13 +70,12 @@ struct fpga_port {
     char interface_id[BITSTREAM_ID_SIZE];
     char afu_id[BITSTREAM_ID_SIZE];
 
-    /*
-     * It shows no AFU ID: the port is being loaded, or a failed load left it disabled. A busy port
-     * is healthy unless the driver reports that the card's last load failed.
-     */
-    bool busy;
     bool healthy;
-    char reason[320]; /* why it is unhealthy or busy */
+    bool needs_reset;              /* it is unhealthy until fpga_reset() */
+    bool busy;                     /* it shows no AFU ID while its card is being loaded */
+    bool card_is_loading;          /* which can hide that the port needs a reset */
+    bool has_fatal_error;          /* its card reports one now */
+    char reason[FPGA_REASON_SIZE]; /* why it is unhealthy or busy */
 
     /* Neither bears on its health. */
     enum fpga_iommu iommu;
@@ -87,6 +90,7 @@ struct fpga_port {
 };
 
 const char *fpga_driver_name(const struct fpga_driver *driver);
+const char *fpga_driver_vendor(const struct fpga_driver *driver);
 bool fpga_is_emulated(const struct fpga_port *port);
 
 /* NULL unless the port's function can reach all of the node's memory. Else why, and the remedy. */
@@ -114,7 +118,10 @@ void fpga_scan_release(struct fpga_scan *scan);
 const struct fpga_port *fpga_scan_find_port(const struct fpga_scan *scan, const char *name);
 const struct fpga_card *fpga_scan_find_card(const struct fpga_scan *scan, const char *name);
 
-/* Reads it afresh. The code is EBUSY for a busy port, and ENODEV for one that is dead or gone. */
+/*
+ * Reads it afresh. The code is EBUSY for a busy port, ESHUTDOWN for one that is disabled until its
+ * card is reset, and ENODEV for one that is dead or gone.
+ */
 int fpga_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
 
 struct fpga_binding {
@@ -142,11 +149,14 @@ struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err);
 void fpga_release(struct fpga_hold *hold);
 DEFINE_CLEANUP(struct fpga_hold *, fpga_release)
 
+/* For after a release: fails if the port missed that reset, and so is disabled. */
+int fpga_check_released(const struct fpga_port *port, struct error *err);
+
 /* The code of a failed load. Only after FPGA_LOAD_REFUSED does the port still work as it did. */
 enum fpga_load_failure {
     FPGA_LOAD_REFUSED = 1000, /* before the card was touched */
     FPGA_LOAD_FILE_FAULT,     /* the file is the likely cause: try it on no other card */
-    FPGA_LOAD_CARD_FAULT,
+    FPGA_LOAD_CARD_FAULT,     /* or the card does not say which of the two */
 };
 
 /* For a dry run: that the port answers, and that the bitstream is for it. It needs no hold. */
@@ -164,3 +174,16 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
  * holds every port of the card. It blocks for up to five seconds a bank.
  */
 int fpga_clear_memory(struct fpga_hold *hold, struct error *err);
+
+/*
+ * Resets the card that has this ID, with all of its ports, and fails unless they come back healthy.
+ * It also finishes a reset that was cut short. A port keeps its function, unless a failed load has
+ * destroyed that, but may get another kernel name. The card's memory stays as it is.
+ *
+ * No process of any namespace has one of the card's devices open meanwhile. If one has, or if the
+ * machine's last reset is still under way, the code is EBUSY and the card is as it was.
+ */
+int fpga_reset(const char *root, const char *card_id, struct error *err);
+
+/* How a person resets a card, as a format for its ID. */
+#define FPGA_RESET_COMMAND "`kubefpga reset --device %s`"

@@ -90,7 +90,7 @@ DEFINE_CLEANUP(struct kube_client *, kube_client_free)
 json_t *kube_get(struct kube_client *client, const struct kube_target *target,
                  const struct kube_limits *limits, struct error *err);
 
-/* The name comes from the object; the target's is ignored. */
+/* The name comes from the object; the target's counts only for a subresource. */
 json_t *kube_create(struct kube_client *client, const struct kube_target *target,
                     const json_t *object, const struct kube_limits *limits, struct error *err);
 json_t *kube_update(struct kube_client *client, const struct kube_target *target,

@@ -18,12 +18,24 @@ struct catalog *catalog_new(void);
 void catalog_free(struct catalog *catalog);
 DEFINE_CLEANUP(struct catalog *, catalog_free)
 
-/* Takes over the caller's reference, and replaces any mapping of the same kind and name. */
+/*
+ * Takes over the caller's reference, and replaces any mapping of the same kind and name. Views show
+ * an FpgaFunction joined with the catalog's Bitstreams, whichever of them came first.
+ */
 void catalog_put(struct catalog *catalog, const char *namespace, struct mapping *mapping);
 
 /* Does nothing where there is no such mapping. */
 void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping_kind kind,
                     const char *name);
+
+/* Says which function the Bitstream of this name declares; with NULL, that there is none. */
+void catalog_set_bitstream(struct catalog *catalog, const char *name,
+                           const struct resource_ids *ids);
+bool catalog_get_bitstream(struct catalog *catalog, const char *name, struct resource_ids *ids);
+
+/* Visits the view of each namespace that has a mapping, as of one moment. */
+typedef void catalog_visitor(const struct catalog_view *view, void *context);
+void catalog_each(struct catalog *catalog, catalog_visitor *visit, void *context);
 
 /* Never NULL; the caller releases it, and may do so after the catalog is freed. */
 struct catalog_view *catalog_view(struct catalog *catalog, const char *namespace);
@@ -34,10 +46,14 @@ DEFINE_CLEANUP(struct catalog_view *, catalog_view_release)
 const struct mapping *catalog_view_find(const struct catalog_view *view, enum mapping_kind kind,
                                         const char *name);
 
-/* The same for either kind. */
+/* The same for any kind. */
 const struct mapping *catalog_view_find_name(const struct catalog_view *view, const char *name);
 
-/* False if the mapping is invalid, or the other kind has its name too. */
+/* A mapping of another kind that has its name too, or NULL. */
+const struct mapping *catalog_view_namesake(const struct catalog_view *view,
+                                            const struct mapping *mapping);
+
+/* False if the mapping is invalid, or has a namesake. */
 bool catalog_view_is_usable(const struct catalog_view *view, const struct mapping *mapping);
 
 /* The alphabetically first usable mapping with this mode and these IDs, or NULL. */

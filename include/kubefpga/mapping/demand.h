@@ -18,6 +18,7 @@ enum {
     DEMAND_MAX_CONTAINER_UNITS = 64,
     DEMAND_MAX_POD_UNITS = 1024,
     DEMAND_MAX_VARIABLES = 512, /* in one container */
+    DEMAND_MAX_CLAIMS = 64,     /* of a pod, which has one for each function */
 };
 
 enum container_kind {
@@ -30,6 +31,7 @@ enum container_kind {
 struct demand_item {
     char *name;
     unsigned count;
+    bool is_claim; /* then the name is a mapping's, of any kind, and has no prefix */
 };
 
 /* An entry of env that is named FPGA_REGION_n or FPGA_AFU_n. */
@@ -48,16 +50,27 @@ struct container_demand {
     unsigned request_count;
     unsigned variable_count;
     unsigned hint_count;
-    struct demand_item *requests;      /* resource names, with their prefix, sorted */
+    struct demand_item *requests;      /* resources, with their prefix, and claims; sorted */
     struct demand_variable *variables; /* in the order of env */
     struct demand_item *hints;         /* the mapping names that the annotation gives */
 };
 
-/* Immutable, and refers to nothing outside itself. */
+/* An entry of the pod's resourceClaims that admission has made. */
+struct demand_claim {
+    char *name;
+    char *mapping;
+    unsigned units;
+};
+
+/* Refers to nothing outside itself. */
 struct pod_demand {
     char *problem; /* NULL, or why the pod is denied whatever the mappings are */
     size_t container_count;
     struct container_demand *containers; /* those that ask for an FPGA, init containers first */
+    size_t claim_count;
+    struct demand_claim *claims;
+    bool as_claims;   /* it has a claim or a function, so its ports come through claims */
+    bool is_of_claim; /* it stands for a ResourceClaim, and the containers for its requests */
 };
 
 /*
@@ -65,8 +78,19 @@ struct pod_demand {
  * request, and a count may be a number. Never NULL; bad input gives a `problem`.
  */
 struct pod_demand *pod_demand_from_json(const json_t *pod);
+
+/* One of a ResourceClaim, with no request yet. */
+struct pod_demand *demand_new_of_claim(void);
+void demand_add_request(struct pod_demand *demand, const char *request, const char *mapping);
+
 void pod_demand_free(struct pod_demand *demand);
 DEFINE_CLEANUP(struct pod_demand *, pod_demand_free)
+
+/* By its name in resourceClaims; or NULL. */
+const struct demand_claim *demand_find_claim(const struct pod_demand *demand, const char *name);
+
+/* The name without its prefix. */
+const char *demand_item_name(const struct demand_item *request);
 
 /* All that pod_demand_from_json() reads. */
 extern const struct pick_field demand_fields[];

@@ -1,7 +1,8 @@
-/* An AcceleratorFunction or an FpgaRegion, reduced to what the resolver needs. */
+/* An AcceleratorFunction, an FpgaRegion or an FpgaFunction, reduced to what the resolver needs. */
 #pragma once
 
 #include <kubefpga/base/error.h>
+#include <kubefpga/base/map.h>
 #include <kubefpga/mapping/resource.h>
 
 #include <jansson.h>
@@ -9,12 +10,27 @@
 enum mapping_kind {
     MAPPING_ACCELERATOR_FUNCTION,
     MAPPING_FPGA_REGION,
+    MAPPING_FPGA_FUNCTION,
+};
+
+enum {
+    MAPPING_INTEL_KINDS = MAPPING_FPGA_REGION + 1, /* they come first */
+    MAPPING_KINDS = MAPPING_FPGA_FUNCTION + 1,
+    MAPPING_MAX_BUILDS = 8,
 };
 
 enum mapping_mode {
     MAPPING_MODE_AF,
     MAPPING_MODE_REGION,
     MAPPING_MODE_REGIONDEVEL,
+    MAPPING_MODE_FUNCTION, /* of an FpgaFunction */
+};
+
+/* What the cluster's Bitstreams leave wanting in an FpgaFunction. */
+enum mapping_flaw {
+    MAPPING_WHOLE,
+    MAPPING_BITSTREAM_MISSING, /* its other builds, if it has any, still serve */
+    MAPPING_INTERFACE_CLASH,
 };
 
 /* What a mapping stands for on the cards of one interface. */
@@ -22,7 +38,8 @@ struct mapping_build {
     char interface_id[RESOURCE_INTERFACE_ID_SIZE];
     char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" for an FpgaRegion */
     struct resource_name resource;
-    struct warm_label warm; /* "" unless the mode is region */
+    struct warm_label warm; /* "" unless the mode is region or function */
+    const char *bitstream;  /* its name; NULL unless the mode is function */
 };
 
 /* Immutable and shared by reference count, so any thread may read one that it holds. */
@@ -30,17 +47,29 @@ struct mapping {
     _Atomic unsigned references; /* private */
     enum mapping_kind kind : 8;
     enum mapping_mode mode : 8;
-    uint16_t build_count; /* 0 if it is invalid; each of Intel's kinds has one */
+    uint8_t build_count; /* 0 if it is invalid; each of Intel's kinds has one */
+    enum mapping_flaw flaw : 8;
     const char *name;
-    char *problem; /* NULL, or why it is invalid; then only kind and name have a meaning */
+    char *problem;     /* NULL, or why it is invalid; then its mode has no meaning */
+    char *shortfall;   /* NULL, or the flaw of one that is valid all the same */
+    char **bitstreams; /* NULL, or the names in an FpgaFunction's spec, which end with NULL */
     struct mapping_build builds[]; /* best first, and at most one for an interface */
 };
 
 /*
  * Reads metadata.name and spec; the kind is an argument because the items of a list may lack it.
  * IDs may be dashed or upper case. Never NULL: a bad spec gives a mapping with a `problem`.
+ * An FpgaFunction has no builds until it is joined, which a catalog does.
  */
 struct mapping *mapping_from_json(enum mapping_kind kind, const json_t *object);
+
+/* Reads the function that a Bitstream declares. */
+int mapping_read_bitstream(const json_t *object, struct resource_ids *ids, struct error *err);
+
+/* A new FpgaFunction from one that has `bitstreams`, which are keys to struct resource_ids. */
+struct mapping *mapping_join(const struct mapping *function, const struct map *bitstreams);
+
+bool mapping_lists_bitstream(const struct mapping *mapping, const char *name);
 
 /* The build for the cards of an interface, or NULL. */
 const struct mapping_build *mapping_find_build(const struct mapping *mapping,
@@ -57,8 +86,12 @@ struct mapping *mapping_retain(struct mapping *mapping);
 void mapping_release(struct mapping *mapping);
 DEFINE_CLEANUP(struct mapping *, mapping_release)
 
-/* "AcceleratorFunction" or "FpgaRegion". */
+/* As in an object's `kind`, and the way back, which is false for any other. */
 const char *mapping_kind_name(enum mapping_kind kind);
+bool mapping_kind_parse(const char *name, enum mapping_kind *kind);
 
-/* "af", "region" or "regiondevel". */
+/* What comes before its name in a pod's resources. */
+const char *mapping_prefix(const struct mapping *mapping);
+
+/* "af", "region", "regiondevel" or "function". */
 const char *mapping_mode_name(enum mapping_mode mode);

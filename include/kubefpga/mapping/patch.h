@@ -12,6 +12,8 @@ extern const struct pick_field pod_fields[];
 /* The optional parts of the patch. All zero leaves them out. */
 struct patch_options {
     bool warm_placement;            /* prefer nodes that hold the pod's functions */
+    bool claims;                    /* Intel's names become claims too */
+    const char *no_claims;          /* NULL, or why the cluster cannot have any */
     struct tuning_catalog *tunings; /* for KUBEFPGA_TUNING */
     struct quota_catalog *quotas;   /* to deny a pod that would get round one */
 };

@@ -1,6 +1,7 @@
 /*
  * ResourceQuotas on FPGAs. Kubernetes counts a pod after admission has renamed its resources, and
- * only under "requests.", so most keys that look right count nothing.
+ * only under "requests."; and a claim only under its class. So most keys that look right count
+ * nothing.
  */
 #pragma once
 
@@ -8,7 +9,8 @@
 
 struct quota_key {
     char *text;           /* as in spec.hard */
-    const char *resource; /* its end, from RESOURCE_PREFIX on */
+    const char *resource; /* its end, without "requests." or the like */
+    char *name;           /* of the resource without its prefix, or of the class's mapping */
     unsigned hard;
 };
 
@@ -25,9 +27,13 @@ struct quota *quota_copy(const struct quota *quota);
 void quota_free(struct quota *quota);
 DEFINE_CLEANUP(struct quota *, quota_free)
 
-/* Fails, with a sentence that gives the key that works, if this key limits nothing. */
+/*
+ * Fails, with a sentence that gives the key that works, if this key limits less than it was meant
+ * to. `claims` says whether Intel's names become claims.
+ */
 int quota_check_key(const struct quota *quota, size_t index, const struct catalog_view *view,
-                    struct error *why);
+                    bool claims, struct error *why);
 
-/* Whether the key was meant to limit one of the pod's functions. */
-bool quota_key_concerns(const struct quota_key *key, const struct resolution *resolution);
+/* The same, only as far as the key was meant for one of a pod's functions. */
+int quota_check_pod(const struct quota *quota, size_t index, const struct catalog_view *view,
+                    const struct resolution *resolution, struct error *why);

@@ -14,8 +14,8 @@ void quota_catalog_remove(struct quota_catalog *catalog, const char *namespace, 
 
 /*
  * Denies a pod that would get round a key that was meant for it. Of the namespace's other keys
- * that count nothing, one becomes a warning.
+ * that count nothing, one becomes a warning. Admits all where the options have no quotas.
  */
-int quota_catalog_admit(struct quota_catalog *catalog, const struct catalog_view *view,
+int quota_catalog_admit(const struct patch_options *options, const struct catalog_view *view,
                         const struct resolution *resolution, struct patch *patch,
                         struct error *denial);

@@ -13,13 +13,13 @@ enum resolve_denial {
 /* `count` devices through one mapping. */
 struct resolved_function {
     const struct mapping *mapping;
-    const struct mapping_build *build; /* the one whose node-level resource the pod asks for */
+    const struct mapping_build *build; /* its first, which for Intel's kinds is the only one */
     unsigned count;
 };
 
 struct resolved_container {
     const struct container_demand *demand; /* has its name and kind */
-    enum mapping_mode mode;
+    enum mapping_mode mode; /* the one of Intel's modes that it uses, if any; else function */
     /* By interface ID, AFU ID and name: in region mode, the order of FPGA_AFU_n. */
     struct resolved_function *functions;
     size_t function_count;
@@ -30,14 +30,19 @@ struct resolved_container {
 struct resolution {
     struct resolved_container *containers; /* one for each of the demand's, in its order */
     size_t container_count;
+    bool as_claims; /* as in the demand */
 };
 
 /* On a denial returns -1, with an enum resolve_denial and a sentence for the pod's author. */
 int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view,
                 struct resolution *out, struct error *denial);
 
-/* The node-level name that a resource becomes, or NULL. Borrowed from either argument. */
-const char *resolve_resource(const struct catalog_view *view, const char *resource);
+/* Whether a resource is a node-level name here, and not that of a mapping. */
+bool resolve_is_node_level(const struct catalog_view *view, const char *resource,
+                           struct resource_ids *ids);
+
+/* The usable mapping that has this name, which has no prefix; or NULL. */
+const struct mapping *resolve_name(const struct catalog_view *view, const char *name);
 
 /* NULL if the pod has no container of that name that asks for an FPGA. */
 const struct resolved_container *resolution_find(const struct resolution *resolution,

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 
 #define RESOURCE_PREFIX "fpga.intel.com/"
+/* Of an FpgaFunction. No node offers such a resource, so it always becomes a claim. */
+#define RESOURCE_FUNCTION_PREFIX "kubefpga.io/"
 
 enum {
     RESOURCE_MIN_ID_DIGITS = 8,
@@ -20,6 +22,9 @@ struct resource_ids {
     char interface_id[RESOURCE_INTERFACE_ID_SIZE];
     char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" in a region's name */
 };
+
+/* What follows either prefix, or NULL if the resource has neither. */
+const char *resource_bare_name(const char *resource);
 
 /* IDs are lower-case hex digits; resource_af_name() takes 32 of each, or an AOCX's hash of 40. */
 struct resource_name resource_af_name(const char *interface_id, const char *afu_id);

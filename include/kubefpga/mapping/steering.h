@@ -23,11 +23,19 @@ struct steering_label steering_room_label(const char *resource, const char *name
 struct steering_label steering_full_label(const char *resource, const char *namespace,
                                           unsigned units);
 
+/* What stands for a file in the next two labels. */
+struct steering_file {
+    char id[RESOURCE_AFU_ID_SIZE];
+};
+
+/* The AFU ID; but Bitstreams may share that, so one that is named has an ID of its own. */
+struct steering_file steering_file_of(const char *afu_id, const char *bitstream_or_null);
+
 /* The node lacks the function's file. */
-struct steering_label steering_nofile_label(const char *interface_id, const char *afu_id);
+struct steering_label steering_nofile_label(const char *interface_id, const char *file_id);
 
 /* As barred, where pods still run with the function and so that value would end them. */
-struct steering_label steering_draining_label(const char *interface_id, const char *afu_id);
+struct steering_label steering_draining_label(const char *interface_id, const char *file_id);
 
 /* A warm_label() for the namespace that the port's card is reserved for; with "", for any. */
 struct steering_label steering_warm_label(struct warm_label warm, const char *namespace);

@@ -40,6 +40,10 @@ struct declarations {
 /* Those of one function; NULL for an ID matches all. */
 struct declarations declarations_find(struct kube_informer *informer, const char *interface_id,
                                       const char *afu_id);
+
+/* Of an array of objects, which it borrows and which may be NULL. */
+struct declarations declarations_from_json(const json_t *objects);
+struct declarations declarations_as_listed(const json_t *objects); /* in the array's order */
 void declarations_release(struct declarations *declarations);
 #define AUTO_DECLARATIONS __attribute__((cleanup(declarations_release)))
 

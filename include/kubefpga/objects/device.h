@@ -5,11 +5,25 @@
 #include <kubefpga/kube/client.h>
 #include <kubefpga/objects/mode.h>
 #include <kubefpga/objects/reason.h>
+#include <kubefpga/objects/trial.h>
 
 #define DEVICE_API_VERSION "kubefpga.io/v1alpha1"
 
 /* An administrator's word that ends the reservation whose status.reservedAt is its value. */
 #define ANNOTATION_RELEASE "kubefpga.io/release"
+
+/* While an FpgaDevice has it, the chart's policy lets no further pod into the port's claim. */
+#define LABEL_CLOSED "kubefpga.io/closed"
+
+/* Of the false Offered condition, once the agent lets no new pod or load onto the card. */
+#define DEVICE_REASON_CORDONED "Cordoned"
+
+/* Of a false Offered condition: no pod can have the port by the front end that it belongs to. */
+#define DEVICE_REASON_KUBELET_UNAWARE "KubeletUnaware"
+#define DEVICE_REASON_CDI_OFF "CdiOff"
+
+/* Of a false Healthy condition: the agent no longer resets the card. */
+#define DEVICE_REASON_GIVEN_UP "ResetsExhausted"
 
 extern const struct kube_resource kube_fpga_devices;
 
@@ -25,7 +39,8 @@ enum device_state {
     DEVICE_OFFERED,
     DEVICE_MOVING,    /* to another resource name, which takes seconds */
     DEVICE_UNOFFERED, /* it works, but cannot take the name that it should have */
-    DEVICE_WITHHELD,  /* for the sake of another plugin's pods, or for want of an IOMMU */
+    DEVICE_WITHHELD,  /* for another plugin's pods, or for want of an IOMMU or of CDI */
+    DEVICE_CORDONED,  /* by its own spec, or that of another port of its card */
     DEVICE_UNHEALTHY,
     DEVICE_MISSING,
     DEVICE_NODE_DOWN, /* whatever its agent said last */
@@ -34,6 +49,8 @@ enum device_state {
 struct device_build {
     const char *store_id;
     const char *payload_sha256;
+    const char *sha256; /* of the whole file */
+    const char *name;   /* of the Bitstream that declared it */
 };
 
 /* Caches hold thousands. A text that the object does not have is "". */
@@ -42,13 +59,16 @@ struct device {
     const char *uid;
     const char *resource_version;
     const char *release; /* ANNOTATION_RELEASE */
+    bool closed;         /* LABEL_CLOSED */
 
     /* The spec. */
     const char *node;
+    bool cordoned;
     struct {
         const char *name;
         const char *interface_id;
         const char *afu_id;
+        const char *bitstream;        /* that it must be loaded from */
         const char *rejected_digests; /* joined by commas */
     } function;
     struct {
@@ -66,8 +86,14 @@ struct device {
         const char *afu_id;
         const char *rejected_digests;
         const char *proven_digests;
-        bool trial;
     } pool;
+    struct {
+        const char *id;
+        const char *afu_id;
+        const char *bitstream;
+        const char *sha256;
+        const char *rejected_digests;
+    } trial;
     struct {
         const char *request;
         const char *expires_at;
@@ -76,6 +102,7 @@ struct device {
     /* The status. */
     const char *id;
     const char *pci_address;
+    const char *card_id;
     const char *interface_id;
     const char *afu_id;
     const char *offered_function; /* the AFU ID in its resource name, in a mode that has one */
@@ -86,6 +113,13 @@ struct device {
     bool held;
     bool failure_blames_file;
     const char *unprepared_because;
+    const char *failed_holder_because; /* of a false Intact condition */
+    const char *unhealthy_since;
+    struct {
+        const char *namespace;
+        const char *pod;
+        const char *uid;
+    } holder;
     const char *move_requested_at;
     const char *stored_functions; /* joined by commas */
     bool store_is_known;
@@ -98,12 +132,27 @@ struct device {
     struct device_build failed_bitstream;
     struct bitstream_reports *bitstreams;
     struct {
+        const char *id;
+        const char *afu_id;
+        const char *sha256;
+        const char *message;
+        enum trial_state state;
+    } trial_report;
+    struct {
+        const char *afu_id;
+        const char *sha256;
+    } wants_trial;
+    struct {
         const char *namespace;
         const char *pod;
         const char *uid;
         const char *container;
         const char *devices; /* their IDs, joined by commas */
         const char *claimed_at;
+        struct {
+            const char *name;
+            const char *uid;
+        } resource_claim; /* in mode dra, where `container` is "" */
     } claim;
 };
 
@@ -117,11 +166,6 @@ struct device_details {
     const char *trouble; /* why it is unhealthy, or else not offered; or NULL */
     bool offered;
     bool emulated;
-    struct {
-        const char *namespace;
-        const char *pod;
-        const char *uid;
-    } holder;
 };
 
 struct device_details device_details_from_json(const json_t *object);

@@ -6,6 +6,10 @@
 
 #define CONTROLLER_LEASE "kubefpga-controller"
 
+/* Of the DeviceClasses and ResourceClaimTemplates that it keeps. */
+#define LABEL_MANAGED_BY "app.kubernetes.io/managed-by"
+#define MANAGED_BY_CONTROLLER "kubefpga-controller"
+
 #define LABEL_NODE_MODE "kubefpga.io/mode"
 #define ANNOTATION_NODE_MODE "fpga.intel.com/device-plugin-mode"
 

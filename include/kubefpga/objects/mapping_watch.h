@@ -1,4 +1,7 @@
-/* Keeps a catalog filled with the cluster's mappings. Needs list and watch on both kinds. */
+/*
+ * Keeps a catalog filled with the cluster's mappings and Bitstreams. Needs list and watch on each
+ * kind, and get on Bitstreams.
+ */
 #pragma once
 
 #include <kubefpga/base/clock.h>
@@ -7,7 +10,7 @@
 #include <kubefpga/mapping/demand.h>
 
 /* Indexed by enum mapping_kind. */
-extern const struct kube_resource mapping_resources[2];
+extern const struct kube_resource mapping_resources[MAPPING_KINDS];
 
 struct mapping_watch;
 
@@ -16,23 +19,27 @@ struct mapping_status {
     json_int_t generation;
     json_int_t observed_generation;
     json_int_t devices;
-    bool available; /* these three are of its condition */
+    bool available; /* these four are of its condition */
     char reason[24];
+    char *message;
     struct timestamp since;
     char namespace[];
 };
 
 struct watched_mapping {
-    struct mapping *mapping;
+    struct mapping *mapping; /* an FpgaFunction has its builds only in the catalog */
     struct mapping_status *status;
 };
+
+/* `namespace` is NULL where any may be affected. */
+typedef void mapping_watch_listener(const char *namespace, void *context);
 
 /*
  * The client and the catalog must outlive the watch. Never fails. Unless `changed` is NULL, the
  * watch also keeps statuses, and calls that once the catalog shows a change.
  */
 struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
-                                          void (*changed)(void *context), void *context);
+                                          mapping_watch_listener *changed, void *context);
 
 /* Only for a watch that keeps statuses. The items are struct watched_mapping. */
 struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind);
@@ -41,8 +48,23 @@ struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_k
 void mapping_watch_stop(struct mapping_watch *watch);
 DEFINE_CLEANUP(struct mapping_watch *, mapping_watch_stop)
 
-/* 0 once the catalog has both kinds; else -1 and the reason. */
+/*
+ * 0 once the catalog has every kind; else -1 and the reason. It does not wait for FpgaFunctions
+ * where their CRD or the right to read them is missing.
+ */
 int mapping_watch_ready(struct mapping_watch *watch, struct error *why_not);
+
+/* 0 once it has the FpgaFunctions and their builds. */
+int mapping_watch_has_functions(struct mapping_watch *watch, struct error *why_not);
+
+/* Whether the cluster has Dynamic Resource Allocation. Its coming counts as a change. */
+enum claim_api {
+    CLAIM_API_UNKNOWN,
+    CLAIM_API_ABSENT,
+    CLAIM_API_SERVED,
+};
+
+enum claim_api mapping_watch_claim_api(const struct mapping_watch *watch);
 
 /*
  * Takes over the reference to `view`, and must not block. `conclusive` is false where the demand

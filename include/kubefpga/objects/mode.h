@@ -13,6 +13,7 @@ enum node_mode {
     NODE_MODE_AF,
     NODE_MODE_REGION,
     NODE_MODE_REGIONDEVEL,
+    NODE_MODE_DRA,
 };
 
 struct mode_traits {
@@ -21,6 +22,7 @@ struct mode_traits {
     bool whole_card;     /* a pod gets every port of the card, and may load them itself */
     bool joins_pools;    /* an idle port may be loaded for an FpgaPool */
     bool warm_labels;    /* the node's labels draw pods to what its idle ports hold */
+    bool by_claims;      /* ports go to ResourceClaims, and not through the device plugin */
 };
 
 struct mode_traits node_mode_traits(enum node_mode mode);

@@ -44,6 +44,9 @@ const char *reason_name(enum reason reason);
 /* REASON_NONE for a name that is not known. */
 enum reason reason_from_name(const char *name);
 
+/* Whether it tells of work that goes on, and not of a failure. */
+bool reason_is_under_way(enum reason reason);
+
 /* Turns a sentence into an answer: "[BitstreamMissing] sentence". Returns -1. */
 int reason_prefix(enum reason reason, struct error *err);
 

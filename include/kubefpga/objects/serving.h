@@ -1,8 +1,8 @@
 /* Which devices can serve a mapping. The controller and the diagnoses all ask here. Pure. */
 #pragma once
 
-#include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/device.h>
+#include <kubefpga/objects/rollout.h>
 
 /*
  * Whether a Node's Ready condition is False or Unknown. Its agent may then be unable to say what
@@ -39,31 +39,42 @@ enum match {
 };
 
 /*
- * Reads only interface_id, node_mode and offered_function, so one device can stand for all that
- * share these. `whole_cards` is as for node_mode_serves().
+ * Reads only interface_id, node_mode, offered_function and, in mode dra, device_function(), so one
+ * device can stand for all that share these. `whole_cards` is as for node_mode_serves().
  */
 enum match device_match(const struct device *device, const struct mapping *mapping,
                         bool whole_cards);
 
-/* The file that a function is loaded from. */
+/* The file that a function is loaded from. During a rollout, any of several will do. */
 struct wanted_file {
     char interface_id[RESOURCE_INTERFACE_ID_SIZE];
     char afu_id[RESOURCE_AFU_ID_SIZE];
-    bool declared; /* by a Bitstream, so that no pod gets another build */
-    uint64_t report_key;
+    bool declared;      /* by a Bitstream, so that no pod gets another build */
+    bool is_named;      /* so that not even a file which was there before its Bitstream serves */
+    size_t build_count; /* that pods may get */
+    uint64_t report_keys[ROLLOUT_MAX_BUILDS];
 };
 
-/* `declared` may be NULL for none. */
+/* The one that the IDs select. `declared` may be NULL for none. */
 struct wanted_file wanted_file_of(const struct declarations *declared, const char *interface_id,
                                   const char *afu_id);
+
+/* That of the Bitstream with this name. */
+struct wanted_file wanted_file_named(const struct declarations *declared, const char *interface_id,
+                                     const char *name);
+
+bool wanted_file_equal(const struct wanted_file *a, const struct wanted_file *b);
 
 enum file_state {
     FILE_UNKNOWN, /* nothing declares it, and the agent has not listed its store */
     FILE_PRESENT,
     FILE_AWAITED,
-    FILE_UNDELIVERED, /* the last attempt failed */
+    FILE_UNDELIVERED, /* the last attempt failed, or the build has been rejected */
     FILE_ABSENT,      /* nothing declares it, and nobody has put it there */
 };
 
 /* On the node of a device that has the file's interface. */
 enum file_state device_file(const struct device *device, const struct wanted_file *file);
+
+/* Why it is FILE_UNDELIVERED. Borrowed from the device. */
+const char *device_file_problem(const struct device *device, const struct wanted_file *file);

@@ -32,6 +32,18 @@ enum job_state {
     JOB_PROBING, /* whether a process has the port open */
     JOB_CHECKING,
     JOB_LOADING,
+    JOB_RESETTING, /* as is each port of its card, until a scan has seen it afterwards */
+};
+
+enum reset_state {
+    RESET_NONE,
+    RESET_DUE,
+    RESET_RUNNING,
+    RESET_GIVEN_UP,
+};
+
+enum {
+    RESETS_PER_HOUR = 3
 };
 
 enum offer_state {
@@ -40,13 +52,48 @@ enum offer_state {
     OFFER_LEAVING,  /* it is idle, and gives up its name once no pod is on its way to it */
 };
 
+enum cordon_state {
+    CORDON_NONE,
+    CORDON_PENDING, /* until no pod is on its way to the card */
+    CORDON_IN_FORCE,
+};
+
+/* Whether a container has been let start under the port's claim. */
+enum watch_state {
+    WATCH_UNSURE, /* there is no claim, or an earlier agent made it and left no word */
+    WATCH_NOT_STARTED,
+    WATCH_RUNNING,
+    WATCH_PAUSED, /* for a reset, after which its ResourceClaim is prepared again without kubelet */
+};
+
+/* Whether a container of the port's pods runs. Kubelet does not tell that of a ResourceClaim. */
+enum activity {
+    ACTIVITY_UNKNOWN,
+    ACTIVITY_NONE,
+    ACTIVITY_RUNNING,
+};
+
+/* What has become of the port under that container. A later one outranks an earlier. */
+enum harm {
+    HARM_NONE,
+    HARM_FAULTY,
+    HARM_MISSING,
+    HARM_RENAMED,
+    HARM_WRONG_FUNCTION,
+    HARM_LOADED_BY_HAND,
+};
+
 struct owner {
     char namespace[64];
     char pod[254];
     char uid[40];
+    struct {
+        char name[254];
+        char uid[40];
+    } resource_claim; /* through which it has the port, in mode dra */
 };
 
-/* The container that is being started, or runs. */
+/* The container that is being started, or runs. A ResourceClaim's names none. */
 struct claim {
     struct owner owner;
     char container[64];
@@ -59,6 +106,7 @@ struct function_order {
     char name[254]; /* of the mapping, or the pool */
     char interface_id[BITSTREAM_ID_SIZE];
     char afu_id[BITSTREAM_STORE_ID_SIZE];
+    char bitstream[254]; /* that it must be loaded from; "" lets the IDs select the file */
     char rejected_digests[DEVICE_MAX_DIGESTS * BITSTREAM_DIGEST_SIZE]; /* joined by commas */
 };
 
@@ -66,13 +114,15 @@ struct function_order {
 struct build {
     char store_id[BITSTREAM_STORE_ID_SIZE];
     char payload_sha256[BITSTREAM_DIGEST_SIZE];
+    char sha256[BITSTREAM_DIGEST_SIZE]; /* of the whole file */
+    char name[254];                     /* of the Bitstream that declared it */
 };
 
 struct contents {
     enum contents_state state;
     struct build build;             /* that we loaded */
     char afu_id[BITSTREAM_ID_SIZE]; /* as read then; another now means that someone else loaded */
-    char file_identity[96];         /* of the file that the digest was taken from */
+    char file_identity[128];        /* of the file that the digest was taken from */
     char tenant[64];                /* the namespace that has used it since it was loaded */
 };
 
@@ -90,12 +140,23 @@ struct card_memory {
     struct memory_use stored; /* as the FpgaDevice shows it */
 };
 
-/* A failed load. The message goes once the port works again; a build that is blamed stays. */
+/* A failed load. The message goes once the port works again, and the rest once the build loads. */
 struct fault {
     char message[1024];
     struct build build;
     bool blames_file;
     bool port_went_down; /* if so, its coming back means that the card was reset */
+    char last_digest[BITSTREAM_DIGEST_SIZE]; /* that failed here, which `build` need not be */
+    int64_t times;                           /* that it has */
+};
+
+/* See reset.c. */
+struct card_reset {
+    enum reset_state state;
+    int64_t due_ms;
+    int64_t began_ms[RESETS_PER_HOUR]; /* newest first; 0 for none */
+    char obstacle[400];                /* completes "The agent resets the card ..." */
+    bool has_failed;                   /* the last attempt, of which the obstacle then tells */
 };
 
 /* A condition of the FpgaDevice. It says nothing while the reason is NULL. */
@@ -105,14 +166,19 @@ struct verdict {
     char message[1024];
 };
 
+PRINTF_LIKE(2, 3) struct verdict verdict_against(const char *reason, const char *format, ...);
+
 struct port_job {
     enum job_state state;
-    bool for_pool;
+    bool for_pool; /* or for an errand: either way on an idle port */
+    bool has_trial;
     bool abandoned; /* the claim or the pool that it began for is gone, so it may not load */
     bool outdated;  /* someone else may have loaded the port since it began */
     bool separates_namespaces;
     bool clears_memory;
-    struct function_order wipe; /* loaded only to wipe what another namespace has left */
+    bool would_stay_down;         /* after a failed load, since no reset could follow soon */
+    struct function_order wipe;   /* loaded only to wipe what another namespace has left */
+    struct function_order errand; /* a trial's, or what a failed one has removed */
 };
 
 /* A request for the node to be tainted; see offer.c. There is none while `request` is "". */
@@ -124,14 +190,39 @@ struct move {
     int64_t retry_ms;
 };
 
+/* See watch.c. */
+struct watch {
+    enum watch_state state;
+    char afu_id[BITSTREAM_STORE_ID_SIZE]; /* that the port must show; "" for a whole card */
+    int64_t faulty_since_ms;              /* or 0 */
+    enum harm harm;
+    char message[1024];
+    int64_t retry_ms; /* of preparing it again, while paused */
+};
+
 struct pool_membership {
     struct function_order function; /* has no name where the port is in no pool */
     char proven_digests[DEVICE_MAX_DIGESTS * BITSTREAM_DIGEST_SIZE];
-    bool trial;
     bool orders_changed; /* since the last try */
     bool needs_move;
     unsigned failed_loads;
     int64_t next_try_ms;
+};
+
+/* See trial.c. */
+struct trial {
+    enum trial_state state;
+    char id[40];
+    struct function_order function;
+    char sha256[BITSTREAM_DIGEST_SIZE]; /* "" for a pool's file that no Bitstream declares */
+    bool is_shown;                      /* the FpgaDevice has both the order and our answer */
+    char message[1024];
+
+    /* These outlast the order. */
+    char failed_sha256[BITSTREAM_DIGEST_SIZE];
+    bool left_port_down;           /* until it works again */
+    struct function_order restore; /* what that has removed */
+    struct build wanted;           /* that the last job could not load without a trial */
 };
 
 /* Lives as long as the agent, even if its card goes. */
@@ -148,22 +239,31 @@ struct port {
     uint64_t touched_in;
     uint64_t reserved_in;
     uint64_t unnamed_in;
+    uint64_t started_in;
 
     enum offer_state offer;
     enum node_mode mode;
-    char resource[128];             /* the name that it is offered or held under */
-    char unregistered_because[256]; /* "" once kubelet has heard of that name */
+    char resource[128];       /* the name that it is offered or held under */
+    struct verdict hindrance; /* why no pod can have it under that name, by its front end */
     struct verdict offered;
     bool found_closed; /* by the probe that has just ended */
     struct move move;
+    bool cordon_wanted;       /* by its own FpgaDevice */
+    enum cordon_state cordon; /* of its card; see cordon.c */
 
     enum holder_state holder;
     struct owner owner;       /* as far as it is known */
+    bool owner_is_live;       /* by the API server's word, which may come late */
     int64_t reserved_ms;      /* of a reservation whose pod is not yet known; else 0 */
     char reserved_nodes[128]; /* the kernel's names that the holder was given */
     int64_t last_held_ms;     /* 0: not since the agent started */
+    bool holder_is_waiting;   /* to start a container on it, so that none runs there */
+    enum activity activity;   /* by the last survey */
+    bool lacks_allocation;    /* a live pod has it, whose ResourceClaim now names other ports */
+    bool was_unprepared;      /* for the holder, whose claim its FpgaDevice may still show */
     struct claim claim;
     struct function_order grant; /* kept, so that a restart needs no API server */
+    struct watch watch;
     char refusal[1024];
     char started_uid[40];      /* of the last pod that was let start a container on it */
     char last_namespace[64];   /* that it was handed over to */
@@ -176,22 +276,29 @@ struct port {
     bool hand_load_was_read;
     struct card_memory memory;
     struct fault fault;
+    struct card_reset reset;
+    bool had_fatal_error; /* since its card's last reset */
+    bool left_for_reset;  /* and has not been seen since */
+    char hand_reset_stamp[BY_HAND_STAMP_SIZE];
     int64_t program_count;
     struct pool_membership pool;
+    struct trial trial;
 };
 
-/* Set the first five, and zero the rest. */
+/* Set the first six, and zero the rest. */
 struct port_table {
     const char *node_name; /* borrowed */
     bool reload_between_namespaces;
     bool share_card_memory;
     bool allow_without_iommu;
+    bool auto_reset;
     int64_t pool_rest_ms; /* how long a port is idle before a pool may load it */
 
     uint64_t version; /* counts the steps */
     enum node_mode mode;
     bool scanned;
     bool surveyed;      /* the front end has reported since the first scan */
+    bool publishable;   /* and once for good, so a status written now would wipe no claim */
     bool holders_known; /* its last report could tell of every port */
     int64_t quiet_ms;   /* when that showed no pod on its way to the node; else 0 */
     bool stopping;
@@ -234,11 +341,39 @@ bool port_is_requested(const struct port_table *table, const struct port *port,
 bool port_is_listed(const struct port_table *table, const struct port *port);
 bool port_is_usable(const struct port_table *table, const struct port *device);
 
+/* Whether the pod of its claim has been let start on it, once before. */
+bool port_has_started(const struct port *port);
+
+/* Whether kubelet may take its ResourceClaim for prepared, and so start containers unannounced. */
+bool port_may_be_prepared(const struct port *port);
+
+/* Whether its holder may load the card itself. */
+bool port_gives_card(const struct port *port);
+
+/* Whether a pod that does not hold this port may load its whole card, as after it has come back. */
+bool port_is_under_whole_card(const struct port_table *table, const struct port *port);
+
+/* The ID by which a mapping names what it holds: the hash of an AOCX that we loaded. */
+const char *port_function(const struct port *port);
+
+/* Sets REASON_PORT_IN_USE, for a port whose last pod is in the way. Returns -1. */
+int port_blame_last_pod(const struct port *port, struct error *err);
+
 /* Fails with REASON_CARD_RESERVED while the card's memory is another namespace's. */
 int port_check_namespace(const struct port_table *table, const struct port *port,
                          const char *namespace, struct error *err);
 
 struct verdict port_health(const struct port *port);
+
+/* Whether a survey should find out its `activity`. */
+bool port_awaits_reset(const struct port *port);
+
+/* It needs a reset of its card, and the agent will make no more. */
+bool port_is_given_up(const struct port *port);
+
+/* Whether the container that started on it still has what it was granted. No reason while it has.
+ */
+struct verdict port_intact(const struct port *port);
 
 enum load_reason {
     LOAD_NOT_NEEDED,

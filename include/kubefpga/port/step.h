@@ -7,23 +7,28 @@
 struct hold {
     bool held;
     struct owner owner;
-    int64_t reserved_ms; /* of a reservation whose pod is not yet known; else 0 */
+    int64_t reserved_ms;   /* of a reservation whose pod is not yet known; else 0 */
+    bool lacks_allocation; /* as in a port, like the next */
+    enum activity activity;
 };
 
 struct holder_report {
     const char *id;
     struct hold hold;
-    const char *resource;           /* under which the holder has it, or NULL */
-    char withheld_because[1024];    /* or "" */
-    char unregistered_because[256]; /* "" once kubelet has heard of the port's name */
+    bool owner_is_live;          /* as in a port */
+    char resource[128];          /* under which the holder has it, or "" */
+    char withheld_because[1024]; /* or "" */
+    struct verdict hindrance;    /* no reason once pods can have the port under its name */
 };
 
 struct holder_survey {
     const struct holder_report *reports;
     size_t count;
-    bool complete;             /* false if no record could be read, so that any port may be held */
-    bool pods_arriving;        /* bound to the node, but not yet given devices or turned away */
+    bool complete;       /* false if no record could be read, so that any port may be held */
+    bool is_provisional; /* the API server is about to tell of holders that we have no record of */
+    bool pods_arriving;  /* bound to the node, but not yet given devices or turned away */
     const json_t *allocatable; /* as the Node shows it to the scheduler */
+    size_t devices_in_slice;   /* likewise */
 };
 
 /* What a job does in turn. Each skips some. */
@@ -43,7 +48,11 @@ enum job_task {
 /* What a job has learnt. Start from `{ 0 }`. An error's code is an `enum reason`. */
 struct findings {
     bool done[TASK_END];
-    bool governed; /* a Bitstream or the public keys say which builds may run; asked once */
+    bool governed;       /* a Bitstream or the public keys say which builds may run; asked once */
+    struct build wanted; /* as far as that is known beforehand, as are the next three */
+    bool is_proven;      /* by its Bitstream's status */
+    bool is_trial;
+    bool has_earlier; /* another build would do */
     char afu_id[BITSTREAM_ID_SIZE];
     struct hand_load hand_load; /* as of opening or identifying the port */
     bool has_file;
@@ -56,6 +65,9 @@ struct findings {
 
 /* What the job that began with this copy of its port is to have on it. */
 const struct function_order *job_function(const struct port *port);
+
+/* Whether it would try a new build even where an earlier one would do. */
+bool job_volunteers(const struct port *port);
 
 /* Its next task, which is marked as done. The job has succeeded if it ends with no `failure`. */
 enum job_task job_next_task(const struct port *port, struct findings *found);
@@ -70,6 +82,7 @@ enum port_event_kind {
     PORT_RESERVED,    /* request */
     PORT_CLAIMED,     /* request, claim, since: an attempt to start a container begins */
     PORT_ADVANCED,    /* request, claim: that attempt goes on, or is refused with what it awaits */
+    PORT_UNPREPARED,  /* id: the UID of a ResourceClaim that kubelet has done with */
     PORT_LOAD_WANTED, /* id, findings */
     PORT_JOB_ENDED,   /* id, findings; the port is closed again */
     PORT_STOPPING,
@@ -103,6 +116,8 @@ enum port_effect_kind {
     EFFECT_RELEASED,
     EFFECT_MOVE_GIVEN_UP,
     EFFECT_MEMORY_RELEASED,
+    EFFECT_RESET_GIVEN_UP,
+    EFFECT_HOLDER_FAILED, /* port_intact() has turned false */
 };
 
 /* What the caller has to do after a step, beside saving and publishing. Start from `{ 0 }`. */

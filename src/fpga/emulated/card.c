@@ -139,7 +139,8 @@ static int write_fme(const struct site *site, const struct emulated_card *card, 
     const struct file files[] = {
         { "ports_num", ports },
         { "dfl-fme-region.0/fpga_region/region0/compat_id", card->interface_id },
-        { "dfl-fme-mgr.0/fpga_manager/fpga0/state", "operating" },
+        { "dfl-fme-mgr.0/fpga_manager/fpga0/state", "unknown" },
+        { "dfl-fme-mgr.0/fpga_manager/fpga0/status", "" },
         { "hwmon/hwmon0/temp1_input", "45000" },
         { "hwmon/hwmon1/power1_input", "30000000" },
         { "errors/fme_errors", "0x0" },
@@ -147,6 +148,7 @@ static int write_fme(const struct site *site, const struct emulated_card *card, 
         { "errors/pcie1_errors", "0x0" },
         { "errors/nonfatal_errors", "0x0" },
         { "errors/catfatal_errors", "0x0" },
+        { EMULATED_LOCK, "" },
         { 0 },
     };
 
@@ -162,7 +164,7 @@ static int write_port(const struct site *site, int number, const char *afu_id, s
         { "afu_id", afu_id },
         { "power_state", "0x0" },
         { "errors/errors", "0x0" },
-        { EMULATED_PORT_LOCK, "" },
+        { EMULATED_LOCK, "" },
         { 0 },
     };
 
@@ -216,6 +218,7 @@ static int build_card(const struct site *site, const struct emulated_card *card,
     AUTO_FREE char *former = realpath(link, NULL);
     const struct file controls[] = {
         { EMULATED_CONTROLS "/" EMULATED_LOG, "" },
+        { EMULATED_CONTROLS "/" EMULATED_RESET_LOG, "" },
         { EMULATED_CONTROLS "/" EMULATED_FAIL_NEXT, "" },
         { EMULATED_CONTROLS "/" EMULATED_FAIL_ALWAYS, "" },
         { 0 },

@@ -7,10 +7,30 @@
 #define EMULATED_LOAD_TIME "load_time_ms"
 #define EMULATED_FAIL_NEXT "fail_next"
 #define EMULATED_FAIL_ALWAYS "fail_always"
+#define EMULATED_MISS_ACK "miss_ack"
+#define EMULATED_DEAD "dead"
 #define EMULATED_LOG "loads"
+#define EMULATED_RESET_TIME "reset_time_ms"
+#define EMULATED_FAIL_RESET "fail_reset"
+#define EMULATED_RESET_LOG "resets"
 
-/* In a port's folder. A lock on it stands for having the port open. */
-#define EMULATED_PORT_LOCK "lock"
+/* In the folder of a port or an FME. A lock on it stands for having the device open. */
+#define EMULATED_LOCK "lock"
+
+/* In a port's folder: the function that a disabled port will show again after a reset. */
+#define EMULATED_KEPT_AFU_ID "afu_id.kept"
+
+/* controls.c. Those that return an int fail with -1 and errno. */
+int emulated_write(const char *directory, const char *name, const char *value); /* atomically */
+int emulated_write_manager(const char *fme_path, const char *name, const char *value);
+bool emulated_is_set(const char *controls, const char *name);
+int emulated_log(const char *controls, const char *name, const char *fields); /* after the time */
+void emulated_take_time(const char *controls, const char *name);
+int emulated_lock(const char *device_path); /* exclusively; returns a descriptor */
+
+/* reset.c */
+bool emulated_can_bind(const struct fpga_driver *driver, const char *function_path);
+int emulated_reset(const struct reset_request *request, struct error *err);
 
 struct emulated_image {
     char interface_id[BITSTREAM_ID_SIZE];

@@ -1,29 +1,28 @@
 /*
- * The driver of emulated cards. All of its state is in files, so that processes share it:
+ * The driver of emulated cards, which behaves as the kernel's DFL does. All of its state is in
+ * files, so that processes share it:
  *
  * - An empty afu_id is a disabled port, and reads as EBUSY.
  * - A lock on the FME's folder is the kernel's lock for the time of a load.
- * - afu_id.next is what a load in progress will leave. A real load runs to its end even if its
- *   process is killed, so whoever finds that file with the FME unlocked completes the load.
+ * - afu_id.next and state.next are what a load in progress will leave. A real load runs to its end
+ *   even if its process is killed, so whoever finds the first with the FME unlocked completes it.
  */
 #include "controls.h"
 
-#include <kubefpga/base/clock.h>
-#include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 #define NEXT_AFU_ID "afu_id.next"
+#define NEXT_STATE "state.next"
 
 enum {
     MAX_ERRNO = 256,
+    POWER_STATE_AP6 = 6,
 };
 
 struct outcome {
@@ -32,16 +31,9 @@ struct outcome {
     struct emulated_image image;
 };
 
-static int replace_attribute(const char *directory, const char *name, const char *value)
+static char *controls_of(const struct fpga_port *port)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", directory, name);
-    AUTO_FREE char *line = xasprintf("%s%s", value, value[0] ? "\n" : "");
-    struct error err = { 0 };
-
-    if (file_replace(path, line, strlen(line), 0644, &err) == 0)
-        return 0;
-    errno = err.code;
-    return -1;
+    return xasprintf("%s/../" EMULATED_CONTROLS, port->sysfs_path);
 }
 
 /* The caller has locked the FME. */
@@ -50,12 +42,17 @@ static int complete_load(const struct fpga_port *port)
     AUTO_FREE char *next = xasprintf("%s/" NEXT_AFU_ID, port->sysfs_path);
     AUTO_FREE char *current = xasprintf("%s/afu_id", port->sysfs_path);
     struct attribute value;
+    struct attribute state;
+
+    if (sysfs_read(port->sysfs_path, NEXT_STATE, &state) < 0)
+        TEXT_COPY(state.text, "operating");
 
     /* What was written to afu_id meanwhile stays, so that a port can die during a load. */
     bool overtaken = intel_read_afu_id_file(port, &value) == 0 && value.text[0] != '\0';
-    int result = overtaken ? unlink(next) : rename(next, current);
 
-    return result < 0 && errno != ENOENT ? -1 : 0;
+    if ((overtaken ? unlink(next) : rename(next, current)) < 0 && errno != ENOENT)
+        return -1;
+    return emulated_write_manager(port->card.sysfs_path, "state", state.text);
 }
 
 static int open_fme(const struct fpga_card *fme)
@@ -65,6 +62,8 @@ static int open_fme(const struct fpga_card *fme)
 
 static int read_afu_id(const struct fpga_port *port, struct attribute *value)
 {
+    AUTO_FREE char *controls = controls_of(port);
+
     if (sysfs_exists(port->sysfs_path, NEXT_AFU_ID)) {
         AUTO_CLOSE int fme_fd = open_fme(&port->card);
 
@@ -73,6 +72,8 @@ static int read_afu_id(const struct fpga_port *port, struct attribute *value)
     }
     if (intel_read_afu_id_file(port, value) < 0)
         return -1;
+    if (emulated_is_set(controls, EMULATED_DEAD))
+        TEXT_COPY(value->text, DEAD_ID);
     if (value->text[0] == '\0') {
         errno = EBUSY;
         return -1;
@@ -82,20 +83,51 @@ static int read_afu_id(const struct fpga_port *port, struct attribute *value)
 
 static int open_port(const struct fpga_port *port)
 {
-    AUTO_FREE char *path = xasprintf("%s/" EMULATED_PORT_LOCK, port->sysfs_path);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return emulated_lock(port->sysfs_path);
+}
 
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-        return STEAL_FD(fd);
-    if (errno == EWOULDBLOCK)
-        errno = EBUSY;
+/* Whether the port fails to acknowledge at that moment. Each order holds once. */
+static bool misses_acknowledgement(const struct fpga_port *port, const char *moment)
+{
+    AUTO_FREE char *controls = controls_of(port);
+    struct attribute order;
+
+    return sysfs_read(controls, EMULATED_MISS_ACK, &order) == 0 && text_equal(order.text, moment) &&
+           emulated_write(controls, EMULATED_MISS_ACK, "") == 0;
+}
+
+/* The kernel leaves a port disabled whose reset is not acknowledged. Its function is unharmed. */
+static int reset_port(const struct fpga_port *port, const char *moment)
+{
+    struct attribute afu_id;
+
+    if (intel_read_afu_id_file(port, &afu_id) < 0 || !afu_id.text[0] ||
+        !misses_acknowledgement(port, moment))
+        return 0;
+    if (emulated_write(port->sysfs_path, EMULATED_KEPT_AFU_ID, afu_id.text) == 0 &&
+        emulated_write(port->sysfs_path, "afu_id", "") == 0)
+        errno = ETIMEDOUT;
     return -1;
+}
+
+static void release(const struct fpga_hold *hold)
+{
+    reset_port(&hold->port, "close");
 }
 
 static int clear_port_errors(const struct fpga_port *port, const char *bits)
 {
+    uint64_t power_state = 0;
+
     (void)bits;
-    return replace_attribute(port->sysfs_path, "errors/errors", "0x0");
+    sysfs_read_bits(port->sysfs_path, "power_state", &power_state);
+    if (power_state == POWER_STATE_AP6) {
+        errno = EBUSY;
+        return -1;
+    }
+    if (reset_port(port, "clear") < 0)
+        return -1;
+    return emulated_write(port->sysfs_path, "errors/errors", "0x0");
 }
 
 static int errno_named(const char *name)
@@ -134,7 +166,7 @@ static struct outcome decide_outcome(const struct load_request *request, const c
         outcome.error_number = EIO;
 
     if (read_failure_order(controls, EMULATED_FAIL_NEXT, &outcome))
-        replace_attribute(controls, EMULATED_FAIL_NEXT, "");
+        emulated_write(controls, EMULATED_FAIL_NEXT, "");
     else
         read_failure_order(controls, EMULATED_FAIL_ALWAYS, &outcome);
     return outcome;
@@ -142,33 +174,12 @@ static struct outcome decide_outcome(const struct load_request *request, const c
 
 static int log_load(const char *controls, int port_number, const struct outcome *outcome)
 {
-    AUTO_FREE char *path = xasprintf("%s/" EMULATED_LOG, controls);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
-    AUTO_FREE char *line = xasprintf(
-        "%s port=%d afu=%s build=%s result=%s\n", clock_format_micros(clock_wall_us()).text,
-        port_number, outcome->image.afu_id, outcome->image.build,
-        outcome->error_number ? strerrorname_np(outcome->error_number) : "ok");
+    AUTO_FREE char *fields =
+        xasprintf("port=%d afu=%s build=%s result=%s", port_number, outcome->image.afu_id,
+                  outcome->image.build,
+                  outcome->error_number ? strerrorname_np(outcome->error_number) : "ok");
 
-    return fd < 0 ? -1 : file_write_all(fd, line, strlen(line));
-}
-
-static int set_manager_state(const struct fpga_card *fme, const char *state)
-{
-    AUTO_GLOB glob_t managers = sysfs_glob(fme->sysfs_path, dfl_layout.manager_pattern);
-
-    return managers.gl_pathc > 0 ? replace_attribute(managers.gl_pathv[0], "state", state) : 0;
-}
-
-static void take_load_time(const char *controls)
-{
-    int64_t ms = 0;
-
-    if (sysfs_read_integer(controls, EMULATED_LOAD_TIME, &ms) < 0)
-        return;
-
-    struct timespec left = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000 };
-
-    TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+    return emulated_log(controls, EMULATED_LOG, fields);
 }
 
 /* The kernel finds every other fault before it disables the port. */
@@ -178,26 +189,42 @@ static bool reaches_hardware(const struct outcome *outcome)
            outcome->error_number == ETIMEDOUT;
 }
 
-static int reconfigure(const struct fpga_port *port, const char *controls,
-                       const struct outcome *outcome)
+static int reconfigure(const struct fpga_port *port, const char *controls, struct outcome *outcome)
 {
-    bool succeeds = outcome->error_number == 0;
+    const char *fme = port->card.sysfs_path;
+    AUTO_FREE char *kept = xasprintf("%s/" EMULATED_KEPT_AFU_ID, port->sysfs_path);
+    AUTO_BUFFER struct buffer status = { 0 };
+    struct attribute before;
 
-    if (set_manager_state(&port->card, "write") < 0 ||
-        (succeeds && replace_attribute(port->sysfs_path, NEXT_AFU_ID, outcome->image.afu_id) < 0) ||
-        replace_attribute(port->sysfs_path, "afu_id", "") < 0 ||
+    if (reset_port(port, "load") < 0) {
+        outcome->error_number = errno;
+        return log_load(controls, port->number, outcome);
+    }
+    intel_read_afu_id_file(port, &before);
+    unlink(kept);
+    dfl_format_load_status(outcome->status, &status);
+
+    /* The kernel counts how often a port was disabled, so not even a good load revives one. */
+    const char *after = outcome->error_number || !before.text[0] ? "" : outcome->image.afu_id;
+    const char *state = outcome->error_number ? "write complete error" : "operating";
+
+    if (after[0] && misses_acknowledgement(port, "loaded"))
+        outcome->error_number = ETIMEDOUT;
+    if (emulated_write_manager(fme, "state", "write") < 0 ||
+        emulated_write_manager(fme, "status", buffer_text(&status)) < 0 ||
+        emulated_write(port->sysfs_path, NEXT_STATE, state) < 0 ||
+        emulated_write(port->sysfs_path, NEXT_AFU_ID, after) < 0 ||
+        emulated_write(port->sysfs_path, "afu_id", "") < 0 ||
         log_load(controls, port->number, outcome) < 0)
         return -1;
-    take_load_time(controls);
-    if (complete_load(port) < 0)
-        return -1;
-    return set_manager_state(&port->card, succeeds ? "operating" : "write error");
+    emulated_take_time(controls, EMULATED_LOAD_TIME);
+    return complete_load(port);
 }
 
 static int load(const struct load_request *request, uint64_t *status)
 {
     const struct fpga_port *port = request->port;
-    AUTO_FREE char *controls = xasprintf("%s/../" EMULATED_CONTROLS, port->card.sysfs_path);
+    AUTO_FREE char *controls = controls_of(port);
 
     /* The lock lasts until the caller closes the FME. */
     if (TEMP_FAILURE_RETRY(flock(request->fme_fd, LOCK_EX)) < 0)
@@ -209,7 +236,8 @@ static int load(const struct load_request *request, uint64_t *status)
 
     if (result < 0 || outcome.error_number == 0)
         return result;
-    *status = outcome.status;
+    if (outcome.error_number == EIO)
+        *status = dfl_read_load_status(&port->card);
     errno = outcome.error_number;
     return -1;
 }
@@ -237,16 +265,14 @@ static struct fpga_access describe_access(const struct fpga_port *port, bool man
     return access;
 }
 
-static char *reset_advice(const struct fpga_port *port)
-{
-    return xasprintf("reset the emulated port by writing an AFU ID to %s/afu_id", port->name);
-}
-
 const struct fpga_driver emulated_driver = {
     .name = "emulated",
+    .vendor = "intel",
     .emulated = true,
     .variant = &variant,
     .describe_access = describe_access,
-    .reset_advice = reset_advice,
+    .release = release,
+    .can_bind = emulated_can_bind,
+    .reset = emulated_reset,
     INTEL_OPERATIONS,
 };

@@ -19,7 +19,15 @@ static const struct {
     { "reconfig fifo overflow error", LOAD_STATUS_OVERFLOW },
 };
 
-static uint64_t read_load_status(const struct fpga_card *fme)
+void dfl_format_load_status(uint64_t status, struct buffer *lines)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(status_lines); i++) {
+        if (status & status_lines[i].bit)
+            buffer_printf(lines, "%s%s", lines->length ? "\n" : "", status_lines[i].line);
+    }
+}
+
+uint64_t dfl_read_load_status(const struct fpga_card *fme)
 {
     AUTO_GLOB glob_t managers = sysfs_glob(fme->sysfs_path, dfl_layout.manager_pattern);
     struct attribute lines;
@@ -47,7 +55,7 @@ static int load(const struct load_request *request, uint64_t *status)
         return 0;
     /* After any other failure the register may still describe an earlier load. */
     if (errno == EIO) {
-        *status = read_load_status(&request->port->card);
+        *status = dfl_read_load_status(&request->port->card);
         errno = EIO;
     }
     return -1;
@@ -68,10 +76,21 @@ static int assign_port(int fme_fd, int number)
     return ioctl(fme_fd, DFL_FPGA_FME_PORT_ASSIGN, &number);
 }
 
+static const struct fme_part parts[] = {
+    { "dfl-fme-mgr.*", "fpga_manager", "dfl-fme-mgr" },
+    { "dfl-fme-bridge.*", "fpga_bridge", "dfl-fme-br" },
+    { "dfl-fme-region.*", "fpga_region", "dfl-fme-region" },
+    { 0 },
+};
+
 const struct layout dfl_layout = {
     .class_name = "fpga_region",
     .fme_pattern = "dfl-fme.[0-9]*",
     .port_pattern = "dfl-port.[0-9]*",
+    .fme_module = "dfl-fme",
+    .port_module = "dfl-afu",
+    .port_driver = "dfl-port",
+    .parts = parts,
     .interface_id_pattern = "dfl-fme-region.*/fpga_region/region*/compat_id",
     .fme_errors = "errors/fme_errors",
     .manager_pattern = "dfl-fme-mgr.*/fpga_manager/fpga*",
@@ -92,8 +111,10 @@ static const struct variant variant = {
 
 const struct fpga_driver dfl_driver = {
     .name = "dfl",
+    .vendor = "intel",
     .variant = &variant,
     .describe_access = intel_describe_access,
-    .reset_advice = intel_reset_advice,
+    .can_bind = intel_can_bind,
+    .reset = intel_reset,
     INTEL_OPERATIONS,
 };

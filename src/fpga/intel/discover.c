@@ -1,5 +1,5 @@
 /*
- * Finds ports, and reads their state, from sysfs alone.
+ * Finds cards and their ports, from sysfs alone.
  *
  * Both drivers link a container for each PCI function from a folder of sys/class:
  *
@@ -16,9 +16,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-/* Every read from a PCIe device that has stopped answering gives all ones. */
-#define DEAD_ID "ffffffffffffffffffffffffffffffff"
-
 enum {
     DEAD_PORT_NUMBER = 3 /* the field has two bits */
 };
@@ -30,191 +27,6 @@ struct container {
     const char *function_path;
     const struct fpga_driver *driver;
 };
-
-bool intel_port_is_gone(const struct fpga_port *port)
-{
-    return access(port->class_path, F_OK) < 0 || access(port->sysfs_path, F_OK) < 0;
-}
-
-char *intel_reset_advice(const struct fpga_port *port)
-{
-    return xasprintf("reset the card by writing %s to unbind and then to bind in "
-                     "/sys/bus/pci/drivers/%s, or power-cycle the node",
-                     port->card.id[0] ? port->card.id : port->pci_address,
-                     variant_of(port->driver)->pci_driver);
-}
-
-static int check_alive(const struct fpga_port *port, const char *what, const char *id,
-                       struct error *err)
-{
-    if (!text_equal(id, DEAD_ID))
-        return 0;
-
-    AUTO_FREE char *advice = port->driver->reset_advice(port);
-
-    return error_set_code(err, ENODEV, "the %s reads as all f, so the card does not answer; %s",
-                          what, advice);
-}
-
-static int accept_afu_id(const struct fpga_port *port, const char *text,
-                         char afu_id[BITSTREAM_ID_SIZE], struct error *err)
-{
-    if (bitstream_id_parse(text, afu_id, err) < 0)
-        return error_wrap(err, "the AFU ID is unreadable");
-    return check_alive(port, "AFU ID", afu_id, err);
-}
-
-int intel_read_afu_id_file(const struct fpga_port *port, struct attribute *value)
-{
-    return sysfs_read(port->sysfs_path, "afu_id", value);
-}
-
-int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err)
-{
-    struct attribute value;
-
-    afu_id[0] = '\0';
-    if (intel_port_is_gone(port))
-        return error_set_code(err, ENODEV, "the port is gone from sysfs");
-    if (variant_of(port->driver)->read_afu_id(port, &value) == 0)
-        return accept_afu_id(port, value.text, afu_id, err);
-    if (errno == EBUSY)
-        return error_set_code(err, EBUSY,
-                              "the port is being loaded, or was disabled by a failed "
-                              "load");
-    if (errno == ENOENT)
-        return error_set_code(err, ENOENT,
-                              "the port has no AFU ID: the card's image gives it no "
-                              "afu_id file");
-    return error_set_errno(err, "the AFU ID is unreadable");
-}
-
-int intel_read_fme_interface(const struct fpga_card *fme, char interface_id[BITSTREAM_ID_SIZE],
-                             struct error *err)
-{
-    const char *pattern = variant_of(fme->driver)->layout->interface_id_pattern;
-    /* DFL has a file for each port, and they all say the same. */
-    AUTO_GLOB glob_t files = sysfs_glob(fme->sysfs_path, pattern);
-    struct attribute value;
-
-    interface_id[0] = '\0';
-    if (files.gl_pathc == 0)
-        return error_set(err,
-                         "%s shows no interface ID: the card's image or its driver lacks "
-                         "partial reconfiguration",
-                         fme->name);
-
-    AUTO_FREE char *directory = sysfs_parent(files.gl_pathv[0]);
-
-    if (sysfs_read(directory, basename(files.gl_pathv[0]), &value) < 0)
-        return error_set_errno(err, "the interface ID is unreadable");
-    if (bitstream_id_parse(value.text, interface_id, err) < 0)
-        return error_wrap(err, "the interface ID is unreadable");
-    return 0;
-}
-
-int intel_read_interface(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
-                         struct error *err)
-{
-    if (!port->card.name[0])
-        return error_set(err, "the port has no FME (management engine) on this machine, so its "
-                              "interface ID is unknown and it cannot be loaded");
-    if (intel_read_fme_interface(&port->card, interface_id, err) < 0)
-        return -1;
-    return check_alive(port, "interface ID", interface_id, err);
-}
-
-/* What the FPGA manager says of the card's current or last load; "" where there is none. */
-static struct attribute read_manager_state(const struct fpga_port *port)
-{
-    const char *pattern = variant_of(port->driver)->layout->manager_pattern;
-    struct attribute state = { 0 };
-
-    if (!pattern || !port->card.name[0])
-        return state;
-
-    AUTO_GLOB glob_t managers = sysfs_glob(port->card.sysfs_path, pattern);
-
-    if (managers.gl_pathc == 0 || sysfs_read(managers.gl_pathv[0], "state", &state) < 0)
-        state.text[0] = '\0';
-    return state;
-}
-
-/* The state stays at "write error" or the like until the card's next load. */
-static bool last_load_failed(const struct fpga_port *port)
-{
-    return text_ends_with(read_manager_state(port).text, "error");
-}
-
-/* A load disables only the physical function's port, so a virtual function's gives no EBUSY. */
-static bool is_loading_behind_virtual_function(const struct fpga_port *port)
-{
-    if (text_equal(port->pci_address, port->card.id))
-        return false;
-
-    struct attribute state = read_manager_state(port);
-    return text_starts_with(state.text, "write") && !text_ends_with(state.text, "error");
-}
-
-static int read_ids(struct fpga_port *port, struct error *why)
-{
-    struct error afu_problem = { 0 };
-    int afu_result = is_loading_behind_virtual_function(port)
-                         ? error_set_code(&afu_problem, EBUSY, "the card is being loaded")
-                         : intel_identify(port, port->afu_id, &afu_problem);
-
-    port->busy = afu_result < 0 && afu_problem.code == EBUSY;
-    if (intel_read_interface(port, port->interface_id, why) < 0)
-        return -1;
-    if (port->number < 0)
-        return error_set(why, "the port's number is unreadable: see %s/id", port->name);
-    if (port->busy && last_load_failed(port)) {
-        AUTO_FREE char *advice = port->driver->reset_advice(port);
-
-        return error_set(why, "a failed load left the port disabled; %s", advice);
-    }
-    *why = afu_problem;
-    return port->busy ? 0 : afu_result;
-}
-
-static void add_register(struct fpga_port *port, const char *name, const char *directory,
-                         const char *file)
-{
-    uint64_t bits = 0;
-    bool known = directory && sysfs_read_bits(directory, file, &bits) == 0;
-
-    port->errors[port->error_count++] = (struct fpga_register){ name, known, known ? bits : 0 };
-}
-
-static void read_port_state(struct fpga_port *port)
-{
-    struct error why = { 0 };
-    uint64_t power_state = 0;
-
-    port->healthy = read_ids(port, &why) == 0;
-    TEXT_COPY(port->reason, why.text);
-    port->throttled =
-        sysfs_read_bits(port->sysfs_path, "power_state", &power_state) == 0 && power_state != 0;
-    add_register(port, "port", port->sysfs_path, "errors/errors");
-}
-
-/* What its FME knows of the whole card. */
-static void read_card_state(struct fpga_port *port, bool card_is_loading)
-{
-    const struct layout *layout = variant_of(port->driver)->layout;
-    /* The kernel locks the FME for a whole load, and reading its errors would wait for that. */
-    const char *fme = card_is_loading ? NULL : port->card.sysfs_path;
-
-    port->memory = intel_read_memory(port);
-    if (!port->card.name[0])
-        return;
-    layout->read_sensors(port->card.sysfs_path, port);
-    add_register(port, "fme", fme, layout->fme_errors);
-    add_register(port, "pcie0", fme, "errors/pcie0_errors");
-    add_register(port, "pcie1", fme, "errors/pcie1_errors");
-    add_register(port, "nonfatal", fme, "errors/nonfatal_errors");
-    add_register(port, "catfatal", fme, "errors/catfatal_errors");
-}
 
 static bool set_node_path(char node_path[FPGA_PATH_SIZE], const char *root, const char *name)
 {
@@ -250,12 +62,22 @@ static void find_physical_fme(const struct container *container, struct fpga_car
         find_fme(container, physical_function, fme);
 }
 
-static struct fpga_port describe_port(const struct container *container, const char *path,
+/* Where the kernel cannot tell, ports are numbered in the order in which it found them. */
+static int read_port_number(const glob_t *ports, size_t position, const struct fpga_card *fme)
+{
+    const char *path = ports->gl_pathv[position];
+    bool all_are_here = sysfs_read_index(fme->sysfs_path, "ports_num") == (int)ports->gl_pathc;
+
+    return all_are_here && !intel_is_driven(path) ? (int)position : sysfs_read_index(path, "id");
+}
+
+static struct fpga_port describe_port(const struct container *container, const glob_t *ports,
                                       size_t position, const struct fpga_card *fme)
 {
+    const char *path = ports->gl_pathv[position];
     struct fpga_port port = {
         .driver = container->driver,
-        .number = sysfs_read_index(path, "id"),
+        .number = read_port_number(ports, position, fme),
         .iommu = driver_read_iommu(container->driver, container->function_path),
         .numa_node = sysfs_read_index(container->function_path, "numa_node"),
         .card = *fme,
@@ -266,7 +88,7 @@ static struct fpga_port describe_port(const struct container *container, const c
 
     if (TEXT_COPY(port.sysfs_path, path) && TEXT_COPY(port.class_path, container->class_path) &&
         set_node_path(port.node_path, container->root, port.name))
-        read_port_state(&port);
+        intel_read_state(container->root, &port);
     else
         TEXT_COPY(port.reason, "the port's path is too long; use a shorter root");
 
@@ -295,8 +117,13 @@ static void add_container(const struct container *container, struct fpga_scan *s
         find_physical_fme(container, &fme);
     }
     for (size_t i = 0; i < ports.gl_pathc; i++) {
-        scan->ports = xreallocarray(scan->ports, scan->port_count + 1, sizeof *scan->ports);
-        scan->ports[scan->port_count++] = describe_port(container, ports.gl_pathv[i], i, &fme);
+        struct fpga_port port = describe_port(container, &ports, i, &fme);
+
+        /* What was read of a port that was just going away, its number too, means nothing. */
+        if (access(ports.gl_pathv[i], F_OK) < 0)
+            continue;
+        scan->ports = xreallocarray(scan->ports, scan->port_count + 1, sizeof port);
+        scan->ports[scan->port_count++] = port;
     }
 }
 
@@ -322,15 +149,33 @@ static void follow_class_link(const char *root, const char *link, const struct f
     add_container(&container, scan);
 }
 
-static bool card_is_loading(const struct fpga_scan *scan, const struct fpga_card *fme)
+/* A released port leaves sysfs, until a virtual function under the same driver shows it. */
+static void note_released_ports(const struct fpga_scan *scan, struct fpga_card *fme)
 {
+    int total = sysfs_read_index(fme->sysfs_path, "ports_num");
+    bool is_listed[INTEL_MAX_PORTS] = { false };
+    int first_released = 0;
+    int released = total;
+
     for (size_t i = 0; i < scan->port_count; i++) {
         const struct fpga_port *port = &scan->ports[i];
 
-        if (port->busy && port->healthy && text_equal(port->card.id, fme->id))
-            return true;
+        if (!text_equal(port->card.id, fme->id))
+            continue;
+        released--;
+        if (port->number >= 0 && port->number < INTEL_MAX_PORTS)
+            is_listed[port->number] = true;
     }
-    return false;
+    /* A dead card's count is all ones. */
+    if (released <= 0 || total > INTEL_MAX_PORTS)
+        return;
+    while (is_listed[first_released])
+        first_released++;
+    snprintf(fme->notice, sizeof fme->notice,
+             "%d of %d port(s) released for SR-IOV; they show again under virtual functions "
+             "(sriov_numvfs) that have the card's driver, or after `kubefpga fpga_tool -d %s -p %d "
+             "assign`",
+             released, total, fme->name, first_released);
 }
 
 int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_scan *scan,
@@ -338,7 +183,7 @@ int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_s
 {
     const char *class_name = variant_of(driver)->layout->class_name;
     AUTO_FREE char *class_path = xasprintf("%s/sys/class/%s", root, class_name);
-    size_t first = scan->port_count;
+    size_t first = scan->card_count;
     DIR *class = opendir(class_path);
 
     if (!class)
@@ -351,7 +196,7 @@ int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_s
             follow_class_link(root, link, driver, scan);
     }
     closedir(class);
-    for (size_t i = first; i < scan->port_count; i++)
-        read_card_state(&scan->ports[i], card_is_loading(scan, &scan->ports[i].card));
+    for (size_t i = first; i < scan->card_count; i++)
+        note_released_ports(scan, &scan->cards[i]);
     return 0;
 }

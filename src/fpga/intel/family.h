@@ -9,6 +9,13 @@
 /* A folder beside the FME. It marks the card as emulated, and holds the files that steer it. */
 #define EMULATED_CONTROLS "emulated"
 
+/* Every read from a PCIe device that has stopped answering gives all ones. */
+#define DEAD_ID "ffffffffffffffffffffffffffffffff"
+
+enum {
+    INTEL_MAX_PORTS = 4, /* a port's number has two bits */
+};
+
 /* The bits of the hardware's status register after a load. */
 enum load_status {
     LOAD_STATUS_OPERATION = 1 << 0,
@@ -27,12 +34,23 @@ struct load_request {
     size_t payload_size;
 };
 
+/* A device below the FME that loads need, and what it has once its kernel module drives it. */
+struct fme_part {
+    const char *pattern;
+    const char *proof;
+    const char *module;
+};
+
 /* Where a driver keeps things in sysfs. */
 struct layout {
     const char *class_name; /* under sys/class, and under a PCI function */
     const char *fme_pattern;
     const char *port_pattern;
+    const char *fme_module;
+    const char *port_module;
+    const char *port_driver; /* under sys/bus/platform/drivers */
     /* Below the FME: */
+    const struct fme_part *parts; /* ends with `{ 0 }`; may be NULL */
     const char *interface_id_pattern;
     const char *fme_errors;
     const char *manager_pattern; /* NULL where a failed load does not leave the port disabled */
@@ -63,14 +81,23 @@ static inline const struct variant *variant_of(const struct fpga_driver *driver)
     return driver->variant;
 }
 
-/* discover.c. The code of a dead card's error is ENODEV. */
+/* dfl.c. The load_status bits that the FPGA manager's `status` shows, and the other way round. */
+uint64_t dfl_read_load_status(const struct fpga_card *fme);
+void dfl_format_load_status(uint64_t status, struct buffer *lines);
+
+/* discover.c */
 int intel_scan(const struct fpga_driver *driver, const char *root, struct fpga_scan *scan,
                struct error *err);
+
+/* state.c. The code of a dead card's error is ENODEV. */
+void intel_read_state(const char *root, struct fpga_port *port);
+bool intel_is_driven(const char *device_path); /* a port's or an FME's */
+bool intel_is_behind_virtual_function(const struct fpga_port *port);
+bool intel_has_failed_behind_virtual_function(const struct fpga_port *port); /* its card has */
 int intel_read_afu_id_file(const struct fpga_port *port, struct attribute *value);
 int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
 int intel_read_interface(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                          struct error *err);
-char *intel_reset_advice(const struct fpga_port *port);
 bool intel_port_is_gone(const struct fpga_port *port);
 
 /* hwmon.c. Sets the port's celsius and watts, where the card has them. */
@@ -88,6 +115,10 @@ int intel_hold(struct fpga_hold *hold, struct error *err);
 int intel_check_load(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                      struct error *err);
 int intel_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
+
+/* reset.c */
+bool intel_can_bind(const struct fpga_driver *driver, const char *function_path);
+int intel_reset(const struct reset_request *request, struct error *err);
 
 /* The entries of an fpga_driver that no variant changes. */
 #define INTEL_OPERATIONS                                                                           \

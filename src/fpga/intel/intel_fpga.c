@@ -78,6 +78,9 @@ static const struct layout intel_fpga_layout = {
     .class_name = "fpga",
     .fme_pattern = "intel-fpga-fme.[0-9]*",
     .port_pattern = "intel-fpga-port.[0-9]*",
+    .fme_module = "intel-fpga-fme",
+    .port_module = "intel-fpga-afu",
+    .port_driver = "intel-fpga-port",
     .interface_id_pattern = "pr/interface_id",
     .fme_errors = "errors/fme-errors/errors",
     .read_sensors = read_sensors,
@@ -97,8 +100,10 @@ static const struct variant variant = {
 
 const struct fpga_driver intel_fpga_driver = {
     .name = "intel-fpga",
+    .vendor = "intel",
     .variant = &variant,
     .describe_access = intel_describe_access,
-    .reset_advice = intel_reset_advice,
+    .can_bind = intel_can_bind,
+    .reset = intel_reset,
     INTEL_OPERATIONS,
 };

@@ -18,7 +18,8 @@ struct cause {
 static const struct cause errno_causes[] = {
     { EINVAL, FPGA_LOAD_REFUSED,
       "the driver refused the request's port number or size; check that the port was not released "
-      "for SR-IOV, and that the kernel's FPGA driver suits the card" },
+      "for SR-IOV, and that all of the driver's modules are loaded (with DFL also dfl-afu and "
+      "dfl-fme-br)" },
     { EFAULT, FPGA_LOAD_REFUSED,
       "the driver could not read the bitstream from memory; report this as a bug in kubefpga" },
     { ENOMEM, FPGA_LOAD_REFUSED,
@@ -30,10 +31,10 @@ static const struct cause errno_causes[] = {
       "the driver cannot find the port: the card was removed, or the port was released for "
       "SR-IOV" },
     { ETIMEDOUT, FPGA_LOAD_CARD_FAULT, "the card did not answer in time" },
-    /* DFL does not pass on the secure load bit, so that failure may look like this. */
-    { EIO, FPGA_LOAD_FILE_FAULT,
-      "the card rejected the image and gave no reason; check that the file is whole and signed as "
-      "the card demands" },
+    /* DFL passes on neither the timeout bit, which is the card's fault, nor the secure load bit. */
+    { EIO, FPGA_LOAD_CARD_FAULT,
+      "the load failed and the driver gives no reason: either the card timed out, or the file is "
+      "not signed as the card demands" },
 };
 
 static const struct cause status_causes[] = {
@@ -134,10 +135,15 @@ int intel_hold(struct fpga_hold *hold, struct error *err)
 int intel_check_load(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                      struct error *err)
 {
-    if (port->number < 0)
-        return error_set_code(err, FPGA_LOAD_REFUSED, "the port's number is unreadable");
     if (intel_port_is_gone(port))
         return error_set_code(err, FPGA_LOAD_CARD_FAULT, "the port is gone from sysfs");
+    if (port->number < 0 || !intel_is_driven(port->sysfs_path))
+        return error_set_code(err, FPGA_LOAD_REFUSED, "%s", port->reason);
+    /* Another load would wipe out the only sign of that. */
+    if (intel_has_failed_behind_virtual_function(port)) {
+        error_set_code(err, FPGA_LOAD_CARD_FAULT, "a load behind a virtual function has failed");
+        return driver_advise_reset(port, err);
+    }
     if (intel_read_interface(port, interface_id, err) < 0)
         return driver_blame(err->code == ENODEV ? FPGA_LOAD_CARD_FAULT : FPGA_LOAD_REFUSED, err);
     return 0;
@@ -172,10 +178,16 @@ static int explain_failed_load(const struct fpga_port *port, int error_number, u
     diagnose(error_number, status, err);
     if (answers && err->code != FPGA_LOAD_CARD_FAULT)
         return -1;
+
+    const struct error cause = *err;
     /* Whatever the errno says, a port that has fallen silent was touched. */
-    return driver_blame_with_advice(
-        err->code == FPGA_LOAD_FILE_FAULT ? FPGA_LOAD_FILE_FAULT : FPGA_LOAD_CARD_FAULT, port,
-        silence.code == EBUSY ? "The port is now disabled" : "The port may not work", err);
+    int failure = cause.code == FPGA_LOAD_FILE_FAULT ? FPGA_LOAD_FILE_FAULT : FPGA_LOAD_CARD_FAULT;
+
+    if (silence.code == ENODEV)
+        return error_set_code(err, failure, "%s. Now %s", cause.text, silence.text);
+    error_set_code(err, failure, "%s. The port %s", cause.text,
+                   answers ? "may not work" : "is now disabled");
+    return driver_advise_reset(port, err);
 }
 
 int intel_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err)

@@ -52,7 +52,9 @@ static json_t *status_on(const struct declarations *declared, const char *const 
             devices[count][i] = make_device(count, letters[i]);
     }
 
-    json_t *status = bitstream_status(declared, 0, nodes, count, 0);
+    const struct bitstream_pass pass = { declared, &(struct map){ 0 }, nodes, count,
+                                         &(struct trial_ground){ 0 } };
+    json_t *status = bitstream_status(&pass, 0);
     for (size_t node = 0; node < count; node++) {
         for (size_t i = 0; i < nodes[node].count; i++)
             device_free((struct device *)devices[node][i]);
@@ -79,8 +81,9 @@ static void nodes_are_counted_once_each(void **state)
         { { "D", "FF" }, "0/2", "DiskFull", 1, 1 },
         { { "F", "F", "F", "F", "F", "F", "R" }, "1/7", "DiskFull", 6, 5 },
     };
-    json_auto_t *object = json_pack("{s:{s:s}, s:{s:s, s:s}}", "metadata", "name", "fft", "spec",
-                                    "interfaceId", "ours", "sha256", "new");
+    json_auto_t *object = json_pack("{s:{s:s}, s:{s:s, s:s}, s:{s:{s:s, s:s}}}", "metadata", "name",
+                                    "fft", "spec", "interfaceId", "ours", "sha256", "new", "status",
+                                    "rollout", "sha256", "new", "state", "Proven");
     struct declaration declaration = declaration_from_json(object);
     const struct declarations declared = { .items = &declaration, .count = 1 };
 

@@ -53,6 +53,7 @@ static void generate(struct fleet_case *fleet, unsigned seed)
             .pool = { .name = PICK(pool_names, &seed), .afu_id = PICK(functions, &seed) },
             .unprepared_because = "",
             .reserved_for = "",
+            .stored_functions = "",
         };
     }
 }
@@ -168,7 +169,9 @@ static void test_which_devices_a_pool_of_function_p_takes(void **state)
             slots[j] = (struct pool_slot){
                 .device = &devices[j],
                 .node = &unlabelled,
-                .loss = pool_loss(&devices[j], strchr("mh", held[j][0]), &file),
+                .loss =
+                    pool_loss(&devices[j],
+                              strchr("mh", held[j][0]) ? POOL_MODE(MAPPING_MODE_REGION) : 0, &file),
             };
         }
         pool_plan(&pool, 1, slots, count);
@@ -179,9 +182,39 @@ static void test_which_devices_a_pool_of_function_p_takes(void **state)
     }
 }
 
+static void test_a_function_is_lost_only_to_pods_that_could_have_it_there(void **state)
+{
+    static const struct {
+        enum node_mode node;
+        enum mapping_mode mapping;
+        enum loss loss;
+    } cases[] = {
+        { NODE_MODE_AF, MAPPING_MODE_AF, LOSS_FOR_GOOD },
+        { NODE_MODE_AF, MAPPING_MODE_REGION, LOSS_NONE },
+        { NODE_MODE_REGION, MAPPING_MODE_AF, LOSS_NONE },
+        { NODE_MODE_REGION, MAPPING_MODE_FUNCTION, LOSS_NONE },
+        { NODE_MODE_DRA, MAPPING_MODE_AF, LOSS_FOR_GOOD },
+        { NODE_MODE_DRA, MAPPING_MODE_REGION, LOSS_PASSING },
+        { NODE_MODE_DRA, MAPPING_MODE_FUNCTION, LOSS_PASSING },
+    };
+    const struct wanted_file file = wanted_file_of(NULL, "ii", "m");
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const struct device device = { .afu_id = "m",
+                                       .node_mode = cases[i].node,
+                                       .bitstream = { .store_id = "" },
+                                       .store_is_known = true,
+                                       .stored_functions = "m" };
+
+        assert_int_equal(pool_loss(&device, POOL_MODE(cases[i].mapping), &file), cases[i].loss);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_function_is_lost_only_to_pods_that_could_have_it_there),
         cmocka_unit_test(test_a_pool_is_short_only_if_no_free_device_can_serve_it),
         cmocka_unit_test(test_a_plan_stands_while_its_loads_finish),
         cmocka_unit_test(test_which_devices_a_pool_of_function_p_takes),

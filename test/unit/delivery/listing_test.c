@@ -15,11 +15,14 @@
 
 static void assert_listing(const char *store, const char *want)
 {
-    struct declaration declaration = { .afu_id = DECLARED };
-    json_auto_t *ids =
-        listing_read(store, INTERFACE, &(struct declarations){ .items = &declaration, .count = 1 });
+    struct map governed = { 0 };
+
+    map_put(&governed, DECLARED, &governed);
+
+    json_auto_t *ids = listing_read(store, INTERFACE, &governed);
     AUTO_FREE char *text = ids ? json_dumps(ids, JSON_COMPACT) : xstrdup("unknown");
 
+    map_clear(&governed, NULL);
     assert_string_equal(text, want);
 }
 

@@ -12,98 +12,95 @@
 
 #include <cmocka.h>
 
-#define GBS "store/interface/function.gbs"
-#define AOCX "store/interface/function.aocx"
+#define GBS "store/interface/aa.gbs"
+#define AOCX "store/interface/aa.aocx"
+#define FOLDER "store/interface/.downloads/"
+#define DIGEST "0000000000000000000000000000000000000000000000000000000000000000"
 
-static const struct slot slot = { "store", "interface", "function" };
+static const struct slot slot = { "store", "interface", "aa" };
 
-static void begin(struct partial *partial, const char *text)
+static int deliver(const char *name, enum bitstream_format format)
 {
-    struct error err = { 0 };
+    AUTO_FREE char *kept = slot_kept_path(&slot, name);
 
-    assert_int_equal(partial_create(&slot, partial, &err), 0);
-    assert_int_equal(file_write_all(partial->fd, text, strlen(text)), 0);
-}
-
-static void deliver(const char *path, const char *text)
-{
-    AUTO_PARTIAL struct partial partial = PARTIAL_NONE;
-    struct error err = { 0 };
-
-    begin(&partial, text);
-    assert_int_equal(partial_commit(&slot, &partial, path, &err), 0);
+    scratch_write(kept, name);
+    return receipt_publish(&slot, kept, format, &(struct error){ 0 });
 }
 
 static void the_old_file_stays_ours_when_the_move_does_not_happen(void **state)
 {
-    AUTO_PARTIAL struct partial partial = PARTIAL_NONE;
     struct error err = { 0 };
 
     (void)state;
-    deliver(GBS, "old");
-    begin(&partial, "newer");
+    assert_int_equal(deliver("old", BITSTREAM_GBS), 0);
     /* The receipt is written and the move fails, which leaves what a crash between them does. */
-    assert_int_equal(unlink(partial.path), 0);
-    assert_int_equal(partial_commit(&slot, &partial, GBS, &err), -1);
+    assert_int_equal(mkdir(FOLDER "aa.link", 0700), 0);
+    deliver("newer", BITSTREAM_GBS);
 
     assert_int_equal(receipt_revoke(&slot, &err), 1);
-    assert_int_equal(rmdir("store/interface"), 0);
+    assert_int_equal(access(GBS, F_OK), -1);
+    assert_int_equal(access(FOLDER "old", F_OK), 0);
 }
 
 static void our_file_in_the_other_format_makes_way(void **state)
 {
     (void)state;
-    deliver(GBS, "old");
-    deliver(AOCX, "newer");
+    assert_int_equal(deliver("old", BITSTREAM_GBS), 0);
+    assert_int_equal(deliver("newer", BITSTREAM_AOCX), 0);
 
     assert_int_equal(access(GBS, F_OK), -1);
     assert_true(receipt_covers(&slot, AOCX));
 }
 
+static void the_file_of_another_in_either_format_is_neither_replaced_nor_hidden(void **state)
+{
+    (void)state;
+    scratch_write(AOCX, "theirs");
+    assert_int_equal(deliver("ours", BITSTREAM_GBS), 0);
+    assert_int_equal(deliver("ours", BITSTREAM_AOCX), 0);
+
+    assert_int_equal(access(GBS, F_OK), -1);
+    assert_false(receipt_covers(&slot, AOCX));
+}
+
 static void a_link_to_our_file_is_not_ours(void **state)
 {
-    AUTO_PARTIAL struct partial partial = PARTIAL_NONE;
     struct error err = { 0 };
+    char target[32];
 
     (void)state;
-    deliver(GBS, "old");
-    assert_int_equal(link(GBS, "store/interface/moved"), 0);
+    assert_int_equal(deliver("old", BITSTREAM_GBS), 0);
     assert_int_equal(unlink(GBS), 0);
-    assert_int_equal(symlink("moved", GBS), 0);
+    assert_int_equal(symlink(".downloads/old", GBS), 0);
 
-    begin(&partial, "newer");
-    assert_int_equal(partial_commit(&slot, &partial, GBS, &err), -1);
-    assert_int_equal(err.code, EEXIST);
+    assert_int_equal(deliver("newer", BITSTREAM_GBS), 0);
     assert_int_equal(receipt_revoke(&slot, &err), 0);
-    assert_int_equal(access(GBS, F_OK), 0);
+    assert_int_equal(readlink(GBS, target, sizeof target), strlen(".downloads/old"));
 }
 
-static void count_function(const struct slot *found, void *count)
+static void only_what_is_ours_leaves_the_folder(void **state)
 {
-    assert_string_equal(found->interface_id, slot.interface_id);
-    assert_string_equal(found->store_id, slot.store_id);
-    ++*(int *)count;
-}
-
-static void recovery_removes_only_abandoned_downloads(void **state)
-{
-    AUTO_PARTIAL struct partial running = PARTIAL_NONE;
-    int count = 0;
+    static const char *const gone[] = {
+        FOLDER "aa.part-killed", FOLDER "aa.json.tmp-killed", FOLDER "aa.link",
+        FOLDER DIGEST,           FOLDER DIGEST ".part",       FOLDER DIGEST ".cosign",
+    };
+    AUTO_FOLDER_INDEX struct folder_index index = { 0 };
 
     (void)state;
-    deliver(GBS, "old");
-    begin(&running, "another agent's");
-    scratch_write("store/interface/.downloads/function.part-killed", "");
-    scratch_write("store/interface/.downloads/function.json.tmp-killed", "");
-    scratch_write("store/interface/.downloads/notes.txt", "");
+    assert_int_equal(deliver("old", BITSTREAM_GBS), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(gone); i++)
+        scratch_write(gone[i], "");
+    scratch_write(FOLDER "notes.txt", "");
 
-    receipts_recover("store", count_function, &count);
+    folder_read(&slot, &index);
+    assert_true(index.receipts.count == 1 && map_get(&index.receipts, "aa"));
+    assert_true(index.digests.count == 1 && map_get(&index.digests, DIGEST));
+    assert_int_equal(access(FOLDER DIGEST ".part", F_OK), 0);
 
-    assert_int_equal(count, 1);
-    assert_int_equal(access("store/interface/.downloads/function.part-killed", F_OK), -1);
-    assert_int_equal(access("store/interface/.downloads/function.json.tmp-killed", F_OK), -1);
-    assert_int_equal(access("store/interface/.downloads/notes.txt", F_OK), 0);
-    assert_int_equal(access(running.path, F_OK), 0);
+    assert_int_equal(folder_drop(&slot, DIGEST, &(struct error){ 0 }), 0);
+    for (size_t i = 0; i < ARRAY_SIZE(gone); i++)
+        assert_int_equal(access(gone[i], F_OK), -1);
+    assert_int_equal(access(FOLDER "notes.txt", F_OK), 0);
 }
 
 #define IN_SCRATCH(test) cmocka_unit_test_setup_teardown(test, scratch_enter, scratch_leave)
@@ -113,8 +110,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         IN_SCRATCH(the_old_file_stays_ours_when_the_move_does_not_happen),
         IN_SCRATCH(our_file_in_the_other_format_makes_way),
+        IN_SCRATCH(the_file_of_another_in_either_format_is_neither_replaced_nor_hidden),
         IN_SCRATCH(a_link_to_our_file_is_not_ours),
-        IN_SCRATCH(recovery_removes_only_abandoned_downloads),
+        IN_SCRATCH(only_what_is_ours_leaves_the_folder),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

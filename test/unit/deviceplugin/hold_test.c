@@ -7,7 +7,7 @@
 
 #define OWNER_A                                                                                    \
     {                                                                                              \
-        "team", "a", "uid-a"                                                                       \
+        "team", "a", .uid = "uid-a"                                                                \
     }
 #define HELD_BY_A                                                                                  \
     {                                                                                              \

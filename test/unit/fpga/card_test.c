@@ -64,11 +64,11 @@ static void the_code_says_what_is_to_blame(void **state)
         { "EINVAL", FPGA_LOAD_REFUSED },       { "EFAULT", FPGA_LOAD_REFUSED },
         { "ENOMEM", FPGA_LOAD_REFUSED },       { "EBUSY", FPGA_LOAD_REFUSED },
         { "EPERM", FPGA_LOAD_REFUSED },        { "ENODEV", FPGA_LOAD_CARD_FAULT },
-        { "ETIMEDOUT", FPGA_LOAD_CARD_FAULT }, { "EIO", FPGA_LOAD_FILE_FAULT },
+        { "ETIMEDOUT", FPGA_LOAD_CARD_FAULT }, { "EIO", FPGA_LOAD_CARD_FAULT },
         { "EIO 0x01", FPGA_LOAD_CARD_FAULT },  { "EIO 0x02", FPGA_LOAD_FILE_FAULT },
         { "EIO 0x04", FPGA_LOAD_FILE_FAULT },  { "EIO 0x08", FPGA_LOAD_CARD_FAULT },
         { "EIO 0x10", FPGA_LOAD_CARD_FAULT },  { "EIO 0x20", FPGA_LOAD_CARD_FAULT },
-        { "EIO 0x40", FPGA_LOAD_FILE_FAULT },  { "EIO 0x80", FPGA_LOAD_CARD_FAULT },
+        { "EIO 0x40", FPGA_LOAD_CARD_FAULT },  { "EIO 0x80", FPGA_LOAD_CARD_FAULT },
         { "EIO 0x0b", FPGA_LOAD_FILE_FAULT },
     };
     AUTO(bitstream_close) struct bitstream *bitstream = open_nlb3(*state);
@@ -112,7 +112,7 @@ static void a_silent_port_has_a_code_and_blames_the_card(void **state)
     static const struct {
         const char *afu_id;
         int code;
-    } cases[] = { { "", EBUSY }, { "ffffffffffffffffffffffffffffffff", ENODEV } };
+    } cases[] = { { "", ESHUTDOWN }, { "ffffffffffffffffffffffffffffffff", ENODEV } };
     AUTO(bitstream_close) struct bitstream *bitstream = open_nlb3(*state);
     struct fpga_port port = add_card(*state, BENCH_INTERFACE);
 

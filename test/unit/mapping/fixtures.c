@@ -26,3 +26,24 @@ struct mapping *fixture_mapping(const char *name, const char *mode, const char *
 
     return mapping_from_json(mode ? MAPPING_ACCELERATOR_FUNCTION : MAPPING_FPGA_REGION, object);
 }
+
+struct mapping *fixture_function(const char *name, const char *bitstreams)
+{
+    json_auto_t *object = json_pack("{s:{s:s}, s:{s:o}}", "metadata", "name", name, "spec",
+                                    "bitstreams", fixture_json(bitstreams));
+
+    return mapping_from_json(MAPPING_FPGA_FUNCTION, object);
+}
+
+struct catalog *fixture_catalog(void)
+{
+    struct catalog *catalog = catalog_new();
+
+    catalog_set_bitstream(catalog, "on-arria", &(struct resource_ids){ ARRIA, NLB0 });
+    catalog_set_bitstream(catalog, "on-stratix", &(struct resource_ids){ STRATIX, NLB3 });
+    catalog_put(catalog, "team", fixture_function("compress", "['on-arria','on-stratix']"));
+    catalog_put(catalog, "team", fixture_mapping("nlb3", "region", ARRIA, NLB3));
+    catalog_put(catalog, "team", fixture_mapping("ready", "af", ARRIA, NLB0));
+    catalog_put(catalog, "team", fixture_mapping("card", NULL, ARRIA, NULL));
+    return catalog;
+}

@@ -14,3 +14,12 @@ json_t *fixture_json(const char *text);
 /* With a NULL mode it is an FpgaRegion. */
 struct mapping *fixture_mapping(const char *name, const char *mode, const char *interface_id,
                                 const char *afu_id);
+
+/* `bitstreams` is its list, as for fixture_json(). */
+struct mapping *fixture_function(const char *name, const char *bitstreams);
+
+/*
+ * Namespace "team" has the FpgaFunction compress, from NLB0 on ARRIA and NLB3 on STRATIX; and for
+ * ARRIA the AcceleratorFunctions nlb3 (region) and ready (af, NLB0), and the FpgaRegion card.
+ */
+struct catalog *fixture_catalog(void);

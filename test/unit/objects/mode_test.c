@@ -14,6 +14,7 @@ static void test_only_a_modes_name_is_parsed(void **state)
         { "af", NODE_MODE_AF },
         { "region", NODE_MODE_REGION },
         { "regiondevel", NODE_MODE_REGIONDEVEL },
+        { "dra", NODE_MODE_DRA },
         { "Region", NODE_MODE_NONE },
         { "", NODE_MODE_NONE },
         { NULL, NODE_MODE_NONE },
@@ -40,6 +41,7 @@ static void test_which_mode_serves_which_mapping(void **state)
         { NODE_MODE_REGION, true, false, true, false },
         { NODE_MODE_REGIONDEVEL, false, false, false, true },
         { NODE_MODE_REGIONDEVEL, true, false, true, true },
+        { NODE_MODE_DRA, false, true, true, true },
     };
 
     (void)state;

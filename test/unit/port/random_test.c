@@ -34,11 +34,19 @@ static void a_million_steps_break_no_rule(void **state)
                   counts.losses, counts.refused_events);
     print_message("%ld clearings, %ld releases, %ld cards passed on uncleared\n", counts.clearings,
                   counts.releases, counts.cards_passed_on);
+    print_message("%ld cordons, %ld ports failed under a pod\n", counts.cordons, counts.harms);
+    print_message("%ld resets, %ld cards given up, %ld trials\n", counts.resets,
+                  counts.cards_given_up, counts.trials);
+    print_message("%ld claims prepared, %ld passed to a further pod\n", counts.claims_prepared,
+                  counts.claims_passed_on);
 
     /* A core that let nothing happen would break no rule either. */
     assert_true(counts.starts > 1500 && counts.loads > 1000 && counts.pool_loads > 200);
     assert_true(counts.renames > 1000 && counts.losses > 500);
     assert_true(counts.clearings > 200 && counts.releases > 200 && counts.cards_passed_on > 50);
+    assert_true(counts.resets > 100 && counts.cards_given_up > 0);
+    assert_true(counts.cordons > 100 && counts.harms > 20 && counts.trials > 50);
+    assert_true(counts.claims_prepared > 300 && counts.claims_passed_on > 100);
 }
 
 int main(void)

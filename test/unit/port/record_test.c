@@ -85,6 +85,19 @@ static void test_a_grant_of_mode_af_gets_its_function(void **state)
     }
 }
 
+static void test_a_reset_that_was_cut_short_goes_on_with_the_physical_function(void **state)
+{
+    json_auto_t *stored = state_with(json_pack("{s:b, s:s, s:b, s:b}", "leftForReset", true, "card",
+                                               "0000:04:00.0", "started", true, "paused", true));
+    AUTO_PORT_TABLE struct port_table table = { .node_name = "node" };
+
+    (void)state;
+    port_table_restore(&table, stored);
+    assert_string_equal(table.ports->seen.card.id, "0000:04:00.0");
+    json_auto_t *written = port_table_to_json(&table);
+    assert_true(json_equal(written, stored));
+}
+
 static void test_wrong_types_read_as_empty(void **state)
 {
     json_auto_t *stored =
@@ -103,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_version_1_opens_whole),
         cmocka_unit_test(test_a_grant_of_mode_af_gets_its_function),
+        cmocka_unit_test(test_a_reset_that_was_cut_short_goes_on_with_the_physical_function),
         cmocka_unit_test(test_wrong_types_read_as_empty),
     };
 

@@ -18,6 +18,11 @@
 enum act {
     END,
     SCAN,
+    SCAN_LOADED, /* shows the function that a job loads */
+    SCAN_FAULTY,
+    SCAN_DISABLED,
+    SCAN_FATAL,
+    SCAN_RESET_BY_HAND,
     SCAN_BUSY,
     SCAN_HAND_LOAD_BEGUN,
     SCAN_HAND_LOAD_DONE,
@@ -28,6 +33,8 @@ enum act {
     SURVEY_HELD,
     SURVEY_FOREIGN,
     WAIT, /* for longer than any grace */
+    WAIT_AN_HOUR,
+    AUTO_RESET,
     MODE_AF,
     MODE_WHOLE,
     CRASH,
@@ -40,11 +47,16 @@ enum act {
     ADVANCE,
 
     /* The FpgaDevice has: */
+    NOTHING,
+    CORDON,
     GRANT,
     OTHERS_GRANT,
     REFUSAL,
     POOL,
     UNTRIED_POOL,
+    TRIAL_ORDER,
+    TRIAL_ANSWER, /* beside the order */
+    TRIAL_CUT_SHORT,
     FENCE,
     LAST_NAMESPACE,
     BLAMED_BUILD,
@@ -54,8 +66,11 @@ enum act {
     JOB_OK,
     JOB_LOADED,
     JOB_BLAMES_FILE,
+    JOB_BLAMES_NOTHING,
+    JOB_FAILS,
     JOB_FINDS_PORT_OPEN,
     JOB_AWAITS_FILE,
+    JOB_AWAITS_TRIAL,
     JOB_MUST_MOVE,
 };
 
@@ -65,12 +80,21 @@ enum act {
 #define HANDED_OVER JOB_LOADED, ADVANCE
 #define START LAST_NAMESPACE, ADVANCE
 #define STARTED LOADING, HANDED_OVER, START
-#define LEAVING OFFERED, MODE_AF, SURVEY, JOB_OK
+#define USABLE OFFERED, NOTHING
+#define LEAVING USABLE, MODE_AF, SURVEY, JOB_OK
+#define WHOLE_STARTED MODE_WHOLE, GRANTED, ADVANCE, JOB_OK, ADVANCE, START
+#define RESETTING SCAN_DISABLED, SURVEY, WAIT, SURVEY
+#define RESETTING_FOR_POD SCAN_DISABLED, SURVEY_HELD, WAIT, SURVEY_HELD
+#define RESET_THRICE                                                                               \
+    AUTO_RESET, OFFERED, RESETTING, JOB_OK, RESETTING, JOB_OK, RESETTING, WAIT, SURVEY, JOB_OK
+#define TRY_AGAIN SCAN_DISABLED, SCAN, CLAIM, ADVANCE, ASK_LEAVE
+#define TRYING OFFERED, TRIAL_ORDER, TRIAL_ANSWER, SURVEY, ASK_LEAVE
+#define CORDONED USABLE, CORDON, SURVEY, FENCE, WAIT, SURVEY
 
 /* clang-format off */
 static const struct story {
     const char *name;
-    enum act acts[20];
+    enum act acts[32];
     struct {
         enum holder_state holder;
         enum job_state job;
@@ -80,6 +104,11 @@ static const struct story {
         bool may_start;
         bool named_for_function;
         bool unnamed;
+        enum cordon_state cordon;
+        enum harm harm;
+        enum reset_state reset;
+        enum trial_state trial;
+        bool stays_on_offer; /* though it is unhealthy */
         const char *tenant; /* if it matters */
     } want;
 } stories[] = {
@@ -89,7 +118,7 @@ static const struct story {
     { "another plugin's pod withholds it", { OFFERED, SURVEY_FOREIGN }, { .offer = OFFER_WITHHELD } },
     { "a port without an IOMMU gets no name", { SCAN_NO_IOMMU, SURVEY }, { .unnamed = true } },
     { "and no new pod under the one that it had", { STARTED, SCAN_NO_IOMMU, RESERVE },
-      { HOLDER_GRANTED, .refused = REASON_NOT_OFFERED } },
+      { HOLDER_GRANTED, .refused = REASON_NOT_OFFERED, .harm = HARM_WRONG_FUNCTION } },
     { "an unnamed port cannot be reserved", { SCAN, RESERVE },
       { .refused = REASON_NOT_OFFERED, .unnamed = true } },
     { "nor one that has vanished", { GRANTED, CRASH, VANISH, RESERVE },
@@ -148,10 +177,10 @@ static const struct story {
     { "and frees the port for another namespace, also if that one's pod comes before the scan",
       { STARTED, SURVEY, RESERVE, SCAN_HAND_LOAD_DONE }, { HOLDER_RESERVED, .tenant = "" } },
     { "but not under a running pod", { STARTED, SCAN_HAND_LOAD_DONE },
-      { HOLDER_GRANTED, .tenant = "team" } },
+      { HOLDER_GRANTED, .harm = HARM_LOADED_BY_HAND, .tenant = "team" } },
     { "nor does it mend one whose pod has the whole card",
       { MODE_WHOLE, GRANTED, ADVANCE, JOB_OK, ADVANCE, START, SCAN_HAND_LOAD_DONE },
-      { HOLDER_GRANTED, .contents = CONTENTS_UNKNOWN } },
+      { HOLDER_GRANTED, .contents = CONTENTS_UNKNOWN, .harm = HARM_LOADED_BY_HAND } },
     { "a check that this has overtaken is repeated", { STARTED, CLAIM, ADVANCE, SCAN_BUSY, JOB_OK },
       { HOLDER_PREPARING, JOB_CHECKING, .contents = CONTENTS_FOUND } },
     { "without its state, the agent takes up a held port", { STARTED, LOSE_STATE, SCAN, SURVEY_HELD },
@@ -181,6 +210,123 @@ static const struct story {
     { "a new mode does without a controller", { LEAVING, WAIT, SURVEY, JOB_OK },
       { .named_for_function = true } },
 
+    { "a cordon waits for the taint", { USABLE, CORDON, SURVEY, SURVEY }, { .cordon = CORDON_PENDING } },
+    { "and for the pods on their way", { USABLE, CORDON, SURVEY, FENCE, SURVEY, RESERVE },
+      { HOLDER_RESERVED, .cordon = CORDON_PENDING } },
+    { "and is in force then", { CORDONED }, { .cordon = CORDON_IN_FORCE } },
+    { "also without a controller", { USABLE, CORDON, SURVEY, WAIT, SURVEY }, { .cordon = CORDON_IN_FORCE } },
+    { "and at once on a port that nobody counts on", { USABLE, SCAN_FAULTY, CORDON, SURVEY },
+      { .cordon = CORDON_IN_FORCE } },
+    { "it outlasts the agent", { CORDONED, CRASH, OFFERED }, { .cordon = CORDON_IN_FORCE } },
+    { "and a reboot", { CORDONED, LOSE_STATE, OFFERED, CORDON }, { .cordon = CORDON_IN_FORCE } },
+    { "but not its FpgaDevice's word", { CORDONED, NOTHING }, { .cordon = CORDON_NONE } },
+    { "no pool loads a cordoned card", { USABLE, CORDON, POOL, SURVEY }, { .cordon = CORDON_PENDING } },
+    { "even if it had begun", { OFFERED, POOL, SURVEY, CORDON, ASK_LEAVE },
+      { .job = JOB_CHECKING, .refused = REASON_NOT_OFFERED, .cordon = CORDON_PENDING } },
+    { "its pod's container restarts",
+      { STARTED, CORDON, SURVEY_HELD, WAIT, SURVEY_HELD, CLAIM, ADVANCE, JOB_OK, ADVANCE, ADVANCE },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .may_start = true, .cordon = CORDON_IN_FORCE } },
+
+    { "a port that holds its grant is intact", { STARTED, SCAN_LOADED, CRASH, SCAN_LOADED },
+      { HOLDER_GRANTED, .contents = CONTENTS_LOADED } },
+    { "another function is harm", { STARTED, SCAN }, { HOLDER_GRANTED, .harm = HARM_WRONG_FUNCTION } },
+    { "also if it came while no agent ran", { STARTED, CRASH, SCAN },
+      { HOLDER_GRANTED, .harm = HARM_WRONG_FUNCTION } },
+    { "which stands, whatever the port shows later", { STARTED, SCAN, CRASH, SCAN_LOADED },
+      { HOLDER_GRANTED, .harm = HARM_WRONG_FUNCTION } },
+    { "until the pod ends", { STARTED, SCAN, SURVEY }, { .harm = HARM_NONE } },
+    { "or its container starts on the function again",
+      { STARTED, SCAN, CLAIM, ADVANCE, ASK_LEAVE, HANDED_OVER, ADVANCE },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .may_start = true } },
+    { "a pod that has not started takes none", { GRANTED, SCAN_LOADED, SCAN },
+      { HOLDER_GRANTED, .harm = HARM_NONE } },
+    { "a fault that passes is none", { STARTED, SCAN_FAULTY, SCAN_LOADED, WAIT, SCAN_FAULTY },
+      { HOLDER_READY, .contents = CONTENTS_LOADED } },
+    { "one that lasts is", { STARTED, SCAN_FAULTY, WAIT, SCAN_FAULTY },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .harm = HARM_FAULTY } },
+    { "until the port works again", { STARTED, SCAN_FAULTY, WAIT, SCAN_FAULTY, SCAN_LOADED },
+      { HOLDER_READY, .contents = CONTENTS_LOADED } },
+    { "a card that has been gone is not trusted again", { STARTED, VANISH, WAIT, VANISH, SCAN_LOADED },
+      { HOLDER_GRANTED, .harm = HARM_MISSING } },
+    { "a pod with the whole card loads what it likes",
+      { WHOLE_STARTED, SCAN_BUSY, WAIT, SCAN_BUSY, SCAN_LOADED, SCAN },
+      { HOLDER_READY, .contents = CONTENTS_UNKNOWN } },
+    { "but needs the card", { WHOLE_STARTED, VANISH },
+      { HOLDER_GRANTED, .contents = CONTENTS_UNKNOWN, .harm = HARM_MISSING } },
+    { "after a reboot a blank port is no harm", { STARTED, LOSE_STATE, SCAN, SURVEY_HELD, GRANT, SCAN },
+      { HOLDER_GRANTED, .harm = HARM_NONE } },
+    { "but one that is seen to hold its grant is watched again",
+      { STARTED, LOSE_STATE, SCAN_LOADED, SURVEY_HELD, GRANT, SCAN_LOADED, SCAN },
+      { HOLDER_GRANTED, .harm = HARM_WRONG_FUNCTION } },
+
+    { "a disabled port stays so unless the agent may reset", { OFFERED, RESETTING }, { .reset = RESET_NONE } },
+    { "a reset comes after a pause", { AUTO_RESET, OFFERED, SCAN_DISABLED, SURVEY, SURVEY },
+      { .reset = RESET_DUE } },
+    { "and is a job", { AUTO_RESET, OFFERED, RESETTING }, { .job = JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "which no scan disturbs", { AUTO_RESET, OFFERED, RESETTING, VANISH, SCAN, SURVEY },
+      { .job = JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "but the next one ends", { AUTO_RESET, OFFERED, RESETTING, JOB_OK, SCAN }, { .job = JOB_NONE } },
+    { "no reset for a fault that none mends", { AUTO_RESET, OFFERED, SCAN_FAULTY, SURVEY, WAIT, SURVEY },
+      { .reset = RESET_NONE } },
+    { "nor under a running container", { AUTO_RESET, STARTED, RESETTING_FOR_POD },
+      { HOLDER_GRANTED, .reset = RESET_DUE } },
+    { "nor under a pod of which nothing is known", { AUTO_RESET, STARTED, LOSE_STATE, RESETTING_FOR_POD },
+      { HOLDER_RESERVED, .reset = RESET_DUE } },
+    { "nor while that cannot be told", { AUTO_RESET, OFFERED, SCAN_DISABLED, SURVEY, WAIT, SURVEY_BLIND },
+      { .reset = RESET_DUE } },
+    { "nor on a cordoned card", { AUTO_RESET, CORDONED, RESETTING },
+      { .cordon = CORDON_IN_FORCE, .reset = RESET_DUE } },
+    { "nor beside another plugin", { AUTO_RESET, OFFERED, SCAN_DISABLED, SURVEY, WAIT, SURVEY_FOREIGN },
+      { .offer = OFFER_WITHHELD, .reset = RESET_DUE } },
+    { "but once that container has ended", { AUTO_RESET, STARTED, CLAIM, RESETTING_FOR_POD },
+      { HOLDER_GRANTED, JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "or has yet to start", { AUTO_RESET, OFFERED, RESERVE, RESETTING_FOR_POD },
+      { HOLDER_RESERVED, JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "a start waits for the reset", { AUTO_RESET, GRANTED, SCAN_DISABLED, SURVEY_HELD, ADVANCE, ADVANCE },
+      { HOLDER_PREPARING, .refused = REASON_LOADING, .reset = RESET_DUE } },
+    { "and goes on after it", { AUTO_RESET, GRANTED, RESETTING_FOR_POD, ADVANCE, JOB_OK, SCAN, SURVEY_HELD },
+      { HOLDER_PREPARING, JOB_CHECKING, .reset = RESET_NONE } },
+    { "or is told that none comes", { GRANTED, SCAN_DISABLED, ADVANCE, ADVANCE },
+      { HOLDER_FAILED, .refused = REASON_UNHEALTHY } },
+    { "a fatal error outlasts its register, and the agent",
+      { GRANTED, SCAN_FATAL, CRASH, SCAN, SURVEY_HELD, ADVANCE, ADVANCE },
+      { HOLDER_FAILED, .refused = REASON_UNHEALTHY } },
+    { "but not a reset",
+      { AUTO_RESET, OFFERED, SCAN_FATAL, SURVEY, WAIT, SURVEY, JOB_OK, SCAN, SURVEY }, { .reset = RESET_NONE } },
+    { "nor one by hand", { AUTO_RESET, OFFERED, SCAN_FATAL, SCAN_RESET_BY_HAND, SURVEY },
+      { .reset = RESET_NONE } },
+    { "a failed load is reset even if the port answers",
+      { AUTO_RESET, LOADING, JOB_BLAMES_FILE, SURVEY_HELD, WAIT, SURVEY_HELD },
+      { HOLDER_FAILED, JOB_RESETTING, .contents = CONTENTS_UNKNOWN, .reset = RESET_RUNNING } },
+    { "a port that stays busy is, however often its pod tries",
+      { AUTO_RESET, GRANTED, SCAN_BUSY, ADVANCE, SCAN_BUSY, JOB_FAILS, WAIT_AN_HOUR, SCAN_BUSY, SURVEY_HELD },
+      { HOLDER_FAILED, .reset = RESET_DUE } },
+    { "a reset that a crash cut short is finished",
+      { AUTO_RESET, OFFERED, RESETTING, CRASH, VANISH, SURVEY, WAIT, SURVEY },
+      { .job = JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "the third pause is longer than a grace",
+      { AUTO_RESET, OFFERED, RESETTING, JOB_OK, RESETTING, JOB_OK, RESETTING }, { .reset = RESET_DUE } },
+    { "there is no fourth reset", { RESET_THRICE, RESETTING }, { .reset = RESET_GIVEN_UP } },
+    { "nor from a new agent", { RESET_THRICE, CRASH, RESETTING }, { .reset = RESET_GIVEN_UP } },
+    { "giving up is for good", { RESET_THRICE, RESETTING, CRASH, WAIT_AN_HOUR, RESETTING },
+      { .reset = RESET_GIVEN_UP } },
+    { "unless a person resets the card", { RESET_THRICE, RESETTING, SCAN_RESET_BY_HAND, RESETTING },
+      { .job = JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "resets of an earlier hour do not count", { RESET_THRICE, SCAN, WAIT_AN_HOUR, RESETTING },
+      { .job = JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "nor do those that found the card open",
+      { AUTO_RESET, OFFERED, RESETTING, JOB_FINDS_PORT_OPEN, RESETTING, JOB_FINDS_PORT_OPEN, RESETTING,
+        JOB_FINDS_PORT_OPEN, RESETTING },
+      { .job = JOB_RESETTING, .reset = RESET_RUNNING } },
+    { "a blamed build is not tried after the reset", { LOADING, JOB_BLAMES_FILE, TRY_AGAIN },
+      { HOLDER_PREPARING, JOB_CHECKING, .contents = CONTENTS_UNKNOWN,
+        .refused = REASON_BITSTREAM_REJECTED } },
+    { "another is, once", { LOADING, JOB_BLAMES_NOTHING, TRY_AGAIN },
+      { HOLDER_PREPARING, JOB_LOADING, .contents = CONTENTS_UNKNOWN } },
+    { "but not twice", { LOADING, JOB_BLAMES_NOTHING, TRY_AGAIN, JOB_BLAMES_NOTHING, CRASH, TRY_AGAIN },
+      { HOLDER_PREPARING, JOB_CHECKING, .contents = CONTENTS_UNKNOWN,
+        .refused = REASON_BITSTREAM_REJECTED } },
+
     { "a pool loads an idle port", { OFFERED, POOL, SURVEY, ASK_LEAVE, JOB_LOADED },
       { .contents = CONTENTS_LOADED } },
     { "but not an untried build", { OFFERED, UNTRIED_POOL, SURVEY, ASK_LEAVE },
@@ -197,6 +343,40 @@ static const struct story {
       { MODE_AF, OFFERED, POOL, SURVEY, JOB_MUST_MOVE, SURVEY, JOB_OK, FENCE, WAIT, SURVEY, JOB_OK,
         ASK_LEAVE },
       { .job = JOB_LOADING, .unnamed = true } },
+
+    { "a trial waits until its FpgaDevice shows the answer", { OFFERED, TRIAL_ORDER, SURVEY },
+      { .trial = TRIAL_ACCEPTED } },
+    { "then an idle port makes it", { TRYING, JOB_LOADED },
+      { .contents = CONTENTS_LOADED, .trial = TRIAL_PASSED } },
+    { "once", { TRYING, JOB_BLAMES_FILE, SCAN_DISABLED, SCAN, TRIAL_ANSWER, SURVEY },
+      { .contents = CONTENTS_UNKNOWN, .trial = TRIAL_REFUSED } },
+    { "an error that blames nothing is only a failure", { TRYING, JOB_BLAMES_NOTHING },
+      { .contents = CONTENTS_UNKNOWN, .trial = TRIAL_FAILED } },
+    { "so is a load that took the node down", { TRYING, LOSE_STATE, OFFERED, TRIAL_CUT_SHORT, SURVEY },
+      { .trial = TRIAL_FAILED } },
+    { "a load outlasts its order, and shows", { TRYING, NOTHING },
+      { .job = JOB_LOADING, .trial = TRIAL_ACCEPTED } },
+    { "the function that a failed trial has removed comes back",
+      { SCAN_LOADED, SURVEY, TRIAL_ORDER, TRIAL_ANSWER, SURVEY, ASK_LEAVE, JOB_BLAMES_FILE, NOTHING, CRASH,
+        SCAN_DISABLED, SCAN, SURVEY },
+      { .job = JOB_CHECKING, .contents = CONTENTS_UNKNOWN } },
+    { "a pod that is on its way to the card waits for the reset",
+      { AUTO_RESET, TRYING, JOB_BLAMES_FILE, SCAN_DISABLED, RESERVE, CLAIM, GRANT, ADVANCE, ADVANCE },
+      { HOLDER_PREPARING, .contents = CONTENTS_UNKNOWN, .refused = REASON_LOADING, .stays_on_offer = true } },
+    { "a port under a pod declines", { STARTED, TRIAL_ORDER },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .trial = TRIAL_DECLINED } },
+    { "so does a card that has no reset left", { RESET_THRICE, SCAN, SURVEY, TRIAL_ORDER },
+      { .trial = TRIAL_DECLINED } },
+    { "for an hour", { RESET_THRICE, SCAN, WAIT_AN_HOUR, TRIAL_ORDER }, { .trial = TRIAL_ACCEPTED } },
+    { "so does a cordoned one", { CORDONED, TRIAL_ORDER },
+      { .cordon = CORDON_IN_FORCE, .trial = TRIAL_DECLINED } },
+    { "a pod waits for a trial", { GRANTED, ADVANCE, JOB_AWAITS_TRIAL, ADVANCE },
+      { HOLDER_FAILED, .refused = REASON_BITSTREAM_AWAITED } },
+    { "and after its own has failed, for the card",
+      { GRANTED, ADVANCE, JOB_AWAITS_TRIAL, TRIAL_ORDER, TRIAL_ANSWER, SURVEY_HELD, ADVANCE, ASK_LEAVE,
+        JOB_BLAMES_FILE, ADVANCE },
+      { HOLDER_FAILED, .contents = CONTENTS_UNKNOWN, .refused = REASON_BITSTREAM_AWAITED,
+        .trial = TRIAL_REFUSED } },
 };
 /* clang-format on */
 
@@ -212,11 +392,13 @@ struct stage {
     struct holder_survey survey;
     struct findings found;
     struct device *stored;
+    bool cordoned;
+    bool auto_reset;
 };
 
-static const struct claim claim = { { "team", "pod", "uid" }, "main", .devices = ID };
+static const struct claim claim = { { "team", "pod", .uid = "uid" }, "main", .devices = ID };
 
-static json_t *describe_object(enum act act, const struct port *port)
+static json_t *describe_object(enum act act, const struct port *port, bool cordoned)
 {
     json_t *answer = json_pack("{s:s, s:s, s:s}", "uid", act == OTHERS_GRANT ? "other" : "uid",
                                "container", "main", "claimedAt", port->claim.claimed_at);
@@ -226,10 +408,19 @@ static json_t *describe_object(enum act act, const struct port *port)
 
     if (act == GRANT || act == OTHERS_GRANT || act == REFUSAL)
         json_object_set(spec, act == REFUSAL ? "refusal" : "grant", answer);
-    if (act == POOL || act == UNTRIED_POOL || port->pool.trial)
+    if (act == POOL || act == UNTRIED_POOL || port->pool.proven_digests[0])
         json_object_set_new(spec, "pool",
-                            json_pack("{s:s, s:s, s:b}", "name", "pool", "afuId", NEW_AFU, "trial",
-                                      act != UNTRIED_POOL));
+                            json_pack("{s:s, s:s, s:[s*]}", "name", "pool", "afuId", NEW_AFU,
+                                      "provenDigests", act == UNTRIED_POOL ? NULL : "digest"));
+    if (act >= TRIAL_ORDER && act <= TRIAL_CUT_SHORT)
+        json_object_set_new(spec, "trial",
+                            json_pack("{s:s, s:s, s:s, s:s}", "id", "now", "afuId", NEW_AFU,
+                                      "bitstream", "file", "sha256", "new"));
+    if (act == TRIAL_ANSWER || act == TRIAL_CUT_SHORT)
+        json_object_set_new(status, "trial",
+                            json_pack("{s:s, s:s}", "id", "now", "state",
+                                      act == TRIAL_ANSWER ? "Accepted" : "Loading"));
+    json_object_set_new(spec, "cordoned", json_boolean(cordoned));
     if (act == FENCE)
         json_object_set_new(spec, "fence", json_pack("{s:s}", "request", port->move.request));
     if (act == LAST_NAMESPACE)
@@ -242,26 +433,42 @@ static json_t *describe_object(enum act act, const struct port *port)
                      status);
 }
 
-static struct findings describe_findings(enum act act)
+static struct findings describe_findings(enum act act, const struct port *port)
 {
     static const enum reason failures[] = {
         [JOB_BLAMES_FILE] = REASON_LOAD_FAILED,
+        [JOB_BLAMES_NOTHING] = REASON_LOAD_FAILED,
+        [JOB_FAILS] = REASON_UNHEALTHY,
         [JOB_FINDS_PORT_OPEN] = REASON_PORT_IN_USE,
         [JOB_AWAITS_FILE] = REASON_BITSTREAM_AWAITED,
+        [JOB_AWAITS_TRIAL] = REASON_BITSTREAM_UNTRIED,
         [JOB_MUST_MOVE] = REASON_WRONG_FUNCTION,
     };
-    struct findings found = { .failure = { failures[act], "why" } };
+    struct findings found = {
+        .wanted.store_id = NEW_AFU,
+        .is_trial = port->job.has_trial,
+        .has_earlier = true,
+        .failure = { failures[act], "why" },
+    };
 
-    found.done[TASK_LOAD] = act == JOB_LOADED || act == JOB_BLAMES_FILE;
-    found.load_failure = FPGA_LOAD_FILE_FAULT;
+    TEXT_COPY(found.afu_id, port->seen.afu_id);
+    found.done[TASK_LOAD] = act == JOB_LOADED || found.failure.code == REASON_LOAD_FAILED;
+    found.load_failure = act == JOB_BLAMES_FILE ? FPGA_LOAD_FILE_FAULT : FPGA_LOAD_CARD_FAULT;
     if (act != JOB_OK)
-        found.file = (struct contents){ .build = { NEW_AFU, "digest" }, .afu_id = NEW_AFU };
+        found.file =
+            (struct contents){ .build = { NEW_AFU, "digest", .sha256 = "new" }, .afu_id = NEW_AFU };
     return found;
 }
 
 static struct port_event describe_event(struct stage *stage, enum act act)
 {
     if (act <= VANISH) {
+        TEXT_COPY(stage->seen.afu_id, act == SCAN_LOADED || act == SCAN_FAULTY ? NEW_AFU : OLD_AFU);
+        stage->seen.has_fatal_error = act == SCAN_FATAL;
+        stage->seen.needs_reset = act == SCAN_DISABLED || act == SCAN_FATAL;
+        stage->seen.healthy = act != SCAN_FAULTY && !stage->seen.needs_reset;
+        if (act == SCAN_RESET_BY_HAND)
+            TEXT_COPY(stage->hand_load.reset_stamp, "reset");
         stage->seen.busy = act == SCAN_BUSY;
         stage->seen.iommu = act == SCAN_NO_IOMMU ? FPGA_IOMMU_IDENTITY : FPGA_IOMMU_TRANSLATING;
         stage->scan = (struct fpga_scan){ &stage->seen, .port_count = act != VANISH };
@@ -274,10 +481,10 @@ static struct port_event describe_event(struct stage *stage, enum act act)
     }
     if (act <= SURVEY_FOREIGN) {
         stage->report = (struct holder_report){ .id = ID };
-        if (act == SURVEY_HELD)
-            stage->report = (struct holder_report){ ID,
-                                                    { true, .owner = claim.owner },
-                                                    .resource = stage->region.text };
+        if (act == SURVEY_HELD) {
+            stage->report.hold = (struct hold){ true, .owner = claim.owner };
+            TEXT_COPY(stage->report.resource, stage->region.text);
+        }
         TEXT_COPY(stage->report.withheld_because, act == SURVEY_FOREIGN ? "why" : "");
         stage->survey =
             (struct holder_survey){ &stage->report, 1, .complete = act != SURVEY_BLIND };
@@ -294,14 +501,14 @@ static struct port_event describe_event(struct stage *stage, enum act act)
                                                      : PORT_CLAIMED,
                                     .claim = &claim };
     if (act <= BLAMED_BUILD) {
-        json_auto_t *object = describe_object(act, stage->table.ports);
+        stage->cordoned = act == CORDON || (stage->cordoned && act != NOTHING);
 
+        json_auto_t *object = describe_object(act, stage->table.ports, stage->cordoned);
         device_free(stage->stored);
         stage->stored = device_from_json(object);
-        return (struct port_event){ PORT_STORED, .id = ID, .stored = stage->stored,
-                                    .details.holder.uid = "" };
+        return (struct port_event){ PORT_STORED, .id = ID, .stored = stage->stored };
     }
-    stage->found = describe_findings(act);
+    stage->found = describe_findings(act, stage->table.ports);
     return (struct port_event){ act == ASK_LEAVE ? PORT_LOAD_WANTED : PORT_JOB_ENDED, .id = ID,
                                 .findings = &stage->found };
 }
@@ -332,10 +539,11 @@ static void check_story(void **state)
         struct port_effects effects = { 0 };
 
         assert_int_equal(err.code, REASON_NONE);
-        stage.now_ms += *act == WAIT ? 15000 : 1;
+        stage.now_ms += *act == WAIT_AN_HOUR ? 3600000 : *act == WAIT ? 15000 : 1;
         if (*act == CRASH || *act == LOSE_STATE)
             restart(&stage, *act == CRASH);
-        if (*act == CRASH || *act == LOSE_STATE || *act == WAIT)
+        stage.table.auto_reset = stage.auto_reset |= *act == AUTO_RESET;
+        if (*act == CRASH || *act == LOSE_STATE || (*act >= WAIT && *act <= AUTO_RESET))
             continue;
 
         const struct port *port = port_find(&stage.table, ID);
@@ -360,6 +568,15 @@ static void check_story(void **state)
     assert_int_equal(err.code, story->want.refused);
     if (story->want.tenant)
         assert_string_equal(port->contents.tenant, story->want.tenant);
+    assert_int_equal(port->watch.harm, story->want.harm);
+    assert_int_equal(port->reset.state, story->want.reset);
+    assert_int_equal(port->trial.state, story->want.trial);
+    assert_int_equal(port->cordon, story->want.cordon);
+    if (port->cordon != CORDON_NONE)
+        assert_int_equal(port_is_usable(&stage.table, port), port->cordon == CORDON_PENDING);
+    assert_int_equal(port->present && !port_health(port).good && port->resource[0] &&
+                         port_is_usable(&stage.table, port),
+                     story->want.stays_on_offer);
     assert_int_equal(may_start, story->want.may_start);
     assert_int_equal(!port->resource[0], story->want.unnamed);
     assert_int_equal(strstr(port->resource, "/af-") != NULL, story->want.named_for_function);

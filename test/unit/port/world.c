@@ -79,6 +79,12 @@ struct sim_pod *live_holder(struct world *world, int index)
     return NULL;
 }
 
+/* Also one that has only been allocated it, as far as the agent goes by that. */
+struct sim_pod *live_tenant(struct world *world, int index)
+{
+    return live_holder(world, index) ?: live_claimant(world, index);
+}
+
 bool pod_has_device(const struct sim_pod *pod, const char *id)
 {
     return text_equal(pod->ids[0], id) || (pod->id_count > 1 && text_equal(pod->ids[1], id));
@@ -91,6 +97,11 @@ struct claim claim_of(const struct sim_pod *pod)
     TEXT_COPY(claim.owner.namespace, teams[pod->team]);
     snprintf(claim.owner.pod, sizeof claim.owner.pod, "pod-%d", pod->uid);
     snprintf(claim.owner.uid, sizeof claim.owner.uid, "%d", pod->uid);
+    if (pod->claim) {
+        claim.container[0] = '\0';
+        snprintf(claim.owner.resource_claim.uid, sizeof claim.owner.uid, "%d", pod->claim);
+        TEXT_COPY(claim.owner.resource_claim.name, "claim");
+    }
     snprintf(claim.devices, sizeof claim.devices, "%s%s%s", pod->ids[0],
              pod->id_count > 1 ? "," : "", pod->id_count > 1 ? pod->ids[1] : "");
     return claim;
@@ -102,10 +113,12 @@ struct claim claim_of(const struct sim_pod *pod)
 static void disturb_card(struct world *world, int index)
 {
     struct real_port *real = &world->ports[index];
-    const struct sim_pod *holder = live_holder(world, index);
+    const struct sim_pod *holder = live_tenant(world, index);
 
-    if (world->jobs[index].runs || (holder && holder->call != CALL_NONE))
+    if (world->jobs[index].runs || card_is_resetting(world, index) ||
+        (holder && holder->call != CALL_NONE))
         return;
+    real->disturbed_under = holder ? holder->uid : real->disturbed_under;
     if (real->present && !real->disabled && one_in(world, 4)) {
         real->present = false;
         return;
@@ -118,7 +131,17 @@ static void disturb_card(struct world *world, int index)
                                 .build = is_told ? FOREIGN_BUILD : UNSEEN_BUILD,
                                 .hand_loads = real->hand_loads + is_told,
                                 .last_team = NOBODY,
+                                .disturbed_under = real->disturbed_under,
                                 .open_for = real->open_for };
+}
+
+static enum node_mode draw_mode(struct world *world)
+{
+    static const enum node_mode modes[] = { NODE_MODE_AF,     NODE_MODE_REGIONDEVEL,
+                                            NODE_MODE_REGION, NODE_MODE_REGION,
+                                            NODE_MODE_DRA,    NODE_MODE_DRA };
+
+    return modes[draw(world, ARRAY_SIZE(modes))];
 }
 
 static void disturb(struct world *world, int index)
@@ -132,7 +155,7 @@ static void disturb(struct world *world, int index)
         break;
     case 1:
         if (one_in(world, 3))
-            world->mode = one_in(world, 2) ? NODE_MODE_REGION : NODE_MODE_AF + draw(world, 3);
+            world->mode = draw_mode(world);
         break;
     case 2:
         *file = (struct stored_file){ one_in(world, 2) ? FILE_SOUND : draw(world, 4),
@@ -150,10 +173,12 @@ static void disturb(struct world *world, int index)
         break;
     case 6:
         release_card(world, index);
+        set_cordon(world, index, one_in(world, 16));
         break;
     default:
         file->delivered = true;
-        if (!world->ports[index].present || world->ports[index].disabled)
+        if (!world->ports[index].present ||
+            (world->ports[index].disabled && (!world->auto_reset || one_in(world, 8))))
             disturb_card(world, index);
         if (!live_holder(world, index) ||
             live_holder(world, index)->uid != world->ports[index].open_for)
@@ -191,7 +216,8 @@ void world_step(struct world *world)
 void world_begin(struct world *world, uint64_t seed, struct world_counts *counts)
 {
     *world = (struct world){ .seed = seed, .random = seed, .now_ms = 1, .counts = counts };
-    world->mode = NODE_MODE_AF + draw(world, 3);
+    world->mode = draw_mode(world);
+    world->auto_reset = seed % 2;
     world->pod_rarity = 1 << draw(world, 6);
     for (int i = 0; i < WORLD_PORTS; i++) {
         world->ports[i] = (struct real_port){ .present = true, .last_team = NOBODY };
@@ -225,8 +251,10 @@ void world_end(struct world *world)
 {
     memset(world->pods, 0, sizeof world->pods);
     tell_mode(world);
-    for (int i = 0; i < WORLD_PORTS; i++)
+    for (int i = 0; i < WORLD_PORTS; i++) {
         set_pool(world, i, NOBODY);
+        set_cordon(world, i, false);
+    }
     for (int round = 0; round < 25; round++)
         run_round(world);
 
@@ -236,7 +264,7 @@ void world_end(struct world *world)
                "a port stays taken");
         EXPECT(world,
                port->mode == world->mode && port->resource[0] && port->offer == OFFER_STEADY &&
-                   !port->move.request[0],
+                   !port->move.request[0] && port->cordon == CORDON_NONE,
                "a port does not come to be offered in the node's mode");
     }
     forget_agent(world);

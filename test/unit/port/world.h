@@ -23,9 +23,10 @@ struct real_port {
     int function;
     int build;
     int hand_loads;
-    bool forged;   /* a pod with the whole card has loaded what it liked under that ID */
-    int last_team; /* on it since it was last loaded */
-    int open_for;  /* the UID of the pod whose process has it open, which may outlive the pod */
+    bool forged;         /* a pod with the whole card has loaded what it liked under that ID */
+    int last_team;       /* on it since it was last loaded */
+    int disturbed_under; /* the UID of the last pod that held it as it failed or was changed */
+    int open_for; /* the UID of the pod whose process has it open, which may outlive the pod */
 };
 
 /* What has become of the two records of a port. Only the loss of both excuses anything. */
@@ -42,6 +43,7 @@ struct real_card {
     int team;       /* whose data that has */
     bool may_pass;  /* it has been released since, or both records of a port were lost */
     bool forgotten; /* the latter, at any time */
+    int resets;     /* since the agent last lost its state; a run is shorter than an hour */
 };
 
 struct stored_file {
@@ -71,6 +73,13 @@ struct sim_pod {
     bool has_started;
     bool running;
 
+    /* In mode dra. It has its ports only once they are prepared. */
+    int claim; /* the UID of its ResourceClaim; else 0 */
+    bool is_looked_up;
+    bool outstays;
+    bool outlived_state; /* the agent has lost that since the pod came */
+    bool is_unprepared;
+
     enum {
         CALL_NONE,
         CALL_BEGUN,
@@ -85,18 +94,26 @@ struct sim_job {
     struct port port;
     struct findings found;
     struct stored_file file; /* as it was last seen */
+    bool card_is_away;       /* in a reset */
 };
 
 struct world_counts {
     long starts;
     long loads;
     long pool_loads;
+    long trials;
     long clearings;
     long releases;
     long cards_passed_on;
     long renames;
     long crashes;
     long losses;
+    long cordons;
+    long harms;
+    long claims_prepared;
+    long claims_passed_on;
+    long resets;
+    long cards_given_up;
     long refused_events;
 };
 
@@ -106,6 +123,7 @@ struct world {
     long step;
     int64_t now_ms;
     int next_number;
+    bool auto_reset;
     int pod_rarity; /* some runs are busy, and some leave ports idle for pools and moves */
     struct world_counts *counts;
 
@@ -132,7 +150,6 @@ struct world {
         struct hand_load hand_loads[WORLD_PORTS];
         struct fpga_scan scan;
         struct holder_report reports[WORLD_PORTS];
-        char resources[WORLD_PORTS][128];
         struct holder_survey holders;
     } survey;
 };

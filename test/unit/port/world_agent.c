@@ -32,6 +32,39 @@ static void check_names(struct world *world, const struct port_table *before)
     }
 }
 
+static void check_cordons(struct world *world, const struct port_table *before)
+{
+    PORTS_EACH (was, before) {
+        const struct port *is = port_find(&world->table, was->seen.id);
+
+        world->counts->cordons += was->cordon != CORDON_IN_FORCE && is->cordon == CORDON_IN_FORCE;
+        CARD_EACH (other, &world->table, is)
+            EXPECT(world, other->cordon == is->cordon, "only a part of a card is cordoned");
+        EXPECT(world,
+               is->cordon == CORDON_NONE || !is->job.for_pool || is->job.state != JOB_LOADING ||
+                   was->job.state == JOB_LOADING,
+               "a cordoned card was loaded for a pool");
+    }
+}
+
+/* A pod that has ended may have been disturbed unrecorded, and loses nothing by an alarm. */
+static void check_alarm(struct world *world, const struct port *port)
+{
+    int index = index_of(port->seen.id);
+    const struct real_port *real = &world->ports[index];
+    const struct sim_pod *pod = find_pod(world, uid_of(port->claim.owner.uid));
+
+    world->counts->harms++;
+    /* The world does not know that a port which came back late went to the whole card's pod. */
+    if (pod && pod->mode == NODE_MODE_REGIONDEVEL && !pod->has_port[index] &&
+        port->watch.harm == HARM_LOADED_BY_HAND && real->hand_loads > 0)
+        return;
+    EXPECT(world,
+           !pod || !pod->live || real->disturbed_under == pod->uid || real->disabled ||
+               !real->present,
+           "a false alarm was raised over a pod");
+}
+
 int send_event(struct world *world, struct port_event event, struct port_effects *told,
                struct error *err)
 {
@@ -50,16 +83,22 @@ int send_event(struct world *world, struct port_event event, struct port_effects
         return -1;
     }
     check_names(world, &before);
+    check_cordons(world, &before);
     for (size_t i = 0; i < effects.count; i++) {
         const struct port *port = &effects.items[i].port;
         struct sim_job *job = &world->jobs[index_of(port->seen.id)];
         int function = function_of(job_function(port)->afu_id);
 
+        world->counts->cards_given_up += effects.items[i].kind == EFFECT_RESET_GIVEN_UP;
+        if (effects.items[i].kind == EFFECT_HOLDER_FAILED)
+            check_alarm(world, port);
         if (effects.items[i].kind != EFFECT_RUN_JOB)
             continue;
         EXPECT(world, !job->runs, "a port got a second job");
         *job = (struct sim_job){ .runs = true, .port = *port };
         job->found.governed = function != NOBODY && world->store[function].declared;
+        job->found.is_trial = port->job.has_trial && port->job.for_pool;
+        job->found.is_proven = job->found.governed && world->store[function].state != FILE_DAMAGED;
     }
     free(effects.items);
     if (told)
@@ -98,7 +137,8 @@ void forget_agent(struct world *world)
 {
     port_table_release(&world->table);
     port_table_release(&world->announced);
-    world->table = (struct port_table){ "node", .reload_between_namespaces = true };
+    world->table = (struct port_table){ "node", .reload_between_namespaces = true,
+                                        .auto_reset = world->auto_reset };
     world->announced = (struct port_table){ 0 };
     world->saved_version = 0;
     world->survey.phase = 0;
@@ -108,6 +148,7 @@ void forget_agent(struct world *world)
     }
     for (int i = 0; i < WORLD_PODS; i++)
         world->pods[i].call = CALL_NONE;
+    forget_claims(world);
 }
 
 void crash(struct world *world)
@@ -118,6 +159,8 @@ void crash(struct world *world)
         json_decref(STEAL(world->disk));
         for (int i = 0; i < WORLD_PORTS; i++)
             world->records[i].state_missing = true;
+        for (int i = 0; i < WORLD_CARDS; i++)
+            world->cards[i].resets = 0;
         note_losses(world);
     }
     forget_agent(world);
@@ -144,7 +187,7 @@ static void look_at_cards(struct world *world)
         const struct real_port *real = &world->ports[i];
         struct fpga_port port = { .interface_id = INTERFACE, .driver = &emulated_driver };
 
-        port.busy = real->disabled;
+        port.needs_reset = real->disabled;
         port.healthy = !real->disabled;
         port.card.id[0] = port_ids[i][0];
         port.memory = card_of(world, i)->memory;
@@ -170,7 +213,7 @@ static enum pod_state state_of(struct world *world, int uid, bool api_answers)
 static bool has_unknown_device(const struct world *world)
 {
     for (const struct sim_pod *pod = world->pods; pod < world->pods + WORLD_PODS; pod++) {
-        for (size_t i = 0; pod->live && i < pod->id_count; i++) {
+        for (size_t i = 0; pod->live && !pod->claim && i < pod->id_count; i++) {
             if (!port_find(&world->table, pod->ids[i]))
                 return true;
         }
@@ -200,31 +243,51 @@ static void look_at_holders(struct world *world, bool faults)
             if (!pod->checkpointed || !pod_has_device(pod, id))
                 continue;
             claim = claim_of(pod);
-            TEXT_COPY(world->survey.resources[i], pod->resource);
             assignment =
-                (struct kubelet_assignment){ world->survey.resources[i],
-                                             .namespace = claim.owner.namespace,
+                (struct kubelet_assignment){ pod->resource, .namespace = claim.owner.namespace,
                                              .pod = claim.owner.pod, .pod_uid = claim.owner.uid };
             evidence.listed = list_answers && pod->live && !pod->unlisted ? &assignment : NULL;
             evidence.checkpointed = checkpoint_opens ? &assignment : NULL;
             evidence.checkpointed_state = state_of(world, pod->uid, api_answers);
         }
 
-        const struct hold before = { port->holder != HOLDER_FREE, port->owner, port->reserved_ms };
+        const struct hold before = { port->holder != HOLDER_FREE, port->owner,
+                                     .reserved_ms = port->reserved_ms };
         world->survey.reports[i] = (struct holder_report){
             .id = port_ids[index_of(port->seen.id)],
             .hold = hold_update(before, &evidence),
-            .resource = hold_resource(&evidence, port->resource),
         };
+        if (!node_mode_traits(port->mode).by_claims)
+            TEXT_COPY(world->survey.reports[i].resource, hold_resource(&evidence, port->resource));
         if (has_unknown_device(world) || (port->offer == OFFER_WITHHELD && !list_answers))
             TEXT_COPY(world->survey.reports[i].withheld_because, "it may be another plugin's");
     }
+
+    struct survey survey = { table, .reports = world->survey.reports,
+                             .incomplete = !checkpoint_opens };
+    look_at_claims(world, api_answers, &survey);
     world->survey.holders = (struct holder_survey){
         .reports = world->survey.reports,
         .count = table->count,
-        .complete = checkpoint_opens,
-        .pods_arriving = faults && one_in(world, 4),
+        .complete = !survey.incomplete,
+        .is_provisional = survey.is_provisional,
+        .pods_arriving = survey.pods_arriving || (faults && one_in(world, 4)),
     };
+}
+
+static void check_harm_is_seen(struct world *world, const struct port_event *event)
+{
+    for (size_t i = 0; i < event->scan->port_count; i++) {
+        const struct fpga_port *seen = &event->scan->ports[i];
+        const struct port *port = port_find(&world->table, seen->id);
+        const struct sim_pod *pod = live_holder(world, index_of(seen->id));
+
+        if (!pod || !pod->running || pod->function == NOBODY || seen->needs_reset ||
+            port->touched_in > event->since || world->records[index_of(seen->id)].state_was_lost)
+            continue;
+        EXPECT(world, function_of(seen->afu_id) == pod->function || !port_intact(port).good,
+               "a pod runs on another function, and the agent has seen that and says nothing");
+    }
 }
 
 void advance_survey(struct world *world, bool faults)
@@ -241,6 +304,7 @@ void advance_survey(struct world *world, bool faults)
         event.scan = &world->survey.scan;
         event.hand_loads = world->survey.hand_loads;
         tell(world, event);
+        check_harm_is_seen(world, &event);
         break;
     case 2:
         look_at_holders(world, faults);
@@ -266,6 +330,8 @@ static int ask_leave(struct world *world, int index, struct error *err)
     if (send_event(world, event, NULL, err) < 0)
         return -1;
     save_state(world);
+    EXPECT(world, !job->port.job.for_pool || job->found.is_proven || job->found.is_trial,
+           "an idle port was loaded with an unproven build, and had no order to try it");
     EXPECT(world, !holder || holder == claimant, "a load began on a port that another pod holds");
     EXPECT(world,
            !claimant || claimant->function == NOBODY ||
@@ -289,6 +355,7 @@ static int load(struct world *world, int index, struct error *err)
         return error_set_code(err, REASON_LOAD_FAILED, "failed");
     }
     world->counts->loads++;
+    world->counts->trials += job->found.is_trial;
     world->counts->pool_loads += job->port.job.for_pool;
     real->function = function_of(job->found.file.afu_id);
     real->build = job->file.build;
@@ -342,6 +409,7 @@ static int use_store(struct world *world, struct sim_job *job, enum job_task tas
         TEXT_COPY(found->build.store_id, afu_id);
         snprintf(found->build.payload_sha256, sizeof found->build.payload_sha256, "%d",
                  file->build);
+        TEXT_COPY(found->build.sha256, found->build.payload_sha256);
     }
     return 0;
 }
@@ -377,11 +445,11 @@ static int perform(struct world *world, int index, enum job_task task, struct er
 static void check_build(struct world *world, int index)
 {
     const struct sim_job *job = &world->jobs[index];
-    const struct sim_pod *pod = live_holder(world, index);
+    const struct sim_pod *pod = find_pod(world, uid_of(job->port.claim.owner.uid));
     int build = world->ports[index].build;
 
-    if (!pod || pod->uid == uid_of(job->port.started_uid) || pod->function == NOBODY ||
-        pod->uid != uid_of(job->port.claim.owner.uid) ||
+    if (!pod || !pod->live || pod->uid == uid_of(job->port.started_uid) ||
+        pod->function == NOBODY ||
         port_find(&world->table, port_ids[index])->holder != HOLDER_PREPARED)
         return;
     EXPECT(world, job->found.done[TASK_FIND_FILE], "a new pod's file was not looked for");
@@ -397,6 +465,10 @@ void advance_job(struct world *world, int index)
 
     if (!job->runs)
         return;
+    if (job->port.job.state == JOB_RESETTING) {
+        advance_reset(world, index);
+        return;
+    }
 
     enum job_task task = job_next_task(&job->port, &job->found);
     if (task != TASK_END) {

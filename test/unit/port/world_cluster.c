@@ -33,7 +33,7 @@ void release_card(struct world *world, int index)
     json_t *reserved_at = JSON_AT(object, "status", "reservedAt");
 
     for (int i = 0; i < WORLD_PORTS; i++) {
-        const struct sim_pod *holder = live_holder(world, i);
+        const struct sim_pod *holder = live_tenant(world, i);
 
         if (holder && card_of(world, i) == card &&
             text_equal(claim_of(holder).owner.namespace,
@@ -55,7 +55,7 @@ void publish(struct world *world, int index)
         json_decref(world->cached[index]);
         world->cached[index] = json_incref(world->objects[index]);
     }
-    if (!world->table.surveyed)
+    if (!world->table.publishable)
         return;
 
     const json_t *before = JSON_AT(world->cached[index], "status");
@@ -81,14 +81,29 @@ static json_t *describe_answer(const struct device *device)
                      "no");
 }
 
+/* An order stands until it has ended. Now and then one comes that nobody has asked for. */
+static json_t *order_trial(struct world *world, int index, const struct device *device)
+{
+    const char *afu_id = device->wants_trial.afu_id;
+
+    if (device->trial.id[0] && !trial_has_ended(device->trial_report.state))
+        return json_incref(JSON_AT(world->objects[index], "spec", "trial"));
+    if (device->trial.id[0] || device->trial_report.id[0] || !device->pool.afu_id[0] ||
+        !(afu_id[0] || one_in(world, 10)))
+        return NULL;
+    return json_pack("{s:o, s:s}", "id", json_sprintf("%ld", world->step), "afuId",
+                     afu_id[0] ? afu_id : afu_ids[draw(world, WORLD_FUNCTIONS)]);
+}
+
 void control(struct world *world, int index)
 {
     AUTO(device_free) struct device *device = device_from_json(world->objects[index]);
     const struct sim_pod *pod = find_pod(world, uid_of(device->claim.uid));
-    json_t *spec =
-        json_pack("{s:O*, s:{s:s}}", "pool", JSON_AT(world->objects[index], "spec", "pool"),
-                  "fence", "request", device->move_requested_at);
+    json_t *spec = json_pack("{s:b, s:O*, s:{s:s}}", "cordoned", device->cordoned, "pool",
+                             JSON_AT(world->objects[index], "spec", "pool"), "fence", "request",
+                             device->move_requested_at);
 
+    json_object_set_new(spec, "trial", order_trial(world, index, device));
     if (pod && device->node_mode != NODE_MODE_NONE) {
         bool allowed = pod->function == NOBODY || team_maps(pod->team, pod->function);
 
@@ -108,8 +123,15 @@ void set_pool(struct world *world, int index, int function)
     json_object_del(spec, "pool");
     if (function != NOBODY)
         json_object_set_new(spec, "pool",
-                            json_pack("{s:s, s:s, s:b}", "name", "pool", "afuId", afu_ids[function],
-                                      "trial", true));
+                            json_pack("{s:s, s:s}", "name", "pool", "afuId", afu_ids[function]));
+    replace_object(world, index, "spec", spec);
+}
+
+void set_cordon(struct world *world, int index, bool cordoned)
+{
+    json_t *spec = json_copy(JSON_AT(world->objects[index], "spec"));
+
+    json_object_set_new(spec, "cordoned", json_boolean(cordoned));
     replace_object(world, index, "spec", spec);
 }
 
@@ -122,7 +144,8 @@ static bool is_free_for_kubelet(const struct world *world, const struct port *po
             pod_has_device(pod, port->seen.id))
             return false;
     }
-    return port_is_listed(&world->announced, port) && port_is_usable(&world->announced, port);
+    return !node_mode_traits(port->mode).by_claims && port_is_listed(&world->announced, port) &&
+           port_is_usable(&world->announced, port);
 }
 
 static struct port_request request_of(const struct sim_pod *pod)
@@ -168,6 +191,10 @@ static void admit(struct world *world, struct sim_pod *slot)
         pod.has_port[index] = port_is_requested(&world->table, port, &request);
         EXPECT(world, !pod.has_port[index] || !live_holder(world, index),
                "two pods were given one port");
+        EXPECT(world,
+               !pod.has_port[index] || port_find(&world->announced, port->seen.id) == NULL ||
+                   port_find(&world->announced, port->seen.id)->cordon != CORDON_IN_FORCE,
+               "a pod was given a port of a cordoned card");
     }
     for (int i = 0; i < WORLD_PODS; i++)
         world->pods[i].checkpointed &= world->pods[i].live;
@@ -210,7 +237,7 @@ static void start_on_port(struct world *world, const struct sim_pod *pod, int in
     struct real_port *real = &world->ports[index];
 
     use_memory(world, pod, card_of(world, index));
-    if (pod->mode != NODE_MODE_REGIONDEVEL) {
+    if (pod->function != NOBODY) {
         EXPECT(world, real->function == pod->function && !real->disabled,
                "a container started on a port that does not hold its function");
         EXPECT(world, team_maps(pod->team, pod->function),
@@ -227,7 +254,7 @@ static void start_on_port(struct world *world, const struct sim_pod *pod, int in
         world->records[index].both_were_lost = true;
     }
     real->last_team = pod->team;
-    if (pod->mode == NODE_MODE_REGIONDEVEL && one_in(world, 2)) {
+    if (pod->function == NOBODY && one_in(world, 2)) {
         real->function = draw(world, WORLD_FUNCTIONS);
         real->forged = true;
     }
@@ -243,7 +270,7 @@ static void close_ports(struct world *world, int uid)
     }
 }
 
-/* One step of PreStartContainer, which goes on after its pod has ended. */
+/* One step of PreStartContainer or NodePrepareResources, which goes on after its pod has ended. */
 static void advance_call(struct world *world, struct sim_pod *pod)
 {
     const struct port_request request = request_of(pod);
@@ -265,6 +292,8 @@ static void advance_call(struct world *world, struct sim_pod *pod)
         event.kind = PORT_ADVANCED;
         if (send_event(world, event, &told, &err) < 0 && one_in(world, 12))
             pod->call = CALL_NONE;
+        if (told.may_start && pod->claim)
+            give_claimed_ports(world, pod);
         for (int i = 0; told.may_start && i < WORLD_PORTS; i++) {
             pod->call = CALL_SAVING;
             if (pod->has_port[i])
@@ -288,16 +317,21 @@ void advance_pod(struct world *world, struct sim_pod *pod)
 {
     if (pod->live && one_in(world, pod->running ? 3 : 25)) {
         /* The process of one that is deleted by force lingers. */
+        pod->outstays = pod->claim && pod->running && one_in(world, 2);
         pod->live = pod->running = false;
         if (!one_in(world, 3))
             close_ports(world, pod->uid);
+    } else if (pod->running && pod->claim && one_in(world, 4)) {
+        pass_claim_on(world, pod);
     } else if (pod->running) {
         pod->running = !one_in(world, 3);
         if (!pod->running)
             close_ports(world, pod->uid);
     } else if (pod->live || pod->call != CALL_NONE) {
         advance_call(world, pod);
-    } else if (one_in(world, world->pod_rarity)) {
+    } else if (pod->claim) {
+        wind_up_claim(world, pod);
+    } else if (one_in(world, world->pod_rarity) && !allocate_claim(world, pod)) {
         admit(world, pod);
     }
 }

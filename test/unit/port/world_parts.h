@@ -3,6 +3,8 @@
 
 #include "world.h"
 
+#include <kubefpga/frontend/survey.h>
+
 #include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -30,6 +32,7 @@ void note_losses(struct world *world);
 int uid_of(const char *text);
 struct sim_pod *find_pod(struct world *world, int uid);
 struct sim_pod *live_holder(struct world *world, int index);
+struct sim_pod *live_tenant(struct world *world, int index);
 bool pod_has_device(const struct sim_pod *pod, const char *id);
 struct claim claim_of(const struct sim_pod *pod);
 
@@ -45,10 +48,24 @@ void crash(struct world *world);
 void advance_survey(struct world *world, bool faults);
 void advance_job(struct world *world, int index);
 
+/* world_reset.c */
+bool card_is_resetting(struct world *world, int index);
+void advance_reset(struct world *world, int index);
+
+/* world_claims.c */
+struct sim_pod *live_claimant(struct world *world, int index);
+bool allocate_claim(struct world *world, struct sim_pod *slot);
+void give_claimed_ports(struct world *world, struct sim_pod *pod);
+void pass_claim_on(struct world *world, struct sim_pod *pod);
+void wind_up_claim(struct world *world, struct sim_pod *pod);
+void look_at_claims(struct world *world, bool api_answers, struct survey *survey);
+void forget_claims(struct world *world);
+
 /* world_cluster.c */
 void make_object(struct world *world, int index);
 void publish(struct world *world, int index);
 void control(struct world *world, int index);
 void set_pool(struct world *world, int index, int function);
+void set_cordon(struct world *world, int index, bool cordoned);
 void release_card(struct world *world, int index);
 void advance_pod(struct world *world, struct sim_pod *pod);

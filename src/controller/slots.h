@@ -1,0 +1,19 @@
+/* The fleet's devices, with what a load would cost each: for a pool or for a trial. */
+#pragma once
+
+#include "fleet.h"
+#include "pool_plan.h"
+
+struct slots {
+    struct pool_slot *items;
+    size_t count;
+};
+
+/* Borrows from the view. */
+struct slots slots_of(const struct fleet_view *fleet);
+void slots_release(struct slots *slots);
+#define AUTO_SLOTS __attribute__((cleanup(slots_release)))
+
+/* Fills in each one's tenant and loss. It goes over every mapping of the cluster. */
+void slots_weigh(struct slots *slots, const struct controller *controller,
+                 const struct survey *survey);

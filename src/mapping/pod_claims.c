@@ -1,0 +1,221 @@
+/*
+ * A pod gets one claim for each function, with one request for each port. So a quota admits all of
+ * a function's ports or none, and two pods cannot each wait with half of what they need.
+ */
+#include "pod_claims.h"
+
+#include "operations.h"
+
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/claim_names.h>
+
+#include <sys/param.h>
+
+struct pod_claim {
+    const struct mapping *mapping;
+    unsigned units;
+    unsigned lasting; /* those that the sidecars and app containers so far keep */
+};
+
+struct pod_claims {
+    struct pod_claim items[DEMAND_MAX_CLAIMS];
+    unsigned count;
+};
+
+static const char *find_resource(const struct container_demand *container)
+{
+    for (size_t i = 0; i < container->request_count; i++) {
+        if (text_starts_with(container->requests[i].name, RESOURCE_PREFIX))
+            return container->requests[i].name;
+    }
+    return NULL;
+}
+
+int pod_claims_check(const struct pod_demand *demand, struct pod_part spec,
+                     const struct patch_options *options, struct error *denial)
+{
+    if (demand->container_count == 0)
+        return 0;
+    if (options->no_claims)
+        return error_set_code(denial, RESOLVE_BAD_POD, "the pod's FPGAs need claims, but %s",
+                              options->no_claims);
+    if (pod_text(spec, "nodeName")[0])
+        return error_set_code(denial, RESOLVE_BAD_POD,
+                              "the pod has spec.nodeName, so no scheduler would allocate its FPGAs "
+                              "and it would never start; choose the node with the nodeSelector "
+                              "kubernetes.io/hostname instead");
+    for (size_t i = 0; i < demand->container_count && !options->claims; i++) {
+        const char *resource = find_resource(&demand->containers[i]);
+
+        if (resource)
+            return error_set_code(denial, RESOLVE_BAD_POD,
+                                  "no node can run the pod: it has claims, which need mode dra, "
+                                  "and container \"%s\" asks for %s, which needs another mode "
+                                  "unless the chart's webhook.claims is on",
+                                  demand->containers[i].name, resource);
+    }
+    return 0;
+}
+
+/* NULL where the pod has too many. */
+static struct pod_claim *claim_for(struct pod_claims *claims, const struct mapping *mapping)
+{
+    for (unsigned i = 0; i < claims->count; i++) {
+        if (claims->items[i].mapping == mapping)
+            return &claims->items[i];
+    }
+    if (claims->count == DEMAND_MAX_CLAIMS)
+        return NULL;
+    claims->items[claims->count] = (struct pod_claim){ .mapping = mapping };
+    return &claims->items[claims->count++];
+}
+
+/* Entries that the patch wants in a list of claims, as an array of objects with two texts. */
+static void want(json_t *wanted, unsigned claim, const char *key, json_t *value)
+{
+    json_array_append_new(
+        wanted,
+        json_pack("{s:o, s:o}", "name", json_sprintf(CLAIM_NAME_PREFIX "%u", claim), key, value));
+}
+
+/* A plain init container borrows the ports of those that start after it, as kubelet has it do. */
+static int take_ports(struct pod_claims *claims, const struct resolved_container *container,
+                      json_t *wanted, struct error *denial)
+{
+    for (size_t i = 0; i < container->function_count; i++) {
+        const struct resolved_function *function = &container->functions[i];
+        struct pod_claim *claim = claim_for(claims, function->mapping);
+
+        if (!claim)
+            return error_set_code(denial, RESOLVE_BAD_POD, "a pod may claim at most %d functions",
+                                  DEMAND_MAX_CLAIMS);
+        if (strlen(function->mapping->name) > CLAIM_MAX_NAME_LENGTH)
+            return error_set_code(denial, RESOLVE_BAD_POD,
+                                  "%.63s... cannot be claimed, since its name is longer than %d "
+                                  "characters",
+                                  function->mapping->name, CLAIM_MAX_NAME_LENGTH);
+
+        unsigned end = claim->lasting + function->count;
+        if (end > CLAIM_MAX_REQUESTS)
+            return error_set_code(denial, RESOLVE_BAD_POD,
+                                  "a pod may claim at most %d FPGAs for one function, and this one "
+                                  "has more for %s",
+                                  CLAIM_MAX_REQUESTS, function->mapping->name);
+        for (unsigned port = claim->lasting + 1; port <= end; port++)
+            want(wanted, (unsigned)(claim - claims->items), "request",
+                 json_sprintf(CLAIM_REQUEST_PREFIX "%u", port));
+        claim->units = MAX(claim->units, end);
+        if (container->demand->kind != CONTAINER_INIT)
+            claim->lasting = end;
+    }
+    return 0;
+}
+
+static bool is_ours(struct pod_part entry)
+{
+    return claim_name_is_ours(pod_text(entry, "name"));
+}
+
+static bool has_wanted(struct pod_part list, const json_t *wanted)
+{
+    size_t found = 0;
+
+    for (size_t i = 0; i < json_array_size(list.json); i++) {
+        struct pod_part entry = pod_item(list, i);
+        const char *key;
+        const json_t *value;
+
+        if (!is_ours(entry))
+            continue;
+        json_object_foreach (json_array_get(wanted, found), key, value) {
+            if (!json_equal(value, pod_member(entry, key).json))
+                return false;
+        }
+        found++;
+    }
+    return found == json_array_size(wanted);
+}
+
+/* Ours come after the pod's own, which stay as they are. `container` is NULL for the pod's list. */
+static void patch_list(struct patch *patch, const struct container_demand *container,
+                       struct pod_part list, const json_t *wanted)
+{
+    unsigned length = (unsigned)json_array_size(list.json);
+
+    if (has_wanted(list, wanted))
+        return;
+    if (pod_is_absent(list) && container)
+        operations_add(patch, "[]", CONTAINER "/resources/claims", CONTAINER_OF(container));
+    else if (pod_is_absent(list))
+        operations_add(patch, "[]", "/spec/resourceClaims");
+    for (unsigned i = length; i-- > 0;) {
+        if (!is_ours(pod_item(list, i)))
+            continue;
+        if (container)
+            operations_remove(patch, CONTAINER "/resources/claims/%u", CONTAINER_OF(container), i);
+        else
+            operations_remove(patch, "/spec/resourceClaims/%u", i);
+        length--;
+    }
+    for (size_t i = 0; i < json_array_size(wanted); i++, length++) {
+        AUTO_FREE char *entry = json_dumps(json_array_get(wanted, i), JSON_COMPACT);
+
+        if (container)
+            operations_add(patch, entry, CONTAINER "/resources/claims/%u", CONTAINER_OF(container),
+                           length);
+        else
+            operations_add(patch, entry, "/spec/resourceClaims/%u", length);
+    }
+}
+
+/* `section` is limits or requests. */
+static void remove_resources(struct patch *patch, const struct container_demand *container,
+                             struct pod_part resources, const char *section)
+{
+    for (size_t i = 0; i < container->request_count; i++) {
+        const struct demand_item *request = &container->requests[i];
+
+        if (!request->is_claim && pod_member(pod_member(resources, section), request->name).json)
+            operations_remove(patch, CONTAINER "/resources/%s/%s", CONTAINER_OF(container), section,
+                              request->name);
+    }
+}
+
+static void warn_of_shortfall(struct patch *patch, const struct mapping *mapping)
+{
+    if (!mapping->shortfall)
+        return;
+
+    AUTO_FREE char *warning =
+        xasprintf("FpgaFunction \"%s\" lacks a build: %s", mapping->name, mapping->shortfall);
+    operations_warn_of_pod(patch, warning);
+}
+
+int patch_pod_claims(struct patch *patch, const struct resolution *resolution, struct pod_part spec,
+                     struct error *denial)
+{
+    struct pod_claims claims = { .count = 0 };
+    json_auto_t *templates = json_array();
+
+    for (size_t i = 0; i < resolution->container_count; i++) {
+        const struct container_demand *container = resolution->containers[i].demand;
+        struct pod_part list = pod_member(spec, container_kind_list(container->kind));
+        struct pod_part resources = pod_member(pod_item(list, container->position), "resources");
+        json_auto_t *wanted = json_array();
+
+        if (take_ports(&claims, &resolution->containers[i], wanted, denial) < 0)
+            return -1;
+        remove_resources(patch, container, resources, "limits");
+        remove_resources(patch, container, resources, "requests");
+        patch_list(patch, container, pod_member(resources, "claims"), wanted);
+    }
+    for (unsigned i = 0; i < claims.count; i++) {
+        const struct pod_claim *claim = &claims.items[i];
+
+        want(templates, i, "resourceClaimTemplateName",
+             json_string(claim_template_name(claim->mapping->name, claim->units).text));
+        warn_of_shortfall(patch, claim->mapping);
+    }
+    patch_list(patch, NULL, pod_member(spec, "resourceClaims"), templates);
+    return 0;
+}

@@ -1,0 +1,403 @@
+#include <kubefpga/mapping/resource_claim.h>
+
+#include "operations.h"
+#include "selector.h"
+
+#include <kubefpga/base/json.h>
+#include <kubefpga/base/text.h>
+#include <kubefpga/mapping/claim_names.h>
+#include <kubefpga/mapping/quota_catalog.h>
+
+#include <openssl/sha.h>
+
+/* A digest of the requests as their author wrote them, by which a second apply is known. */
+#define ASKED_ANNOTATION "kubefpga.io/asked"
+#define CARD_ATTRIBUTE DRA_DRIVER "/" DRA_ATTRIBUTE_CARD
+
+enum {
+    MAX_ALTERNATIVES = 8,   /* Kubernetes' limit, which it checks only after admission */
+    MAX_COPIED_SIZE = 4096, /* of a request that becomes alternatives, which each repeat it */
+};
+
+static const struct pick_field devices_fields[] = {
+    { PICK_KEY("requests"), .type = PICK_ANY },
+    { PICK_KEY("constraints"), .type = PICK_ANY },
+    { PICK_KEY("results"), .type = PICK_ANY },
+    { 0 },
+};
+
+/* Of the spec, and of the allocation. */
+static const struct pick_field part_fields[] = {
+    { PICK_KEY("devices"), .type = PICK_OBJECT, .fields = devices_fields },
+    { 0 },
+};
+
+static const struct pick_field status_fields[] = {
+    { PICK_KEY("allocation"), .type = PICK_OBJECT, .fields = part_fields },
+    { 0 },
+};
+
+static const struct pick_field annotation_fields[] = {
+    { PICK_KEY(ASKED_ANNOTATION) },
+    { PICK_KEY(CLAIM_REVISION_ANNOTATION) },
+    { 0 },
+};
+
+static const struct pick_field metadata_fields[] = {
+    { PICK_KEY("annotations"), .type = PICK_OBJECT, .fields = annotation_fields },
+    { 0 },
+};
+
+const struct pick_field claim_admission_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = metadata_fields },
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = part_fields },
+    { PICK_KEY("status"), .type = PICK_OBJECT, .fields = status_fields },
+    { 0 },
+};
+
+static json_t *requests_of(const json_t *claim)
+{
+    return JSON_AT(claim, "spec", "devices", "requests");
+}
+
+static json_t *results_of(const json_t *claim)
+{
+    return JSON_AT(claim, "status", "allocation", "devices", "results");
+}
+
+/* A request asks for devices in one way, `exactly`, or else in one of those in `firstAvailable`. */
+static size_t way_count(const json_t *request)
+{
+    return 1 + json_array_size(JSON_AT(request, "firstAvailable"));
+}
+
+/* NULL for the first where the request has alternatives. */
+static json_t *way_at(const json_t *request, size_t index)
+{
+    return index == 0 ? JSON_AT(request, "exactly")
+                      : json_array_get(JSON_AT(request, "firstAvailable"), index - 1);
+}
+
+/* As a result or a constraint names it. The caller frees it. */
+static char *way_name(const json_t *request, size_t index)
+{
+    return xasprintf("%.63s%s%.63s", JSON_TEXT_AT(request, "name"), index > 0 ? "/" : "",
+                     index > 0 ? JSON_TEXT_AT(way_at(request, index), "name") : "");
+}
+
+/* "" unless it names one of our classes. */
+static struct object_name mapping_of(const json_t *way)
+{
+    return claim_class_mapping(JSON_TEXT_AT(way, "deviceClassName"));
+}
+
+static const json_t *way_of_result(const json_t *claim, const json_t *result)
+{
+    const json_t *request;
+    size_t i;
+
+    json_array_foreach (requests_of(claim), i, request) {
+        for (size_t j = 0; j < way_count(request); j++) {
+            AUTO_FREE char *name = way_name(request, j);
+
+            if (text_equal(name, JSON_TEXT_AT(result, "request")))
+                return way_at(request, j);
+        }
+    }
+    return NULL;
+}
+
+static bool is_port(const json_t *result)
+{
+    return text_equal(JSON_TEXT_AT(result, "driver"), DRA_DRIVER);
+}
+
+static bool is_too_large(const json_t *claim)
+{
+    const json_t *request;
+    size_t i;
+
+    json_array_foreach (requests_of(claim), i, request) {
+        if (way_count(request) > 1 + MAX_ALTERNATIVES)
+            return true;
+    }
+    return i > CLAIM_MAX_REQUESTS || json_array_size(results_of(claim)) > CLAIM_MAX_REQUESTS;
+}
+
+static void add_requested(struct pod_demand *demand, const json_t *claim)
+{
+    const json_t *request;
+    size_t i;
+
+    json_array_foreach (requests_of(claim), i, request) {
+        for (size_t j = 0; j < way_count(request); j++) {
+            struct object_name mapping = mapping_of(way_at(request, j));
+            AUTO_FREE char *name = way_name(request, j);
+
+            if (mapping.text[0])
+                demand_add_request(demand, name, mapping.text);
+        }
+    }
+}
+
+static void add_allocated(struct pod_demand *demand, const json_t *claim)
+{
+    const json_t *result;
+    size_t i;
+
+    json_array_foreach (results_of(claim), i, result) {
+        AUTO_FREE char *request = xasprintf("%.127s", JSON_TEXT_AT(result, "request"));
+        struct object_name mapping = mapping_of(way_of_result(claim, result));
+
+        if (is_port(result) && mapping.text[0])
+            demand_add_request(demand, request, mapping.text);
+        else if (is_port(result) && !demand->problem)
+            demand->problem = xasprintf("request \"%s\" would get an FPGA through a class that "
+                                        "names no mapping; use <mapping>." DRA_DRIVER,
+                                        request);
+    }
+}
+
+struct pod_demand *claim_demand_from_json(const json_t *claim, bool allocated)
+{
+    struct pod_demand *demand = demand_new_of_claim();
+
+    if (is_too_large(claim))
+        demand->problem = xasprintf("a claim can have at most %d requests, of %d alternatives each",
+                                    CLAIM_MAX_REQUESTS, MAX_ALTERNATIVES);
+    else if (allocated)
+        add_allocated(demand, claim);
+    else
+        add_requested(demand, claim);
+    return demand;
+}
+
+static struct claim_digest digest_of_text(const char *text)
+{
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    struct claim_digest digest = { "" };
+
+    SHA256((const unsigned char *)text, strlen(text), hash);
+    text_hex_encode(hash, (sizeof digest.text - 1) / 2, digest.text);
+    return digest;
+}
+
+static char *dump(const json_t *value)
+{
+    return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS) ?: xstrdup("null");
+}
+
+static struct claim_digest digest_of_requests(const json_t *claim)
+{
+    AUTO_FREE char *text = dump(requests_of(claim));
+
+    return digest_of_text(text);
+}
+
+/* Not of the selectors' text, on which two releases that run side by side could disagree. */
+struct claim_digest claim_revision(const struct mapping *mapping)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+
+    buffer_append_text(&text, mapping_mode_name(mapping->mode));
+    for (size_t i = 0; i < mapping->build_count; i++) {
+        const struct mapping_build *build = &mapping->builds[i];
+
+        buffer_printf(&text, " %s %s", build->interface_id,
+                      mapping->mode == MAPPING_MODE_AF ? build->afu_id : "");
+    }
+    return digest_of_text(text.data);
+}
+
+/* The work on one claim, whose parts are copies. */
+struct narrowing {
+    const struct catalog_view *view;
+    json_t *constraints;
+    struct error *denial;
+};
+
+/* Ours comes last, after the author's own. Takes over the selector. */
+static void add_selector(json_t *way, json_t *selector)
+{
+    if (!json_is_array(JSON_AT(way, "selectors")))
+        json_object_set_new(way, "selectors", json_array());
+    json_array_append_new(JSON_AT(way, "selectors"), selector);
+}
+
+static void offer_choices(json_t *request, const struct mapping *mapping, const char *namespace)
+{
+    json_t *choices = json_array();
+
+    for (size_t i = 0; i < selector_choice_count(mapping); i++) {
+        json_t *choice = json_deep_copy(JSON_AT(request, "exactly"));
+
+        json_object_del(choice, "adminAccess");
+        json_object_set_new(choice, "name", json_string(selector_choice_name(mapping, i)));
+        add_selector(choice, selector_of_choice(mapping, namespace, i));
+        json_array_append_new(choices, choice);
+    }
+    json_object_del(request, "exactly");
+    json_object_set_new(request, "firstAvailable", choices);
+}
+
+static int narrow_way(struct narrowing *work, json_t *request, size_t index)
+{
+    json_t *way = way_at(request, index);
+    const struct mapping *mapping = resolve_name(work->view, mapping_of(way).text);
+    json_int_t count = json_integer_value(JSON_AT(way, "count")) ?: 1;
+    bool takes_all = text_equal(JSON_TEXT_AT(way, "allocationMode"), "All");
+    AUTO_FREE char *name = way_name(request, index);
+
+    if (!mapping)
+        return 0;
+    if (json_is_true(JSON_AT(way, "adminAccess")))
+        return error_set_code(work->denial, RESOLVE_BAD_POD,
+                              "request \"%s\" has adminAccess, but no two pods can have one FPGA",
+                              name);
+    if (mapping->mode == MAPPING_MODE_REGIONDEVEL && takes_all)
+        return error_set_code(work->denial, RESOLVE_BAD_POD,
+                              "request \"%s\" is for one whole card, so it needs the number of the "
+                              "card's ports as its count, and not allocationMode: All",
+                              name);
+    if (mapping->mode == MAPPING_MODE_REGIONDEVEL && count > 1)
+        json_array_append_new(work->constraints,
+                              json_pack("{s:[o], s:s}", "requests", json_string_lossy(name),
+                                        "matchAttribute", CARD_ATTRIBUTE));
+
+    /* An alternative is all or nothing, so it can prefer a loaded port only if it takes one. */
+    if (way_count(request) == 1 && count == 1 && !takes_all && selector_choice_count(mapping) > 0 &&
+        json_dumpb(way, NULL, 0, JSON_COMPACT) <= MAX_COPIED_SIZE)
+        offer_choices(request, mapping, work->view->namespace);
+    else
+        add_selector(way, selector_of_all(mapping, work->view->namespace, count));
+    return 0;
+}
+
+static int narrow_requests(struct narrowing *work, json_t *requests)
+{
+    json_t *request;
+    size_t i;
+
+    json_array_foreach (requests, i, request) {
+        size_t count = way_count(request);
+
+        for (size_t j = 0; j < count; j++) {
+            if (narrow_way(work, request, j) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+/* `key` is requests or constraints. */
+static void patch_devices(struct patch *patch, const json_t *claim, const char *key,
+                          const json_t *wanted)
+{
+    AUTO_FREE char *value = dump(wanted);
+
+    if (json_array_size(wanted) > 0 && !json_equal(wanted, JSON_AT(claim, "spec", "devices", key)))
+        operations_add(patch, value, "/spec/devices/%s", key);
+}
+
+static void patch_annotations(struct patch *patch, const json_t *claim, const char *asked,
+                              const char *revision)
+{
+    json_auto_t *ours = json_pack("{s:o, s:o}", ASKED_ANNOTATION, json_string_lossy(asked),
+                                  CLAIM_REVISION_ANNOTATION, json_string_lossy(revision));
+    const char *key;
+    const json_t *text;
+
+    if (!json_is_object(JSON_AT(claim, "metadata")))
+        operations_add(patch, "{}", "/metadata");
+    if (!json_is_object(JSON_AT(claim, "metadata", "annotations")))
+        operations_add(patch, "{}", "/metadata/annotations");
+    json_object_foreach (ours, key, text) {
+        AUTO_FREE char *value = dump(text);
+
+        operations_add(patch, value, "/metadata/annotations/%s", key);
+    }
+}
+
+int patch_claim(const json_t *claim, const struct catalog_view *view,
+                const struct patch_options *options, struct patch *out, struct error *denial)
+{
+    AUTO(pod_demand_free) struct pod_demand *demand = claim_demand_from_json(claim, false);
+    AUTO_RESOLUTION struct resolution resolution = { 0 };
+
+    if (resolve_pod(demand, view, &resolution, denial) < 0)
+        return -1;
+    if (resolution.container_count == 0)
+        return 0;
+    if (quota_catalog_admit(options, view, &resolution, out, denial) < 0)
+        return -1;
+
+    const json_t *own_constraints = JSON_AT(claim, "spec", "devices", "constraints");
+    json_auto_t *requests = json_deep_copy(requests_of(claim));
+    json_auto_t *constraints =
+        json_is_array(own_constraints) ? json_deep_copy(own_constraints) : json_array();
+    if (narrow_requests(&(struct narrowing){ view, constraints, denial }, requests) < 0)
+        return -1;
+    patch_devices(out, claim, "requests", requests);
+    patch_devices(out, claim, "constraints", constraints);
+    patch_annotations(out, claim, digest_of_requests(claim).text,
+                      claim_revision(resolution.containers[0].functions[0].mapping).text);
+    return 0;
+}
+
+/* A claim's spec cannot change, so its last selector is still the one that admission gave it. */
+int claim_check_allocation(const json_t *claim, const struct catalog_view *view,
+                           struct error *denial)
+{
+    AUTO(pod_demand_free) struct pod_demand *demand = claim_demand_from_json(claim, true);
+    AUTO_RESOLUTION struct resolution resolution = { 0 };
+    const json_t *result;
+    size_t i;
+
+    if (resolve_pod(demand, view, &resolution, denial) < 0)
+        return -1;
+    json_array_foreach (results_of(claim), i, result) {
+        if (!is_port(result))
+            continue;
+
+        const json_t *way = way_of_result(claim, result);
+        const json_t *selectors = JSON_AT(way, "selectors");
+        const struct mapping *mapping = resolve_name(view, mapping_of(way).text);
+        if (!selector_fits(json_array_get(selectors, json_array_size(selectors) - 1), mapping))
+            return error_set_code(denial, RESOLVE_UNMAPPED,
+                                  "request \"%.127s\" could get a card that %s \"%s\" has no build "
+                                  "for, since the claim was made before that changed, or without "
+                                  "kubefpga's webhook; make the claim again",
+                                  JSON_TEXT_AT(result, "request"), mapping_kind_name(mapping->kind),
+                                  mapping->name);
+    }
+    return 0;
+}
+
+static json_t *own_constraints(const json_t *claim)
+{
+    json_t *own = json_array();
+    const json_t *constraint;
+    size_t i;
+
+    json_array_foreach (JSON_AT(claim, "spec", "devices", "constraints"), i, constraint) {
+        if (!text_equal(JSON_TEXT_AT(constraint, "matchAttribute"), CARD_ATTRIBUTE))
+            json_array_append_new(own, json_deep_copy(constraint));
+    }
+    return own;
+}
+
+void claim_restore(const json_t *claim, const json_t *stored_claim, struct patch *out)
+{
+    const json_t *annotations = JSON_AT(stored_claim, "metadata", "annotations");
+    json_auto_t *asked = own_constraints(claim);
+    json_auto_t *stored = own_constraints(stored_claim);
+
+    if (!json_is_array(requests_of(claim)) || !json_equal(asked, stored) ||
+        !text_equal(digest_of_requests(claim).text, JSON_TEXT_AT(annotations, ASKED_ANNOTATION)))
+        return;
+    patch_devices(out, claim, "requests", requests_of(stored_claim));
+    patch_devices(out, claim, "constraints",
+                  JSON_AT(stored_claim, "spec", "devices", "constraints"));
+    patch_annotations(out, claim, JSON_TEXT_AT(annotations, ASKED_ANNOTATION),
+                      JSON_TEXT_AT(annotations, CLAIM_REVISION_ANNOTATION));
+}
