@@ -8,7 +8,7 @@ set -euo pipefail
 # shellcheck source=hack/lib.sh
 source "${BASH_SOURCE[0]%/*}/lib.sh"
 
-pod=hack/demo-pod.yaml function=arria10.dcp1.2-nlb3-orchestrated
+pod=docs/examples/function-pod.yaml files_port=8000
 bold='' plain=''
 if [ -t 1 ] && [ -z "${NO_COLOR:-}" ]; then bold=$'\e[1m' plain=$'\e[0m'; fi
 
@@ -46,8 +46,8 @@ start_node() {
 	enter=(hack/cluster/node.sh exec "$dir")
 	step "Starting a one-node cluster: etcd, kube-apiserver, scheduler, kubelet, containerd"
 	hack/cluster/node.sh up "$dir"
-	step "Installing charts/kubefpga with Helm, in region mode, on four emulated cards"
-	quietly hack/cluster/deploy.sh "$dir"
+	step "Installing charts/kubefpga with Helm, in mode dra, on emulated cards of two kinds"
+	quietly hack/cluster/deploy.sh "$dir" --values=hack/demo-values.yaml
 	show kubectl get pods --namespace kubefpga-system
 }
 
@@ -106,7 +106,7 @@ finish() {
 		return
 	fi
 	echo "The cluster is still up."
-	echo "  Explore it: ${enter[*]} $(type -P kubectl) get pods,af"
+	echo "  Explore it: ${enter[*]} $(type -P kubectl) get pods,fpgafunctions"
 	echo "  Remove it:  hack/demo.sh down $dir"
 }
 
@@ -119,33 +119,49 @@ pod_is_denied() {
 # What admission changes in the pod on standard input.
 summarize() {
 	jq --raw-output '
-		(.spec.containers[0] | (.resources.limits | to_entries[] | "limit       \(.key): \(.value)"),
-			((.env // [])[] | "variable    \(.name)=\(.value)")),
-		(.metadata.labels // {} | to_entries[] | "label       \(.key): \(.value)"),
+		(.spec.containers[0].resources.limits // {} | to_entries[] | "limit       \(.key): \(.value)"),
+		((.spec.resourceClaims // [])[] | "claim       from template \(.resourceClaimTemplateName)"),
 		(.metadata.annotations // {} | to_entries[] | "annotation  \(.key): \(.value)")' | indent
 }
 
 show_denial() {
-	step "A namespace with no mapping may not use the function"
+	step "A namespace may use only the functions that it is given"
 	await 60 pod_is_denied
 	show kubectl create --filename $pod || true
 }
 
-apply_mappings() {
-	step "Mappings give the namespace its functions"
-	echo "  \$ kubectl apply --filename docs/examples/mappings.yaml"
-	kubectl apply --filename docs/examples/mappings.yaml | awk 'END { print NR, "created" }' | indent
-	show kubectl get acceleratorfunction $function
+# The server is in the node's namespaces, and so ends with it.
+serve_files() {
+	files_host=$(kubectl get nodes --output=json |
+		jq --raw-output '.items[0].status.addresses[] | select(.type == "InternalIP").address')
+	"${enter[@]}" python3 -m http.server --bind "$files_host" --directory "$dir/files" $files_port \
+		</dev/null &>"$dir/files.log" &
+	disown
+	await 60 "${enter[@]}" curl --fail --silent --noproxy '*' "http://$files_host:$files_port/"
 }
 
-install_bitstream() {
-	local interface_id afu_id
-	read -r interface_id afu_id < <(kubectl get acceleratorfunction $function --output=json |
-		jq --raw-output '"\(.spec.interfaceId) \(.spec.afuId)"')
-	step "The function's bitstream goes into the node's store"
-	quietly kubefpga emulate bitstream --interface-id "$interface_id" --afu-id "$afu_id" \
-		--out "$dir/nlb3.gbs"
-	show kubefpga bitstream install --store "$dir/store" "$dir/nlb3.gbs"
+# make_build NAME INTERFACE_ID AFU_ID
+make_build() {
+	quietly kubefpga emulate bitstream --interface-id "$2" --afu-id "$3" --out "$dir/files/$1.gbs"
+	builds+=("$dir/files/$1.gbs" --name "$1" --url "http://$files_host:$files_port/$1.gbs")
+}
+
+declare_function() {
+	local builds=()
+	step "An FpgaFunction gives it a function, with a build for each kind of card"
+	make_build compress-d5005 bfac4d851ee856fe8c95865ce1bbaa2d c0de0000000000000000000000000001
+	make_build compress-arria10 69528db6eb31577a8c3668f9faa081f6 c0de0000000000000000000000000002
+	echo "  \$ kubefpga bitstream manifest --function compress FILE --url URL ... | kubectl apply -f -"
+	kubefpga bitstream manifest --function compress "${builds[@]}" | kubectl apply --filename=- | indent
+}
+
+await_delivery() {
+	step "The node downloads and verifies both files, and an idle card tries each"
+	quietly kubectl wait bitstreams --all --for=condition=Ready --timeout=120s
+	quietly kubectl wait fpgafunction/compress --for=condition=Available --timeout=120s
+	show kubectl get bitstreams
+	show kubectl get fpgafunctions
+	show kubectl get fpgadevices
 }
 
 admit_pod() {
@@ -155,24 +171,15 @@ admit_pod() {
 	kubectl create --filename $pod --output=json | summarize
 }
 
-programming_event() {
-	kubectl get events --field-selector=involvedObject.name=loopback,reason=Programmed \
-		--no-headers --output=custom-columns=:.reason,:.message | grep Programmed
-}
-
 run_pod() {
-	step "The agent loads an emulated card before the container starts"
-	quietly kubectl wait pod/loopback --for=jsonpath='{.status.phase}=Succeeded' --timeout=180s
-	await 60 programming_event
-	programming_event | indent
-	show kubectl get fpgadevices
-	step "The container reads its port"
-	show kubectl logs loopback
+	step "The pod goes to a port that holds the function, or else one is loaded before it starts"
+	quietly kubectl wait pod/job --for=jsonpath='{.status.phase}=Succeeded' --timeout=180s
+	show kubectl logs job
 }
 
 # ---- Main ----
 
-keep='' enter=()
+keep='' enter=() files_host=files.example.com
 case "$#:${1:-}" in
 0:) ;;
 1:--keep) keep=1 ;;
@@ -188,20 +195,22 @@ esac
 
 cd "$repo"
 dir=$(mktemp -d --tmpdir kubefpga-demo-XXXXXX)
+mkdir "$dir/files"
 trap finish EXIT
 trap 'keep=; echo; exit 130' INT TERM HUP
 
 if [ "$(id -u)" = 0 ]; then
 	start_node
 	show_denial
-	apply_mappings
-	install_bitstream
+	serve_files
+	declare_function
+	await_delivery
 	admit_pod
 	run_pod
 else
 	start_control_plane
 	show_denial
-	apply_mappings
+	declare_function
 	admit_pod
 fi
 step "Done in $SECONDS s"

@@ -3,22 +3,28 @@
 #
 #   setup.sh         everything
 #   setup.sh demo    only what `make demo` needs
-#   setup.sh tools   only the Kubernetes tools; needs neither root nor Debian
+#   setup.sh tools   only Kubernetes, Helm, etcd, oras and cosign; needs neither root nor Debian
 #
-# Libraries are installed from Debian. Programs that PATH lacks go into .tools/bin: Kubernetes'
+# Libraries are installed from Debian. Programs that PATH lacks go into .tools/bin: those tools
 # come from conda-forge if micromamba or conda is at hand, or else from the official releases.
 #
-# Environment: KUBERNETES_RELEASES, HELM_RELEASES and ETCD_RELEASES name mirrors of those releases.
+# Environment: KUBERNETES_RELEASES, HELM_RELEASES, ETCD_RELEASES, ORAS_RELEASES and COSIGN_RELEASES
+# name mirrors of those releases.
 set -euo pipefail
 # shellcheck source=hack/lib.sh
 source "${BASH_SOURCE[0]%/*}/lib.sh"
 
 kubernetes_version=1.34.3 helm_version=4.2.0
+# Debian 12's containerd has no CDI, which mode dra needs. Debian 13's runs on both.
+containerd_suite=trixie
 # conda-forge's etcd is older than the official releases that are known to have a SHA256SUMS.
 etcd_version=3.5.9 conda_etcd=3.4.16
+oras_version=1.2.3 cosign_version=3.0.4
 kubernetes_releases=${KUBERNETES_RELEASES:-https://dl.k8s.io/release}
 helm_releases=${HELM_RELEASES:-https://get.helm.sh}
 etcd_releases=${ETCD_RELEASES:-https://github.com/etcd-io/etcd/releases/download}
+oras_releases=${ORAS_RELEASES:-https://github.com/oras-project/oras/releases/download}
+cosign_releases=${COSIGN_RELEASES:-https://github.com/sigstore/cosign/releases/download}
 
 kubernetes_programs=(kube-apiserver kube-controller-manager kube-scheduler kube-proxy kubelet
 	kubectl)
@@ -36,8 +42,11 @@ test_packages+=(bash-completion dpkg-dev git man-db zsh)
 test_packages+=(libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd)
 # For running the webhook's NEON code on x86.
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+# For the guest that runs Linux's FPGA driver. hack/vm/kernel.sh fetches its kernel.
+guest_packages=(kmod qemu-system-x86 xz-utils)
 
 tools=$repo/.tools
+apt_options=()
 
 say() {
 	echo "setup: $*"
@@ -84,34 +93,67 @@ unpack() {
 	say "unpacking ${*##*/} from Debian's $package into .tools/bin"
 	download_package "$package" 2>/dev/null || { update_package_lists && download_package "$package"; }
 	dpkg-deb --extract "$work/$package"_*.deb "$work/$package"
-	install -D --target-directory="$tools/bin" "${@/#/$work/$package}"
+	# By rename, since a cluster may be running the old ones.
+	install -D --target-directory="$tools/new" "${@/#/$work/$package}"
+	mkdir -p "$tools/bin"
+	mv --force "$tools"/new/* "$tools/bin/"
+	rmdir "$tools/new"
 }
 
 download_package() {
-	(cd "$work" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1")
+	(cd "$work" && apt-get download -qq "${apt_options[@]}" -o APT::Sandbox::User="$(id -un)" "$1")
+}
+
+containerd_has_cdi() {
+	have containerd && [[ $(containerd config default) == *enable_cdi* ]]
+}
+
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands it
+	apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p
+}
+
+# Has apt read that suite alone, with lists of its own, so that the machine's stay as they are.
+unpack_containerd() {
+	local apt_options=(-o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=-
+		-o Dir::State::Lists="$work/lists" -o Dir::Cache="$work" -o Acquire::Languages=none)
+	have apt-get || die "please install containerd 1.7 or later"
+	[ -n "$(debian_mirror)" ] || update_package_lists
+	[ -n "$(debian_mirror)" ] || die "apt has no Debian mirror; please install containerd 1.7 or later"
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+		"$(debian_mirror) $containerd_suite main" >"$work/sources.list"
+	mkdir -p "$work/lists/partial"
+	apt-get update -qq "${apt_options[@]}" -o APT::Sandbox::User="$(id -un)"
+	unpack containerd /usr/bin/{containerd,containerd-shim-runc-v2,ctr}
+	hash -r
 }
 
 unpack_node_programs() {
-	have containerd || unpack containerd /usr/bin/{containerd,containerd-shim-runc-v2,ctr}
+	containerd_has_cdi || unpack_containerd
 	if ! have busybox || ldd "$(command -v busybox)" &>/dev/null; then
 		unpack busybox-static /bin/busybox
 	fi
 }
 
-# ---- Kubernetes, Helm and etcd ----
+# ---- Kubernetes, Helm, etcd, oras and cosign ----
 
-# from_conda PROGRAM
+have_all() {
+	local program
+	for program; do have "$program" || return; done
+}
+
+# from_conda FOLDER PROGRAMS PACKAGE...: makes an environment in .tools/FOLDER.
 from_conda() {
-	local program packages=(kubernetes-{server,node,client}"=$kubernetes_version"
-		"kubernetes-helm=$helm_version" "etcd=$conda_etcd")
-	say "installing from conda-forge into .tools: ${packages[*]}"
-	rm -rf "$tools/conda"
-	"$1" create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge \
-		"${packages[@]}" >/dev/null
+	local folder=$1 programs=$2 program
+	shift 2
+	say "installing from conda-forge into .tools: $*"
+	rm -rf "${tools:?}/$folder"
+	"$conda" create --yes --quiet --prefix "$tools/$folder" --override-channels \
+		--channel conda-forge "$@" >/dev/null
 	# Links, so that the environment's other programs stay off PATH.
 	mkdir -p "$tools/bin"
-	for program in "${kubernetes_programs[@]}" helm etcd; do
-		ln -sf "../conda/bin/$program" "$tools/bin/"
+	for program in $programs; do
+		ln -sf "../$folder/bin/$program" "$tools/bin/"
 	done
 }
 
@@ -129,13 +171,17 @@ download() {
 	[ "$actual" = "$published" ] || die "$1 has the SHA-256 $actual, but $2 says $published"
 }
 
-from_releases() {
-	local platform program url helm etcd
+release_platform() {
 	case $(uname -m) in
-	x86_64) platform=linux-amd64 ;;
-	aarch64) platform=linux-arm64 ;;
-	*) die "no releases are known for $(uname -m); put Kubernetes, helm and etcd on PATH" ;;
+	x86_64) echo linux-amd64 ;;
+	aarch64) echo linux-arm64 ;;
+	*) die "no releases are known for $(uname -m); put $1 on PATH" ;;
 	esac
+}
+
+download_kubernetes() {
+	local platform program url helm etcd
+	platform=$(release_platform "Kubernetes, helm and etcd")
 	for program in "${kubernetes_programs[@]}"; do
 		url=$kubernetes_releases/v$kubernetes_version/bin/${platform/-//}/$program
 		download "$url" "$url.sha256"
@@ -151,21 +197,41 @@ from_releases() {
 
 # If one is missing then all are installed, so that their versions agree.
 install_kubernetes() {
-	local program complete=true
-	for program in "${kubernetes_programs[@]}" helm etcd; do have "$program" || complete=false; done
-	if $complete; then
+	if have_all "${kubernetes_programs[@]}" helm etcd; then
 		return
-	elif have micromamba; then
-		from_conda micromamba
-	elif have conda; then
-		from_conda conda
+	elif [ -n "$conda" ]; then
+		from_conda conda "${kubernetes_programs[*]} helm etcd" \
+			kubernetes-{server,node,client}"=$kubernetes_version" \
+			"kubernetes-helm=$helm_version" "etcd=$conda_etcd"
 	else
-		from_releases
+		download_kubernetes
+	fi
+}
+
+download_registry_clients() {
+	local platform oras
+	platform=$(release_platform "oras and cosign")
+	oras=oras_${oras_version}_${platform/-/_}.tar.gz
+	download "$oras_releases/v$oras_version/"{"$oras","oras_${oras_version}_checksums.txt"}
+	download "$cosign_releases/v$cosign_version/"{"cosign-$platform",cosign_checksums.txt}
+	tar -xzf "$work/$oras" -C "$work" oras
+	install -D "$work/oras" "$tools/bin/oras"
+	install -D "$work/cosign-$platform" "$tools/bin/cosign"
+}
+
+install_registry_clients() {
+	if have_all oras cosign; then
+		return
+	elif [ -n "$conda" ]; then
+		from_conda conda-registry "oras cosign" "oras=$oras_version" "cosign=$cosign_version"
+	else
+		download_registry_clients
 	fi
 }
 
 goal=${1:-all}
 [[ $# -le 1 && $goal =~ ^(all|demo|tools)$ ]] || die "usage: ${0##*/} [demo|tools]"
+conda=$(command -v micromamba || command -v conda || true)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -178,10 +244,12 @@ if [ "$goal" != tools ]; then
 	fi
 	if [ "$goal" = all ]; then
 		packages+=("${test_packages[@]}")
-		[ "$(uname -m)" != x86_64 ] || packages+=("${cross_packages[@]}")
+		[ "$(uname -m)" != x86_64 ] || packages+=("${cross_packages[@]}" "${guest_packages[@]}")
 	fi
 	install_packages "${packages[@]}"
 	[ "$(id -u)" != 0 ] || unpack_node_programs
 	[ "$goal" != all ] || have promtool || unpack prometheus /usr/bin/promtool
+	[ "$goal" != all ] || have docker-registry || unpack docker-registry /usr/bin/docker-registry
 fi
 install_kubernetes
+[ "$goal" = demo ] || install_registry_clients

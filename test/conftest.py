@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("support")
 
 from support import binary  # noqa: E402
 from support.control_plane import CRDS, ControlPlane  # noqa: E402
+from support.file_server import FileServer  # noqa: E402
 
 NO_SAMPLES = "KUBEFPGA_SAMPLES is not set"
 
@@ -92,3 +93,17 @@ def api(control_plane):
 def namespace(api):
     """The name of a new namespace."""
     return api.create_namespace()
+
+
+@pytest.fixture
+def team(rig):
+    """For the suites that have a rig: a new namespace that maps the usual functions."""
+    return rig.make_team()
+
+
+@pytest.fixture
+def server(rig):
+    """For those suites too: a FileServer, whose Bitstreams go with it."""
+    with FileServer() as server:
+        yield server
+    rig.api.delete("Bitstream", None)

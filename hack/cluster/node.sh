@@ -3,6 +3,7 @@
 #
 #   node.sh up DIR             start it
 #   node.sh exec DIR CMD...    run CMD inside it (kubectl, helm and ctr are set up)
+#   node.sh reboot DIR         imitate a reboot: its pods and /run go, the control plane stays
 #   node.sh pid DIR            print the PID of its init; fails if it is not up
 #   node.sh down DIR           stop it and every further node; DIR and its logs are kept
 #
@@ -22,6 +23,7 @@
 #
 # Environment:
 #   CONTROLLER_MANAGER_FLAGS  further flags of kube-controller-manager
+#   ENABLE_CDI                false leaves CDI off, as containerd 1.7 has it; for up and reboot
 set -euo pipefail
 
 self=$(realpath "$0")
@@ -29,8 +31,8 @@ self=$(realpath "$0")
 source "${self%/*}/../lib.sh"
 # shellcheck source=hack/cluster/cgroups.sh
 source "${self%/*}/cgroups.sh"
-
-cluster_net=10.244.0.0/16 service_net=10.96.0.0/24
+# shellcheck source=hack/cluster/daemons.sh
+source "${self%/*}/daemons.sh"
 
 is_first() {
 	[ "$dir" = "$first" ]
@@ -63,8 +65,7 @@ isolate_mounts() {
 	mount --bind /proc/sys/net /proc/sys/net
 	mount --rbind /proc/sys /proc/sys
 	mount -o remount,bind,ro /proc/sys
-	for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-		kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
+	for setting in "${kubelet_sysctls[@]}"; do
 		file=/run/sysctl/${setting//\//.}
 		echo "${setting#*=}" >"$file"
 		mount --bind "$file" "/proc/sys/${setting%=*}"
@@ -88,65 +89,6 @@ make_network() {
 		await 60 ip link set uplink master cni0 up # plug_in makes it
 		ip route add $cluster_net dev cni0
 	fi
-}
-
-write_configs() {
-	mkdir -p "$dir/cni"
-	cat >"$dir/cni/10-bridge.conflist" <<-END
-		{"cniVersion": "1.0.0", "name": "pods", "plugins": [{
-		  "type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
-		  "ipam": {"type": "host-local", "subnet": "$pod_net"}}]}
-	END
-	cat >"$dir/containerd.toml" <<-END
-		version = 2
-		disabled_plugins = ["io.containerd.internal.v1.opt"] # would create /opt/containerd
-		[plugins."io.containerd.grpc.v1.cri"]
-		sandbox_image = "localhost/pause:test"
-		restrict_oom_score_adj = true # lowering it needs CAP_SYS_RESOURCE
-		disable_apparmor = true
-		disable_hugetlb_controller = true
-		[plugins."io.containerd.grpc.v1.cri".cni]
-		bin_dir = "/usr/lib/cni"
-		conf_dir = "$dir/cni"
-	END
-	cat >"$dir/kubelet.yaml" <<-END
-		apiVersion: kubelet.config.k8s.io/v1beta1
-		kind: KubeletConfiguration
-		containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
-		authentication: {x509: {clientCAFile: "$first/cp/pki/ca.crt"}}
-		cgroupDriver: cgroupfs
-		enforceNodeAllocatable: []
-		protectKernelDefaults: true
-		nodeStatusUpdateFrequency: 1s # so that allocatable follows the device plugin quickly
-		failSwapOn: false
-		oomScoreAdj: $(</proc/self/oom_score_adj)
-		maxOpenFiles: $(ulimit -Hn)
-		resolvConf: ""
-		clusterDNS: [127.0.0.1] # nothing answers, but without one each pod gets a warning
-		volumePluginDir: /var/lib/kubelet/volume-plugins
-		evictionHard: {memory.available: 0%}
-		imageGCHighThresholdPercent: 100
-		localStorageCapacityIsolation: false
-	END
-	cat >"$dir/kube-proxy.yaml" <<-END
-		apiVersion: kubeproxy.config.k8s.io/v1alpha1
-		kind: KubeProxyConfiguration
-		clientConnection: {kubeconfig: "$KUBECONFIG"}
-		mode: iptables
-		clusterCIDR: $pod_net
-		oomScoreAdj: $(</proc/self/oom_score_adj)
-		conntrack: {maxPerCore: 0, min: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}
-	END
-}
-
-# supervise NAME ARG...: keeps a daemon running; log in NAME.log, PID in NAME.pid.
-supervise() {
-	while :; do
-		"$@" &
-		echo $! >"$dir/$1.pid"
-		wait $! || true
-		sleep 1
-	done >>"$dir/$1.log" 2>&1 &
 }
 
 # import_image NAME COMMAND...: imports a busybox tree as localhost/NAME:test.
@@ -209,6 +151,32 @@ init() {
 	await 180 node_is_usable
 	touch "$dir/ready"
 	wait
+}
+
+has_no_containers() {
+	[ -z "$(runc --root /run/containerd/runc/k8s.io list --quiet)" ]
+}
+
+# The kernel and the control plane run on, and so the boot ID stays. Cards keep what they hold.
+reboot_inside() {
+	local daemon container shim
+	for daemon in kubelet containerd; do
+		touch "$dir/$daemon.off"
+		kill -KILL "$(<"$dir/$daemon.pid")" || true
+	done
+	# Deleting a container removes its cgroup, which would else delay kubelet's start by seconds.
+	for container in $(runc --root /run/containerd/runc/k8s.io list --quiet); do
+		shim=/run/containerd/io.containerd.runtime.v2.task/k8s.io/$container
+		shim=$(ps -o ppid= -p "$(<"$shim/init.pid")") && kill -KILL "${shim// /}"
+		runc --root /run/containerd/runc/k8s.io delete --force "$container"
+	done
+	await 30 has_no_containers
+	findmnt --list --noheadings --output TARGET | { grep -E '^/run/(containerd|netns)/' || true; } |
+		sort --reverse | xargs --no-run-if-empty umount --lazy
+	rm -rf /run/containerd /run/netns/* /run/cdi /run/kubefpga-agent
+	write_configs
+	rm "$dir"/{containerd,kubelet}.off
+	await 90 ctr version
 }
 
 # ---- Outside ----
@@ -314,10 +282,10 @@ down() {
 			[ ! -d "$group" ] || await 10 find "$group" -depth -type d -delete
 		done <"$dir/cgroups"
 	fi
-	rm -f "$dir/cgroups" "$dir/ready" "$dir"/*.pid "$dir"/cp/*.pid
+	rm -f "$dir/cgroups" "$dir/ready" "$dir"/*.pid "$dir"/*.off "$dir"/cp/*.pid
 }
 
-[ $# -ge 2 ] || die "usage: ${0##*/} up|pid|down|cut|mend|power-on DIR | exec DIR CMD..."
+[ $# -ge 2 ] || die "usage: ${0##*/} up|pid|reboot|down|cut|mend|power-on DIR | exec DIR CMD..."
 command=$1 dir=$(realpath -m "$2")
 shift 2
 if [[ $dir =~ ^(.*)/node([2-9])$ && -f ${BASH_REMATCH[1]}/cp/kubeconfig ]]; then
@@ -333,6 +301,11 @@ cut) only_further && cut_link ;;
 mend) only_further && mend_link ;;
 power-on) only_further && power_on ;;
 pid) init_pid ;;
+reboot) exec "$self" exec "$dir" "$self" reboot-inside "$dir" ;;
+reboot-inside)
+	grep -qsxzF -- "$dir" /proc/1/cmdline || die "$command is internal"
+	reboot_inside
+	;;
 enter | init)
 	[ $$ = 1 ] || die "$command is internal"
 	$command

@@ -1,4 +1,4 @@
-# The chart's values for the demo and the cluster tests: four emulated Arria 10 cards (DCP 1.2).
+# The chart's values for the cluster tests: four emulated Arria 10 cards (DCP 1.2).
 agent:
   mode: region
   emulate:

@@ -128,6 +128,7 @@ complete_operand() {
 	local -a choices
 	case $operands in
 	FILE*) directive=$files ;;
+	"[DEVICE...]") offer_objects fpgadevices ;;
 	*"|"*) IFS='|' read -ra choices <<<"$operands" ;;
 	"[KIND/]"*)
 		if [[ $typed == ?*/* ]]; then

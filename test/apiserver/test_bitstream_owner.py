@@ -43,6 +43,11 @@ def test_another_teams_file_needs_another_name(ship, owner, team, data):
     assert ship(data, team, "--name=mine") == ""
 
 
+def test_a_build_for_other_cards_replaces_not_even_the_teams_own(ship):
+    assert ship(FIRST, "a") == ""
+    assert "for other cards" in ship(ANOTHER_INTERFACE, "a")
+
+
 @pytest.mark.parametrize("owner, team, data", [
     ("a", "a", REBUILT), ("a", "a", bitstreams.aocx()), (None, "a", REBUILT),
 ], ids=["a new build", "an AOCX, whose ID is its hash", "one that had no owner"])

@@ -31,7 +31,8 @@ def make_node(api):
 @pytest.fixture
 def team(api, namespace):
     workloads.map_functions(api, namespace, ["nlb0", "nlb3"])
-    return namespace
+    yield namespace
+    api.delete("AcceleratorFunction", None, namespace)
 
 
 @pytest.fixture
@@ -306,7 +307,10 @@ def test_a_refused_write_holds_up_no_other_device_or_pool(api, controller, make_
 
 
 def report(node, state, **details):
-    node.set_status(0, bitstreams=[{"name": "fft", "sha256": DIGEST, "state": state, **details}])
+    """A file that is Ready is on the card too, and so needs no trial."""
+    held = {"storeId": NLB0, "payloadSha256": DIGEST, "sha256": DIGEST}
+    node.set_status(0, bitstream=held if state == "Ready" else None,
+                    bitstreams=[{"name": "fft", "sha256": DIGEST, "state": state, **details}])
 
 
 def wait_bitstream(api, ready, reason):

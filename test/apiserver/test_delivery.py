@@ -68,6 +68,11 @@ def receipt_of(build):
     return f"{build.interface_id}/.downloads/{build.afu_id}.json"
 
 
+def files_of(build):
+    """All that the store has of a download which is in service."""
+    return {f"{build.interface_id}/{build.file_name}", receipt_of(build), build.kept_name}
+
+
 def gzipped(data):
     return whole(gzip.compress(data), Content_Encoding="gzip")
 
@@ -90,13 +95,14 @@ def test_a_manifest_reaches_every_node_with_a_matching_card(
 
     api = control_plane.api
     wait_for(lambda: api.get("Bitstream", "fft").get("status", {}).get("ready") == "2/2")
+    control_plane.kubectl("wait", "--for=condition=Ready", "--timeout=60s", "bitstream/fft")
     printed = control_plane.kubectl("get", "bitstreams", "fft").stdout
-    table = [line.split()[:4] for line in printed.splitlines()]
-    assert table == [["NAME", "READY", "STATUS", "AFU"], ["fft", "2/2", "Staged", build.afu_id]]
+    table = [line.split()[:5] for line in printed.splitlines()]
+    assert table == [["NAME", "READY", "STATUS", "AFU", "SERVING"],
+                     ["fft", "2/2", "Staged", build.afu_id, build.sha256[:12]]]
     assert api.get("AcceleratorFunction", "fft", namespace)["spec"]["afuId"] == build.afu_id
     for staged in (first, second):
-        assert build.path_in(staged.store).read_bytes() == build.data
-        assert build.path_in(staged.store).stat().st_mode & 0o777 == 0o644
+        assert build.wait_in(staged.store).stat().st_mode & 0o777 == 0o644
     assert not files_in(other.store)
 
     def versions():
@@ -104,6 +110,7 @@ def test_a_manifest_reaches_every_node_with_a_matching_card(
         return [each["metadata"]["resourceVersion"] for each in objects]
 
     for each in nodes:
+        each.wait_trials_over()
         each.wait_looks()
     at_rest = versions()
     first.agent.stop()
@@ -114,15 +121,14 @@ def test_a_manifest_reaches_every_node_with_a_matching_card(
 
 
 def test_an_aocx_is_stored_under_its_hash(node, declare, interface):
-    gbs = bitstreams.gbs(bitstreams.metadata(interface))
-    build = Build(interface, bitstreams.HASH, bitstreams.aocx(gbs))
+    build = Build(interface, bitstreams.HASH, bitstreams.aocx(Build(interface).data))
     declaration = declare(build)
     declaration.wait("NoMatchingCard", ready="0/0")
 
     node.start()
 
     declaration.wait(ready="1/1")
-    assert build.path_in(node.store).read_bytes() == build.data
+    build.wait_in(node.store)
 
 
 def test_the_size_limit_covers_what_an_aocx_inflates_to(node, declare, interface):
@@ -150,7 +156,7 @@ def test_servers_that_encode_or_negotiate_deliver_the_same_file(node, server, de
 
     for declaration, build in zip(declarations, builds):
         declaration.wait()
-        assert build.path_in(node.store).read_bytes() == build.data
+        build.wait_in(node.store)
     assert node.agent.metric("kubefpga_downloads_total", result="error") == 0
 
 
@@ -177,7 +183,6 @@ def test_faults_show_in_the_status_leave_the_store_whole_and_are_retried(
     node.start("--download-max-mib", 1, "--download-stall-timeout", "2s")
     for declaration in declarations:
         declaration.wait()
-    whole_store = files_in(node.store)
 
     for declaration, build, (route, _, _) in zip(declarations, new_builds, faults):
         redeclare(declaration, server, build, route(build))
@@ -192,8 +197,9 @@ def test_faults_show_in_the_status_leave_the_store_whole_and_are_retried(
         server.serve(f"/{build.sha256}", build.data)
     for declaration, build in zip(declarations, new_builds):
         assert "failures" not in declaration.wait(ready="1/1")
-        assert build.path_in(node.store).read_bytes() == build.data
-    assert files_in(node.store) == whole_store
+        build.wait_in(node.store)
+    assert files_in(node.store) == set().union(
+        *map(files_of, new_builds), (build.kept_name for build in old_builds))
     assert node.agent.metric("kubefpga_downloads_total", result="ok") == 2 * len(faults)
     assert node.agent.metric("kubefpga_downloads_total", result="error") >= len(faults)
 
@@ -235,7 +241,7 @@ def test_an_agent_that_ends_halfway_leaves_the_old_file(node, server, declare, i
     declaration = declare(old)
     node.start("--download-stall-timeout", "1h")
     declaration.wait()
-    whole_store = files_in(node.store)
+    old.wait_in(node.store)
     redeclare(declaration, server, new, Paused(new.data))
     wait_for(lambda: any(path.stat().st_size >= MIB // 4 for path in partials_in(node.store)))
     declaration.wait("Downloading", ready="0/1")
@@ -243,12 +249,12 @@ def test_an_agent_that_ends_halfway_leaves_the_old_file(node, server, declare, i
     getattr(node.agent, end)()
 
     assert old.path_in(node.store).read_bytes() == old.data
-    assert len(partials_in(node.store)) == (end == "kill")
+    assert len(partials_in(node.store)) == 1
     server.serve(f"/{new.sha256}", new.data)
     node.start()
     declaration.wait()
-    assert new.path_in(node.store).read_bytes() == new.data
-    assert files_in(node.store) == whole_store
+    new.wait_in(node.store)
+    assert files_in(node.store) == files_of(new) | {old.kept_name}
 
 
 def test_changing_or_deleting_the_object_ends_its_download(node, server, declare, interface):
@@ -261,8 +267,7 @@ def test_changing_or_deleting_the_object_ends_its_download(node, server, declare
     declarations[1].delete()
 
     declarations[0].wait()
-    wait_for(lambda: files_in(node.store) == {
-        f"{interface}/{changed.file_name}", receipt_of(changed)})
+    wait_for(lambda: files_in(node.store) == files_of(changed))
 
 
 def test_slow_downloads_hold_up_no_other_and_still_finish(node, server, declare, interface):
@@ -297,6 +302,8 @@ def test_deleting_removes_only_what_we_downloaded(node, server, declare, interfa
     for declaration in declarations.values():
         declaration.wait()
     assert not server.hits(f"/{there_first.sha256}")
+    for build in builds:
+        build.wait_in(node.store)
 
     # The very same bytes: written over ours, and moved over it with our time kept.
     overwritten.place_in(node.store)
@@ -320,7 +327,7 @@ def test_nothing_is_removed_while_bitstreams_cannot_be_listed(node, declare, int
     build = Build(interface)
     declaration = declare(build)
     node.start()
-    declaration.wait()
+    build.wait_in(node.store)
     node.agent.stop()
     declaration.delete()
     config = load_yaml(node.kubeconfig)[0]
@@ -337,28 +344,29 @@ def test_nothing_is_removed_while_bitstreams_cannot_be_listed(node, declare, int
     wait_for(lambda: not files_in(node.store))
 
 
-def test_a_file_placed_by_hand_is_never_replaced(node, server, declare, interface):
+def test_a_file_placed_by_hand_stays_and_blocks_nothing(node, server, declare, interface):
     builds = first, meanwhile, later = [Build(interface) for _ in range(3)]
     by_hand = [build.rebuilt() for build in builds]
     paused = Paused(meanwhile.data)
     by_hand[0].place_in(node.store)
     declarations = [declare(first), declare(meanwhile, paused), declare(later)]
     node.start()
-    declarations[2].wait()
+    later.wait_in(node.store)
     wait_for(lambda: server.hits(f"/{meanwhile.sha256}"))
 
     by_hand[1].place_in(node.store)
     by_hand[2].place_in(node.store)
     paused.resume()
 
-    for declaration, build in zip(declarations, by_hand):
-        declaration.wait("FileInTheWay", str(build.path_in(node.store)))
-        assert build.path_in(node.store).read_bytes() == build.data
+    for declaration in declarations:
+        declaration.wait()
+    for build, kept in zip(builds, by_hand):
+        wait_for(lambda: (node.store / build.kept_name).read_bytes() == build.data)
+        assert kept.path_in(node.store).read_bytes() == kept.data
     for build in builds:
         build.path_in(node.store).unlink()
-    for declaration, build in zip(declarations, builds):
-        declaration.wait()
-        assert build.path_in(node.store).read_bytes() == build.data
+    for build in builds:
+        build.wait_in(node.store)
 
 
 def test_files_placed_by_hand_are_listed_until_they_are_declared(node, declare, interface):
@@ -404,13 +412,13 @@ def test_two_digests_for_one_function_are_a_conflict(node, server, declare, inte
         conflict = declaration.condition("Conflict")
         assert conflict["status"] == "True"
         assert conflict["message"].startswith(f"Bitstream {other.name} declares another file")
-    assert build.path_in(node.store).read_bytes() == build.data
+    build.wait_in(node.store)
 
     oldest.delete()
 
     rival.wait(ready="1/1")
     assert rival.condition("Conflict")["status"] == "False"
-    assert build.path_in(node.store).read_bytes() == rival_build.data
+    rival_build.wait_in(node.store)
 
 
 def test_two_objects_with_one_digest_are_mirrors(api, node, server, declare, interface):

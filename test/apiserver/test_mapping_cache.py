@@ -9,10 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import workloads
 from support.admission import Webhook, container, headers, pod, review
 from support.cards import NLB0, NLB3
+from support.claiming import asking, build, fpga_function
 from support.fault_proxy import FaultProxy, refusal
-from support.replicas import Installation, afu_of, fpga_pod
+from support.replicas import WATCHES, Installation, afu_of, fpga_pod
 from support.waiting import DEADLINE_SECONDS, wait_for
 from support.workloads import function_mapping
 
@@ -31,7 +33,7 @@ def site(api, tmp_path):
 @pytest.fixture
 def webhook(site):
     replica = site.start().wait_ready()
-    wait_for(lambda: len(site.proxy.watches()) == 3)
+    wait_for(lambda: len(site.proxy.watches()) == WATCHES)
     return replica
 
 
@@ -80,6 +82,33 @@ def test_a_mapping_and_its_pod_in_one_apply_work_with_the_watch_stalled(
     assert [afu_of(pod) for pod in api.list("Pod", site.namespace)] == [NLB3] * 10
 
 
+def answer_for_function(site, webhook):
+    asked = review(workloads.pod(asking("main", {"compress": 1})), site.namespace)
+    return json.loads(webhook.post(asked)[1])["response"]
+
+
+def test_a_function_and_its_new_bitstream_work_with_the_watch_stalled(api, site, webhook):
+    site.proxy.drop_events = True
+    api.create(build(site.namespace, NLB3))
+    api.create(fpga_function("compress", site.namespace), site.namespace)
+
+    assert answer_for_function(site, webhook)["allowed"]
+
+
+@pytest.mark.parametrize("lacking, code, cause", [
+    ("/fpgafunctions", 404, "list fpgafunctions"),
+    ("/bitstreams", 403, "list bitstreams"),
+    ("/resource.k8s.io/v1", 404, "came with Kubernetes 1.34")])
+def test_what_only_a_function_needs_holds_up_no_other_pod(api, site, lacking, code, cause):
+    api.create(build(site.namespace, NLB3))
+    api.create(fpga_function("compress", site.namespace), site.namespace)
+    site.proxy.rule = lambda request: refusal(code, "no") if lacking in request.path else None
+    webhook = site.start().wait_ready()
+
+    assert webhook.resolve(site.namespace, "known") == NLB0
+    wait_for(lambda: cause in str(answer_for_function(site, webhook).get("status")))
+
+
 def test_a_flood_of_unknown_names_is_rate_limited_and_denies_no_new_mapping(api, site, webhook):
     site.proxy.drop_events = True
     done = threading.Event()
@@ -102,7 +131,7 @@ def test_a_flood_of_unknown_names_is_rate_limited_and_denies_no_new_mapping(api,
         finished.result()
     assert len(live_reads(site)) <= 1 + 10 * (time.monotonic() - started)
     connections = {request.connection for request in site.proxy.requests}
-    assert len(connections) <= 7, "three watches and four readers"
+    assert len(connections) <= WATCHES + READERS + 1, "the last is for discovery"
 
 
 def test_the_watch_rescues_a_pod_whose_read_hangs(api, site, webhook):
@@ -199,7 +228,7 @@ def stalled_webhook(site):
                  env=env) as started:
         started.tls.load_verify_locations(site.authority.cert)
         started.wait_ready()
-        wait_for(lambda: len(site.proxy.watches()) == 3)
+        wait_for(lambda: len(site.proxy.watches()) == WATCHES)
         site.proxy.rule = lambda request: FaultProxy.SILENCE
         yield started
 

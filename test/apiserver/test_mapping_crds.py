@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from support.api import ApiError, load_yaml
+from support.claiming import fpga_function
 from support.control_plane import ControlPlane
 from support.manifests import (
     EXAMPLE_MAPPINGS, EXAMPLE_WHOLE_CARDS, INTERFACE, NLB0, function, region, workloads)
@@ -58,6 +59,11 @@ def test_names_and_spec_fields_are_intels(samples):
     (function(interfaceId="ab" * 17), "8 to 32 lower-case hex digits"),
     (function(interfaceId=12345678), "must be of type string"),
     (region(interfaceId="69528db6-eb31-577a-8c36-68f9faa081f6"), f'write "{INTERFACE}"'),
+    (fpga_function("f"), "should have at least 1 items"),
+    (fpga_function("f", *"abcdefghi"), "must have at most 8 items"),
+    (fpga_function("f", "a", "b", "a"), "must not name a Bitstream twice"),
+    (fpga_function("f", "store/a.gbs"), "must be the name of a Bitstream"),
+    (fpga_function("f" * 64, "a"), "at most 63 characters"),
     (region(interfaceId="abcdef"), "8 to 32 lower-case hex digits"),
     (region(interfaceId="not-hexadecimal"), "8 to 32 lower-case hex digits"),
     (region(interfaceId=INTERFACE + "\n"), "8 to 32 lower-case hex digits"),

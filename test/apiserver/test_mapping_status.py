@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from support.cards import NLB0, NLB3
+from support.claiming import build, fpga_function
 from support.control_plane import CRDS, ControlPlane
 from support.operating import add_device, condition, set_device
 from support.policies import refusing
@@ -69,6 +70,43 @@ def test_it_follows_the_devices(api, namespace, interface, expect):
     api.delete("FpgaDevice", second)
     expect("fixed", 0, "Unhealthy")
     expect("loaded", 0, "WrongMode")
+
+
+def test_a_function_counts_the_devices_that_have_their_builds_file(
+        api, namespace, interface, expect):
+    def message(devices, reason):
+        [available] = expect("f", devices, reason, "FpgaFunction")["status"]["conditions"]
+        return available.get("message")
+
+    other = uuid.uuid4().hex
+    builds = [build(f"b{interface}", NLB0, interface), build(f"b{other}", NLB3, other)]
+    names = [each["metadata"]["name"] for each in builds]
+    api.create(fpga_function("f", *names), namespace)
+    assert message(0, "MissingBitstream") == f"there is no Bitstream named {' or '.join(names)}"
+    for each in builds:
+        api.create(each)
+    message(0, "NoSuchInterface")
+
+    first, second = SimulatedNode(api, [NLB0] * 2, "region"), SimulatedNode(api, [NLB0], "dra")
+    first.set_all(interfaceId=interface)
+    assert "mode dra" in message(0, "WrongMode")
+    first.set_all(mode="dra")
+    second.set_all(interfaceId=other)
+    message(0, "NoFile")
+
+    first.report_file(builds[0], "Ready")
+    second.report_file(builds[0], "Ready")
+    message(2, "DevicesFound")
+    second.report_file(builds[1], "Ready")
+    message(3, "DevicesFound")
+    first.reserve(0, "others")
+    first.set_status(1, healthy=False)
+    message(1, "DevicesFound")
+
+    api.delete("Bitstream", names[0])
+    assert names[0] in message(1, "MissingBitstream")
+    api.create(build(names[0], NLB0, other))
+    assert f"are both for interface {other}" in message(0, "InterfaceClash")
 
 
 def test_it_follows_a_nodes_death_and_return(api, namespace, interface, expect):

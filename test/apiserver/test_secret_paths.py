@@ -210,7 +210,7 @@ def test_its_own_ca_and_a_path_reach_every_webhook_of_both_configurations(api, s
         for webhook in api.get(CONFIGURATION, name)["webhooks"]:
             assert webhook["clientConfig"]["caBundle"] == authority
             status = status_at(site, replica, urlsplit(webhook["clientConfig"]["url"]).path)
-            assert status == (403 if webhook["name"] == GATE else 200)
+            assert status == (200 if webhook["name"].startswith("private.") else 403)
 
 
 def test_a_crowd_of_strangers_displaces_no_connection_of_the_api_server(site, replica):

@@ -12,7 +12,7 @@ from support.binary import preloading
 from support.cards import NLB0, NLB3
 from support.control_plane import CRDS, ControlPlane
 from support.fault_proxy import Answer, FaultProxy, error_event, refusal
-from support.replicas import Installation, PodStream, Replica, replace_file
+from support.replicas import WATCHES, Installation, PodStream, Replica, replace_file
 from support.waiting import DEADLINE_SECONDS, wait_for
 from support.workloads import function_mapping
 
@@ -44,7 +44,7 @@ def wait_converged(webhook, namespace):
 
 def start_watching(site, *flags, env=None):
     webhook = site.start(*flags, env=env).wait_ready()
-    wait_for(lambda: len(site.proxy.watches()) == 3)
+    wait_for(lambda: len(site.proxy.watches()) == WATCHES)
     site.proxy.requests.clear()
     return webhook
 
@@ -104,7 +104,7 @@ def test_it_waits_for_the_server_and_the_crds_and_outlives_a_restart(tmp_path):
         plane.api.apply_crds(*CRDS)
         add_mappings(plane.api, "default")
         webhook.wait_ready()
-        wait_for(lambda: len(webhook.logs("following the API server again")) == 2)
+        wait_for(lambda: len(webhook.logs("following the API server again")) == WATCHES - 1)
 
         plane.stop_apiserver()
         wait_for(lambda: "cannot reach the API server" in webhook.log_text())
@@ -129,7 +129,7 @@ def test_a_server_that_is_down_at_the_start_is_waited_for_with_one_warning_a_kin
 
     site.proxy.heal()
     webhook.wait_ready()
-    assert len(webhook.logs(TROUBLE)) == 3
+    assert len(webhook.logs(TROUBLE)) == WATCHES
 
 
 def test_a_mute_server_is_noticed(site):
@@ -283,7 +283,7 @@ def test_an_answer_that_is_no_whole_list_empties_nothing(site, body):
     site.proxy.rule = lambda request: Answer(200, body)
 
     site.proxy.inject(error_event(410, "too old resource version"))
-    wait_for(lambda: len(webhook.logs(TROUBLE)) == 3)
+    wait_for(lambda: len(webhook.logs(TROUBLE)) == WATCHES)
     assert answers(webhook, site.namespace) == BEFORE
 
 

@@ -64,6 +64,10 @@ def test_an_agent_writes_its_own_nodes_devices(agent):
     assert agent.update({**created, "status": {"healthy": True}}, "status")["status"]["healthy"]
 
 
+def test_an_agent_makes_a_device_again_with_its_cordon(agent):
+    assert agent.create(device("here", "here-0000-06-00.0-0", cordoned=True))["spec"]["cordoned"]
+
+
 def test_an_agent_cannot_write_another_nodes_status(api, agent):
     created = api.create(device("there"))
     with pytest.raises(ApiError, match="only the FpgaDevices of the node"):
@@ -133,6 +137,7 @@ def test_a_token_of_no_node_writes_no_device(control_plane, api):
     ("controller", "get", "secrets", "", False),
     ("controller", "delete", "pods", "", False),
     ("agent", "watch", "pods", "", True),
+    ("agent", "create", "tokenreviews.authentication.k8s.io", "", False),
     ("agent", "patch", "fpgadevices.kubefpga.io", "", False),
     ("agent", "patch", "nodes", "", False),
     ("agent", "get", "secrets", "", False),

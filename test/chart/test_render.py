@@ -107,8 +107,19 @@ def test_a_part_can_be_left_out(defaults, values, kind):
     assert of_kind(defaults, kind) and not lasting
 
 
+@pytest.mark.parametrize("mode, setting, claims", [
+    ("region", None, False), ("dra", None, True), ("dra", False, False), ("af", True, True)])
+def test_claims_follow_the_agents_mode_unless_they_are_set(mode, setting, claims):
+    objects = render({"agent": {"mode": mode}, "webhook": {"claims": setting}})
+    for component in "webhook", "controller":
+        pod = objects[f"Deployment/kubefpga-{component}"]["spec"]["template"]["spec"]
+        assert ("--claims" in pod["containers"][0]["args"]) == claims
+
+
 @pytest.mark.parametrize("component, policies", [
-    ("agent", ["agent"]), ("controller", ["controller"]),
+    ("agent", ["agent", "agent-pods", "agent-slices"]),
+    ("controller", ["controller", "controller-claims", "evictions", "evicted-pods",
+                    "closed-ports"]),
     ("webhook", ["webhook", "webhook-secret", "pods"])])
 def test_an_admission_policy_can_be_left_out(defaults, component, policies):
     left_out = defaults.keys() - render({component: {"admissionPolicy": {"enabled": False}}}).keys()

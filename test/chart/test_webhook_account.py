@@ -194,4 +194,4 @@ def test_deploying_again_keeps_the_secret_paths(plane, tmp_path, deploy, server_
         before = clients()
         for _ in steps:
             assert clients() == before
-            assert statuses() == [200, 403, 200, 200]
+            assert statuses() == [200, 403, 200] + [200, 403] * 2 + [200, 200]

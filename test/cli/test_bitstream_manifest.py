@@ -89,3 +89,70 @@ def test_bad_input_prints_nothing_but_its_cause(manifest, flags, options, status
 
     assert message in result.stderr
     assert result.stdout == ""
+
+
+@pytest.fixture
+def function(kubefpga, tmp_path):
+    """Gives each build a file of the same name, in a folder of its own."""
+    def run(builds, *flags, status=0):
+        arguments = []
+        for index, build in enumerate(builds):
+            path = tmp_path / str(index) / "top.gbs"
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(build.data)
+            arguments += [path, "--url", f"https://example.com/{index}"]
+        return kubefpga("bitstream", "manifest", *arguments, *flags, status=status)
+
+    return run
+
+
+def build_for(interface_id):
+    return Build(interface_id, NLB3, bitstreams.gbs(bitstreams.metadata(interface_id)))
+
+
+def test_a_function_names_a_bitstream_for_each_file(function, tmp_path):
+    builds, signer = [GBS, build_for("ab" * 16)], Signer(tmp_path)
+    signatures, flags = [signer.base64(build) for build in builds], []
+    for build, signature in zip(builds, signatures):
+        (tmp_path / build.sha256).write_text(signature)
+        flags += ["--signature", tmp_path / build.sha256]
+
+    *declarations, printed = objects(function(builds, "--function", "fft", "-n", "team", *flags))
+
+    names = [f"fft-{INTERFACE[:8]}", "fft-abababab"]
+    assert printed == {
+        "apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaFunction",
+        "metadata": {"name": "fft", "namespace": "team"}, "spec": {"bitstreams": names}}
+    assert [each["metadata"] for each in declarations] == [{"name": name} for name in names]
+    assert [each["spec"] for each in declarations] == [
+        {"interfaceId": build.interface_id, "afuId": NLB3, "url": f"https://example.com/{index}",
+         "sha256": build.sha256, "signature": signatures[index], "owner": "team"}
+        for index, build in enumerate(builds)]
+
+
+def test_the_builds_of_a_function_never_share_a_name(function):
+    alike = [build_for("0" * 31 + digit) for digit in "12"]
+
+    def names(*flags):
+        return objects(function(alike, "--function", "fft", *flags))[-1]["spec"]["bitstreams"]
+
+    assert names() == [f"fft-{build.interface_id}" for build in alike]
+    assert names("--name", "one", "--name", "two") == ["one", "two"]
+
+
+@pytest.mark.parametrize("flags, status, message", [
+    ([], 2, "name it with --function"),
+    (["--function", "FFT"], 2, "give --function up to 63"),
+    (["--function", "fft", "--mode", "af"], 2, "has no mode"),
+    (["--function", "fft", "--url", URL], 2, "once for each file"),
+    (["--function", "fft", "--name", "one"], 1, "once for each build"),
+    (["--function", "fft", "--name", "one", "--name", "one"], 1, "both be named one")])
+def test_flags_must_fit_the_files(function, flags, status, message):
+    result = function([GBS, build_for("ab" * 16)], *flags, status=status)
+
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_a_function_has_one_build_for_each_interface(function):
+    assert INTERFACE in function([GBS, GBS], "--function", "fft", status=1).stderr

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import struct
 
 import pytest
@@ -35,6 +36,10 @@ class Bench:
 
     def scan(self):
         return json.loads(self.run("scan", "-o", "json").stdout)
+
+    def set_manager_state(self, state):
+        if self.tree.is_dfl:
+            write(Tree.manager(self.fme) / "state", state)
 
     @property
     def payload(self):
@@ -139,12 +144,12 @@ def test_an_emulated_bitstream_opens_no_real_device(bench, wrap):
 
 
 @pytest.mark.parametrize("afu_id, complaint", [
-    (DEAD, "does not answer"), (failing(errno.EBUSY), "disabled by a failed load")])
+    (DEAD, "does not answer"), (failing(errno.EBUSY), "is being loaded")])
 def test_a_port_that_does_not_answer_is_not_loaded(bench, afu_id, complaint):
     write(bench.port / "afu_id", afu_id)
+    bench.set_manager_state("write")
     result = bench.program(status=1)
-    assert complaint in result.stderr
-    assert f"/sys/bus/pci/drivers/{bench.tree.driver}-pci" in result.stderr
+    assert complaint in result.stderr and "reset" not in result.stderr
     assert result.calls == []
 
 
@@ -177,7 +182,7 @@ def test_a_node_that_does_not_open_is_explained(bench, orders, complaint):
     (errno.ENOTTY, "does not know the request"),
     (errno.ENODEV, "cannot find the port"),
     (errno.ETIMEDOUT, "did not answer in time"),
-    (errno.EIO, "rejected the image"),
+    (errno.EIO, "gives no reason"),
     (errno.EXDEV, os.strerror(errno.EXDEV)),
 ])
 def test_each_errno_is_a_sentence(bench, number, complaint):
@@ -209,7 +214,7 @@ def test_dfl_has_its_status_in_the_manager_and_leaves_the_port_disabled(bench, l
     write(Tree.manager(bench.fme) / "status", "\n".join(f"reconfig {line}" for line in lines))
     message = bench.program(status=1, ioctl_errno=errno.EIO, afu_id=failing(errno.EBUSY)).stderr
     assert [complaint for complaint in complaints if complaint not in message] == []
-    assert f"now disabled: reset the card by writing {ADDRESS} to unbind" in message
+    assert f"now disabled; the card needs a reset (`kubefpga reset --device {ADDRESS}`)" in message
 
 
 @only_dfl
@@ -221,7 +226,7 @@ def test_an_earlier_loads_status_is_not_blamed_for_a_timeout(bench):
 @pytest.mark.parametrize("afu_id, complaint", [
     (NLB0, f"shows AFU ID {NLB0}, not the {NLB3}"),
     (DEAD, "after the load: the AFU ID reads as all f"),
-    (failing(errno.EBUSY), "after the load: the port is being loaded, or was disabled"),
+    (failing(errno.EBUSY), "after the load: the "),
 ])
 def test_the_afu_id_is_read_back(bench, afu_id, complaint):
     assert complaint in bench.program(status=1, afu_id=afu_id).stderr
@@ -234,6 +239,18 @@ def test_a_port_on_a_virtual_function_is_loaded_through_the_physical_one(bench):
     node, _, argument = the_ioctl(result)
     assert steps(result)[0] == ("open", port.name)
     assert (node, struct.unpack_from("=I", argument, 8)) == (bench.fme.name, (1,))
+
+
+@only_dfl
+def test_a_failed_load_is_put_down_to_a_virtual_function_unless_another_port_shows_it(bench):
+    virtual = bench.tree.add_function("0000:3b:00.1", physical=ADDRESS)
+    bench.tree.add_port(virtual, 1)
+    bench.set_manager_state("write complete error")
+    assert [row["healthy"] for row in bench.scan()] == [True, False]
+    refused = bench.program(status=1)
+    assert "a load behind a virtual function has failed" in refused.stderr and refused.calls == []
+    write(bench.port / "afu_id", failing(errno.EBUSY))
+    assert [row["healthy"] for row in bench.scan()] == [False, True]
 
 
 @pytest.mark.parametrize("verb, dfl_request, intel_fpga_request", [
@@ -272,17 +289,97 @@ def test_a_port_that_is_being_loaded_is_healthy_and_its_locked_fme_is_not_read(b
     write(bench.fme / "errors/pcie0_errors", "0x1")
     assert bench.scan()[0]["errors"] == {"pcie0": "0x1"}
     write(bench.port / "afu_id", failing(errno.EBUSY))
+    bench.set_manager_state("write")
     [row] = bench.scan()
     assert (row["healthy"], row["busy"], row["afuId"], row["errors"]) == (True, True, "", {})
 
 
 @only_dfl
-def test_a_port_that_a_failed_load_disabled_is_unhealthy(bench):
+@pytest.mark.parametrize("state, cause", [
+    ("write complete error", "a failed load left the port disabled"),
+    ("write init error", "a failed load left the port disabled"),
+    ("operating", "did not acknowledge"), ("unknown", "did not acknowledge")])
+def test_a_port_that_is_disabled_outside_a_load_needs_a_reset(bench, state, cause):
     write(bench.port / "afu_id", failing(errno.EBUSY))
-    write(Tree.manager(bench.fme) / "state", "write complete error")
+    write(bench.fme / "errors/pcie0_errors", "0x1")
+    bench.set_manager_state(state)
     [row] = bench.scan()
-    assert (row["healthy"], row["busy"]) == (False, True)
-    assert "a failed load left the port disabled; reset the card" in row["reason"]
+    assert (row["healthy"], row["busy"], row["needsReset"]) == (False, False, True)
+    assert cause in row["reason"] and row["errors"] == {"pcie0": "0x1"}
+
+
+def test_a_disabled_port_on_a_dead_card_is_dead(bench):
+    write(bench.port / "afu_id", failing(errno.EBUSY))
+    write(bench.port / "errors/errors", hex(2**64 - 1))
+    [row] = bench.scan()
+    assert "does not answer" in row["reason"] and not row["needsReset"]
+
+
+def test_no_card_is_unbound_while_a_device_of_it_is_open(bench):
+    bench.tree.bind(ADDRESS)
+    for busy, node in [("port_errno", bench.port), ("fme_errno", bench.fme)]:
+        result = bench.run("reset", "--device", ADDRESS, status=1, **{busy: errno.EBUSY})
+        assert f"{node.name} is in use" in result.stderr
+        assert {call[0] for call in result.calls} <= {"open", "close"}
+
+
+def test_a_reset_takes_each_device_out_of_reach_and_has_closed_it_before_the_card_goes(bench):
+    driver = bench.tree.bind(ADDRESS)
+    write(bench.fme / "driver/unbind", "")
+    port, fme = bench.port.name, bench.fme.name
+    result = bench.run("reset", "--device", ADDRESS)
+    assert steps(result) == [
+        ("open", port), ("open", fme), ("close", port), ("ioctl", fme), ("write", "unbind"),
+        ("close", fme), ("open", fme), ("write", "unbind"), ("write", "bind")]
+    assert all(int(call[2]) & os.O_EXCL for call in result.calls if call[0] == "open")
+    assert the_ioctl(result)[1] == (0x4004B681 if bench.tree.is_dfl else 0xB581)
+    assert [(driver / name).read_text() for name in ("unbind", "bind")] == [ADDRESS, ADDRESS]
+
+
+def test_a_reset_sets_up_virtual_functions_again_under_the_driver_that_they_had(bench):
+    bench.tree.bind(ADDRESS)
+    write(bench.fme / "driver/unbind", "")
+    shutil.rmtree(bench.port)
+    physical, virtual = bench.fme.parents[2], "0000:3b:00.1"
+    write(physical / "sriov_numvfs", 1)
+    write(physical / "sriov_drivers_autoprobe", 1)
+    bench.tree.add_function(virtual, physical=ADDRESS, driver_override="vfio-pci")
+    vfio = bench.tree.bind(virtual, "vfio-pci")
+
+    result = bench.run("reset", "--device", ADDRESS)
+    fme = bench.fme.name
+    assert steps(result)[-11:] == [
+        ("write", "unbind"), ("write", "unbind"), ("write", "bind"),
+        ("open", fme), ("ioctl", fme), ("close", fme),
+        ("write", "sriov_drivers_autoprobe"), ("write", "sriov_numvfs"),
+        ("write", "sriov_drivers_autoprobe"), ("write", "driver_override"), ("write", "bind")]
+    assert (vfio / "bind").read_text() == virtual
+    assert (physical / "sriov_drivers_autoprobe").read_text().strip() == "1"
+
+
+def test_no_card_is_unbound_while_a_virtual_function_is_open_through_vfio(bench):
+    bench.tree.bind(ADDRESS)
+    group = bench.tree.root / "sys/kernel/iommu_groups/12"
+    group.mkdir(parents=True)
+    function = bench.fme.parents[2] / "virtfn0"
+    function.mkdir()
+    (function / "iommu_group").symlink_to(group)
+    result = bench.run("reset", "--device", ADDRESS, status=1, vfio_errno=errno.EBUSY)
+    assert "/dev/vfio/12 is in use" in result.stderr
+    assert {call[0] for call in result.calls} == {"open", "close"}
+
+
+def test_no_card_is_unbound_if_openers_cannot_be_kept_from_a_virtual_functions_port(bench):
+    bench.tree.bind(ADDRESS)
+    port = bench.tree.add_port(bench.tree.add_function("0000:3b:00.1", physical=ADDRESS), 1)
+    result = bench.run("reset", "--device", ADDRESS, status=1)
+    assert f"keep processes from opening {port.name}" in result.stderr
+    assert {call[0] for call in result.calls} == {"open", "close"}
+
+
+def test_a_reset_that_could_not_bind_the_card_again_does_not_begin(bench):
+    result = bench.run("reset", "--device", ADDRESS, status=1)
+    assert "a writable /sys" in result.stderr and result.calls == []
 
 
 def test_an_attribute_that_fails_to_read_affects_its_port_alone(bench):

@@ -198,7 +198,8 @@ def test_a_loading_port_is_busy_and_other_cards_load_meanwhile(root, card, nlb3)
         program(root, other.port, nlb3)
         assert state(root) == [(True, True, ""), (True, False, NLB3)]
         assert card.port.afu_id == ""
-        program(root, card.port, nlb3, status=1)
+        refusal = program(root, card.port, nlb3, status=1).stderr
+        assert "is being loaded" in refusal and "reset" not in refusal
     assert len(card.loads) == 1
 
 
@@ -225,12 +226,63 @@ def test_a_failed_load_disables_the_port_until_it_is_reset(root, card, nlb3, cau
     spoil(card, nlb3)
     assert cause in program(root, card.port, nlb3, 1).stderr
     make_bitstream(nlb3, NLB3)
-    assert "writing an AFU ID" in program(root, card.port, nlb3, 1).stderr
-    assert state(root) == [(False, True, "")]
+    assert f"kubefpga reset --device {card.pci_address}" in program(root, card.port, nlb3, 1).stderr
+    assert (state(root), card.manager_state) == ([(False, False, "")], "write complete error")
 
     card.port.reset()
     program(root, card.port, nlb3)
     assert state(root) == [(True, False, NLB3)]
+
+
+def test_a_failing_load_outlives_its_process_too(root, card, nlb3):
+    card.fail_next("EIO", cards.CRC)
+    with endless_load(root, card, nlb3):
+        assert state(root) == [(True, True, "")]
+    assert state(root) == [(False, False, "")]
+
+
+@pytest.mark.parametrize("bit", [cards.TIMEOUT, cards.SECURE_LOAD])
+def test_the_status_bits_that_dfl_drops_are_dropped(root, card, nlb3, bit):
+    card.fail_next("EIO", bit)
+    assert "the driver gives no reason" in program(root, card.port, nlb3, 1).stderr
+
+
+@pytest.mark.parametrize("moment, complaint, left", [
+    ("load", "did not answer in time", (False, False, "")),
+    ("loaded", "did not answer in time", (True, False, NLB3)),
+    ("close", "on closing the port: the port is disabled", (False, False, "")),
+    ("clear", "after the load", (False, False, "")),
+])
+def test_a_missed_acknowledgement(root, card, nlb3, moment, complaint, left):
+    card.port.set_errors(1)
+    card.miss_acknowledgement(moment)
+    assert complaint in program(root, card.port, nlb3, 1).stderr
+    assert state(root) == [left]
+    assert card.manager_state == ("unknown" if moment == "load" else "operating")
+
+
+def test_a_disabled_port_does_not_hide_behind_its_neighbours_load(root, nlb3):
+    card = add_card(root, ports=2)
+    card.set_errors("nonfatal", 4)
+    card.fail_next("EIO", cards.CRC)
+    program(root, card.ports[0], nlb3, 1)
+    program(root, card.ports[1], nlb3)
+    assert card.manager_state == "operating"
+    assert [(row["healthy"], row["needsReset"], row["errors"]) for row in cards.scan(root)] == [
+        (False, True, {"nonfatal": "0x4"}), (True, False, {"nonfatal": "0x4"})]
+
+
+def test_errors_cannot_be_cleared_in_the_deepest_throttling(root, card, nlb3):
+    card.port.set_errors(0x10)
+    (card.port.path / "power_state").write_text("0x6\n")
+    assert "could not clear" in program(root, card.port, nlb3).stderr
+    assert cards.scan(root)[0]["errors"] == {"port": "0x10"}
+
+
+def test_a_dead_card_has_no_readings(root):
+    add_card(root, ports=2).die()
+    assert [(row["healthy"], row["temperatureCelsius"], row["powerWatts"])
+            for row in cards.scan(root)] == [(False, None, None)] * 2
 
 
 def test_a_refusal_by_the_driver_leaves_the_function(root, card, nlb3):

@@ -7,6 +7,7 @@ import operator
 import pytest
 import yaml
 
+from support import pages
 from support.manifests import (
     EXAMPLE_MAPPINGS, EXAMPLE_WHOLE_CARDS, INTERFACE, NLB0, NLB0_MAPPING, function, pod, region,
     workloads)
@@ -178,7 +179,8 @@ def test_wrong_usage(kubefpga, flags, message):
 
 
 def test_the_manuals_example_is_admitted(mutate):
-    example = (REPO / "docs/mappings.md").read_text().split("```yaml\n")[1].split("```")[0]
+    [example] = [block for block in pages.blocks(REPO / "docs/mappings.md", "yaml")
+                 if "kind: AcceleratorFunction" in block]
     _, admitted = mutate(*yaml.safe_load_all(example), mappings=example)["items"]
     assert limits(admitted) == {REGION: "1"}
 

@@ -60,7 +60,7 @@ def test_every_field(tree):
     }
     for name, value in own_files.items():
         write(fme / name, value)
-    for bit, source in enumerate(["pcie0", "pcie1", "nonfatal", "catfatal"], start=2):
+    for bit, source in enumerate(["pcie0", "pcie1", "nonfatal"], start=2):
         write(fme / f"errors/{source}_errors", hex(1 << bit))
     write(port / "errors/errors", "0x8000000000000001")
     write(port / "power_state", "0x6")
@@ -70,10 +70,20 @@ def test_every_field(tree):
         "name": port.name, "devicePath": f"{tree.root}/dev/{port.name}",
         "fmeDevicePath": f"{tree.root}/dev/{fme.name}", "sysfsPath": str(port),
         "interfaceId": INTERFACE, "afuId": NLB0, "healthy": True, "busy": False, "reason": "",
-        "iommu": "missing", "memory": "unclearable",
+        "needsReset": False, "iommu": "missing", "memory": "unclearable",
         "numaNode": 1, "temperatureCelsius": 57, "powerWatts": 61, "throttled": True,
         "errors": {"port": "0x8000000000000001", "fme": "0x2", "pcie0": "0x4", "pcie1": "0x8",
-                   "nonfatal": "0x10", "catfatal": "0x20"}}]
+                   "nonfatal": "0x10"}}]
+
+
+def test_a_fatal_error_makes_every_port_of_its_card_need_a_reset(tree):
+    fme, port = tree.add_card(FIRST)
+    tree.add_port(port.parent, 1)
+    tree.add_card(SECOND)
+    write(fme / "errors/catfatal_errors", "0x20")
+    assert columns(tree.root, "healthy", "needsReset", "errors") == [
+        *[(False, True, {"catfatal": "0x20"})] * 2, (True, False, {})]
+    assert "fatal error (catfatal 0x20)" in scan(tree.root)[0]["reason"]
 
 
 def test_several_cards_and_ports_come_in_order(tree):
@@ -109,6 +119,49 @@ def test_a_virtual_functions_port_is_busy_while_its_card_loads(tmp_path):
     for state, expected in [("write", (True, {})), ("operating", (False, {"pcie0": "0x1"}))]:
         write(tree.manager(fme) / "state", state)
         assert columns(tmp_path, "busy", "errors") == [expected]
+
+
+def test_a_failed_load_behind_a_virtual_function_leaves_its_port_unhealthy(tmp_path):
+    tree = Tree(tmp_path, "dfl")
+    fme = tree.add_fme(tree.add_function(FIRST))
+    tree.add_port(tree.add_function("0000:3b:00.1", physical=FIRST))
+    write(tree.manager(fme) / "state", "write complete error")
+    assert columns(tmp_path, "healthy", "needsReset") == [(False, True)]
+    assert f"kubefpga reset --device {FIRST}" in scan(tmp_path)[0]["reason"]
+
+
+def test_a_released_port_is_no_reason_to_load_the_driver(kubefpga, tree):
+    container = tree.add_function(FIRST)
+    fme = tree.add_fme(container, ports=2)
+    message = kubefpga("scan", "--root", tree.root).stderr
+    assert "2 of 2 port(s) released" in message and "dfl-pci" not in message
+    tree.add_port(container, 0)
+    assert f"-d {fme.name} -p 1 assign" in kubefpga("scan", "--root", tree.root).stderr
+
+
+def take_driver(device):
+    """Leaves what the kernel shows of a device that no driver has."""
+    shutil.rmtree(device)
+    write(device / "driver_override", "(null)")
+
+
+@pytest.mark.parametrize("pattern, module", [
+    ("dfl-port.*", "dfl-afu"), ("dfl-fme.*", "dfl-fme"), ("*/dfl-fme-mgr.*", "dfl-fme-mgr"),
+    ("*/dfl-fme-bridge.*", "dfl-fme-br"), ("*/dfl-fme-region.*", "dfl-fme-region")])
+def test_a_missing_module_is_named(tmp_path, pattern, module):
+    fme, _ = Tree(tmp_path, "dfl").add_card(FIRST)
+    write(fme / "dfl-fme-bridge.0.auto/fpga_bridge/br0/state", "enabled")
+    assert columns(tmp_path, "healthy") == [(True,)]
+    take_driver(next(fme.parent.glob(pattern)))
+    [row] = scan(tmp_path)
+    assert (row["id"], row["healthy"], row["needsReset"]) == (f"{FIRST}-0", False, False)
+    assert f"`modprobe {module}`" in row["reason"]
+
+
+def test_a_port_that_its_loaded_driver_has_not_taken_needs_a_reset(tree):
+    take_driver(tree.add_card(FIRST)[1])
+    (tree.root / f"sys/bus/platform/drivers/{tree.driver}-port").mkdir(parents=True)
+    assert columns(tree.root, "id", "needsReset") == [(f"{FIRST}-0", True)]
 
 
 def join_group(tree, address, group_type):
@@ -165,6 +218,18 @@ def test_a_dead_card_keeps_its_id(tree):
     write(port / "afu_id", DEAD)
     write(port / "id", 3)
     assert columns(tree.root, "id", "healthy") == [(f"{FIRST}-0", False)]
+
+
+def test_a_dead_cards_registers_are_no_readings(tree):
+    fme, port = tree.add_card(FIRST)
+    for name, ones in {"hwmon/hwmon0/temp1_input": 127000, "thermal_mgmt/temperature": 127,
+                       "hwmon/hwmon1/power1_input": 262143000000, "power_mgmt/consumed": "0x3ffff",
+                       "errors/catfatal_errors": hex(2**64 - 1)}.items():
+        write(fme / name, ones)
+    write(port / "afu_id", DEAD)
+    write(port / "power_state", "0xf")
+    assert columns(tree.root, "temperatureCelsius", "powerWatts", "throttled", "errors",
+                   "needsReset") == [(None, None, False, {}, False)]
 
 
 def interface_file(fme):

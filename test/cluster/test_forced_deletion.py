@@ -19,5 +19,5 @@ def test_a_force_deleted_pod_holds_its_ports_until_its_containers_have_ended(clu
         old.hold_up_and_end(pod)
         assert pod.result() == [NLB3]
     finally:
-        rig.remove_pods()
+        rig.remove_teams()
     rig.wait_released()

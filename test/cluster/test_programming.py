@@ -31,13 +31,8 @@ def rig(cluster):
         rig.wait_status(card.port, afuId=BLANK, healthy=True, mode="region")
     rig.wait_allocatable(len(rig.cards))
     yield rig
-    rig.remove_pods()
+    rig.remove_teams()
     rig.wait_released()
-
-
-@pytest.fixture
-def team(rig):
-    return rig.make_team()
 
 
 @contextlib.contextmanager

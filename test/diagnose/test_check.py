@@ -7,7 +7,7 @@ import pytest
 
 from support import operating, tuning, workloads
 from support.api import load_yaml
-from support.cards import NLB3
+from support.cards import NLB0, NLB3
 from support.chart import CHART
 from support.commands import command
 from support.control_plane import CRDS, ControlPlane
@@ -189,6 +189,23 @@ def test_check_sees_a_rollout_that_gets_no_pod_or_no_node(api, namespace, report
                   condition("Progressing", False, message="timed out")):
         set_status(api, controller, conditions=[stall])
         report("check").says("controller", "failed", f"rollout has stopped ({stall['message']})")
+
+
+@pytest.mark.parametrize("reason, blames_file, fix", [
+    ("ResetsExhausted", True, "power-cycle the node"),
+    ("LoadFailed", True, "replace the build"),
+    ("LoadFailed", False, "offered again once its card has been reset"),
+    ("Faulty", True, "follow that message"),
+])
+def test_check_and_explain_advise_on_an_unhealthy_card_by_its_reason(
+        api, report, placed, reason, blames_file, fix):
+    placed("p", node=None)
+    add_device(api, "n", 1, healthy=False,
+               conditions=[condition("Healthy", False, reason, "the agent's words")],
+               failedBitstream={"storeId": NLB0, "payloadSha256": "b" * 64,
+                                "likelyCause": blames_file})
+    for found in (report("check"), report("explain", "p")):
+        found.says("devices", "failed", "the agent's words", fix)
 
 
 def test_check_fails_while_a_node_cannot_get_a_file(api, report):

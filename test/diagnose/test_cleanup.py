@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support import workloads
 from support.cards import NLB3
+from support.claiming import DRA, DRIVER, request, resource_claim
 from support.commands import command
 from support.operating import (
     INTEL_WEBHOOK, NOFILE, OUR_WEBHOOK, RESERVED, add_device, add_node, labels_of,
@@ -64,6 +65,25 @@ def test_cleanup_removes_exactly_ours(api, namespace, run, tmp_path):
     assert names("FpgaDevice") == names("Lease") == names("Secret") == []
     assert names("MutatingWebhookConfiguration") == ["kubefpga-webhook"]
     assert names("AcceleratorFunction") == names("FpgaPool") == ["kept"]
+
+
+def test_cleanup_removes_our_classes_templates_and_slices(api, namespace, run):
+    def create(kind, name, spec, maker=None):
+        labels = {"app.kubernetes.io/managed-by": maker} if maker else {}
+        api.create({"apiVersion": DRA, "kind": kind, "spec": spec,
+                    "metadata": {"name": name, "labels": labels}}, namespace)
+
+    template = {"spec": resource_claim(request("compress"))["spec"]}
+    for name, maker, driver in ("ours", "kubefpga-controller", DRIVER), ("kept", None, "gpu.test"):
+        create("DeviceClass", f"{name}.{DRIVER}", {}, maker)
+        create("ResourceClaimTemplate", f"kubefpga-1-{name}", template, maker)
+        create("ResourceSlice", name, {"driver": driver, "nodeName": "n",
+                                       "pool": {"name": "n", "resourceSliceCount": 1}})
+
+    assert len(run("cleanup").stdout.splitlines()) == 3
+    for kind in ("DeviceClass", "ResourceClaimTemplate", "ResourceSlice"):
+        [left] = api.list(kind, namespace)
+        assert "kept" in left["metadata"]["name"]
 
 
 def test_cleanup_keeps_a_reservation(api, namespace, run):

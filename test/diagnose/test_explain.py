@@ -181,7 +181,7 @@ REPLACE_BY_HAND = "kubefpga bitstream install --force"
 @pytest.mark.parametrize("reason, delivery, step, status, phrase", [
     ("BitstreamAwaited", "Downloading", "bitstream", "waiting", "the agent's words"),
     ("BitstreamUndelivered", "DownloadFailed", "bitstream", "failed", "the Bitstream's url"),
-    ("BitstreamUndelivered", "FileInTheWay", "bitstream", "failed", "move that file"),
+    ("BitstreamUndelivered", "DiskFull", "bitstream", "failed", "make room"),
     ("BitstreamRejected", "Ready", "bitstream", "failed", "sha256 into Bitstream mine"),
     ("BitstreamInvalid", "Ready", "bitstream", "failed", "sha256 into Bitstream mine"),
     ("LoadFailed", "Ready", "load", "failed", "sha256 into Bitstream mine"),

@@ -8,7 +8,9 @@ import yaml
 
 from support import bitstreams, pages
 from support.api import load_yaml
+from support.cards import INTERFACE
 from support.chart import template
+from support.claiming import OTHER_INTERFACE
 from support.commands import command, make
 from support.control_plane import CRDS, ControlPlane
 from support.paths import REPO, tool
@@ -64,7 +66,9 @@ def control_plane(tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
     for folder in "build", "charts", "docs":
         (checkout / folder).symlink_to(REPO / folder)
-    (checkout / "nlb3.gbs").write_bytes(bitstreams.gbs())
+    for card, interface_id in ("arria10", INTERFACE), ("d5005", OTHER_INTERFACE):
+        build = bitstreams.gbs(bitstreams.metadata(interface_id))
+        (checkout / f"{card}.gbs").write_bytes(build)
     with ControlPlane() as plane:
         path = os.pathsep.join([*(os.path.dirname(tool(name)) for name in ("helm", "kubectl")),
                                 os.environ["PATH"]])
@@ -88,12 +92,12 @@ def api(control_plane):
 
 def test_the_readmes_commands_install_the_chart_and_all_that_its_pod_needs(api):
     assert len(api.list("CustomResourceDefinition")) == len(CRDS)
-    mapping = api.get("AcceleratorFunction", "arria10.dcp1.2-nlb3-orchestrated", "default")["spec"]
-    file = api.get("Bitstream", "nlb3")["spec"]
-    assert (file["interfaceId"], file["afuId"]) == (mapping["interfaceId"], mapping["afuId"])
-    assert api.list("FpgaRegion") == [], "whole cards are not given out by default"
+    shown, _ = yaml.safe_load_all(pages.blocks(pages.README, "yaml")[0])
+    assert api.get("FpgaFunction", "compress", "default")["spec"] == shown["spec"]
+    assert {each["metadata"]["name"] for each in api.list("Bitstream")} == set(
+        shown["spec"]["bitstreams"])
     agent = api.get("DaemonSet", "kubefpga-agent", "kubefpga-system")
-    assert "--mode=region" in agent["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert "--mode=dra" in agent["spec"]["template"]["spec"]["containers"][0]["args"]
 
 
 def test_the_readme_has_no_command_that_is_not_run():
@@ -104,15 +108,17 @@ def test_the_readme_has_no_command_that_is_not_run():
 
 
 def test_the_readmes_pod_is_admitted_with_the_example_mappings(kubefpga):
-    pod, = pages.blocks(pages.README, "yaml")
-    shown = kubefpga("mutate", "-f", "-", "--mappings", REPO / "docs/examples/mappings.yaml",
-                     stdin=pod)
-    assert "FPGA_AFU_1" in shown.stdout
+    block, = pages.blocks(pages.README, "yaml")
+    shown = kubefpga("mutate", "-f", "-", "--mappings", REPO / "docs/examples/function.yaml",
+                     stdin=block)
+    assert "kubefpga-1-compress" in shown.stdout
 
 
 def assert_accepted(api, manifest):
     namespace = api.create_namespace()
     manifest = {**manifest, "metadata": {**manifest["metadata"], "namespace": namespace}}
+    if manifest["kind"] == "Bitstream":
+        manifest["metadata"]["name"] += "-beside-the-readmes"
     api.create(manifest, dryRun="All", fieldValidation="Strict")
     assert api.warnings == []
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from support.cards import INTERFACE, NLB3
 from support.commands import command, make
 from support.paths import REPO
 from support.users import UNPRIVILEGED
@@ -38,16 +37,17 @@ def assert_nothing_is_left(temporary):
 def assert_admission_is_shown(output):
     before, after = output.split("The pod as it was written")[1].split("The pod after admission")
     assert "denied the request" in output
-    assert "fpga.intel.com/arria10.dcp1.2-nlb3-orchestrated: 1" in before
-    assert f"fpga.intel.com/region-{INTERFACE}: 1" in after and f"FPGA_AFU_1={NLB3}" in after
+    assert "kubefpga.io/compress: 1" in before and "kubefpga.io/compress: 1" not in after
+    assert "from template kubefpga-1-compress" in after
 
 
 @needs_root
 def test_the_whole_demo(temporary):
     output = command(DEMO, env={"TMPDIR": temporary}, timeout=550).stdout
     assert_admission_is_shown(output)
-    assert re.search(rf"Programmed .*{NLB3}.* emulated", output)
-    assert f"my port holds AFU {NLB3}" in output
+    assert re.search(r"compress .* 4 +DevicesFound", output)
+    assert "my port holds AFU c0de" in output
+    assert re.search(r"its vendor is intel, and its file [0-9a-f]{64} ", output)
     assert_nothing_is_left(temporary)
 
 
@@ -57,7 +57,7 @@ def test_without_root_it_shows_admission_and_can_be_kept(temporary):
     assert_admission_is_shown(output)
 
     explore, remove = re.findall(r"(?:Explore|Remove) it: +(.*)", output)
-    assert "pod/loopback" in command(*explore.split(), cwd=REPO).stdout
+    assert "pod/job" in command(*explore.split(), cwd=REPO).stdout
     command(*UNPRIVILEGED, *remove.split(), cwd=REPO)
     assert_nothing_is_left(temporary)
 

@@ -90,7 +90,7 @@ def test_in_a_clone_the_readmes_commands_mutate_a_pod(unpacked, tmp_path):
 
     shown = command("bash", "-ec", pages.block_with(pages.README, "kubefpga mutate"),
                     cwd=clone, env=QUICK_BUILD, timeout=550)
-    assert workloads.REGION in shown.stdout
+    assert "kubefpga-1-compress" in shown.stdout
     make("install", f"PREFIX={tmp_path}/local", cwd=clone)
     assert command("git", "status", "--porcelain", cwd=clone).stdout == ""
     shutil.rmtree(clone)

@@ -10,6 +10,7 @@ import pytest
 
 from support import workloads
 from support.commands import command, make
+from support.operating import add_device
 from support.paths import REPO, tool
 from support.waiting import wait_for
 
@@ -37,6 +38,7 @@ def env(prefix, control_plane, tmp_path_factory):
     """That of a user who has installed it, and has a cluster with a pod."""
     control_plane.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}})
     control_plane.api.create(workloads.pod(workloads.container("main", {}), name="trainer"), "team")
+    add_device(control_plane.api, "n", 5)
     return {"PATH": f"{prefix}/bin:{os.path.dirname(tool('kubectl'))}:/usr/bin:/bin",
             "XDG_DATA_DIRS": str(prefix / "share"), "KUBECONFIG": str(control_plane.kubeconfig),
             "HOME": str(tmp_path_factory.mktemp("home")), "TERM": "dumb", "LC_ALL": "C.UTF-8"}
@@ -100,10 +102,11 @@ def test_every_flag_is_offered(env, help_of):
     (["bitstream", ""], "info install manifest"),
     (["scan", "-o", ""], "json yaml wide"),
     (["mutate", "-output", ""], "yaml json"),
-    (["agent", "--mode", ""], "af region regiondevel"),
+    (["agent", "--mode", ""], "af region regiondevel dra"),
     (["agent", "--health-listen", ""], ""),
     (["scan", "--nonsense=x"], ""),
     (["nonsense", ""], ""),
+    (["drain", ""], "n-0000-05-00.0-0"),
     (["explain", "--context", "nowhere", ""], ""),
 ])
 def test_what_kubectl_is_offered(env, words, offered):

@@ -16,13 +16,16 @@ from support.commands import command
 from support.paths import REPO
 
 SCRIPT = (REPO / "hack/setup.sh").read_text()
-KUBERNETES, HELM, ETCD = (
-    re.search(rf"{name}_version=(\S+)", SCRIPT)[1] for name in ("kubernetes", "helm", "etcd"))
+PROJECTS = ("kubernetes", "helm", "etcd", "oras", "cosign")
+KUBERNETES, HELM, ETCD, ORAS, COSIGN = (
+    re.search(rf"{name}_version=(\S+)", SCRIPT)[1] for name in PROJECTS)
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
 BINARIES = f"kubernetes/v{KUBERNETES}/bin/linux/{ARCH}"
 HELM_ARCHIVE = f"helm/helm-v{HELM}-linux-{ARCH}.tar.gz"
 ETCD_ARCHIVE = f"etcd/v{ETCD}/etcd-v{ETCD}-linux-{ARCH}.tar.gz"
 ETCD_DIGESTS = f"etcd/v{ETCD}/SHA256SUMS"
+ORAS_ARCHIVE = f"oras/v{ORAS}/oras_{ORAS}_linux_{ARCH}.tar.gz"
+COSIGN_BINARY = f"cosign/v{COSIGN}/cosign-linux-{ARCH}"
 KUBERNETES_PROGRAMS = [
     "kube-apiserver", "kube-controller-manager", "kube-proxy", "kube-scheduler", "kubectl",
     "kubelet"]
@@ -35,7 +38,7 @@ def program(name):
 
 
 def archive(folder, name):
-    member = tarfile.TarInfo(f"{folder}/{name}")
+    member = tarfile.TarInfo(f"{folder}/{name}".lstrip("/"))
     member.size = len(program(name))
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as tar:
@@ -44,7 +47,7 @@ def archive(folder, name):
 
 
 def releases():
-    """Each file by its path, laid out as the three projects publish them."""
+    """Each file by its path, laid out as the projects publish them."""
     def digest(path):
         return hashlib.sha256(files[path]).hexdigest()
 
@@ -57,6 +60,10 @@ def releases():
     files[f"{HELM_ARCHIVE}.sha256sum"] = line(HELM_ARCHIVE)
     files[ETCD_ARCHIVE] = archive(f"etcd-v{ETCD}-linux-{ARCH}", "etcd")
     files[ETCD_DIGESTS] = b"0" * 64 + b"  etcd-for-another-system.zip\n" + line(ETCD_ARCHIVE)
+    files[ORAS_ARCHIVE] = archive("", "oras")
+    files[f"oras/v{ORAS}/oras_{ORAS}_checksums.txt"] = line(ORAS_ARCHIVE)
+    files[COSIGN_BINARY] = program("cosign")
+    files[f"cosign/v{COSIGN}/cosign_checksums.txt"] = line(COSIGN_BINARY)
     return files
 
 
@@ -82,7 +89,7 @@ def set_up(tmp_path, mirror):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         env = {f"{name.upper()}_RELEASES": f"http://127.0.0.1:{server.server_port}/{name}"
-               for name in ("kubernetes", "helm", "etcd")}
+               for name in PROJECTS}
         env.update(PATH=tmp_path / "path", K8S_BIN=None, no_proxy="*")
         yield functools.partial(command, tmp_path / "hack/setup.sh", "tools", env=env)
         server.shutdown()
@@ -90,13 +97,13 @@ def set_up(tmp_path, mirror):
 
 def test_it_installs_each_program_once(set_up, tmp_path):
     assert ETCD_ARCHIVE in set_up().stdout
-    for name in [*KUBERNETES_PROGRAMS, "helm", "etcd"]:
+    for name in [*KUBERNETES_PROGRAMS, *PROJECTS[1:]]:
         assert command(tmp_path / ".tools/bin" / name).stdout == f"{name}\n"
     assert set_up().stdout == ""
 
 
 def test_programs_on_path_are_used(set_up, tmp_path):
-    for name in [*KUBERNETES_PROGRAMS, "helm", "etcd"]:
+    for name in [*KUBERNETES_PROGRAMS, *PROJECTS[1:]]:
         (tmp_path / "path" / name).touch(0o755)
     assert set_up().stdout == ""
     assert not (tmp_path / ".tools").exists()

@@ -59,6 +59,6 @@ def test_the_cards_of_a_dead_node_count_for_nothing_until_it_returns(
 
     wait_all_counted()
     declaration.wait(ready="3/3")
-    assert build.path_in(node3.store).read_bytes() == build.data
+    build.wait_in(node3.store)
     stranded.remove()
     assert explain(team.keep_running("rare")).ok

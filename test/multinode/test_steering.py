@@ -91,6 +91,13 @@ def test_a_new_build_goes_where_it_can_be_downloaded(api, team, files, node2):
 
     declaration.change(url=files.serve("/new", not_to_node2), sha256=new.sha256)
     declaration.wait("DownloadFailed", ready="2/3")
+    pod = team.run("fresh", on=node2)
+    assert pod.result() == [old.afu_id]
+    assert old.sha256 in wait_for(lambda: pod.events("EarlierBuild"))[0]
+
+    # A new object has no earlier build.
+    declaration.delete()
+    Declaration(api, new, f"{files.origin}/new").wait("DownloadFailed", ready="2/3")
     wait_for(lambda: "barred" in labels(node2).values())
 
     pods = [team.run("fresh", f"{PRINT_FUNCTIONS}; {KEEP_RUNNING}") for _ in range(3)]

@@ -24,8 +24,3 @@ def rig(cluster):
         rig = NodeRig(cluster, Path(tempfile.mkdtemp(prefix="rig-", dir=cluster.dir)))
         yield rig
         rig.close()
-
-
-@pytest.fixture
-def team(rig):
-    return rig.make_team()

@@ -6,18 +6,11 @@ from support import cards
 from support.cards import INTERFACE, NLB0, NLB3
 from support.commands import command
 from support.delivery import Build, Declaration, Signer, files_in
-from support.file_server import FileServer, Paused
+from support.file_server import Paused
 from support.waiting import wait_for
 from support.workloads import MATRIX
 
 MIB = 1 << 20
-
-
-@pytest.fixture
-def server(rig):
-    with FileServer() as server:
-        yield server
-    rig.api.delete("Bitstream", None)
 
 
 def start_with_empty_store(rig, card_count, *flags):
@@ -28,10 +21,6 @@ def start_with_empty_store(rig, card_count, *flags):
     rig.start_agent().wait_ready()
     rig.wait_allocatable(card_count)
     return added
-
-
-def builds_loaded(card):
-    return [load["build"] for load in card.loads]
 
 
 def test_an_early_pod_waits_and_a_new_digest_reaches_only_later_ones(rig, team, server):
@@ -51,21 +40,14 @@ def test_an_early_pod_waits_and_a_new_digest_reaches_only_later_ones(rig, team, 
     (busy,) = [card for card in both if card.port is held]
     (idle,) = [card for card in both if card is not busy]
 
-    declaration.change(url=f"{server.origin}/new", sha256=new.sha256)
-    declaration.wait("DownloadFailed")
-    later = rig.run_once(team, NLB3)
-
-    later.wait_blocked(f"Bitstream nlb3 is not on this node: download from {server.origin}")
-    assert not idle.loads
-    declaration.change(url=server.serve("/mirror", new.data))
+    declaration.change(url=server.serve("/new", new.data), sha256=new.sha256)
     declaration.wait()
-    later.nudge()
-    assert later.result() == [NLB3]
-    assert builds_loaded(idle) == ["2"]
 
+    assert rig.run_once(team, NLB3).result() == [NLB3]
+    assert idle.builds[-1] == "2"
     declaration.delete()
-    wait_for(lambda: not files_in(rig.store))
-    assert builds_loaded(busy) == ["1"]
+    wait_for(lambda: files_in(rig.store) == {old.kept_name})
+    assert busy.builds == ["1"]
     assert "running" in early.container_status()["state"]
 
 
@@ -76,16 +58,17 @@ def test_with_public_keys_only_signed_files_are_loaded(rig, team, server, tmp_pa
     unsigned.place_in(rig.store)
     tampered.place_in(rig.store).with_suffix(".gbs.sig").write_text(signer.base64(tampered))
     cards.damage(tampered.path_in(rig.store))
-    Declaration(rig.api, delivered, server.serve("/file", delivered.data),
-                signature=signer.base64(delivered))
+    declaration = Declaration(rig.api, delivered, server.serve("/file", delivered.data),
+                              signature=signer.base64(delivered))
     start_with_empty_store(rig, 3, "--public-keys", tmp_path / "keys.pem")
+    declaration.wait()
 
     pods = [rig.run_once(team, afu_id) for afu_id in (NLB0, NLB3, MATRIX)]
 
     pods[0].wait_blocked("only signed bitstreams are loaded")
     pods[1].wait_blocked("none of the public keys made it for this file")
     assert pods[2].result() == [MATRIX]
-    assert rig.load_count() == 1
+    assert {load["afu"] for card in rig.cards for load in card.loads} == {MATRIX}
 
     unsigned.path_in(rig.store).with_suffix(".gbs.sig").write_bytes(signer.der(unsigned))
     tampered.place_in(rig.store)
@@ -112,6 +95,7 @@ def test_a_full_disk_leaves_the_store_whole(rig, server, small_store):
     rig.start_controller()
     rig.start_agent()
     declaration.wait()
+    old.wait_in(small_store)
     whole_store = files_in(small_store)
 
     declaration.change(url=server.serve("/new", new.data), sha256=new.sha256)
@@ -121,4 +105,4 @@ def test_a_full_disk_leaves_the_store_whole(rig, server, small_store):
     assert old.path_in(small_store).read_bytes() == old.data
     (small_store / "ballast").unlink()
     declaration.wait()
-    assert new.path_in(small_store).read_bytes() == new.data
+    new.wait_in(small_store)

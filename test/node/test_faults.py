@@ -9,7 +9,7 @@ import pytest
 from support import cards, workloads
 from support.cards import INTERFACE, NLB0, NLB3
 from support.delivery import Build, Declaration, new_id
-from support.rig import PRINT_FUNCTIONS, condition
+from support.rig import PRINT_FUNCTIONS
 from support.stalls import Stalls
 from support.waiting import wait_for
 from support.workloads import PREFIX, af_resource
@@ -33,14 +33,11 @@ def test_a_bitstream_may_be_declared_at_any_point_of_a_check(rig, stalls):
     rig.api.create(workloads.pool("warm", NLB0, 1))
     (card,) = rig.start(afu_id=NLB0)
     rig.wait_condition(card.port, "Prepared", "Prepared")
-    # Not the store's file, so it is never staged, and the port stays as it is.
+    # It is never staged, so the store's own file goes on serving.
     other_build = Build(INTERFACE, NLB0, build=2)
 
     def wait_cached(count):
         wait_for(lambda: rig.agent.metric("kubefpga_cache_objects", resource="bitstreams") == count)
-
-    def is_unprepared():
-        return condition(rig.device(card.port), "Prepared").get("status") == "False"
 
     for locks_taken in (1, 2):
         # A new agent checks its pools' ports at once.
@@ -50,13 +47,15 @@ def test_a_bitstream_may_be_declared_at_any_point_of_a_check(rig, stalls):
             stalls.wait_stalled()
             declaration = Declaration(rig.api, other_build, "http://127.0.0.1:1/absent")
             wait_cached(1)
-        wait_for(lambda: rig.agent.ready() and is_unprepared())
+        rig.agent.wait_ready().wait_log("cannot stage bitstream")
+        rig.wait_surveys()
         declaration.delete()
         wait_cached(0)
     assert len(card.loads) == 1
 
 
 def test_a_bad_build_stays_refused_after_a_reboot(rig, team):
+    rig.agent_flags = ["--auto-reset=false"]
     (card,) = rig.start()
     cards.damage(rig.store / INTERFACE / f"{NLB0}.gbs")
     first = rig.run_once(team, NLB0)

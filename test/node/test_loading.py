@@ -76,6 +76,7 @@ def test_a_file_under_the_wrong_name_touches_no_card(rig, team):
 
 
 def test_a_bad_file_takes_out_one_card_only(rig, team):
+    rig.agent_flags = ["--auto-reset=false"]
     both = rig.start(2)
     cards.damage(rig.store / cards.INTERFACE / f"{NLB0}.gbs")
     first = rig.run_once(team, NLB0)
@@ -105,9 +106,10 @@ def test_a_bad_file_takes_out_one_card_only(rig, team):
 
 
 def test_a_bad_card_does_not_take_out_the_file(rig, team):
+    rig.agent_flags = ["--auto-reset=false"]
     both = rig.start(2)
     for card in both:
-        card.fail_next("ETIMEDOUT")
+        card.fail_next("EIO", cards.TIMEOUT)
     first = rig.run_once(team, NLB0)
     first.wait_blocked("FPGA device")
     (failed,) = (card for card in both if card.loads)

@@ -93,7 +93,10 @@ def test_a_bad_file_costs_a_pool_one_card(rig):
     wait_for(lambda: "made a card fail" in pool_state(rig, "warm").get("message", ""))
     rig.wait_surveys()
     assert rig.load_count() == 4
-    assert sorted(card.port.afu_id for card in rig.cards) == ["", BLANK, NLB0, NLB0]
+    wait_for(lambda: sorted(card.port.afu_id for card in rig.cards) == [BLANK, BLANK, NLB0, NLB0],
+             "the card's reset")
+    rig.wait_surveys()
+    assert rig.load_count() == 4
 
 
 def test_a_pool_moves_af_devices_under_a_stream_of_pods_and_fails_none(rig, team):

@@ -8,18 +8,13 @@ from support.waiting import wait_for
 from support.workloads import admitted_container, container
 
 
-def container_id(pod):
-    status = pod.container_status()
-    return "running" in status["state"] and status["containerID"]
-
-
 def test_pods_survive_twenty_kubelet_restarts(rig, team):
     rig.start(2)
     plain = rig.run_lasting(team, NLB0)
     after_init = rig.run(
         team, container("main", {}, f"echo started; {KEEP_RUNNING}"),
         initContainers=[admitted_container("init", NLB3, script=PRINT_FUNCTIONS)])
-    running = {pod: container_id(pod.wait_phase("Running")) for pod in (plain, after_init)}
+    running = {pod: pod.wait_phase("Running").running_id() for pod in (plain, after_init)}
 
     rig.cluster.stop_apiserver()
     try:
@@ -36,7 +31,7 @@ def test_pods_survive_twenty_kubelet_restarts(rig, team):
     # This one is admitted after the others, and finds that they still have both cards.
     late = rig.run_once(team, NLB0, nodeName=rig.node)
     late.wait_phase("Failed")
-    assert {pod: container_id(pod) for pod in running} == running
+    assert {pod: pod.running_id() for pod in running} == running
     assert rig.load_count() == 2
 
 
@@ -105,7 +100,7 @@ def test_an_agent_that_is_stopped_finishes_its_load(rig, team):
 def test_a_new_agent_leaves_a_running_pod_alone(rig, team, keeps_state):
     (card,) = rig.start()
     pod = rig.run_lasting(team, NLB0).wait_phase("Running")
-    started = container_id(pod)
+    started = pod.running_id()
     before = rig.wait_status(card.port, programCount=1)
 
     rig.agent.kill()
@@ -119,4 +114,4 @@ def test_a_new_agent_leaves_a_running_pod_alone(rig, team, keeps_state):
     assert after["spec"] == before["spec"]
     for field in ("claim", "holder", "mode", "resource", "programCount"):
         assert after["status"][field] == before["status"][field]
-    assert container_id(pod) == started and len(card.loads) == 1
+    assert pod.running_id() == started and len(card.loads) == 1

@@ -2,7 +2,7 @@
 
 import shutil
 
-from support import binary, bitstreams, cards, workloads
+from support import bitstreams, cards, workloads
 from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.rig import PRINT_FUNCTIONS
 from support.waiting import wait_for
@@ -40,10 +40,6 @@ def reboot(rig):
     rig.wait_surveys()
 
 
-def builds(card):
-    return [load["build"] for load in card.loads]
-
-
 def test_mode_af_needs_no_file_for_one_team_and_loads_for_another_or_a_new_build(rig):
     (card,) = start_af(rig, NLB0)
     first, second = af_team(rig), af_team(rig)
@@ -62,7 +58,7 @@ def test_mode_af_needs_no_file_for_one_team_and_loads_for_another_or_a_new_build
     assert run_af(rig, first).result() == [NLB0]
     cards.store_bitstream(rig.store, NLB0, build=2)
     assert run_af(rig, first).result() == [NLB0]
-    assert builds(card) == ["1", "1", "2"]
+    assert card.builds == ["1", "1", "2"]
 
 
 def test_a_whole_card_is_wiped_for_another_namespace_and_not_trusted_afterwards(rig):
@@ -85,7 +81,7 @@ def test_a_whole_card_is_wiped_for_another_namespace_and_not_trusted_afterwards(
     assert "contents were not known" in pod.wait_blocked(f"{NLB0}.gbs")
     cards.store_bitstream(rig.store, NLB0, build=7)
     pod.nudge()
-    assert pod.result() == [NLB0] and builds(card)[1:] == ["7"]
+    assert pod.result() == [NLB0] and card.builds[1:] == ["7"]
 
 
 def test_two_pools_of_two_aocx_files_have_a_resource_each(rig):
@@ -102,7 +98,7 @@ def test_two_pools_of_two_aocx_files_have_a_resource_each(rig):
             assert run_af(rig, team, name).result() == [NLB3]
             (used,) = (card for card in rig.cards
                        if rig.device(card.port)["status"].get("lastNamespace") == team)
-            assert builds(used) == [build]
+            assert used.builds == [build]
         assert rig.allocatable(af_resource(NLB3)) == 0
     finally:
         rig.remove_pools()
@@ -122,35 +118,26 @@ def test_a_found_function_is_loaded_once_and_a_file_that_is_cut_short_stops_pods
     assert path.name in pod.wait_blocked("[BitstreamInvalid]")
     path.write_bytes(whole)
     pod.nudge()
-    assert pod.result() == [NLB0] and builds(card)[1:] == ["2"]
-
-
-def wait_saved_as_free(rig):
-    wait_for(lambda: '"held"' not in (rig.state / "state.json").read_text())
+    assert pod.result() == [NLB0] and card.builds[1:] == ["2"]
 
 
 def test_the_agent_hears_of_a_load_by_hand(rig, team):
     (card,) = rig.start()
-    by_hand = cards.make_bitstream(rig.root / "debug.gbs", NLB0, build=9)
-
-    def program(status=0):
-        return binary.run("program", "--root", rig.root, "--state-dir", rig.state,
-                          "--device", card.port.id, by_hand, status=status)
-
+    program = "program", card.port.id, cards.make_bitstream(rig.root / "debug.gbs", NLB0, build=9)
     running = rig.run_lasting(team, NLB0).wait_phase("Running")
-    assert f"{team}/{running.name}" in program(status=1).stderr
+    assert f"{team}/{running.name}" in rig.by_hand(*program, status=1).stderr
     running.remove()
-    wait_saved_as_free(rig)
+    rig.wait_saved_as_free()
 
-    program()
+    rig.by_hand(*program)
     rig.wait_status(card.port, bitstream=None)
     assert rig.run_once(team, NLB0).result() == [NLB0]
-    assert builds(card)[1:] == ["9", builds(card)[0]]
+    assert card.builds[1:] == ["9", card.builds[0]]
 
     # With no file, such a load is how the card passes to another team.
-    wait_saved_as_free(rig)
+    rig.wait_saved_as_free()
     (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
-    program()
+    rig.by_hand(*program)
     assert rig.run_once(rig.make_team(), NLB0).result() == [NLB0]
     assert len(card.loads) == 4
 

@@ -1,7 +1,7 @@
 """A one-node cluster of this suite's own, since its tests stop the daemons and uninstall them.
 
 The files run in order of name, and the last one uninstalls. KUBEFPGA_CLUSTER works as in
-test/cluster.
+test/cluster. Cards that fail stay so, for there to be something to explain.
 """
 
 import pytest
@@ -16,7 +16,7 @@ def cluster():
     with running_cluster() as cluster:
         make("image")
         cluster.deploy("--set=webhook.replicaCount=1,controller.replicaCount=1",
-                       "--set=webhook.shutdownDelay=2s")
+                       "--set=webhook.shutdownDelay=2s,agent.autoReset=false")
         yield cluster
 
 

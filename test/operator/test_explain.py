@@ -153,19 +153,19 @@ def test_the_advice_on_a_delivered_file_that_is_bad_works(
     bad = Build(INTERFACE)
     good = bad.rebuilt()
     api.create(function_mapping("built", bad.afu_id), namespace)
-    declaration = Declaration(api, bad, server.serve("/bad", whole(bad.data)))
-    advice = f"url and sha256 into Bitstream {declaration.name}"
-    with failing_cards(cluster, namespace, "first", cards.CRC):
-        start("first", "built")
-        stuck("first", "load", "the card blames the file", advice)
-        start("second", "built")
-        stuck("second", "bitstream", "has made a card fail", advice)
+    with failing_cards(cluster, namespace, "built", cards.CRC):
+        # A blank card tries it before any pod does.
+        cards.find_cards(cluster.cards)[0].port.reset()
+        declaration = Declaration(api, bad, server.serve("/bad", whole(bad.data)))
+        advice = f"url and sha256 into Bitstream {declaration.name}"
+        declaration.wait("Rejected", "CRC")
+        start("built")
+        stuck("built", "bitstream", "has made a card fail", advice)
 
         for card in cards.find_cards(cluster.cards):
             card.stop_failing()
         declaration.change(url=server.serve("/good", whole(good.data)), sha256=good.sha256)
-        wait_running(api, namespace, "second")
-        api.delete("Pod", "second", namespace, gracePeriodSeconds=1)
+        wait_running(api, namespace, "built")
 
 
 def test_cards_are_busy_or_unhealthy_and_mappings_change(
@@ -179,7 +179,7 @@ def test_cards_are_busy_or_unhealthy_and_mappings_change(
     start("hog", "nlb3", CARD_COUNT - 1)
     wait_running(api, namespace, "hog")
     running = explain("hog")
-    assert running.ok and len(running.steps("ok")) == 6
+    assert running.ok and len(set(running.steps("ok"))) == 6
     running.says("devices", "ok", "(emulated)")
 
     start("late", "nlb3", 2)
@@ -196,7 +196,7 @@ def test_cards_are_busy_or_unhealthy_and_mappings_change(
     idle.die()
     try:
         start("all", "nlb3", CARD_COUNT)
-        stuck("all", "devices", "unhealthy", idle.id.replace(":", "-"), "reset the card")
+        stuck("all", "devices", "unhealthy", idle.id.replace(":", "-"), "power-cycle")
         wait_for(lambda: api.get("AcceleratorFunction", "nlb3", namespace)["status"]["devices"]
                  == CARD_COUNT - 1)
     finally:

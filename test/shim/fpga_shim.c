@@ -5,11 +5,13 @@
  *     SHIM_ROOT          the tree; calls are logged to `calls` there, and a payload to `payload`
  *     SHIM_PORT_ERRNO    how opening a port fails
  *     SHIM_FME_ERRNO     how opening an FME fails
+ *     SHIM_VFIO_ERRNO    how opening a VFIO group fails
  *     SHIM_IOCTL_ERRNO   how an ioctl fails
  *     SHIM_STATUS_BITS   the status bits that intel-fpga returns
  *     SHIM_AFU_FILE      the afu_id that a load writes SHIM_AFU_ID to
  *
- * Reading a file that says "errno:16" fails with that errno, as an attribute can.
+ * Reading a file that says "errno:16" fails with that errno, as an attribute can. After a write to
+ * a driver's `unbind` no FME opens, until one to `bind`.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -38,6 +40,7 @@ enum {
 };
 
 static char *node_names[MAX_FDS];
+static bool is_unbound;
 
 static const char *order(const char *name)
 {
@@ -86,10 +89,19 @@ static const char *node_name(int fd)
     return fd >= 0 && fd < MAX_FDS ? node_names[fd] : NULL;
 }
 
+static int refusal_to_open(const char *name)
+{
+    if (strstr(name, "-port."))
+        return ordered_number("SHIM_PORT_ERRNO");
+    if (strstr(name, "-fme."))
+        return is_unbound ? ENXIO : ordered_number("SHIM_FME_ERRNO");
+    return ordered_number("SHIM_VFIO_ERRNO");
+}
+
 static int open_node(const char *path, int flags)
 {
     const char *name = basename(path);
-    int refusal = ordered_number(strstr(name, "-port.") ? "SHIM_PORT_ERRNO" : "SHIM_FME_ERRNO");
+    int refusal = refusal_to_open(name);
 
     log_call("open %s %d\n", name, flags);
     if (refusal)
@@ -109,8 +121,10 @@ static int open_any(const char *path, int flags, mode_t mode)
 
     if (strstr(below, "/dev/") == below)
         return open_node(path, flags);
-    if (strstr(below, "/sys/") == below && (flags & O_ACCMODE) != O_RDONLY)
+    if (strstr(below, "/sys/") == below && (flags & O_ACCMODE) != O_RDONLY) {
         log_call("write %s\n", basename(path));
+        is_unbound = strcmp(basename(path), "unbind") == 0;
+    }
     return NEXT(open)(path, flags, mode);
 }
 

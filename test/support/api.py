@@ -1,7 +1,9 @@
 """A small Kubernetes REST client, since each start of kubectl costs much CPU."""
 
+import contextlib
 import http.client
 import json
+import select
 import ssl
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
@@ -20,8 +22,9 @@ KINDS = {
     "batch/v1": "Job",
     "coordination.k8s.io/v1": "Lease",
     "fpga.intel.com/v2": "AcceleratorFunction FpgaRegion",
-    "kubefpga.io/v1alpha1": "Bitstream FpgaDevice FpgaPool KernelTuning",
+    "kubefpga.io/v1alpha1": "Bitstream FpgaDevice FpgaFunction FpgaPool KernelTuning",
     "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "resource.k8s.io/v1": "DeviceClass ResourceClaim ResourceClaimTemplate ResourceSlice",
 }
 VERSIONS = {kind: version for version, kinds in KINDS.items() for kind in kinds.split()}
 
@@ -40,6 +43,12 @@ def load_yaml(path):
     return [document for document in yaml.safe_load_all(Path(path).read_text()) if document]
 
 
+def has_ended(idle_socket):
+    poll = select.poll()
+    poll.register(idle_socket, select.POLLIN)
+    return bool(poll.poll(0))
+
+
 class Api:
     """Thread-safe. Further keyword arguments of a method are query parameters: dryRun="All"."""
 
@@ -56,14 +65,26 @@ class Api:
             self._tls.load_cert_chain(user["client-certificate"], user["client-key"])
         self._connect = connect
         self._resources = {}
+        self._idle_connections = []
 
-    def request(self, method, path, body=None, content_type="application/json", **query):
-        """Returns the decoded JSON, or text for other answers. Raises ApiError."""
-        __tracebackhide__ = True
+    def _take_connection(self):
+        """An earlier one if it is still open, since a handshake costs more than most requests."""
+        with contextlib.suppress(IndexError):
+            while True:
+                connection = self._idle_connections.pop()
+                if connection.sock and not has_ended(connection.sock):
+                    return connection
+                connection.close()
         connection = http.client.HTTPSConnection(
             urlsplit(self.server).netloc, context=self._tls, timeout=DEADLINE_SECONDS)
         if self._connect:
             connection._create_connection = self._connect
+        return connection
+
+    def request(self, method, path, body=None, content_type="application/json", **query):
+        """Returns the decoded JSON, or text for other answers. Raises ApiError."""
+        __tracebackhide__ = True
+        connection = self._take_connection()
         try:
             connection.request(
                 method, f"{path}?{urlencode(query)}" if query else path,
@@ -71,8 +92,10 @@ class Api:
                 {"Content-Type": content_type, **self._headers})
             response = connection.getresponse()
             answer = response.read().decode(errors="replace")
-        finally:
+        except BaseException:
             connection.close()
+            raise
+        self._idle_connections.append(connection)
         self.warnings = response.headers.get_all("Warning", [])
         if response.headers.get_content_type() == "application/json":
             answer = json.loads(answer)

@@ -54,12 +54,19 @@ def damage(path):
     path.write_bytes(path.read_bytes()[:-1])
 
 
-def save_as_held(state_directory, port_id, boot_id=None):
+def save_as_held(state_directory, port_id, boot_id=None, **more):
     """Leaves the state of an agent whose pod team/job has the port."""
     boot_id = boot_id or Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    record = {"held": True, "holderNamespace": "team", "holderPod": "job"}
+    record = {"held": True, "holderNamespace": "team", "holderPod": "job", **more}
     _write(state_directory / "state.json",
            json.dumps({"version": 1, "bootId": boot_id, "ports": {port_id: record}}))
+
+
+@contextlib.contextmanager
+def _opened(device):
+    with open(device / "lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield
 
 
 class Port:
@@ -77,6 +84,11 @@ class Port:
         """Revives a disabled or dead port; or stands for a load by another program."""
         _write(self.path / "afu_id", afu_id)
 
+    def disable(self):
+        """As after a job whose last close the port did not acknowledge."""
+        _write(self.path / "afu_id.kept", self.afu_id)
+        self.reset("")
+
     def die(self):
         self.reset(DEAD)
 
@@ -86,12 +98,9 @@ class Port:
     def set_throttled(self, throttled=True):
         _write(self.path / "power_state", hex(int(throttled)))
 
-    @contextlib.contextmanager
     def opened(self):
         """As a process that has the port open. A container does this with `flock -s lock`."""
-        with open(self.path / "lock") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            yield
+        return _opened(self.path)
 
 
 class Card:
@@ -116,9 +125,34 @@ class Card:
     def fail_always(self, errno="EIO", status=0):
         _write(self.region / "emulated/fail_always", f"{errno} {status:#x}")
 
+    def miss_acknowledgement(self, moment):
+        """Once, at kubefpga's next "load", "loaded", "close" or "clear"."""
+        _write(self.region / "emulated/miss_ack", moment)
+
+    def die(self):
+        _write(self.region / "emulated/dead", 1)
+
+    def set_reset_time(self, seconds):
+        _write(self.region / "emulated/reset_time_ms", round(seconds * 1000))
+
+    def fail_resets(self):
+        _write(self.region / "emulated/fail_reset", 1)
+
     def stop_failing(self):
-        for name in ("fail_next", "fail_always"):
+        for name in ("fail_next", "fail_always", "miss_ack", "dead", "fail_reset"):
             _write(self.region / "emulated" / name, "")
+
+    def fme_opened(self):
+        return _opened(self.fme)
+
+    @property
+    def manager_state(self):
+        return (self.fme / "dfl-fme-mgr.0/fpga_manager/fpga0/state").read_text().strip()
+
+    @property
+    def resets(self):
+        """The time of every reset that has begun."""
+        return (self.region / "emulated/resets").read_text().split()
 
     def set_temperature(self, celsius):
         _write(self.fme / "hwmon/hwmon0/temp1_input", round(celsius * 1e3))
@@ -176,6 +210,10 @@ class Card:
         """Every load that has begun, as texts under time, port, afu, build and result."""
         lines = (self.region / "emulated/loads").read_text().splitlines()
         return [dict(field.split("=") for field in f"time={line}".split()) for line in lines]
+
+    @property
+    def builds(self):
+        return [load["build"] for load in self.loads]
 
 
 def add_card(root, interface_id=INTERFACE, load_time="0", **options):

@@ -13,7 +13,8 @@ EVERY_OPTION = {
     "controller": {"networkPolicy": {"enabled": True}},
     "agent": {"networkPolicy": {"enabled": True},
               "emulate": {"cards": [{"interfaceId": "1" * 32, "afuId": "2" * 32}]}},
-    "prometheus": {"servicemonitor": {"enabled": True}, "rules": {"enabled": True}},
+    "prometheus": {"servicemonitor": {"enabled": True}, "rules": {"enabled": True},
+                   "usage": {"scraper": "monitoring/prometheus"}},
     "grafana": {"dashboard": {"enabled": True}},
 }
 

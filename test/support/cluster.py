@@ -77,6 +77,21 @@ class Node:
     def down(self):
         command(NODE_SCRIPT, "down", self.dir)
 
+    @property
+    def run_dir(self):
+        """The node's own /run."""
+        return Path(f"/proc/{self._init_pid}/root/run")
+
+    def turn_cdi_on(self):
+        """As an administrator does, after a start with ENABLE_CDI=false."""
+        settings = self.dir / "containerd.toml"
+        settings.write_text(settings.read_text().replace("enable_cdi = false", "enable_cdi = true"))
+        self.signal_daemon("containerd")
+
+    def reboot(self, env=None):
+        """Its pods and /run go, and its cards keep what they hold. `env` is for node.sh."""
+        command(NODE_SCRIPT, "reboot", self.dir, env=env)
+
     def run(self, *args, **options):
         """Runs a program on the node. Takes the options of command()."""
         return command(NODE_SCRIPT, "exec", self.dir, *args, **options)
@@ -112,9 +127,9 @@ class FurtherNode(Node):
     def mend(self):
         command(NODE_SCRIPT, "mend", self.dir)
 
-    def power_on(self):
+    def power_on(self, env=None):
         """As up(), with the disk that it had."""
-        self._start("power-on")
+        self._start("power-on", env)
 
 
 class Cluster(Node):

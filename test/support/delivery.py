@@ -28,6 +28,7 @@ class Build:
         self.data = data or self._emulate(options)
         self.sha256 = hashlib.sha256(self.data).hexdigest()
         self.file_name = f"{self.afu_id}.{'gbs' if len(self.afu_id) == 32 else 'aocx'}"
+        self.kept_name = f"{interface_id}/.downloads/{self.sha256}"
 
     def _emulate(self, options):
         with tempfile.TemporaryDirectory() as folder:
@@ -37,8 +38,18 @@ class Build:
     def rebuilt(self, **options):
         return Build(self.interface_id, self.afu_id, build=2, **options)
 
+    def damaged(self):
+        """One that passes every check before a load, and then fails the card's CRC."""
+        return Build(self.interface_id, self.afu_id, self.data[:-1])
+
     def path_in(self, store):
         return store / self.interface_id / self.file_name
+
+    def wait_in(self, store):
+        """Until it has its function's usual path, which it gets once it is in service."""
+        path = self.path_in(store)
+        wait_for(lambda: path.exists() and path.read_bytes() == self.data, f"{path} to be it")
+        return path
 
     def place_in(self, store):
         """As an admin's `cp` does it."""
@@ -69,6 +80,13 @@ class Declaration:
     def delete(self):
         self.api.delete("Bitstream", self.name)
 
+    def redeclare(self, server, build, **spec):
+        self.change(url=server.serve(f"/{build.sha256}", build.data), sha256=build.sha256, **spec)
+
+    def events(self, reason):
+        selector = f"involvedObject.uid={self.get()['metadata']['uid']},reason={reason}"
+        return [each["message"] for each in self.api.list("Event", fieldSelector=selector)]
+
     def condition(self, kind):
         conditions = self.get().get("status", {}).get("conditions", [])
         return next((each for each in conditions if each["type"] == kind), {})
@@ -86,6 +104,10 @@ class Declaration:
             return status
 
         return wait_for(reached, f"{self.name} to be {reason}")
+
+    def wait_proven(self):
+        """A first build is Ready before that, for as long as no idle card can try it."""
+        wait_for(lambda: self.wait()["rollout"]["state"] == "Proven", f"{self.name}'s trial")
 
 
 class Signer:
@@ -114,7 +136,7 @@ def files_in(store):
 
 
 def partials_in(store):
-    return list(store.glob("*/.downloads/*.part-*"))
+    return list(store.glob("*/.downloads/*.part"))
 
 
 class BareNode:
@@ -160,6 +182,10 @@ class BareNode:
 
     def devices(self):
         return self.api.list("FpgaDevice", fieldSelector=f"spec.nodeName={self.name}")
+
+    def wait_trials_over(self):
+        wait_for(lambda: not any("trial" in device["spec"] or "trial" in device["status"]
+                                 for device in self.devices()))
 
     def wait_looks(self, count=2):
         """Returns once the agent's surveys, a second apart when idle, have come this often."""

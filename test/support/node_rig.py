@@ -4,9 +4,9 @@ import contextlib
 import signal
 from datetime import datetime
 
-from support import cards, workloads
+from support import binary, cards, workloads
 from support.binary import Daemon
-from support.cluster import NODE, running_cluster
+from support.cluster import running_cluster
 from support.control_plane import CRDS
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, Rig
 from support.waiting import wait_for
@@ -15,11 +15,13 @@ from support.waiting import wait_for
 class NodeRig(Rig):
     """No webhook runs, so pods are written as it would have left them."""
 
-    def __init__(self, cluster, folder):
-        super().__init__(cluster.api, NODE, folder / "cards", folder / "store")
+    def __init__(self, cluster, folder, machine=None):
+        self.machine = machine or cluster
+        super().__init__(cluster.api, self.machine.name, folder / "cards", folder / "store")
         self.cluster = cluster
         self.state = folder / "state"
-        self.kubelet_dir = cluster.dir / "node-var/lib/kubelet"
+        self.kubelet_dir = self.machine.dir / "node-var/lib/kubelet"
+        self.cdi_dir = self.machine.run_dir / "cdi"
         self.agent = None
         self.controller = None
         self.agent_flags = []
@@ -35,8 +37,11 @@ class NodeRig(Rig):
             "agent", "--kubeconfig", self.cluster.kubeconfig, "--node-name", self.node,
             "--mode", "region", "--root", self.root, "--store", self.store,
             "--state-dir", self.state, "--device-plugin-dir", self.kubelet_dir / "device-plugins",
-            "--pod-resources-dir", self.kubelet_dir / "pod-resources", *self.agent_flags,
-            env=self.agent_env)
+            "--pod-resources-dir", self.kubelet_dir / "pod-resources",
+            "--plugin-registry-dir", self.kubelet_dir / "plugins_registry",
+            "--cdi-dir", self.cdi_dir,
+            "--runtime-socket", self.machine.run_dir / "containerd/containerd.sock",
+            *self.agent_flags, env=self.agent_env)
         return self.agent
 
     def start_controller(self, *flags):
@@ -49,29 +54,30 @@ class NodeRig(Rig):
         self.fill_store()
         self.start_controller()
         self.start_agent().wait_ready()
-        self.wait_allocatable(sum(len(card.ports) for card in self.cards))
+        self.wait_offering(sum(len(card.ports) for card in self.cards))
         return added
+
+    def wait_offering(self, count):
+        self.wait_allocatable(count)
 
     def run_once(self, namespace, *afu_ids, **fields):
         """A pod that prints its functions and ends."""
-        container = workloads.admitted_container("main", *afu_ids, script=PRINT_FUNCTIONS)
+        container = self.container("main", *afu_ids, script=PRINT_FUNCTIONS)
         return self.run(namespace, container, **fields)
 
     def run_lasting(self, namespace, *afu_ids, **fields):
         """A pod that prints its functions and stays."""
         script = f"{PRINT_FUNCTIONS}; {KEEP_RUNNING}"
-        container = workloads.admitted_container("main", *afu_ids, script=script)
+        container = self.container("main", *afu_ids, script=script)
         return self.run(namespace, container, **fields)
 
-    def held_port(self, pod):
-        def find():
-            holders = {
-                device["status"].get("holder", {}).get("uid"): device["status"]["id"]
-                for device in self.api.list("FpgaDevice")}
-            return [port for card in self.cards for port in card.ports
-                    if port.id == holders.get(pod.uid)]
+    def by_hand(self, verb, device, *args, status=0):
+        """Runs `program` or `reset` beside the agent."""
+        return binary.run(verb, "--root", self.root, "--state-dir", self.state, "--device", device,
+                          *args, status=status)
 
-        return wait_for(find, f"{pod.name} to hold a port")[0]
+    def wait_saved_as_free(self):
+        wait_for(lambda: '"held"' not in (self.state / "state.json").read_text())
 
     def restart_kubelet(self):
         """Returns how many seconds after kubelet's new socket the agent had registered."""
@@ -97,7 +103,7 @@ class NodeRig(Rig):
 
     def close(self):
         try:
-            self.remove_pods()
+            self.remove_teams()
         finally:
             for daemon in filter(None, [self.agent, self.controller]):
                 daemon.stop()

@@ -51,7 +51,8 @@ def member_kubeconfig(api, admin_kubeconfig, namespace, path, mappings=True, dev
                       connect=None):
     """Writes the kubeconfig of someone who may read one namespace, and at most FpgaDevices too."""
     name = f"member-{uuid.uuid4().hex[:8]}"
-    rules = [{"apiGroups": ["", "apps", "batch", *["fpga.intel.com"] * mappings],
+    rules = [{"apiGroups": ["", "apps", "batch", "resource.k8s.io",
+                            *["fpga.intel.com", "kubefpga.io"] * mappings],
               "resources": ["*"], "verbs": ["get", "list"]}]
     device_rules = [{"apiGroups": ["kubefpga.io"], "resources": ["fpgadevices"], "verbs": ["list"]}]
     metadata = {"name": name}

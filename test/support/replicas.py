@@ -21,6 +21,7 @@ from support.workloads import container, pod
 
 SECRET = "webhook-ca"
 CONFIGURATION = "MutatingWebhookConfiguration"
+WATCHES = 5  # of a Replica: three kinds of mapping, Bitstreams and quotas
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -125,6 +126,7 @@ class Installation(contextlib.ExitStack):
                      rule("", "secrets", "list watch update", SECRET)],
             "ClusterRole": [
                 rule("fpga.intel.com", "acceleratorfunctions fpgaregions", "list watch"),
+                rule("kubefpga.io", "bitstreams fpgafunctions", "get list watch"),
                 rule("", "resourcequotas", "list watch"),
                 rule("admissionregistration.k8s.io", "mutatingwebhookconfigurations",
                      "list watch update", *self.configurations)]}

@@ -35,6 +35,11 @@ class Pod:
         statuses = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
         return next((each for each in statuses if each["name"] == name), {})
 
+    def running_id(self):
+        """Of its container, or False while that does not run."""
+        status = self.container_status()
+        return "running" in status["state"] and status["containerID"]
+
     def wait_phase(self, phase, **options):
         def reached():
             status = self.get()["status"]
@@ -54,6 +59,15 @@ class Pod:
             return shown
 
         return wait_for(message, f"{self.name} to be blocked with {text!r}")
+
+    def wait_unprepared(self, text, **options):
+        """In mode dra, kubelet shows the agent's answer only in an Event."""
+        def message():
+            shown = self.events("FailedPrepareDynamicResources")
+            assert any(text in each for each in shown), shown
+            return next(each for each in shown if text in each)
+
+        return wait_for(message, f"{self.name} to be told {text!r}", **options)
 
     def output(self, container="main", **query):
         """The words that the container has printed."""
@@ -103,6 +117,9 @@ class Rig:
         for afu_id in workloads.FUNCTIONS.values():
             cards.store_bitstream(self.store, afu_id)
 
+    def container(self, name, *afu_ids, **fields):
+        return workloads.admitted_container(name, *afu_ids, **fields)
+
     def run(self, namespace, *containers, **fields):
         return Pod(self.api, self.api.create(workloads.pod(*containers, **fields), namespace))
 
@@ -115,6 +132,16 @@ class Rig:
 
     def device(self, port):
         return self.api.get("FpgaDevice", self.device_name(port))
+
+    def held_port(self, pod):
+        def find():
+            holders = {
+                device["status"].get("holder", {}).get("uid"): device["status"]["id"]
+                for device in self.api.list("FpgaDevice")}
+            return [port for card in self.cards for port in card.ports
+                    if port.id == holders.get(pod.uid)]
+
+        return wait_for(find, f"{pod.name} to hold a port")[0]
 
     def wait_status(self, port, **expected):
         """Waits for these fields of the status, where None stands for absent."""
@@ -163,9 +190,13 @@ class Rig:
             wait_for(lambda: not condition(self.api.get("FpgaDevice", name), "Prepared"),
                      f"the agent to take {name} out of its pool")
 
-    def remove_pods(self):
+    def remove_teams(self):
         for namespace in self._namespaces:
             self.api.delete("Pod", None, namespace)
         for namespace in self._namespaces:
             wait_for(lambda: not self.api.list("Pod", namespace), "the pods to go")
+        # The controller would go on counting devices for them in every later test.
+        for namespace in self._namespaces:
+            for kind in ("AcceleratorFunction", "FpgaRegion", "FpgaFunction"):
+                self.api.delete(kind, None, namespace)
         self._namespaces.clear()

@@ -14,16 +14,20 @@ from support.workloads import FUNCTIONS, REGION, af_resource
 
 
 @contextlib.contextmanager
-def running_scheduler(plane):
-    with open(plane.dir / "kube-scheduler.log", "w") as log:
-        scheduler = subprocess.Popen(
-            [tool("kube-scheduler"), f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false",
-             "--secure-port=0"], stdout=log, stderr=log)
+def running_component(plane, name, *flags):
+    with open(plane.dir / f"{name}.log", "w") as log:
+        process = subprocess.Popen(
+            [tool(name), f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false",
+             "--secure-port=0", *flags], stdout=log, stderr=log)
         try:
-            yield scheduler
+            yield process
         finally:
-            scheduler.kill()
-            scheduler.wait()
+            process.kill()
+            process.wait()
+
+
+def running_scheduler(plane):
+    return running_component(plane, "kube-scheduler")
 
 
 def add_schedulable_node(api, afu_ids, selector, mode="region"):

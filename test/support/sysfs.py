@@ -49,6 +49,8 @@ class Tree:
             write(function / name, value)
         if physical:
             (function / "physfn").symlink_to(f"../{physical}")
+            number = len(list((function / "physfn").glob("virtfn*")))
+            (function.parent / physical / f"virtfn{number}").symlink_to(f"../{address}")
         name = "region" if self.is_dfl else "intel-fpga-dev."
         return self._link_from_class(function / self._class / f"{name}{next(self._suffixes)}")
 
@@ -77,6 +79,17 @@ class Tree:
         """Returns the folders of its FME and of its one port."""
         container = self.add_function(address, **attributes)
         return self.add_fme(container), self.add_port(container, number)
+
+    def bind(self, address, driver=None):
+        """Returns the folder of the PCI driver, whose files only take what is written."""
+        function = self.root / "sys/devices/pci0000:00" / address
+        driver = self.root / "sys/bus/pci/drivers" / (driver or f"{self.driver}-pci")
+        for name in ("bind", "unbind"):
+            write(driver / name, "")
+        (function / "driver").symlink_to(driver)
+        (self.root / "sys/bus/pci/devices").mkdir(exist_ok=True)
+        (self.root / "sys/bus/pci/devices" / address).symlink_to(function)
+        return driver
 
     @staticmethod
     def manager(fme):
