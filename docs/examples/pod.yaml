@@ -1,4 +1,4 @@
-# Asks for a function of mappings.yaml. In `make demo KEEP=1` it prints its port's AFU ID.
+# Asks for a function of mappings.yaml by Intel's name. On an emulated card it prints its AFU ID.
 apiVersion: v1
 kind: Pod
 metadata:
