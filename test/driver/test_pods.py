@@ -37,9 +37,12 @@ def node(cluster):
 
 @pytest.fixture
 def rig(node):
+    # What waits on the API server would not notice a panic, and take minutes to fail.
+    node.guest.check_running()
     node.fill_store()
     yield node
     print(node.describe())
+    node.guest.check_running()
     node.remove_teams()
     node.wait_released()
     node.guest.check_kernel_log()

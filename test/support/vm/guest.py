@@ -33,6 +33,8 @@ KERNEL_FAULT = re.compile(
 KERNEL_FLAGS = ("console=ttyS0 loglevel=7 panic=-1 cryptomgr.notests preempt=full intel_iommu=on "
                 "mitigations=off nosoftlockup no_timer_check rcupdate.rcu_cpu_stall_suppress=1 "
                 "tsc=reliable kubefpga.guest")
+# QEMU 7.2's cmpxchg16b can put garbage in the flags, and the kernel's allocator then panics.
+CPU = "qemu64,-cx16"
 
 
 class GuestCrashed(Exception):
@@ -210,7 +212,8 @@ class Guest:
         stack.enter_context(self._serial)
         passed = [guest_serial]
         flags = [
-            "-accel", "tcg", "-smp", "1", "-m", self._memory, "-machine", "q35,memory-backend=ram",
+            "-accel", "tcg", "-cpu", CPU, "-smp", "1", "-m", self._memory,
+            "-machine", "q35,memory-backend=ram",
             "-object", f"memory-backend-memfd,id=ram,size={self._memory},share=on",
             "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
             "-device", "intel-iommu,intremap=on",
