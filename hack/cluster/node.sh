@@ -183,9 +183,10 @@ reboot_inside() {
 
 # Prints the host PID of the namespaces' init; fails if the node is not up.
 init_pid() {
-	local pid
-	[ -f "$dir/unshare.pid" ] && pid=$(pgrep -P "$(<"$dir/unshare.pid")") &&
-		grep -qsxzF -- "$dir" "/proc/$pid/cmdline" && echo "$pid"
+	local parent
+	# Its own command line would not do, since that is empty during each of its execs.
+	[ -f "$dir/unshare.pid" ] && parent=$(<"$dir/unshare.pid") &&
+		grep -qsxzF -- "$dir" "/proc/$parent/cmdline" && pgrep -P "$parent"
 }
 
 check_machine() {
