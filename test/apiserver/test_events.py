@@ -1,5 +1,7 @@
 """Events, as the agent reports a mistyped annotation of its node with them."""
 
+import itertools
+
 import pytest
 
 from support.fault_proxy import refusal
@@ -30,14 +32,17 @@ def mistype(api, daemon, site, tmp_path):
         "--state-dir", tmp_path / "state", env=site.env)
     agent.wait_log("mode set")
 
-    def complaints():
-        return len(agent.logs("ignoring the node's mode annotation"))
+    def annotate(mode, answer):
+        before = len(agent.logs(answer))
+        api.patch("Node", site.namespace, {"metadata": {"annotations": {ANNOTATION: mode}}})
+        wait_for(lambda: len(agent.logs(answer)) > before)
+
+    # The agent acts on the latest value alone, and only a change shows that it has seen a good one.
+    good_modes = itertools.cycle(["region", "af"])
 
     def mistype_once():
-        before = complaints()
-        for mode in "af", "regoin":
-            api.patch("Node", site.namespace, {"metadata": {"annotations": {ANNOTATION: mode}}})
-        wait_for(lambda: complaints() > before)
+        annotate(next(good_modes), "mode set")
+        annotate("regoin", "ignoring the node's mode annotation")
 
     return mistype_once
 
