@@ -26,8 +26,10 @@ endif
 LIBRARIES := libmicrohttpd:libmicrohttpd-dev gnutls:libgnutls28-dev libcrypto:libssl-dev \
 	jansson:libjansson-dev yaml-0.1:libyaml-dev libcurl:libcurl4-openssl-dev \
 	libnghttp2:libnghttp2-dev libprotobuf-c:libprotobuf-c-dev libelf:libelf-dev zlib:zlib1g-dev \
-	expat:libexpat1-dev
-PACKAGES := $(foreach pair,$(LIBRARIES),$(firstword $(subst :, ,$(pair))))
+	expat:libexpat1-dev libfdt:libfdt-dev
+# Debian 12's libfdt has no pkg-config file.
+PKG_CONFIG_LIBRARIES := $(filter-out libfdt:%,$(LIBRARIES))
+PACKAGES := $(foreach pair,$(PKG_CONFIG_LIBRARIES),$(firstword $(subst :, ,$(pair))))
 
 # Packagers whose compiler is newer than ours can build with WERROR= .
 WERROR ?= -Werror
@@ -38,7 +40,7 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -DKUBEFPGA_VERSION='"$(VERSION)"' -Iinclude -Isrc \
 	-isystem build/generated $(shell pkg-config --cflags $(PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(WERROR) $(VARIANT_CFLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread -Wl,--as-needed $(VARIANT_LDFLAGS) $(LDFLAGS)
-ALL_LDLIBS = $(shell pkg-config --libs $(PACKAGES)) -lm $(LDLIBS)
+ALL_LDLIBS = $(shell pkg-config --libs $(PACKAGES)) -lfdt -lm $(LDLIBS)
 
 PROTOS := $(wildcard src/kubelet/*.proto)
 GENERATED_SOURCES := $(PROTOS:src/kubelet/%.proto=build/generated/%.pb-c.c)
@@ -93,9 +95,11 @@ libraries:
 	@missing=; \
 	command -v pkg-config >/dev/null || missing=" pkg-config"; \
 	command -v protoc-c >/dev/null || missing="$$missing protobuf-c-compiler"; \
-	for pair in $(LIBRARIES); do \
+	for pair in $(PKG_CONFIG_LIBRARIES); do \
 		pkg-config --exists "$${pair%:*}" 2>/dev/null || missing="$$missing $${pair#*:}"; \
 	done; \
+	$(CC) $(CPPFLAGS) -include libfdt.h -E - </dev/null >/dev/null 2>&1 || \
+		missing="$$missing libfdt-dev"; \
 	[ -z "$$missing" ] || { \
 		echo "Cannot build: libraries or tools are missing. On Debian, run:" >&2; \
 		echo "  apt-get install$$missing" >&2; exit 1; }
