@@ -21,6 +21,12 @@
         .name = "state-dir", .value_name = "DIR", .text = (destination),                           \
         .help = "the state folder of the node's agent, if there is one"                            \
     }
+/* Give its list to fpga_override_regions(). */
+#define CARDS_REGION_FLAG(destination)                                                             \
+    {                                                                                              \
+        .name = "region", .value_name = "INTERFACE=FUNCTIONS", .list = (destination),              \
+        .help = "the PCI functions in an OFS interface's region, such as vf0,vf1 or pf1"           \
+    }
 
 /* How a verb is to change a port. */
 struct cards_change {

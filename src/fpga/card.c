@@ -161,6 +161,15 @@ int fpga_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], 
     return port->driver->identify(port, afu_id, err);
 }
 
+int fpga_identify_held(struct fpga_hold *hold, char afu_id[BITSTREAM_ID_SIZE], struct error *err)
+{
+    const struct fpga_port *port = &hold->port;
+
+    if (fpga_identify(port, afu_id, err) < 0)
+        return -1;
+    return port->hides_function ? port->driver->read_hidden_function(hold, afu_id, err) : 0;
+}
+
 struct fpga_access fpga_describe_access(const struct fpga_port *port, bool manage_card)
 {
     return port->driver->describe_access(port, manage_card);
@@ -248,6 +257,8 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
                               "one; use a build from the card's own tools");
     if (port->needs_reset)
         return error_set_code(err, FPGA_LOAD_CARD_FAULT, "%s", port->reason);
+    if (port->needs_setup)
+        return error_set_code(err, FPGA_LOAD_REFUSED, "%s", port->reason);
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port->driver->check_load(port, interface_id, err) < 0)
         return -1;
@@ -269,7 +280,7 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
 
     if (fpga_check_load(port, bitstream, err) < 0 || port->driver->load(hold, bitstream, err) < 0)
         return -1;
-    if (fpga_identify(port, afu_id, err) < 0) {
+    if (fpga_identify_held(hold, afu_id, err) < 0) {
         error_wrap(err, "after the load");
         return driver_blame(FPGA_LOAD_CARD_FAULT, err);
     }

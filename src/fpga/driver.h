@@ -36,6 +36,10 @@ struct fpga_driver {
                     struct error *err);
     struct fpga_access (*describe_access)(const struct fpga_port *port, bool manage_card);
     int (*hold)(struct fpga_hold *hold, struct error *err);
+    /* Only for a port that hides its function, and once `identify` has succeeded. */
+    int (*read_hidden_function)(struct fpga_hold *hold, char afu_id[BITSTREAM_ID_SIZE],
+                                struct error *err);
+    int (*set_up)(const char *root, const struct fpga_port *port, struct error *err);
     /* Fails unless the port can be loaded at all, and reads its interface ID afresh. */
     int (*check_load)(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                       struct error *err);

@@ -11,7 +11,8 @@ enum {
     FPGA_PATH_SIZE = 640,
     FPGA_REASON_SIZE = 320,
     FPGA_MAX_REGISTERS = 8,
-    FPGA_MAX_NODES = 4, /* of one port */
+    FPGA_MAX_FUNCTIONS = 8,                  /* PCI functions of one region */
+    FPGA_MAX_NODES = FPGA_MAX_FUNCTIONS + 2, /* of one port */
 };
 
 struct fpga_driver;
@@ -53,6 +54,13 @@ struct fpga_card {
     char notice[FPGA_REASON_SIZE]; /* in a scan's `cards`: why some of its ports are not listed */
 };
 
+/* A PCI function that a load replaces along with its port, and that is used through VFIO. */
+struct fpga_function {
+    char name[8];     /* such as vf0 or pf1 */
+    char address[24]; /* "" until it is created */
+    int group;        /* its IOMMU group, or -1 */
+};
+
 /* Plain data: copy it freely. Paths include the root. What is not known is "". */
 struct fpga_port {
     char id[FPGA_NAME_SIZE];          /* such as 0000:05:00.0-0 */
@@ -70,7 +78,16 @@ struct fpga_port {
     char interface_id[BITSTREAM_ID_SIZE];
     char afu_id[BITSTREAM_ID_SIZE];
 
+    /*
+     * As on OFS: the accelerator is behind `functions`, and reading its AFU ID resets it. So that
+     * takes a hold, and a scan leaves `afu_id` empty, which is no fault.
+     */
+    bool hides_function;
+    struct fpga_function functions[FPGA_MAX_FUNCTIONS]; /* none where the region is not known */
+    size_t function_count;
+
     bool healthy;
+    bool needs_setup;              /* it is unhealthy until fpga_setup() */
     bool needs_reset;              /* it is unhealthy until fpga_reset() */
     bool busy;                     /* it shows no AFU ID while its card is being loaded */
     bool card_is_loading;          /* which can hide that the port needs a reset */
@@ -105,6 +122,14 @@ struct fpga_scan {
 };
 
 /*
+ * Says which functions are in the region of each interface, in place of the table of reference
+ * images. A text is INTERFACE_ID=FUNCTION,..., where vfN is a virtual function of the card's first
+ * physical one, and pfN another physical one. It holds for the whole process, and replaces the last
+ * call's. Unlike the rest it is not thread-safe: call it before any thread scans.
+ */
+int fpga_override_regions(const char *const *texts, size_t count, struct error *err);
+
+/*
  * Replaces `scan` with what is under <root>/sys. It opens no port, since closing one resets it.
  * A machine with no FPGA driver has no ports, and a faulty port is listed with its reason. A scan
  * that could not look, for want of descriptors say, fails and says nothing of any card.
@@ -120,7 +145,8 @@ const struct fpga_card *fpga_scan_find_card(const struct fpga_scan *scan, const 
 
 /*
  * Reads it afresh. The code is EBUSY for a busy port, ESHUTDOWN for one that is disabled until its
- * card is reset, and ENODEV for one that is dead or gone.
+ * card is reset, and ENODEV for one that is dead or gone. It opens nothing, so a port that hides
+ * its function fails likewise, but otherwise gives "".
  */
 int fpga_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
 
@@ -136,14 +162,26 @@ struct fpga_access {
     struct fpga_binding read_only_mount; /* none while its paths are "" */
 };
 
-/* With `manage_card`, it may also load the card itself. Pure. */
+/*
+ * With `manage_card`, it may also load the card itself, but never that of a port that hides its
+ * function. Pure.
+ */
 struct fpga_access fpga_describe_access(const struct fpga_port *port, bool manage_card);
 
-/* A port that is open exclusively: nobody else has it open, and nobody can open it. */
+/*
+ * A port that is open exclusively, with the IOMMU groups of its functions: nobody else has one of
+ * them open, and nobody can open it.
+ */
 struct fpga_hold;
 
-/* Tries once, and copies `port`. Returns NULL on failure, with code EBUSY if it is in use. */
+/*
+ * Tries once, and copies `port`. Returns NULL on failure, with code EBUSY if it is in use. Whoever
+ * uses it notices nothing of that.
+ */
 struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err);
+
+/* As fpga_identify(), but it also reads a hidden function, which takes some tenths of a second. */
+int fpga_identify_held(struct fpga_hold *hold, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
 
 /* The kernel resets the accelerator, which keeps its function. */
 void fpga_release(struct fpga_hold *hold);
@@ -185,5 +223,13 @@ int fpga_clear_memory(struct fpga_hold *hold, struct error *err);
  */
 int fpga_reset(const char *root, const char *card_id, struct error *err);
 
-/* How a person resets a card, as a format for its ID. */
+/*
+ * Creates the functions of the card's regions and binds them to vfio-pci, as far as they lack that.
+ * fpga_reset() does so too. It takes nothing from a process: the code is EBUSY if one is in the
+ * way, or while a reset or another set-up is under way. The error's text says what to do.
+ */
+int fpga_setup(const char *root, const char *card_id, struct error *err);
+
+/* How a person resets a card or sets it up, as formats for its ID. */
 #define FPGA_RESET_COMMAND "`kubefpga reset --device %s`"
+#define FPGA_SETUP_COMMAND "`kubefpga setup --device %s`"
