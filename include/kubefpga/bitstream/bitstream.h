@@ -1,5 +1,5 @@
 /*
- * GBS and AOCX files, recognised by their contents.
+ * GBS, AOCX and xclbin files, recognised by their contents.
  *
  * An opened bitstream is a private copy of the file. Whatever happens to the file afterwards, the
  * bytes that were checked are the bytes that get loaded or installed. It never changes, so threads
@@ -22,6 +22,7 @@ enum {
 enum bitstream_format {
     BITSTREAM_GBS,
     BITSTREAM_AOCX,
+    BITSTREAM_XCLBIN,
 };
 
 /* Differs once a file has been replaced or written to. */
@@ -37,7 +38,7 @@ struct bitstream {
     enum bitstream_format format;
     char interface_id[BITSTREAM_ID_SIZE];
     char afu_id[BITSTREAM_ID_SIZE];         /* what the port reads back after a load */
-    char store_id[BITSTREAM_STORE_ID_SIZE]; /* the AFU ID of a GBS, the hash of an AOCX */
+    char store_id[BITSTREAM_STORE_ID_SIZE]; /* the AFU ID, or the hash of an AOCX */
     char name[128];                         /* the accelerator's; may be "" */
     char board[128];                        /* an AOCX's; else "" */
     bool has_signature_block;               /* from PACSign; only the card can verify it */
@@ -53,6 +54,8 @@ struct bitstream {
     const uint8_t *file; /* all of the file's bytes */
     size_t file_size;
     struct bitstream_identity identity;
+
+    struct xclbin *xclbin; /* NULL for the other formats; see xclbin.h */
 
     /* Private: the GBS inside an AOCX. */
     const uint8_t *inflated;
@@ -76,6 +79,12 @@ struct bitstream *bitstream_open_fd(int fd, const char *name, const char *folder
 void bitstream_close(struct bitstream *bitstream);
 DEFINE_CLEANUP(struct bitstream *, bitstream_close)
 
+/*
+ * A well-formed xclbin may still be one that no card can run, such as a build for an emulator. The
+ * text then says what it was built for.
+ */
+int bitstream_check_loadable(const struct bitstream *bitstream, struct error *err);
+
 /* The digest of the whole file, as sha256sum prints it. It is computed at each call. */
 void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM_DIGEST_SIZE]);
 
@@ -83,7 +92,7 @@ void bitstream_file_sha256(const struct bitstream *bitstream, char hex[BITSTREAM
 void bitstream_sha256(const void *bytes, size_t size, char hex[BITSTREAM_DIGEST_SIZE]);
 int bitstream_sha256_fd(int fd, char hex[BITSTREAM_DIGEST_SIZE], struct error *err);
 
-/* "gbs" or "aocx", which is also the extension in the store. */
+/* "gbs", "aocx" or "xclbin", which is also the extension in the store. */
 const char *bitstream_format_name(enum bitstream_format format);
 
 /* Where it asks for user clocks, true, and `warning` says that they are not set. */
