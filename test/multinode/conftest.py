@@ -9,8 +9,6 @@ Every test finds all nodes up, no pool and all cards blank, whatever the one bef
 KUBEFPGA_CLUSTER works as in test/cluster.
 """
 
-from pathlib import Path
-
 import pytest
 
 from support import cards, operating
@@ -18,14 +16,11 @@ from support.cards import OTHER_INTERFACE
 from support.cluster import NODE_IP, running_cluster
 from support.commands import make
 from support.file_server import FileServer
-from support.multinode import RECOVERY_SECONDS, Team, Worker
+from support.multinode import NOTICE_SOONER, RECOVERY_SECONDS, VALUES, Team, Worker
 from support.rig import condition
 from support.waiting import wait_for
 
-VALUES = Path(__file__).with_name("values.yaml")
 REPLICAS = {"webhook": 2, "controller": 2, "agent": 3}
-# The default is 50 s. Our kubelets report every second, so a busy one is not taken for dead.
-NOTICE_SOONER = "--node-monitor-grace-period=20s --node-monitor-period=2s"
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,12 @@
-"""Seeded churn, with daemons killed at random. `make soak` runs it at length."""
+"""Seeded churn, with daemons killed at random."""
 
-import os
 import random
 
 from support.waiting import wait_for
 from support.workloads import FUNCTIONS, admitted_container
 
-POD_COUNT = int(os.environ.get("KUBEFPGA_CHURN_PODS", 16))
-SEED = int(os.environ.get("KUBEFPGA_CHURN_SEED", 1))
+POD_COUNT = 16
+SEED = 1
 CARD_COUNT = 4
 IN_FLIGHT = 6
 KILL_CHANCE = 0.3
@@ -32,7 +31,6 @@ class Churn:
         self.rig = rig
         self.running = {}
         self.succeeded = 0
-        self.turned_away = 0
 
     def submit(self, team, main, inits):
         pod = self.rig.run(team, main, initContainers=inits)
@@ -48,7 +46,6 @@ class Churn:
                 self.succeeded += 1
             # While a plugin is away kubelet turns pods away, and a Job would make another.
             elif status.get("reason", "").startswith(("UnexpectedAdmission", "OutOf")):
-                self.turned_away += 1
                 self.submit(*recipe)
             else:
                 raise RuntimeError(f"{pod.name} did not find its function: {status}")
@@ -80,5 +77,3 @@ def test_no_container_ever_finds_the_wrong_function(rig):
 
     rig.wait_released()
     assert churn.succeeded == POD_COUNT and kills > 0
-    print(f"{POD_COUNT} pods, {rig.load_count()} loads, {kills} kills, "
-          f"{churn.turned_away} turned away by kubelet and made again")

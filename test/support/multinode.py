@@ -2,6 +2,7 @@
 
 from support import cards, workloads
 from support.cards import BLANK, INTERFACE, OTHER_INTERFACE
+from support.paths import REPO
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, Pod, Rig, condition
 from support.waiting import wait_for
 
@@ -9,6 +10,9 @@ from support.waiting import wait_for
 FUNCTIONS = {**workloads.FUNCTIONS, "rare": "4a4e" * 8}
 # After a long cut, TCP and the daemons both back off before they try again.
 RECOVERY_SECONDS = 180
+# The default is 50 s. Our kubelets report every second, so a busy one is not taken for dead.
+NOTICE_SOONER = "--node-monitor-grace-period=20s --node-monitor-period=2s"
+VALUES = REPO / "test/multinode/values.yaml"
 
 
 def interface_of(function):
