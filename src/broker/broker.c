@@ -1,6 +1,7 @@
 #include <kubefpga/broker/broker.h>
 
 #include "job.h"
+#include "setup.h"
 #include "state_file.h"
 
 #include <kubefpga/base/clock.h>
@@ -28,6 +29,7 @@ struct follower {
 struct broker {
     const struct node *node;
     struct state_file *state_file; /* the saver's */
+    struct setups setups;          /* the scanner's */
 
     /* Held for one step or one copy, and never over I/O, a callback or another lock. */
     pthread_mutex_t lock;
@@ -135,6 +137,7 @@ void broker_close(struct broker *broker)
     ask_to_end(&broker->saver);
     pthread_join(broker->saver.thread, NULL);
     state_file_close(broker->state_file);
+    setups_release(&broker->setups);
     port_table_release(&broker->table);
     free(broker);
 }
@@ -281,12 +284,11 @@ static int await_save(struct broker *broker, uint64_t version, const struct call
                           broker->node->options.state_directory);
 }
 
-static void tell_files_in_use(struct broker *broker)
+static void tell_files_in_use(struct broker *broker, const struct port_table *table)
 {
-    AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
     AUTO_BUFFER struct buffer digests = { 0 };
 
-    PORTS_EACH (port, &table) {
+    PORTS_EACH (port, table) {
         if (port->holder != HOLDER_FREE && port->contents.build.sha256[0])
             buffer_printf(&digests, "%s,", port->contents.build.sha256);
     }
@@ -296,14 +298,16 @@ static void tell_files_in_use(struct broker *broker)
 int broker_scan(struct broker *broker, struct error *err)
 {
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
-    uint64_t since = broker_version(broker);
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
+    const char *root = broker->node->options.root;
 
-    if (fpga_scan(broker->node->options.root, &scan, err) < 0)
+    if (fpga_scan(root, &scan, err) < 0 ||
+        setups_run(&broker->setups, root, &table, &scan, err) < 0)
         return -1;
 
     AUTO_FREE struct hand_load *hand_loads = xcalloc(scan.port_count, sizeof *hand_loads);
     locality_refresh(broker->node->locality, &scan);
-    tell_files_in_use(broker);
+    tell_files_in_use(broker, &table);
     for (size_t i = 0; i < scan.port_count; i++) {
         struct fpga_port *port = &scan.ports[i];
 
@@ -313,7 +317,7 @@ int broker_scan(struct broker *broker, struct error *err)
             return -1;
     }
     return broker_step(broker,
-                       (struct port_event){ PORT_SCANNED, .since = since, .scan = &scan,
+                       (struct port_event){ PORT_SCANNED, .since = table.version, .scan = &scan,
                                             .hand_loads = hand_loads },
                        err);
 }

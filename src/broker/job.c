@@ -77,12 +77,28 @@ static int open_port(struct job *job, struct error *err)
     return job->hold ? read_hand_load(job, err) : -1;
 }
 
+static int read_function(struct job *job, struct error *err)
+{
+    const struct fpga_port *seen = &job->port->seen;
+    struct findings *found = &job->found;
+
+    if (job->hold ? fpga_identify_held(job->hold, found->afu_id, err) < 0
+                  : fpga_identify(seen, found->afu_id, err) < 0) {
+        found->afu_id[0] = '\0';
+        return -1;
+    }
+    found->read_hidden_function = seen->hides_function && job->hold;
+    if (seen->hides_function && !job->hold)
+        TEXT_COPY(found->afu_id, seen->afu_id);
+    return 0;
+}
+
 static int identify(struct job *job, struct error *err)
 {
     const char *fault = job->port->fault.message;
     int64_t since_ms = clock_monotonic_ms();
 
-    while (fpga_identify(&job->port->seen, job->found.afu_id, err) < 0) {
+    while (read_function(job, err) < 0) {
         if (fault[0])
             return error_set_code(err, REASON_UNHEALTHY, "%s", fault);
         if (!retry_busy(job, err, since_ms))

@@ -1,3 +1,4 @@
+#include "cards.h"
 #include "cluster.h"
 
 #include <kubefpga/agent/agent.h>
@@ -8,6 +9,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
     const char *mode = "af";
     struct flag_list pull_secrets = { 0 };
+    struct flag_list regions = { 0 };
     struct agent_options options = {
         .node = { .name = getenv("NODE_NAME"),
                   .root = "/",
@@ -32,6 +34,7 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "this node; else $NODE_NAME" },
         { .name = "root", .value_name = "DIR", .text = &options.node.root,
           .help = "where sys and dev are" },
+        CARDS_REGION_FLAG(&regions),
         { .name = "store", .value_name = "DIR", .text = &options.delivery.store,
           .help = "where the bitstreams are" },
         { .name = "device-plugin-dir", .value_name = "DIR",
@@ -99,6 +102,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         return verb_usage_error(
             verb, "--usage-scraper takes a service account as NAMESPACE/NAME, not \"%s\"",
             options.usage.scraper);
+    if (fpga_override_regions(regions.values, regions.count, &err) < 0)
+        return verb_usage_error(verb, "%s", err.text);
     options.delivery.pull_secrets = pull_secrets.values;
     options.delivery.pull_secret_count = pull_secrets.count;
     options.health_listen = common.health_listen;

@@ -46,6 +46,7 @@ static void forget_build(struct port *port)
 void observe_reset(struct port *port, bool succeeded)
 {
     forget_build(port);
+    hidden_forget(port);
     doubt_preparation(port);
     if (!succeeded)
         return;
@@ -88,6 +89,7 @@ void observe_hand_load(struct step *step, struct port *port, const struct hand_l
     if (!hand_load_is_news(port, load))
         return;
     port->contents = contents;
+    hidden_forget(port);
     TEXT_COPY(port->hand_load_stamp, load->stamp);
     watch_note_hand_load(step, port);
     doubt_preparation(port);
@@ -136,6 +138,13 @@ static void see_port(struct step *step, struct port *port, struct fpga_port seen
     if (seen.card_is_loading && port->present && port->seen.needs_reset)
         seen = port->seen;
     recall_fatal_error(port, &seen);
+    /* Afterwards nothing would tell of it. */
+    if (seen.hides_function && seen.busy && shows_foreign_load(step, port, &seen)) {
+        hidden_forget(port);
+        doubt_preparation(port);
+        watch_note_foreign_load(step, port);
+    }
+    hidden_recall(port, &seen);
     if (shows_foreign_load(step, port, &seen))
         forget_build(port);
     /* A port that is being loaded or disabled shows no AFU ID, and must not lose its name. */
@@ -159,6 +168,7 @@ static void miss_port(struct step *step, struct port *port)
         step_add_effect(step, EFFECT_VANISHED, port);
     /* It may also have gone while no agent ran. */
     forget_build(port);
+    hidden_forget(port);
     doubt_preparation(port);
     port->present = false;
 }
@@ -282,6 +292,7 @@ void observe_holders(struct step *step)
             port->offered = verdict_against("ForeignDevices", "%s", report->withheld_because);
             if (!port_is_given_out(port)) {
                 forget_build(port);
+                hidden_forget(port);
                 memory_note_stranger(step, port);
             }
         } else if (port_lacks_iommu(table, port)) {

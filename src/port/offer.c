@@ -297,6 +297,8 @@ static void advance_port(struct step *step, struct port *port)
 {
     if (!wants_new_name(step->table, port))
         describe_offer(port);
+    if (port->holder == HOLDER_FREE)
+        hidden_begin_read(step, port);
     if (!wants_to_leave(step, port)) {
         stay(port);
         if (is_free_for_pool(step, port) && port->job.state == JOB_NONE &&

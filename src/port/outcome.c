@@ -113,6 +113,7 @@ static void record_success(struct port *port, const struct findings *found)
     }
     port->program_count++;
     TEXT_COPY(port->seen.afu_id, found->file.afu_id);
+    port->hidden = (struct hidden_function){ .was_read = true };
     port->seen.busy = false;
     port->seen.healthy = true;
 }
@@ -135,6 +136,7 @@ static void record_failure(const struct port_table *table, struct port *port,
     bool blames_file = found->load_failure == FPGA_LOAD_FILE_FAULT;
 
     port->contents.state = CONTENTS_UNKNOWN;
+    hidden_forget(port);
     fault->port_went_down = false;
     fault->times = text_equal(fault->last_digest, digest) ? fault->times + 1 : 1;
     TEXT_COPY(fault->last_digest, digest);
@@ -175,6 +177,7 @@ void job_conclude(struct step *step, struct port *port)
     bool counts = !job.abandoned && (!job.outdated || found->done[TASK_LOAD]);
 
     port->job = (struct port_job){ .state = JOB_NONE };
+    hidden_conclude_job(step, port, &job, found);
     if (found->done[TASK_LOAD]) {
         record_load(step->table, port, found);
         port->touched_in = step->version;

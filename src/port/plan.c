@@ -136,6 +136,19 @@ static enum job_task plan_load(const struct port *port, struct findings *found)
     return TASK_END;
 }
 
+static bool must_open_first(const struct port *port)
+{
+    return (!port->job.for_pool && !is_restart(port)) ||
+           (job_function(port)->afu_id[0] && hidden_is_unknown(port));
+}
+
+static enum job_task plan_probe(const struct port *port, const struct findings *found)
+{
+    if (!found->done[TASK_OPEN])
+        return TASK_OPEN;
+    return port->job.reads_function && !found->done[TASK_IDENTIFY] ? TASK_IDENTIFY : TASK_END;
+}
+
 static enum job_task plan_function(const struct port *port, struct findings *found)
 {
     bool has_function = job_function(port)->afu_id[0];
@@ -145,7 +158,7 @@ static enum job_task plan_function(const struct port *port, struct findings *fou
     /* A restart must not depend on the API server, and the pod's own process is no intruder. */
     if (has_function && !is_restart(port) && !found->done[TASK_AWAIT_FILE])
         return TASK_AWAIT_FILE;
-    if (!port->job.for_pool && !is_restart(port) && !found->done[TASK_OPEN])
+    if (must_open_first(port) && !found->done[TASK_OPEN])
         return TASK_OPEN;
     /* A pod that programs the card itself may be the one to mend it. */
     if (!has_function)
@@ -161,7 +174,7 @@ static enum job_task plan(const struct port *port, struct findings *found)
     if (hand_load_is_news(port, &found->hand_load))
         return TASK_END;
     if (port->job.state == JOB_PROBING)
-        return found->done[TASK_OPEN] ? TASK_END : TASK_OPEN;
+        return plan_probe(port, found);
 
     enum job_task task = plan_function(port, found);
 

@@ -148,11 +148,15 @@ bool port_is_requested(const struct port_table *table, const struct port *port,
 
 void port_name_nodes(const struct port *port, char names[sizeof port->reserved_nodes])
 {
-    if (port_gives_card(port))
-        snprintf(names, sizeof port->reserved_nodes, "%s and %s", port->seen.name,
-                 port->seen.card.name);
-    else
-        text_copy(names, sizeof port->reserved_nodes, port->seen.name);
+    const struct fpga_port *seen = &port->seen;
+    AUTO_BUFFER struct buffer text = { 0 };
+
+    buffer_printf(&text, "%s", seen->name);
+    for (size_t i = 0; i < seen->function_count; i++)
+        buffer_printf(&text, "%s%d", i == 0 ? " with groups " : ", ", seen->functions[i].group);
+    if (port_gives_card(port) && !seen->hides_function)
+        buffer_printf(&text, " and %s", seen->card.name);
+    text_copy(names, sizeof port->reserved_nodes, buffer_text(&text));
 }
 
 bool port_mode_is_guessed(const struct port *port)
@@ -243,6 +247,8 @@ static struct verdict judge_health(const struct port *port)
     /* A load of ours that has just failed is about to say why. */
     if (!port->seen.healthy && !(port->seen.needs_reset && port->job.state == JOB_LOADING))
         return verdict_against("Faulty", "%s", port->seen.reason);
+    if (port->hidden.failure[0])
+        return verdict_against("Faulty", "%s", port->hidden.failure);
     if (port->stuck)
         return verdict_against("Faulty",
                                "the port has been disabled for over a minute, as after a failed "
@@ -254,6 +260,12 @@ static struct verdict judge_health(const struct port *port)
 struct verdict port_health(const struct port *port)
 {
     return reset_describe(port, judge_health(port));
+}
+
+bool port_may_be_set_up(const struct port *port)
+{
+    return port->cordon == CORDON_NONE && port->offer != OFFER_WITHHELD &&
+           port->job.state == JOB_NONE;
 }
 
 bool claim_equal(const struct claim *a, const struct claim *b)

@@ -107,6 +107,9 @@ static json_t *port_to_json(const struct port *port)
     /* The ID of a virtual function's port does not tell which card to go on resetting. */
     if (port->left_for_reset)
         json_object_set_new(record, "card", json_string_lossy(port->seen.card.id));
+    /* The next agent cannot read it under a pod. */
+    if (port->seen.hides_function && port->seen.afu_id[0] && port->job.state != JOB_LOADING)
+        json_object_set_new(record, "hiddenAfuId", json_string(port->seen.afu_id));
     if (port->mode != NODE_MODE_NONE)
         json_object_set_new(record, "mode", json_string(node_mode_name(port->mode)));
     if (port->watch.harm != HARM_NONE)
@@ -157,6 +160,8 @@ static void port_from_json(struct port *port, const json_t *record)
     }
     if (JSON_TEXT_AT(record, "card")[0])
         TEXT_COPY(port->seen.card.id, JSON_TEXT_AT(record, "card"));
+    TEXT_COPY(port->seen.afu_id, JSON_TEXT_AT(record, "hiddenAfuId"));
+    port->seen.hides_function = port->seen.afu_id[0] != '\0';
     port->mode = node_mode_parse(JSON_TEXT_AT(record, "mode"));
     if (port->claim.owner.uid[0]) {
         port->claim.owner.resource_claim = port->owner.resource_claim;

@@ -60,6 +60,14 @@ void fault_recover(struct fault *fault);
 struct port_job job_for_claim(const struct port_table *table, const struct port *port,
                               int64_t now_ms);
 
+/* hidden.c. None of these does anything to a port that shows its function. */
+void hidden_forget(struct port *port);
+void hidden_recall(const struct port *port, struct fpga_port *seen); /* into a scan's finding */
+bool hidden_is_unknown(const struct port *port);
+bool hidden_begin_read(struct step *step, struct port *port); /* if one is due; no pod may run */
+void hidden_conclude_job(struct step *step, struct port *port, const struct port_job *job,
+                         const struct findings *found);
+
 /* memory.c */
 bool memory_needs_clearing(const struct port_table *table, const struct port *port);
 bool memory_is_being_cleared(const struct port_table *table, const struct port *port);
@@ -137,6 +145,7 @@ struct verdict cordon_describe_offer(const struct port *port);
 /* watch.c */
 void watch_begin(struct port *port); /* a container may start */
 void watch_note_hand_load(struct step *step, struct port *port);
+void watch_note_foreign_load(struct step *step, struct port *port);
 void watch_observe(struct step *step, struct port *port, bool may_be_our_load); /* after a scan */
 const char *harm_name(enum harm harm);
 enum harm harm_from_name(const char *name);

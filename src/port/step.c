@@ -227,6 +227,9 @@ void step_prepare_when_free(struct step *step, struct port *port)
         port->prepared = obstacle;
         return;
     }
+    /* A pod with the whole card names no function, so the port's own is loaded to wipe it. */
+    if (!port->grant.afu_id[0] && !port_has_started(port) && hidden_begin_read(step, port))
+        return;
     step_begin_job(step, port, job_for_claim(table, port, step->event->now_ms));
 }
 

@@ -70,6 +70,11 @@ void watch_note_hand_load(struct step *step, struct port *port)
     declare(step, port, HARM_LOADED_BY_HAND, "the port was loaded by hand while the pod had it");
 }
 
+void watch_note_foreign_load(struct step *step, struct port *port)
+{
+    declare(step, port, HARM_WRONG_FUNCTION, "another program has loaded the port under the pod");
+}
+
 static bool has_whole_card(const struct port *port)
 {
     return !port->watch.afu_id[0];
@@ -108,7 +113,8 @@ static void judge_fault(struct step *step, struct port *port)
     struct watch *watch = &port->watch;
     int64_t now_ms = step->event->now_ms;
     /* Else nothing would tell a port that comes back blank from one that is as it was. */
-    bool id_vouches = !has_whole_card(port) && text_equal(watch->afu_id, port->grant.afu_id);
+    bool id_vouches = !has_whole_card(port) && !port->seen.hides_function &&
+                      text_equal(watch->afu_id, port->grant.afu_id);
 
     watch->faulty_since_ms = watch->faulty_since_ms ?: now_ms;
     if (now_ms - watch->faulty_since_ms < FAULT_GRACE_MS && (port->present || id_vouches))
@@ -131,7 +137,8 @@ static void judge_contents(struct step *step, struct port *port)
 {
     struct error why = { 0 };
 
-    if (!has_whole_card(port) && !text_equal(port->seen.afu_id, port->watch.afu_id)) {
+    if (!has_whole_card(port) && !hidden_is_unknown(port) &&
+        !text_equal(port->seen.afu_id, port->watch.afu_id)) {
         error_set(&why, "the port %s%s, and no longer function %s (%s)",
                   device_function_is_blank(port->seen.afu_id) ? "is blank" : "holds ",
                   device_function_is_blank(port->seen.afu_id) ? "" : port->seen.afu_id,

@@ -29,7 +29,7 @@ enum contents_state {
 
 enum job_state {
     JOB_NONE,
-    JOB_PROBING, /* whether a process has the port open */
+    JOB_PROBING, /* whether a process has the port open, and perhaps what function it hides */
     JOB_CHECKING,
     JOB_LOADING,
     JOB_RESETTING, /* as is each port of its card, until a scan has seen it afterwards */
@@ -150,6 +150,13 @@ struct fault {
     int64_t times;                           /* that it has */
 };
 
+/* See hidden.c. */
+struct hidden_function {
+    bool was_read; /* by this agent, and since anyone may have changed it */
+    int64_t retry_ms;
+    char failure[512]; /* of the last attempt, unless the port was merely in use */
+};
+
 /* See reset.c. */
 struct card_reset {
     enum reset_state state;
@@ -172,6 +179,7 @@ struct port_job {
     enum job_state state;
     bool for_pool; /* or for an errand: either way on an idle port */
     bool has_trial;
+    bool reads_function; /* a probe; see hidden.c */
     bool abandoned; /* the claim or the pool that it began for is gone, so it may not load */
     bool outdated;  /* someone else may have loaded the port since it began */
     bool separates_namespaces;
@@ -272,6 +280,7 @@ struct port {
     struct port_job job;
     struct verdict prepared;
     struct contents contents;
+    struct hidden_function hidden;
     char hand_load_stamp[BY_HAND_STAMP_SIZE]; /* of the last that `contents` accounts for */
     bool hand_load_was_read;
     struct card_memory memory;
@@ -364,6 +373,9 @@ int port_check_namespace(const struct port_table *table, const struct port *port
                          const char *namespace, struct error *err);
 
 struct verdict port_health(const struct port *port);
+
+/* False while its card is someone else's to work on, or is being reset. */
+bool port_may_be_set_up(const struct port *port);
 
 /* Whether a survey should find out its `activity`. */
 bool port_awaits_reset(const struct port *port);

@@ -35,7 +35,7 @@ struct holder_survey {
 enum job_task {
     TASK_AWAIT_FILE, /* fails unless a declared file has been delivered */
     TASK_OPEN,       /* exclusively, until the job ends */
-    TASK_IDENTIFY,
+    TASK_IDENTIFY, /* a hidden function is only recalled, unless the port is open */
     TASK_FIND_FILE,
     TASK_READ_FILE,
     TASK_CHECK_FIT,
@@ -54,6 +54,7 @@ struct findings {
     bool is_trial;
     bool has_earlier; /* another build would do */
     char afu_id[BITSTREAM_ID_SIZE];
+    bool read_hidden_function;
     struct hand_load hand_load; /* as of opening or identifying the port */
     bool has_file;
     struct contents file;      /* its identity once found, and the rest once read */
