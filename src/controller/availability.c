@@ -21,7 +21,10 @@ struct supply_group {
 
     /* Only in mode dra, where the mapping says what a unit is, and may name its file. */
     struct tally cards;
-    const struct device **ports;
+    struct staging_port {
+        const struct device *port;
+        const struct device *reporter;
+    } * ports;
 
     bool whole_cards; /* for the namespace that is asked about */
 };
@@ -89,7 +92,8 @@ static bool leads_sound_card(const struct unit *units, size_t count, size_t inde
     return true;
 }
 
-static void add_unit(struct supply *supply, const struct unit *units, size_t count, size_t index)
+static void add_unit(struct supply *supply, const struct fleet_node *node, const struct unit *units,
+                     size_t count, size_t index)
 {
     const struct device *port = units[index].port;
     struct supply_group *group = group_of(supply, port);
@@ -100,8 +104,9 @@ static void add_unit(struct supply *supply, const struct unit *units, size_t cou
     group->store_is_unknown |= !port->store_is_known;
     if (!by_claims(port))
         return;
-    group->ports = xreallocarray(group->ports, group->units.serving, sizeof(void *));
-    group->ports[group->units.serving - 1] = port;
+    group->ports = xreallocarray(group->ports, group->units.serving, sizeof *group->ports);
+    group->ports[group->units.serving - 1] =
+        (struct staging_port){ port, device_reporter(port, node->devices, node->count) };
     if (leads_sound_card(units, count, index))
         tally_add(&group->cards, port);
 }
@@ -113,7 +118,7 @@ void supply_add(struct supply *supply, const struct fleet_node *nodes, size_t co
         size_t unit_count = units_of_node(node->devices, node->count, node->down, units);
 
         for (size_t i = 0; i < unit_count; i++)
-            add_unit(supply, units, unit_count, i);
+            add_unit(supply, node, units, unit_count, i);
     }
 }
 
@@ -134,8 +139,7 @@ bool supply_differs(const struct device *before, const struct device *after)
     return !match_alike(before, after) || before->reported_state != after->reported_state ||
            (after->reported_state == DEVICE_MISSING && before->held != after->held) ||
            before->store_is_known != after->store_is_known ||
-           (by_claims(after) &&
-            !bitstream_reports_same_files(before->bitstreams, after->bitstreams)) ||
+           !bitstream_reports_same_files(before->bitstreams, after->bitstreams) ||
            !text_equal(before->reserved_for, after->reserved_for) ||
            !text_equal(before->pci_address, after->pci_address) ||
            !text_equal(before->node, after->node);
@@ -186,8 +190,8 @@ static const struct tally *staged_ports(struct supply *supply, const struct mapp
         if (!group->ports || !text_equal(group->sample->interface_id, build->interface_id))
             continue;
         for (size_t j = 0; j < group->units.serving; j++) {
-            if (device_file(group->ports[j], &file) == FILE_PRESENT)
-                tally_add(staged, group->ports[j]);
+            if (device_file(group->ports[j].reporter, &file) == FILE_PRESENT)
+                tally_add(staged, group->ports[j].port);
         }
     }
     return staged;

@@ -35,7 +35,8 @@ static enum node_mode common_mode(const struct fleet_node *node)
     return mode;
 }
 
-static bool is_warm(const struct device *device, const struct survey *survey)
+static bool is_warm(const struct device *device, const struct fleet_node *node,
+                    const struct survey *survey)
 {
     if (!node_mode_traits(device->node_mode).warm_labels || device->held ||
         !device_state_serves(device->reported_state) ||
@@ -45,7 +46,8 @@ static bool is_warm(const struct device *device, const struct survey *survey)
     /* No pod gets the build that a port holds while a new one is due. */
     struct wanted_file file =
         survey_find(survey, device->interface_id, device_function(device)).file;
-    return !file.declared || device_file(device, &file) == FILE_PRESENT;
+    return !file.declared ||
+           device_file(device_reporter(device, node->devices, node->count), &file) == FILE_PRESENT;
 }
 
 static void add_warm_labels(json_t *labels, const struct fleet_node *node,
@@ -54,7 +56,7 @@ static void add_warm_labels(json_t *labels, const struct fleet_node *node,
     for (size_t i = 0; i < node->count; i++) {
         const struct device *device = node->devices[i];
 
-        if (!is_warm(device, survey))
+        if (!is_warm(device, node, survey))
             continue;
 
         struct warm_label warm = warm_label(device->interface_id, device_function(device));
@@ -114,7 +116,7 @@ static enum file_verdict judge_file(const struct fleet_node *node,
         has_pods |= runs_function(device, file->afu_id);
         /* A node's devices share one store, but one that has gone no longer reports on it. */
         if (state == FILE_UNKNOWN && device_state_loads(device->reported_state))
-            state = device_file(device, file);
+            state = device_file(device_reporter(device, node->devices, node->count), file);
     }
     /* Where no node has it, a pod may as well wait on one, whose agent then says why. */
     if (!surveyed->stored)

@@ -98,15 +98,17 @@ static bool is_member(const struct pool *pool, const struct device *device)
            text_equal(device->pool.afu_id, pool->afu_id);
 }
 
-enum loss pool_loss(const struct device *device, unsigned modes, const struct wanted_file *file)
+enum loss pool_loss(const struct pool_slot *slot, unsigned modes, const struct wanted_file *file)
 {
+    const struct device *device = slot->device;
     unsigned served = modes & served_modes(device);
     /* A pod in mode af has no port loaded, so a file is not enough. */
     bool needs_a_hand = served & POOL_MODE(MAPPING_MODE_AF);
 
     if (!served || device_function_is_blank(device_function(device)))
         return LOSS_NONE;
-    return needs_a_hand || device_file(device, file) != FILE_PRESENT ? LOSS_FOR_GOOD : LOSS_PASSING;
+    return needs_a_hand || device_file(slot->reporter, file) != FILE_PRESENT ? LOSS_FOR_GOOD
+                                                                             : LOSS_PASSING;
 }
 
 static enum claim_strength claim_to_load(const struct pool_slot *slot, bool member,
@@ -135,7 +137,7 @@ static enum claim_strength claim_on(const struct pool *pool, const struct pool_s
         return NO_CLAIM;
 
     bool member = is_member(pool, device);
-    enum file_state file = device_file(device, &pool->file);
+    enum file_state file = device_file(slot->reporter, &pool->file);
     if (!text_equal(coming_function(device), pool->afu_id))
         return device->held ? NO_CLAIM : claim_to_load(slot, member, file);
     /* What it holds is an old build then, which no new pod gets. */
@@ -269,14 +271,15 @@ void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *sl
 }
 
 static void count_member(struct pool_census *census, const struct pool *pool,
-                         const struct device *device)
+                         const struct pool_slot *slot)
 {
+    const struct device *device = slot->device;
     const char *trouble = awaits_trial(device) ? "" : device->unprepared_because;
 
     census->members++;
-    if (device_file(device, &pool->file) == FILE_UNDELIVERED) {
+    if (device_file(slot->reporter, &pool->file) == FILE_UNDELIVERED) {
         if (!trouble[0])
-            trouble = device_file_problem(device, &pool->file);
+            trouble = device_file_problem(slot->reporter, &pool->file);
     } else if (text_equal(device_function(device), pool->afu_id) &&
                device->unprepared != REASON_BITSTREAM_MISSING &&
                device->unprepared != REASON_BITSTREAM_INVALID &&
@@ -301,7 +304,7 @@ struct pool_census pool_census(const struct pool *pool, const struct pool_slot *
         if (!is_selected(pool, slot))
             continue;
         if (slot->pool == pool) {
-            count_member(&census, pool, device);
+            count_member(&census, pool, slot);
         } else if (slot->pool) {
             census.in_other_pools++;
         } else if (!is_fit(slot)) {

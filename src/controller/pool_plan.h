@@ -49,19 +49,20 @@ enum loss {
     LOSS_FOR_GOOD, /* if no other device has it */
 };
 
-/* `modes`: those in which the namespaces that may have the device map its function. */
-enum loss pool_loss(const struct device *device, unsigned modes, const struct wanted_file *file);
-
 struct pool_slot {
     const struct device *device;
-    const struct node *node;     /* or NULL */
-    struct catalog_view *tenant; /* the namespace that its card is reserved for, or NULL */
+    const struct device *reporter; /* from device_reporter() */
+    const struct node *node;       /* or NULL */
+    struct catalog_view *tenant;   /* the namespace that its card is reserved for, or NULL */
     enum loss loss;
 
     /* The result. */
     const struct pool *pool; /* NULL for none */
     bool is_last_card;       /* a pool would have taken it otherwise */
 };
+
+/* `modes`: those in which the namespaces that may have the device map its function. */
+enum loss pool_loss(const struct pool_slot *slot, unsigned modes, const struct wanted_file *file);
 
 /* Where devices are short, earlier pools win. */
 void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *slots,

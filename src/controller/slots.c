@@ -58,7 +58,7 @@ void slots_weigh(struct slots *slots, const struct controller *controller,
             slot->tenant = catalog_view(controller->catalog, device->reserved_for);
             modes = pool_modes_in(slot->tenant, device->interface_id, function);
         }
-        slot->loss = pool_loss(device, modes, &file);
+        slot->loss = pool_loss(slot, modes, &file);
     }
     map_clear(&mapped, free);
 }
@@ -69,8 +69,11 @@ struct slots slots_of(const struct fleet_view *fleet)
 
     for (const struct fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->count; node++) {
         for (size_t i = 0; i < node->count; i++)
-            slots.items[slots.count++] =
-                (struct pool_slot){ .device = node->devices[i], .node = node->node };
+            slots.items[slots.count++] = (struct pool_slot){
+                .device = node->devices[i],
+                .reporter = device_reporter(node->devices[i], node->devices, node->count),
+                .node = node->node,
+            };
     }
     return slots;
 }

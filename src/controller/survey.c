@@ -90,13 +90,14 @@ struct survey survey_of(const struct declarations *declared, const struct fleet_
     for (const struct fleet_node *node = nodes; node < nodes + count; node++) {
         for (size_t i = 0; i < node->count; i++) {
             const struct device *device = node->devices[i];
+            const struct device *reporter = device_reporter(device, node->devices, node->count);
 
             if (!device_state_loads(device_state(device, node->down)))
                 continue;
             /* Most stores are like the one before. */
-            if (!previous || !have_same_files(previous, device))
-                add_files(&surveying, device);
-            previous = device;
+            if (!previous || !have_same_files(previous, reporter))
+                add_files(&surveying, reporter);
+            previous = reporter;
             /* What came from a Bitstream serves no longer than that does. */
             if (!device_function_is_blank(device_function(device)) && !device->bitstream.name[0])
                 entry_for(&surveying, device->interface_id, device_function(device), NULL)->loaded =

@@ -354,7 +354,8 @@ static struct search search_for_card(const struct trial_ground *ground,
     for (size_t i = 0; i < ground->count; i++) {
         const struct pool_slot *slot = &ground->slots[i];
         const struct device *device = slot->device;
-        const struct bitstream_report *report = bitstream_reports_find(device->bitstreams, key);
+        const struct bitstream_report *report =
+            bitstream_reports_find(slot->reporter->bitstreams, key);
 
         if (is_down(slot) || !report || report->failure)
             continue;

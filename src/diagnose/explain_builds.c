@@ -3,6 +3,16 @@
 
 #include <kubefpga/objects/rollout.h>
 
+const struct bitstream_reports *explain_node_reports(const struct explanation *work,
+                                                     const struct device *device)
+{
+    INVENTORY_EACH (port, work->inventory) {
+        if (port->device == device)
+            return port->reporter->bitstreams;
+    }
+    return NULL;
+}
+
 const struct bitstream_report *explain_find_delivery(const struct explanation *work,
                                                      const struct device *device,
                                                      const char *afu_id, const char *named,
@@ -16,7 +26,7 @@ const struct bitstream_report *explain_find_delivery(const struct explanation *w
     if (!source)
         return NULL;
     *name = source->name;
-    return bitstream_reports_find(device->bitstreams,
+    return bitstream_reports_find(explain_node_reports(work, device),
                                   bitstream_report_key(source->name, source->sha256));
 }
 

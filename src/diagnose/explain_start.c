@@ -96,8 +96,8 @@ static char *how_to_replace_file(const struct explanation *work, const struct de
     const char *name;
 
     /* The spec of a whole card does not name the function that wipes its ports. */
-    if (!device ||
-        (device->bitstreams && (!work->snapshot->bitstreams.value || !device->function.afu_id[0])))
+    if (!device || (explain_node_reports(work, device) &&
+                    (!work->snapshot->bitstreams.value || !device->function.afu_id[0])))
         return xstrdup(REPLACE_FILE);
     if (explain_find_delivery(work, device, device->function.afu_id, device->function.bitstream,
                               &name))

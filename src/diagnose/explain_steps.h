@@ -90,6 +90,10 @@ bool explain_pod_holds(const struct explanation *work, const struct inventory_po
 /* The end of the step bitstream: which builds the pod has, or would get. */
 void explain_builds(const struct explanation *work);
 
+/* What the device's node says of the Bitstreams of its interface, or NULL. */
+const struct bitstream_reports *explain_node_reports(const struct explanation *work,
+                                                     const struct device *device);
+
 /*
  * What the device's node says of the Bitstream that delivers a function, and its name; or NULL.
  * `named` is the one that an FpgaFunction names, or "".

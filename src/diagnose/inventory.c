@@ -22,6 +22,7 @@ static void judge_node(struct inventory_port *ports, size_t count, const json_t 
 
     for (struct inventory_port *port = ports; port < ports + count; port++) {
         port->node = node;
+        port->reporter = device_reporter(port->device, devices, count);
         port->state = device_state(port->device, down);
         for (size_t i = 0; i < unit_count; i++) {
             if (units[i].port == port->device)

@@ -114,17 +114,27 @@ bool wanted_file_equal(const struct wanted_file *a, const struct wanted_file *b)
            memcmp(a->report_keys, b->report_keys, sizeof a->report_keys) == 0;
 }
 
-enum file_state device_file(const struct device *device, const struct wanted_file *file)
+const struct device *device_reporter(const struct device *device, const struct device *const *ports,
+                                     size_t count)
+{
+    for (size_t i = 0; i < count && !device->bitstreams; i++) {
+        if (ports[i]->bitstreams && text_equal(ports[i]->interface_id, device->interface_id))
+            return ports[i];
+    }
+    return device;
+}
+
+enum file_state device_file(const struct device *reporter, const struct wanted_file *file)
 {
     enum file_state state = FILE_UNDELIVERED;
 
-    if (!file->is_named && device_list_has(device->stored_functions, file->afu_id))
+    if (!file->is_named && device_list_has(reporter->stored_functions, file->afu_id))
         return FILE_PRESENT;
     if (!file->declared)
-        return device->store_is_known ? FILE_ABSENT : FILE_UNKNOWN;
+        return reporter->store_is_known ? FILE_ABSENT : FILE_UNKNOWN;
     for (size_t i = 0; i < file->build_count; i++) {
         const struct bitstream_report *report =
-            bitstream_reports_find(device->bitstreams, file->report_keys[i]);
+            bitstream_reports_find(reporter->bitstreams, file->report_keys[i]);
 
         if (report && report->ready)
             return FILE_PRESENT;
@@ -134,9 +144,9 @@ enum file_state device_file(const struct device *device, const struct wanted_fil
     return state;
 }
 
-const char *device_file_problem(const struct device *device, const struct wanted_file *file)
+const char *device_file_problem(const struct device *reporter, const struct wanted_file *file)
 {
     if (file->build_count == 0)
         return "its Bitstream's build has made a card fail; declare another";
-    return bitstream_reports_find(device->bitstreams, file->report_keys[0])->failure->message;
+    return bitstream_reports_find(reporter->bitstreams, file->report_keys[0])->failure->message;
 }

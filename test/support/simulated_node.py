@@ -37,8 +37,15 @@ class SimulatedNode:
             self.set_status(index, **status)
 
     def report_file(self, bitstream, state):
-        """What has become of a Bitstream's download here, such as "Ready"."""
-        self.set_all(bitstreams=[{
+        """What has become of a Bitstream's download here, such as "Ready".
+
+        One port of the interface says it for all: the last, since a reader may try just the first.
+        """
+        devices = self.api.list("FpgaDevice", fieldSelector=f"spec.nodeName={self.name}")
+        index = max((index for index, device in enumerate(devices)
+                     if device["status"]["interfaceId"] == bitstream["spec"]["interfaceId"]),
+                    default=0)
+        self.set_status(index, bitstreams=[{
             "name": bitstream["metadata"]["name"], "sha256": bitstream["spec"]["sha256"],
             "state": state, "message": f"the download is {state}"}])
 

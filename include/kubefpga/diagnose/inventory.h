@@ -6,6 +6,7 @@
 
 struct inventory_port {
     struct device *device;
+    const struct device *reporter; /* from device_reporter() */
     struct device_details details;
     const json_t *node; /* NULL where it was not read or not kept */
     enum device_state state;

@@ -1,4 +1,4 @@
-/* What an agent says of each Bitstream in an FpgaDevice's status.bitstreams. Pure. */
+/* What an agent says of each Bitstream in an FpgaDevice's status.bitstreams. Thread-safe. */
 #pragma once
 
 #include <kubefpga/base/json.h>
@@ -25,7 +25,7 @@ uint64_t bitstream_report_key(const char *name, const char *sha256);
 json_t *bitstream_report_to_json(const char *name, const char *sha256, const char *state,
                                  const char *message);
 
-/* NULL stands for no reports, in all three. */
+/* NULL stands for no reports, in all three. Most nodes report the same, and then share one copy. */
 struct bitstream_reports *bitstream_reports_from_json(const json_t *array);
 void bitstream_reports_free(struct bitstream_reports *reports);
 const struct bitstream_report *bitstream_reports_find(const struct bitstream_reports *reports,

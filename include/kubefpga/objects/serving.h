@@ -73,8 +73,15 @@ enum file_state {
     FILE_ABSENT,      /* nothing declares it, and nobody has put it there */
 };
 
-/* On the node of a device that has the file's interface. */
-enum file_state device_file(const struct device *device, const struct wanted_file *file);
+/*
+ * A node reports its files on one port of each interface. This is the one among its `ports` that
+ * speaks for `device`; or the device itself, where that has a report of its own or none has.
+ */
+const struct device *device_reporter(const struct device *device, const struct device *const *ports,
+                                     size_t count);
+
+/* On the node of a device_reporter() that has the file's interface. */
+enum file_state device_file(const struct device *reporter, const struct wanted_file *file);
 
 /* Why it is FILE_UNDELIVERED. Borrowed from the device. */
-const char *device_file_problem(const struct device *device, const struct wanted_file *file);
+const char *device_file_problem(const struct device *reporter, const struct wanted_file *file);

@@ -61,7 +61,9 @@ static void generate(struct fleet_case *fleet, unsigned seed)
 static void plan(struct fleet_case *fleet)
 {
     for (size_t i = 0; i < DEVICES; i++)
-        fleet->slots[i] = (struct pool_slot){ .device = &fleet->devices[i], .node = &unlabelled };
+        fleet->slots[i] = (struct pool_slot){ .device = &fleet->devices[i],
+                                              .reporter = &fleet->devices[i],
+                                              .node = &unlabelled };
     pool_plan(fleet->pools, POOLS, fleet->slots, DEVICES);
 }
 
@@ -166,13 +168,9 @@ static void test_which_devices_a_pool_of_function_p_takes(void **state)
             };
 
             struct wanted_file file = wanted_file_of(NULL, "ii", held[j]);
-            slots[j] = (struct pool_slot){
-                .device = &devices[j],
-                .node = &unlabelled,
-                .loss =
-                    pool_loss(&devices[j],
-                              strchr("mh", held[j][0]) ? POOL_MODE(MAPPING_MODE_REGION) : 0, &file),
-            };
+            slots[j] = (struct pool_slot){ &devices[j], &devices[j], .node = &unlabelled };
+            slots[j].loss = pool_loss(
+                &slots[j], strchr("mh", held[j][0]) ? POOL_MODE(MAPPING_MODE_REGION) : 0, &file);
         }
         pool_plan(&pool, 1, slots, count);
         for (size_t j = 0; j < count; j++)
@@ -207,7 +205,9 @@ static void test_a_function_is_lost_only_to_pods_that_could_have_it_there(void *
                                        .store_is_known = true,
                                        .stored_functions = "m" };
 
-        assert_int_equal(pool_loss(&device, POOL_MODE(cases[i].mapping), &file), cases[i].loss);
+        const struct pool_slot slot = { .device = &device, .reporter = &device };
+
+        assert_int_equal(pool_loss(&slot, POOL_MODE(cases[i].mapping), &file), cases[i].loss);
     }
 }
 

@@ -92,7 +92,7 @@ static void pass_once(void)
         nodes[card].down = world.down[card];
         fleet[card] =
             (struct fleet_node){ "node", &nodes[card], world.down[card], &devices[card], 1 };
-        slots[card] = (struct pool_slot){ devices[card], &nodes[card],
+        slots[card] = (struct pool_slot){ devices[card], devices[card], &nodes[card],
                                           .loss = world.spare[card] ? LOSS_NONE : LOSS_PASSING };
     }
     trial_ground_note(&ground, &declaration);
