@@ -7,6 +7,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     AUTO_CLUSTER struct cluster cluster = { 0 };
     struct daemon_flags common = DAEMON_FLAG_DEFAULTS;
     struct controller_options options = { .lease_duration_ms = 15000, .warm_placement = true };
+    struct shell_flags shells = { 0 };
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "leader-elect", .enabled = &options.leader_elect,
@@ -20,6 +21,7 @@ static int run(const struct verb *verb, int argc, char **argv)
           .help = "label nodes with the functions that their idle ports hold" },
         { .name = "claims", .enabled = &options.claims,
           .help = "keep classes and templates for Intel's mappings too, as for webhook --claims" },
+        SHELL_FLAGS(&shells),
         DAEMON_FLAGS(&cluster, &common),
         { 0 },
     };
@@ -32,6 +34,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (options.lease_duration_ms < 1000)
         return verb_usage_error(verb, "--lease-duration must be at least 1s");
     options.health_listen = common.health_listen;
+    options.shells = shell_flags_policy(&shells);
 
     if (cluster_connect(&cluster, "controller", &err) < 0)
         return daemon_fail(&err);

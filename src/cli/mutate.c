@@ -278,6 +278,7 @@ static int mutate_files(const struct flag_list *files, const struct flag_list *m
     AUTO_YAML_OBJECTS struct yaml_objects objects = { 0 };
     struct error err = { 0 };
 
+    catalog_set_shell_policy(catalog, shell_flags_policy(&patch->shells));
     if (load_mappings(mappings, &admission, &err) < 0)
         return verb_fail(&err);
     for (size_t i = 0; i < files->count; i++) {
@@ -318,7 +319,6 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "mappings",
           .value_name = "FILE",
           .list = &mappings,
-          .required = true,
           .help = "mappings, Bitstreams, KernelTunings and ResourceQuotas, in the same forms" },
         { .name = "namespace",
           .letter = 'n',
@@ -333,6 +333,8 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
+    if (mappings.count == 0 && !patch.shells.is_on)
+        return verb_usage_error(verb, "--mappings is required");
     if (count_stdin(&files) + count_stdin(&mappings) > 1)
         return verb_usage_error(verb, "standard input can be read only once");
     return mutate_files(&files, &mappings, namespace[0] ? namespace : "default", &patch, format);

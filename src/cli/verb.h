@@ -5,6 +5,7 @@
 #pragma once
 
 #include <kubefpga/base/error.h>
+#include <kubefpga/mapping/shell.h>
 
 enum exit_status {
     EXIT_OK = 0,
@@ -104,11 +105,23 @@ int flags_parse(const struct verb *verb, int argc, char **argv, const struct fla
 /* As Go writes one, such as 250ms, 1.5s or 1h30m, down to milliseconds. */
 bool flags_parse_duration(const char *text, int64_t *ms);
 
+/* Who may use the names of AMD's device plugin. The webhook and the controller must agree. */
+struct shell_flags {
+    bool is_on;
+    struct flag_list namespaces;
+};
+
+static inline struct shell_policy shell_flags_policy(const struct shell_flags *flags)
+{
+    return (struct shell_policy){ flags->is_on, flags->namespaces.values, flags->namespaces.count };
+}
+
 /* The optional parts of the patch, which `webhook` and `mutate` share. */
 struct patch_flags {
     bool warm_placement;
     bool claims;
     bool tuning;
+    struct shell_flags shells;
 };
 
 /* clang-format off */
@@ -116,11 +129,18 @@ struct patch_flags {
 #define PATCH_FLAG_DEFAULTS { .tuning = true }
 
 /* Rows for a flag table. */
+#define SHELL_FLAGS(values)                                                                        \
+    { .name = "amd-plugin-names", .enabled = &(values)->is_on,                                     \
+      .help = "give a whole Alveo card for the amd.com/xilinx_ names of AMD's device plugin" },    \
+    { .name = "amd-namespace", .value_name = "NAME", .list = &(values)->namespaces,                \
+      .help = "allow those names only in this namespace" }
+
 #define PATCH_FLAGS(values)                                                                        \
     { .name = "warm-placement", .enabled = &(values)->warm_placement,                              \
       .help = "make pods prefer nodes where an idle port holds their function" },                  \
     { .name = "claims", .enabled = &(values)->claims,                                              \
       .help = "turn fpga.intel.com/ names into claims too, for nodes in mode dra" },               \
+    SHELL_FLAGS(&(values)->shells),                                                                \
     { .name = "tuning", .enabled = &(values)->tuning,                                              \
       .help = "give containers their KernelTunings in KUBEFPGA_TUNING" }
 /* clang-format on */

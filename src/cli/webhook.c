@@ -54,6 +54,7 @@ static int serve(const struct settings *settings, struct kube_client *client, st
     AUTO(quota_catalog_free) struct quota_catalog *quotas = quota_catalog_new();
     AUTO(tuning_catalog_free) struct tuning_catalog *tunings = NULL;
 
+    catalog_set_shell_policy(catalog, shell_flags_policy(&settings->patch.shells));
     if (settings->patch.tuning)
         tunings = tuning_catalog_new();
     if (settings->mappings &&

@@ -218,6 +218,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
     };
 
     log_info("starting controller", LOG_TEXT("version", KUBEFPGA_VERSION));
+    catalog_set_shell_policy(controller.catalog, options->shells);
     grants_init();
     for (size_t job = 0; job < JOB_COUNT; job++)
         controller.queues[job] = kube_queue_new(table[job].name);

@@ -13,14 +13,16 @@ struct catalog {
     pthread_rwlock_t lock;
     struct map views;      /* namespace to struct catalog_view, which is never empty */
     struct map bitstreams; /* name to struct resource_ids */
+    struct shell_policy shells;
 };
 
-static struct catalog_view *view_new(const char *namespace)
+static struct catalog_view *view_new(const char *namespace, enum shell_access shells)
 {
     size_t size = strlen(namespace) + 1;
     struct catalog_view *view = xcalloc(1, sizeof *view + size);
 
     atomic_init(&view->references, 1);
+    view->shells = shells;
     memcpy(view->namespace, namespace, size);
     return view;
 }
@@ -33,7 +35,7 @@ static void view_resize(struct catalog_view *view, size_t count)
 
 static struct catalog_view *view_copy(const struct catalog_view *view)
 {
-    struct catalog_view *copy = view_new(view->namespace);
+    struct catalog_view *copy = view_new(view->namespace, view->shells);
 
     view_resize(copy, view->count);
     copy->usable_count = view->usable_count;
@@ -105,6 +107,15 @@ const struct mapping *catalog_view_find_name(const struct catalog_view *view, co
     return find_named(view, name, MAPPING_KINDS);
 }
 
+struct mapping *catalog_view_get(const struct catalog_view *view, const char *name)
+{
+    struct mapping *declared = (struct mapping *)catalog_view_find_name(view, name);
+
+    if (declared)
+        return mapping_retain(declared);
+    return view->shells == SHELLS_ALLOWED ? mapping_of_shell(name) : NULL;
+}
+
 const struct mapping *catalog_view_namesake(const struct catalog_view *view,
                                             const struct mapping *mapping)
 {
@@ -149,6 +160,21 @@ struct catalog *catalog_new(void)
     return catalog;
 }
 
+void catalog_set_shell_policy(struct catalog *catalog, struct shell_policy policy)
+{
+    catalog->shells = policy;
+}
+
+struct shell_policy catalog_shell_policy(const struct catalog *catalog)
+{
+    return catalog->shells;
+}
+
+static struct catalog_view *empty_view(const struct catalog *catalog, const char *namespace)
+{
+    return view_new(namespace, shell_access_of(&catalog->shells, namespace));
+}
+
 static void release_stored_view(void *view)
 {
     catalog_view_release(view);
@@ -171,7 +197,7 @@ static struct catalog_view *writable_view(struct catalog *catalog, const char *n
 
     if (view && atomic_load(&view->references) == 1)
         return view;
-    view = view ? view_copy(view) : view_new(namespace);
+    view = view ? view_copy(view) : empty_view(catalog, namespace);
     catalog_view_release(map_put(&catalog->views, namespace, view));
     return view;
 }
@@ -314,5 +340,5 @@ struct catalog_view *catalog_view(struct catalog *catalog, const char *namespace
     if (view)
         atomic_fetch_add(&view->references, 1);
     pthread_rwlock_unlock(&catalog->lock);
-    return view ? view : view_new(namespace);
+    return view ? view : empty_view(catalog, namespace);
 }

@@ -4,7 +4,7 @@
 #include "quantity.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/claim_names.h>
+#include <kubefpga/mapping/shell.h>
 
 #include <sys/param.h>
 
@@ -24,7 +24,7 @@ const char *container_kind_list(enum container_kind kind)
 
 const char *demand_item_name(const struct demand_item *request)
 {
-    return request->is_claim ? request->name : resource_bare_name(request->name);
+    return request->is_claim ? request->name : request->shell ?: resource_bare_name(request->name);
 }
 
 const struct demand_claim *demand_find_claim(const struct pod_demand *demand, const char *name)
@@ -76,7 +76,7 @@ static int read_request(struct pod_part limits, struct pod_part requests, const 
         return -1;
     if (request.json && requested != *count)
         return error_set(err, "%.300s needs a limit that equals its request", name);
-    if (*count > 0 && strlen(resource_bare_name(name)) > MAX_NAME_LENGTH)
+    if (*count > 0 && strlen(strchr(name, '/') + 1) > MAX_NAME_LENGTH)
         return error_set(err, "the resource name %.80s... is too long", name);
     return 0;
 }
@@ -91,7 +91,10 @@ static int add_request(struct container_demand *container, struct demand_item re
                          DEMAND_MAX_CONTAINER_UNITS);
     if (request.count == 0)
         return 0;
+
+    struct shell shell = shell_of_resource(request.name);
     request.name = xstrdup(request.name);
+    request.shell = shell.text[0] ? xstrdup(shell_mapping_name(shell).text) : NULL;
     *APPEND(container->requests, container->request_count) = request;
     return 0;
 }
@@ -112,11 +115,17 @@ static int read_claimed(struct container_demand *container, const struct pod_dem
             return error_set(err, "its claim %.63s is not in the pod's resourceClaims", name);
 
         unsigned count = pod_text(entry, "request")[0] ? 1 : claim->units;
-        if (add_request(container, (struct demand_item){ claim->mapping, count, true }, units,
-                        err) < 0)
+        if (add_request(container, (struct demand_item){ claim->mapping, count, .is_claim = true },
+                        units, err) < 0)
             return -1;
     }
     return 0;
+}
+
+static bool is_for_fpga(const struct pod_demand *demand, const char *resource)
+{
+    return resource_bare_name(resource) ||
+           (demand->reads_shells && shell_of_resource(resource).text[0]);
 }
 
 static int read_requests(struct container_demand *container, const struct pod_demand *demand,
@@ -137,15 +146,15 @@ static int read_requests(struct container_demand *container, const struct pod_de
         return -1;
 
     json_object_foreach (limits.json, name, value) {
-        if (!resource_bare_name(name))
+        if (!is_for_fpga(demand, name))
             continue;
         if (read_request(limits, requests, name, &count, err) < 0 ||
-            add_request(container, (struct demand_item){ (char *)name, count, false }, &units,
+            add_request(container, (struct demand_item){ (char *)name, .count = count }, &units,
                         err) < 0)
             return -1;
     }
     json_object_foreach (requests.json, name, value) {
-        if (resource_bare_name(name) && !pod_member(limits, name).json &&
+        if (is_for_fpga(demand, name) && !pod_member(limits, name).json &&
             read_request(limits, requests, name, &count, err) < 0)
             return -1;
     }
@@ -277,8 +286,10 @@ static void discount_repeats(struct container_demand *container)
 
 static void release_items(struct demand_item *items, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         free(items[i].name);
+        free(items[i].shell);
+    }
     free(items);
 }
 
@@ -422,15 +433,25 @@ static int read_pod(struct pod_demand *demand, struct pod_part pod, struct error
     return units > 0 ? read_metadata(demand, pod_member(pod, "metadata"), err) : 0;
 }
 
-struct pod_demand *pod_demand_from_json(const json_t *pod)
+static struct pod_demand *demand_new_of_pod(const json_t *pod, bool reads_shells)
 {
     struct pod_demand *demand = xmalloc(sizeof *demand);
     struct error problem = { 0 };
 
-    *demand = (struct pod_demand){ 0 };
+    *demand = (struct pod_demand){ .reads_shells = reads_shells };
     if (read_pod(demand, pod_root(pod), &problem) < 0)
         demand->problem = xstrdup(problem.text);
     return demand;
+}
+
+struct pod_demand *pod_demand_from_json(const json_t *pod)
+{
+    return demand_new_of_pod(pod, false);
+}
+
+struct pod_demand *pod_demand_with_shells(const json_t *pod)
+{
+    return demand_new_of_pod(pod, true);
 }
 
 struct pod_demand *demand_new_of_claim(void)
@@ -447,7 +468,7 @@ void demand_add_request(struct pod_demand *demand, const char *request, const ch
 
     *container = (struct container_demand){ .name = xstrdup(request), .kind = CONTAINER_APP };
     *APPEND(container->requests, container->request_count) =
-        (struct demand_item){ xstrdup(mapping), 1, true };
+        (struct demand_item){ xstrdup(mapping), 1, .is_claim = true };
 }
 
 void pod_demand_free(struct pod_demand *demand)

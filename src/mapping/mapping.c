@@ -13,10 +13,11 @@ enum {
 
 const char *mapping_kind_name(enum mapping_kind kind)
 {
-    static const char *const names[MAPPING_KINDS] = {
+    static const char *const names[] = {
         [MAPPING_ACCELERATOR_FUNCTION] = "AcceleratorFunction",
         [MAPPING_FPGA_REGION] = "FpgaRegion",
         [MAPPING_FPGA_FUNCTION] = "FpgaFunction",
+        [MAPPING_SHELL] = "Alveo shell",
     };
 
     return names[kind];
@@ -130,6 +131,20 @@ static struct mapping *mapping_new(enum mapping_kind kind, const char *name, enu
     memcpy(mapping->builds, builds, builds_size);
     mapping->name = memcpy(&mapping->builds[build_count], name, name_size);
     return mapping;
+}
+
+struct mapping *mapping_of_shell(const char *name)
+{
+    static const struct mapping_build blank;
+
+    if (!shell_of_mapping(name).text[0])
+        return NULL;
+    return mapping_new(MAPPING_SHELL, name, MAPPING_MODE_REGIONDEVEL, &blank, 1);
+}
+
+bool mapping_needs_claims(const struct mapping *mapping)
+{
+    return mapping->kind == MAPPING_FPGA_FUNCTION || mapping->kind == MAPPING_SHELL;
 }
 
 int mapping_read_bitstream(const json_t *object, struct resource_ids *ids, struct error *err)

@@ -206,6 +206,8 @@ static void describe_function(struct buffer *out, const struct resolved_function
                       mapping_mode_name(function->mapping->mode), function->count);
     if (build->bitstream)
         describe_builds(out, function->mapping);
+    else if (function->mapping->kind == MAPPING_SHELL)
+        operations_format(out, ",\"shell\":\"%s\"", shell_of_mapping(function->mapping->name).text);
     else if (build->afu_id[0])
         operations_format(out, ",\"interfaceId\":\"%s\",\"afuId\":\"%s\"", build->interface_id,
                           build->afu_id);
@@ -269,7 +271,9 @@ static void patch_metadata(struct patch *patch, const struct resolution *resolut
 int patch_pod(const json_t *pod, const struct catalog_view *view,
               const struct patch_options *options, struct patch *out, struct error *denial)
 {
-    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
+    AUTO(pod_demand_free)
+    struct pod_demand *demand =
+        view->shells == SHELLS_IGNORED ? pod_demand_from_json(pod) : pod_demand_with_shells(pod);
     AUTO_RESOLUTION struct resolution resolution = { 0 };
     AUTO_TUNED_POD struct tuned_pod tuned = { .catalog = options->tunings,
                                               .namespace = view->namespace };

@@ -1,7 +1,7 @@
 #include "pod.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/claim_names.h>
+#include <kubefpga/mapping/shell.h>
 #include <kubefpga/mapping/steering.h>
 
 #include <err.h>
@@ -9,6 +9,7 @@
 static const struct pick_field quantity_fields[] = {
     { PICK_KEY(RESOURCE_PREFIX), .key_is_prefix = true, .selects = true },
     { PICK_KEY(RESOURCE_FUNCTION_PREFIX), .key_is_prefix = true, .selects = true },
+    { PICK_KEY(SHELL_RESOURCE_PREFIX), .key_is_prefix = true, .selects = true },
     { 0 },
 };
 

@@ -22,6 +22,7 @@ static const char *resource_of(const char *key)
     for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
         if (text_starts_with(key, prefixes[i]) &&
             (resource_bare_name(key + strlen(prefixes[i])) ||
+             shell_of_resource(key + strlen(prefixes[i])).text[0] ||
              text_ends_with(key + strlen(prefixes[i]), CLASS_KEY_END)))
             return key + strlen(prefixes[i]);
     }
@@ -31,7 +32,10 @@ static const char *resource_of(const char *key)
 static char *name_in(const char *resource)
 {
     const char *bare = resource_bare_name(resource);
+    struct shell shell = shell_of_resource(resource);
 
+    if (shell.text[0])
+        return xstrdup(shell_mapping_name(shell).text);
     return bare ? xstrdup(bare) : xstrndup(resource, strlen(resource) - strlen(CLASS_KEY_END));
 }
 
@@ -104,7 +108,7 @@ static struct counter counter_of_resource(const char *resource)
 
 static bool is_claimed(const struct mapping *mapping, bool claims)
 {
-    return claims || mapping->kind == MAPPING_FPGA_FUNCTION;
+    return claims || mapping_needs_claims(mapping);
 }
 
 static struct counter counter_of(const struct mapping *mapping, bool claims)
@@ -224,6 +228,11 @@ int quota_check_key(const struct quota *quota, size_t index, const struct catalo
     const struct mapping *mapping = resolve_name(view, checked.key->name);
     if (mapping)
         return check_mapping(&checked, mapping, why);
+
+    /* Where the webhook does not admit such pods, the key may be for AMD's plugin, or for later. */
+    AUTO(mapping_release) struct mapping *shell = mapping_of_shell(checked.key->name);
+    if (shell)
+        return view->shells == SHELLS_ALLOWED ? check_mapping(&checked, shell, why) : 0;
     return error_set(why,
                      NOTHING_UNDER ", which names neither a usable mapping of namespace \"%.63s\" "
                                    "nor a resource that nodes offer",

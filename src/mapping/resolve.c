@@ -19,6 +19,7 @@ struct pair {
 struct resolver {
     const struct catalog_view *view;
     const struct container_demand *demand;
+    struct resolution *resolution;
     struct resolved_container *out;
     unsigned hint_used[DEMAND_MAX_CONTAINER_UNITS];
     /* Both by number, and NULL until a request needs them. The pairs borrow from the variables. */
@@ -307,6 +308,40 @@ const struct mapping *resolve_name(const struct catalog_view *view, const char *
     return mapping && catalog_view_is_usable(view, mapping) ? mapping : NULL;
 }
 
+const struct mapping *resolution_find_mapping(const struct resolution *resolution,
+                                              const struct catalog_view *view, const char *name)
+{
+    for (size_t i = 0; i < resolution->shell_count; i++) {
+        if (text_equal(resolution->shells[i]->name, name))
+            return resolution->shells[i];
+    }
+    return resolve_name(view, name);
+}
+
+/* For a name that no object of the namespace has. */
+static int resolve_undeclared(struct resolver *resolver, const struct demand_item *request)
+{
+    const struct catalog_view *view = resolver->view;
+    struct resolution *all = resolver->resolution;
+    const char *name = demand_item_name(request);
+
+    if (view->shells == SHELLS_IGNORED || !(request->is_claim || request->shell) ||
+        !shell_of_mapping(name).text[0])
+        return deny_unknown(view, request, resolver->denial);
+    if (view->shells == SHELLS_DENIED)
+        return error_set_code(resolver->denial, RESOLVE_BAD_POD,
+                              "%s is a whole card, which namespace \"%.63s\" may not have; ask for "
+                              "an FpgaFunction, or have the namespace added to the chart's "
+                              "amd.namespaces",
+                              request->name, view->namespace);
+    if (!resolution_find_mapping(all, view, name)) {
+        all->shells = xreallocarray(all->shells, all->shell_count + 1, sizeof(struct mapping *));
+        all->shells[all->shell_count++] = mapping_of_shell(name);
+    }
+    add_function(resolver->out, resolution_find_mapping(all, view, name), request->count);
+    return 0;
+}
+
 static int resolve_node_level(struct resolver *resolver, const struct demand_item *request,
                               const struct resource_ids *ids)
 {
@@ -329,7 +364,7 @@ static int resolve_request(struct resolver *resolver, const struct demand_item *
 
     const struct mapping *mapping = catalog_view_find_name(view, demand_item_name(request));
     if (!mapping)
-        return deny_unknown(view, request, resolver->denial);
+        return resolve_undeclared(resolver, request);
 
     const char *kind = mapping_kind_name(mapping->kind);
     const struct mapping *namesake = catalog_view_namesake(view, mapping);
@@ -437,6 +472,7 @@ int resolve_pod(const struct pod_demand *demand, const struct catalog_view *view
         struct resolver resolver = {
             .view = view,
             .demand = &demand->containers[i],
+            .resolution = &resolution,
             .out = &resolution.containers[resolution.container_count++],
             .denial = denial,
         };
@@ -471,6 +507,9 @@ void resolution_release(struct resolution *resolution)
 {
     for (size_t i = 0; i < resolution->container_count; i++)
         free(resolution->containers[i].functions);
+    for (size_t i = 0; i < resolution->shell_count; i++)
+        mapping_release(resolution->shells[i]);
+    free(resolution->shells);
     free(resolution->containers);
     *resolution = (struct resolution){ 0 };
 }

@@ -212,6 +212,7 @@ struct claim_digest claim_revision(const struct mapping *mapping)
 /* The work on one claim, whose parts are copies. */
 struct narrowing {
     const struct catalog_view *view;
+    const struct resolution *resolution;
     json_t *constraints;
     struct error *denial;
 };
@@ -243,7 +244,8 @@ static void offer_choices(json_t *request, const struct mapping *mapping, const 
 static int narrow_way(struct narrowing *work, json_t *request, size_t index)
 {
     json_t *way = way_at(request, index);
-    const struct mapping *mapping = resolve_name(work->view, mapping_of(way).text);
+    const struct mapping *mapping =
+        resolution_find_mapping(work->resolution, work->view, mapping_of(way).text);
     json_int_t count = json_integer_value(JSON_AT(way, "count")) ?: 1;
     bool takes_all = text_equal(JSON_TEXT_AT(way, "allocationMode"), "All");
     AUTO_FREE char *name = way_name(request, index);
@@ -335,7 +337,8 @@ int patch_claim(const json_t *claim, const struct catalog_view *view,
     json_auto_t *requests = json_deep_copy(requests_of(claim));
     json_auto_t *constraints =
         json_is_array(own_constraints) ? json_deep_copy(own_constraints) : json_array();
-    if (narrow_requests(&(struct narrowing){ view, constraints, denial }, requests) < 0)
+    if (narrow_requests(&(struct narrowing){ view, &resolution, constraints, denial }, requests) <
+        0)
         return -1;
     patch_devices(out, claim, "requests", requests);
     patch_devices(out, claim, "constraints", constraints);
@@ -361,7 +364,8 @@ int claim_check_allocation(const json_t *claim, const struct catalog_view *view,
 
         const json_t *way = way_of_result(claim, result);
         const json_t *selectors = JSON_AT(way, "selectors");
-        const struct mapping *mapping = resolve_name(view, mapping_of(way).text);
+        const struct mapping *mapping =
+            resolution_find_mapping(&resolution, view, mapping_of(way).text);
         if (!selector_fits(json_array_get(selectors, json_array_size(selectors) - 1), mapping))
             return error_set_code(denial, RESOLVE_UNMAPPED,
                                   "request \"%.127s\" could get a card that %s \"%s\" has no build "

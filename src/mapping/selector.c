@@ -8,6 +8,11 @@
 #define OPENING                                                                                    \
     "cel.bind(port, device.attributes['" DRA_DRIVER "'], port." DRA_ATTRIBUTE_INTERFACE " in ["
 
+/* Only Alveo cards have the attribute. */
+#define OF_SHELL                                                                                   \
+    "cel.bind(port, device.attributes['" DRA_DRIVER "'], port.?" DRA_ATTRIBUTE_SHELL               \
+    ".orValue('') == '%s' && "
+
 /*
  * They are few, since the scheduler keeps ten compiled expressions. A pod that has more has them
  * compiled again for each device.
@@ -62,11 +67,21 @@ static json_t *close_selector(struct buffer *out)
     return json_pack("{s:{s:s}}", "cel", "expression", out->data);
 }
 
+static void open_shell_selector(struct buffer *out, const struct mapping *mapping)
+{
+    buffer_printf(out, OF_SHELL, shell_of_mapping(mapping->name).text);
+}
+
 json_t *selector_of_all(const struct mapping *mapping, const char *namespace, json_int_t count)
 {
     AUTO_BUFFER struct buffer text = { 0 };
 
-    open_selector(&text, mapping, 0, mapping->build_count, namespace);
+    if (mapping->kind == MAPPING_SHELL) {
+        open_shell_selector(&text, mapping);
+        append_open_to(&text, DRA_ATTRIBUTE_RESERVED_FOR, namespace);
+    } else {
+        open_selector(&text, mapping, 0, mapping->build_count, namespace);
+    }
     if (mapping->mode == MAPPING_MODE_REGIONDEVEL)
         buffer_printf(&text, " && port." DRA_ATTRIBUTE_CARD_PORTS " == %" JSON_INTEGER_FORMAT,
                       count);
@@ -116,6 +131,12 @@ bool selector_fits(const json_t *selector, const struct mapping *mapping)
 {
     const char *text = JSON_TEXT_AT(selector, "cel", "expression");
 
+    if (mapping->kind == MAPPING_SHELL) {
+        AUTO_BUFFER struct buffer opening = { 0 };
+
+        open_shell_selector(&opening, mapping);
+        return text_starts_with(text, opening.data);
+    }
     if (!text_starts_with(text, OPENING))
         return false;
     text += strlen(OPENING);

@@ -5,7 +5,7 @@
 
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
-#include <kubefpga/mapping/claim_names.h>
+#include <kubefpga/mapping/shell.h>
 
 static const struct pick_field container_fields[] = {
     { PICK_KEY("name"), .selects = true },
@@ -121,6 +121,37 @@ static enum naming naming_of(const struct container *container)
     return recognised > 0 && recognised == not_stored ? naming : NAMING_OTHER;
 }
 
+/* The resource of AMD's plugin by which it asks for an entry of the annotation, or "". */
+static const char *find_shell_resource(const struct container *container, const json_t *function)
+{
+    const char *resource;
+    const json_t *quantity;
+
+    json_object_foreach (JSON_AT(container->asked, "resources", "limits"), resource, quantity) {
+        if (text_equal(shell_of_resource(resource).text, JSON_TEXT_AT(function, "shell")))
+            return resource;
+    }
+    return "";
+}
+
+/* The resource that is named after an entry of the annotation. The caller frees it. */
+static char *name_of(const struct container *container, const json_t *function)
+{
+    if (JSON_AT(function, "shell"))
+        return xstrdup(find_shell_resource(container, function));
+    return xasprintf("%s%s",
+                     JSON_AT(function, "bitstreams") ? RESOURCE_FUNCTION_PREFIX : RESOURCE_PREFIX,
+                     JSON_TEXT_AT(function, "name"));
+}
+
+/* A stored pod has a resource of AMD's plugin only if admission has left it to that plugin. */
+static bool is_ours(const struct container *container, const char *resource)
+{
+    return resource_bare_name(resource) ||
+           (shell_of_resource(resource).text[0] &&
+            !JSON_AT(container->stored, "resources", "limits", resource));
+}
+
 /* The same for a container that was given claims, and so has kept none of its names. */
 static enum naming naming_of_claimed(const struct container *container)
 {
@@ -130,14 +161,12 @@ static enum naming naming_of_claimed(const struct container *container)
     const json_t *value;
 
     json_object_foreach (JSON_AT(container->asked, "resources", "limits"), resource, value) {
-        if (resource_bare_name(resource))
+        if (is_ours(container, resource))
             json_object_set_new(left, resource, json_integer(count_of(value)));
     }
     for (size_t i = 0; i < json_array_size(container->functions); i++) {
         const json_t *function = json_array_get(container->functions, i);
-        AUTO_FREE char *name = xasprintf(
-            "%s%s", JSON_AT(function, "bitstreams") ? RESOURCE_FUNCTION_PREFIX : RESOURCE_PREFIX,
-            JSON_TEXT_AT(function, "name"));
+        AUTO_FREE char *name = name_of(container, function);
         json_int_t admitted = json_integer_value(JSON_AT(function, "count"));
         json_int_t named = json_integer_value(JSON_AT(left, name));
 
@@ -211,7 +240,7 @@ static void restore_resources(struct patch *patch, const struct container *conta
     if (!json_is_object(asked) || container->naming == NAMING_OTHER)
         return;
     json_object_foreach (asked, resource, quantity) {
-        if (resource_bare_name(resource) && !JSON_AT(stored, resource))
+        if (is_ours(container, resource) && !JSON_AT(stored, resource))
             operations_remove(patch, CONTAINER "/resources/%s/%s", PLACE_OF(container), section,
                               resource);
     }

@@ -177,6 +177,7 @@ static struct catalog *read_live(struct rechecks *all, const char *namespace, in
     AUTO(catalog_free) struct catalog *catalog = catalog_new();
     struct live_read read = { all, catalog, namespace, .deadline_ms = deadline_ms };
 
+    catalog_set_shell_policy(catalog, catalog_shell_policy(all->catalog));
     for (size_t i = 0; i < MAPPING_KINDS; i++) {
         struct kube_target target = { &mapping_resources[i], .namespace = namespace,
                                       .fields = { kube_spec_and_status_fields } };

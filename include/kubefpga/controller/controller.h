@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kubefpga/kube/client.h>
+#include <kubefpga/mapping/shell.h>
 
 struct controller_options {
     bool leader_elect;
@@ -10,6 +11,7 @@ struct controller_options {
     const char *health_listen;
     bool warm_placement;
     bool claims; /* the webhook turns Intel's names into claims */
+    struct shell_policy shells;
 };
 
 /* Runs until stopped. Losing the Lease is a failure: the process must exit. */

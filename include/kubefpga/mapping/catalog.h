@@ -8,6 +8,7 @@ struct catalog;
 /* One namespace at one moment. It never changes, and holding it blocks nobody. */
 struct catalog_view {
     _Atomic unsigned references; /* private */
+    enum shell_access shells;
     size_t count;
     size_t usable_count;
     struct mapping **mappings; /* by name, then kind; invalid ones included */
@@ -17,6 +18,10 @@ struct catalog_view {
 struct catalog *catalog_new(void);
 void catalog_free(struct catalog *catalog);
 DEFINE_CLEANUP(struct catalog *, catalog_free)
+
+/* Call it while the catalog is empty, and before another thread has it. */
+void catalog_set_shell_policy(struct catalog *catalog, struct shell_policy policy);
+struct shell_policy catalog_shell_policy(const struct catalog *catalog);
 
 /*
  * Takes over the caller's reference, and replaces any mapping of the same kind and name. Views show
@@ -48,6 +53,9 @@ const struct mapping *catalog_view_find(const struct catalog_view *view, enum ma
 
 /* The same for any kind. */
 const struct mapping *catalog_view_find_name(const struct catalog_view *view, const char *name);
+
+/* The same, or else that of a shell, if the namespace may have those. The caller releases it. */
+struct mapping *catalog_view_get(const struct catalog_view *view, const char *name);
 
 /* A mapping of another kind that has its name too, or NULL. */
 const struct mapping *catalog_view_namesake(const struct catalog_view *view,

@@ -20,6 +20,7 @@
 #define DRA_ATTRIBUTE_CARD_PORTS "cardPorts" /* an integer; it counts sick ports too */
 
 /* These are left out where they are not known. */
+#define DRA_ATTRIBUTE_SHELL "shell" /* of an Alveo card, as a struct shell */
 #define DRA_ATTRIBUTE_NUMA_NODE "numaNode"
 #define DRA_ATTRIBUTE_PCIE_ROOT "resource.kubernetes.io/pcieRoot"
 

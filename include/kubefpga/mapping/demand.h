@@ -32,6 +32,7 @@ struct demand_item {
     char *name;
     unsigned count;
     bool is_claim; /* then the name is a mapping's, of any kind, and has no prefix */
+    char *shell;   /* NULL, or the mapping's name that a resource of AMD's plugin stands for */
 };
 
 /* An entry of env that is named FPGA_REGION_n or FPGA_AFU_n. */
@@ -69,7 +70,8 @@ struct pod_demand {
     struct container_demand *containers; /* those that ask for an FPGA, init containers first */
     size_t claim_count;
     struct demand_claim *claims;
-    bool as_claims;   /* it has a claim or a function, so its ports come through claims */
+    bool as_claims; /* it has a claim, a function or a shell, so its ports come through claims */
+    bool reads_shells;
     bool is_of_claim; /* it stands for a ResourceClaim, and the containers for its requests */
 };
 
@@ -78,6 +80,9 @@ struct pod_demand {
  * request, and a count may be a number. Never NULL; bad input gives a `problem`.
  */
 struct pod_demand *pod_demand_from_json(const json_t *pod);
+
+/* The same, but the resources of AMD's plugin count too. */
+struct pod_demand *pod_demand_with_shells(const json_t *pod);
 
 /* One of a ResourceClaim, with no request yet. */
 struct pod_demand *demand_new_of_claim(void);
@@ -89,7 +94,7 @@ DEFINE_CLEANUP(struct pod_demand *, pod_demand_free)
 /* By its name in resourceClaims; or NULL. */
 const struct demand_claim *demand_find_claim(const struct pod_demand *demand, const char *name);
 
-/* The name without its prefix. */
+/* The name of the mapping that it asks for. */
 const char *demand_item_name(const struct demand_item *request);
 
 /* All that pod_demand_from_json() reads. */

@@ -4,6 +4,7 @@
 #include <kubefpga/base/error.h>
 #include <kubefpga/base/map.h>
 #include <kubefpga/mapping/resource.h>
+#include <kubefpga/mapping/shell.h>
 
 #include <jansson.h>
 
@@ -11,11 +12,12 @@ enum mapping_kind {
     MAPPING_ACCELERATOR_FUNCTION,
     MAPPING_FPGA_REGION,
     MAPPING_FPGA_FUNCTION,
+    MAPPING_SHELL, /* no object has this kind, and so no catalog; see shell.h */
 };
 
 enum {
     MAPPING_INTEL_KINDS = MAPPING_FPGA_REGION + 1, /* they come first */
-    MAPPING_KINDS = MAPPING_FPGA_FUNCTION + 1,
+    MAPPING_KINDS = MAPPING_FPGA_FUNCTION + 1,     /* of objects */
     MAPPING_MAX_BUILDS = 8,
 };
 
@@ -62,6 +64,12 @@ struct mapping {
  * An FpgaFunction has no builds until it is joined, which a catalog does.
  */
 struct mapping *mapping_from_json(enum mapping_kind kind, const json_t *object);
+
+/* What a shell's mapping name stands for: whole cards, by one build that has no IDs. Or NULL. */
+struct mapping *mapping_of_shell(const char *name);
+
+/* Whether no node-level resource can stand for it. */
+bool mapping_needs_claims(const struct mapping *mapping);
 
 /* Reads the function that a Bitstream declares. */
 int mapping_read_bitstream(const json_t *object, struct resource_ids *ids, struct error *err);

@@ -30,6 +30,8 @@ struct resolved_container {
 struct resolution {
     struct resolved_container *containers; /* one for each of the demand's, in its order */
     size_t container_count;
+    struct mapping **shells; /* private: the mappings that no view holds */
+    size_t shell_count;
     bool as_claims; /* as in the demand */
 };
 
@@ -43,6 +45,10 @@ bool resolve_is_node_level(const struct catalog_view *view, const char *resource
 
 /* The usable mapping that has this name, which has no prefix; or NULL. */
 const struct mapping *resolve_name(const struct catalog_view *view, const char *name);
+
+/* The same for a name that has been resolved, which may be a shell's. */
+const struct mapping *resolution_find_mapping(const struct resolution *resolution,
+                                              const struct catalog_view *view, const char *name);
 
 /* NULL if the pod has no container of that name that asks for an FPGA. */
 const struct resolved_container *resolution_find(const struct resolution *resolution,
