@@ -34,6 +34,13 @@ crds:
 # Prefer nodes and ports that already hold a pod's function.
 warmPlacement: true
 
+amd:
+  # Give pods that were written for AMD's device plugin a whole Alveo card, on nodes in mode dra.
+  # Such a pod can load anything.
+  pluginNames: false
+  # The namespaces whose pods may use those names. With none, all may, as under that plugin.
+  namespaces: []
+
 # How agents fetch and check the files that Bitstreams name. Proxies go in agent.extraEnv.
 delivery:
   # P-256 keys in PEM. With any, only files that one of them has signed are loaded.

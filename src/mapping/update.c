@@ -145,7 +145,7 @@ static char *name_of(const struct container *container, const json_t *function)
 }
 
 /* A stored pod has a resource of AMD's plugin only if admission has left it to that plugin. */
-static bool is_ours(const struct container *container, const char *resource)
+static bool is_our_resource(const struct container *container, const char *resource)
 {
     return resource_bare_name(resource) ||
            (shell_of_resource(resource).text[0] &&
@@ -161,7 +161,7 @@ static enum naming naming_of_claimed(const struct container *container)
     const json_t *value;
 
     json_object_foreach (JSON_AT(container->asked, "resources", "limits"), resource, value) {
-        if (is_ours(container, resource))
+        if (is_our_resource(container, resource))
             json_object_set_new(left, resource, json_integer(count_of(value)));
     }
     for (size_t i = 0; i < json_array_size(container->functions); i++) {
@@ -240,7 +240,7 @@ static void restore_resources(struct patch *patch, const struct container *conta
     if (!json_is_object(asked) || container->naming == NAMING_OTHER)
         return;
     json_object_foreach (asked, resource, quantity) {
-        if (is_ours(container, resource) && !JSON_AT(stored, resource))
+        if (is_our_resource(container, resource) && !JSON_AT(stored, resource))
             operations_remove(patch, CONTAINER "/resources/%s/%s", PLACE_OF(container), section,
                               resource);
     }

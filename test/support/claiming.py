@@ -161,7 +161,8 @@ class Daemons(contextlib.ExitStack):
                                       self.api.token(f"kubefpga-{component}", SYSTEM_NAMESPACE))
         pod = self.objects[f"Deployment/kubefpga-{component}"]["spec"]["template"]["spec"]
         chosen = [flag for flag in pod["containers"][0]["args"]
-                  if flag.startswith(("--claims", "--warm-placement", "--webhook-configuration"))]
+                  if flag.startswith(("--claims", "--amd-", "--warm-placement",
+                                      "--webhook-configuration"))]
         return self.enter_context(Daemon(component, "--kubeconfig", kubeconfig, *chosen, *flags))
 
     def start_controller(self):

@@ -25,6 +25,9 @@ spec:
             {{- if include "kubefpga.claims" . }}
             - --claims
             {{- end }}
+            {{- with include "kubefpga.amdArgs" . }}
+            {{- . | nindent 12 }}
+            {{- end }}
             {{- include "kubefpga.daemonArgs" $this | nindent 12 }}
           {{- with $values.extraEnv }}
           env:

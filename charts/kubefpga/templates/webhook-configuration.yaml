@@ -29,13 +29,31 @@ namespaceSelector:
 {{- end }}
 {{- end }}
 
+{{/* The flags that the webhook and the controller share, or nothing if AMD's names are not ours. */}}
+{{- define "kubefpga.amdArgs" -}}
+{{- if (.Values.amd).pluginNames -}}
+- --amd-plugin-names
+{{- range .Values.amd.namespaces }}
+- --amd-namespace={{ . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* A further alternative for `name`. It picks the resources that shell_of_resource() does. */}}
+{{- define "kubefpga.isAmdsName" -}}
+{{- if include "kubefpga.amdArgs" . }} ||
+name.startsWith('amd.com/xilinx_') && name.matches('-[0-9]+$') &&
+!name.startsWith('amd.com/xilinx_u30') && !name.startsWith('amd.com/xilinx_aws')
+{{- end }}
+{{- end }}
+
 {{- define "kubefpga.asksForAnFpga" -}}
 (['containers', 'initContainers'].exists(field,
 field in object.spec && object.spec[field] != null &&
 object.spec[field].exists(container, has(container.resources) &&
 ['limits', 'requests'].exists(list, list in container.resources &&
 container.resources[list].exists(name, name.startsWith('fpga.intel.com/') ||
-name.startsWith('kubefpga.io/'))))) ||
+name.startsWith('kubefpga.io/'){{ include "kubefpga.isAmdsName" . }})))) ||
 object.spec.?resourceClaims.orValue([]).exists(claim,
 claim.?name.orValue('').matches('^kubefpga-[0-9]+$')))
 {{- end }}
@@ -65,7 +83,8 @@ result.driver == 'kubefpga.io') &&
 {{- define "kubefpga.untranslatedNames" -}}
 ['containers', 'initContainers'].filter(field, field in object.spec && object.spec[field] != null)
 .map(field, object.spec[field].map(container, container.?resources.?limits.orValue({}))
-.map(limits, limits.filter(name, (name.startsWith('kubefpga.io/') ||
+.map(limits, limits.filter(name, (name.startsWith('kubefpga.io/')
+{{- include "kubefpga.isAmdsName" . }} ||
 name.startsWith('fpga.intel.com/')
 {{- if not (include "kubefpga.claims" .) }} && !name.matches(
 '^fpga[.]intel[.]com/(region-[0-9a-f]{8,32}|af-([0-9a-f]{3}[.]){2}[A-Za-z0-9_-]{43,50})$')

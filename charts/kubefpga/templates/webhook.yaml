@@ -50,6 +50,9 @@ spec:
             {{- if include "kubefpga.claims" . }}
             - --claims
             {{- end }}
+            {{- with include "kubefpga.amdArgs" . }}
+            {{- . | nindent 12 }}
+            {{- end }}
             - --tuning={{ $values.tuning }}
             - --namespace={{ .Release.Namespace }}
             - --webhook-configuration={{ $name }}
