@@ -37,6 +37,7 @@ static void a_million_steps_break_no_rule(void **state)
     print_message("%ld cordons, %ld ports failed under a pod\n", counts.cordons, counts.harms);
     print_message("%ld resets, %ld cards given up, %ld trials\n", counts.resets,
                   counts.cards_given_up, counts.trials);
+    print_message("%ld reads of a hidden function\n", counts.hidden_reads);
     print_message("%ld claims prepared, %ld passed to a further pod\n", counts.claims_prepared,
                   counts.claims_passed_on);
 
@@ -46,6 +47,7 @@ static void a_million_steps_break_no_rule(void **state)
     assert_true(counts.clearings > 200 && counts.releases > 200 && counts.cards_passed_on > 50);
     assert_true(counts.resets > 100 && counts.cards_given_up > 0);
     assert_true(counts.cordons > 100 && counts.harms > 20 && counts.trials > 50);
+    assert_true(counts.hidden_reads > 300);
     assert_true(counts.claims_prepared > 300 && counts.claims_passed_on > 100);
 }
 

@@ -126,8 +126,11 @@ static void disturb_card(struct world *world, int index)
     /* It comes back, is reset, or is loaded by hand: by our tools only while no pod is on it. */
     bool is_told =
         real->present && !real->open_for && !(holder && holder->has_started) && one_in(world, 2);
+    /* Nor can anything tell of a hidden function that changes under a pod, between two scans. */
+    bool stays = card_of(world, index)->hides_function && holder && !is_told;
+
     *real = (struct real_port){ .present = true,
-                                .function = draw(world, WORLD_FUNCTIONS),
+                                .function = stays ? real->function : draw(world, WORLD_FUNCTIONS),
                                 .build = is_told ? FOREIGN_BUILD : UNSEEN_BUILD,
                                 .hand_loads = real->hand_loads + is_told,
                                 .last_team = NOBODY,
@@ -226,6 +229,7 @@ void world_begin(struct world *world, uint64_t seed, struct world_counts *counts
     }
     for (int i = 0; i < WORLD_CARDS; i++)
         world->cards[i] = (struct real_card){ .memory = draw(world, 3), .team = NOBODY };
+    world->cards[1].hides_function = seed % 3 == 0;
     for (int i = 0; i < WORLD_FUNCTIONS; i++)
         world->store[i] = (struct stored_file){ FILE_SOUND, .build = ++world->next_number };
     forget_agent(world);

@@ -40,6 +40,7 @@ struct port_records {
 
 struct real_card {
     enum fpga_memory memory;
+    bool hides_function;
     int team;       /* whose data that has */
     bool may_pass;  /* it has been released since, or both records of a port were lost */
     bool forgotten; /* the latter, at any time */
@@ -102,6 +103,7 @@ struct world_counts {
     long loads;
     long pool_loads;
     long trials;
+    long hidden_reads;
     long clearings;
     long releases;
     long cards_passed_on;

@@ -193,7 +193,9 @@ static void look_at_cards(struct world *world)
         port.memory = card_of(world, i)->memory;
         TEXT_COPY(port.id, port_ids[i]);
         TEXT_COPY(port.name, port_ids[i]);
-        TEXT_COPY(port.afu_id, real->disabled ? "" : afu_ids[real->function]);
+        port.hides_function = card_of(world, i)->hides_function;
+        TEXT_COPY(port.afu_id,
+                  real->disabled || port.hides_function ? "" : afu_ids[real->function]);
         world->survey.hand_loads[scan->port_count] = last_hand_load(real);
         if (real->present)
             scan->ports[scan->port_count++] = port;
@@ -282,7 +284,7 @@ static void check_harm_is_seen(struct world *world, const struct port_event *eve
         const struct port *port = port_find(&world->table, seen->id);
         const struct sim_pod *pod = live_holder(world, index_of(seen->id));
 
-        if (!pod || !pod->running || pod->function == NOBODY || seen->needs_reset ||
+        if (!pod || !pod->running || pod->function == NOBODY || !seen->afu_id[0] ||
             port->touched_in > event->since || world->records[index_of(seen->id)].state_was_lost)
             continue;
         EXPECT(world, function_of(seen->afu_id) == pod->function || !port_intact(port).good,
@@ -414,6 +416,23 @@ static int use_store(struct world *world, struct sim_job *job, enum job_task tas
     return 0;
 }
 
+static void identify(struct world *world, int index)
+{
+    struct sim_job *job = &world->jobs[index];
+    const struct sim_pod *holder = live_holder(world, index);
+
+    TEXT_COPY(job->found.afu_id, afu_ids[world->ports[index].function]);
+    if (!job->port.seen.hides_function)
+        return;
+    if (!job->found.done[TASK_OPEN]) {
+        TEXT_COPY(job->found.afu_id, job->port.seen.afu_id);
+        return;
+    }
+    EXPECT(world, !holder || !holder->running, "a hidden function was read, and so reset, in use");
+    job->found.read_hidden_function = true;
+    world->counts->hidden_reads++;
+}
+
 static int perform(struct world *world, int index, enum job_task task, struct error *err)
 {
     struct sim_job *job = &world->jobs[index];
@@ -428,9 +447,11 @@ static int perform(struct world *world, int index, enum job_task task, struct er
         return real->present ? 0 : error_set_code(err, REASON_UNHEALTHY, "gone");
     case TASK_IDENTIFY:
     case TASK_CHECK_FIT:
-        TEXT_COPY(job->found.afu_id, afu_ids[real->function]);
-        return real->present && !real->disabled ? 0
-                                                : error_set_code(err, REASON_UNHEALTHY, "silent");
+        if (!real->present || real->disabled)
+            return error_set_code(err, REASON_UNHEALTHY, "silent");
+        if (task == TASK_IDENTIFY)
+            identify(world, index);
+        return 0;
     case TASK_ASK_LEAVE:
         return ask_leave(world, index, err);
     case TASK_LOAD:
