@@ -113,6 +113,9 @@ spec:
             {{- if $values.allowWithoutIommu }}
             - --allow-without-iommu
             {{- end }}
+            {{- range $interface, $functions := $values.ofsRegions }}
+            - --region={{ $interface }}={{ join "," $functions }}
+            {{- end }}
             - --warm-placement={{ .Values.warmPlacement }}
             - --pool-idle-time={{ $values.poolIdleTime }}
             - --download-max-mib={{ $delivery.maxMiB }}
