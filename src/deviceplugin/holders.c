@@ -84,12 +84,12 @@ void deviceplugin_survey(struct deviceplugin *plugin, struct survey *survey)
     if (table->count > 0)
         view = kubelet_view_read(plugin);
 
-    AUTO_FREE char *other_plugin = foreign_find_plugin(plugin);
+    AUTO_FOREIGN_PLUGINS struct foreign_plugins others = foreign_find_plugins(plugin, table);
     for (size_t i = 0; i < table->count; i++) {
         const struct port *port = &table->ports[i];
         struct holder_report *report = &survey->reports[i];
 
-        foreign_check(plugin->pods, &view, other_plugin, table, port, report);
+        foreign_check(plugin->pods, &view, &others, survey, port);
         if (node_mode_traits(port->mode).by_claims)
             continue;
 

@@ -35,6 +35,10 @@ struct kubelet_view {
     struct kubelet_assignments checkpointed;
     bool checkpoint_read;
     struct error checkpoint_failure;
+
+    /* Of resources that are not under Intel's prefix, as those of AMD's plugin. */
+    struct kubelet_assignments others_listed;
+    struct kubelet_assignments others_checkpointed;
 };
 
 struct kubelet_view kubelet_view_read(const struct deviceplugin *plugin);
@@ -52,13 +56,21 @@ bool holder_outstays(const struct port *port, const char *next_uid);
 
 /* foreign.c */
 
-/* What shows that Intel's plugin is on the node, or NULL. The caller frees it. */
-char *foreign_find_plugin(const struct deviceplugin *plugin);
+/* What shows that a vendor's plugin is on the node; NULL also without a card of that vendor. */
+struct foreign_plugins {
+    char *intel;
+    char *amd;
+};
 
-/* Fills in why the port is withheld. `other_plugin` is what foreign_find_plugin() gave. */
-void foreign_check(struct pods *pods, const struct kubelet_view *view, const char *other_plugin,
-                   const struct port_table *table, const struct port *port,
-                   struct holder_report *report);
+struct foreign_plugins foreign_find_plugins(const struct deviceplugin *plugin,
+                                            const struct port_table *table);
+void foreign_plugins_release(struct foreign_plugins *plugins);
+#define AUTO_FOREIGN_PLUGINS __attribute__((cleanup(foreign_plugins_release)))
+
+/* Says in the port's report why it is withheld, if it is. */
+void foreign_check(struct pods *pods, const struct kubelet_view *view,
+                   const struct foreign_plugins *plugins, struct survey *survey,
+                   const struct port *port);
 
 /* claimant.c: which container kubelet is starting, since its call names only devices. Blocks. */
 int claimant_find(const struct deviceplugin *plugin, const struct kubelet_request *request,

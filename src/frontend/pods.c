@@ -27,7 +27,9 @@ struct pods {
 
 /* What is read of a pod beside its identity and its demand. */
 
-static const struct pick_field label_fields[] = { { PICK_KEY("app") }, { 0 } };
+static const struct pick_field label_fields[] = { { PICK_KEY("app") },
+                                                  { PICK_KEY("name") },
+                                                  { 0 } };
 static const struct pick_field annotation_fields[] = { { PICK_KEY(LOCALITY_NEAR_ANNOTATION) },
                                                        { 0 } };
 
@@ -77,13 +79,21 @@ static struct owner read_identity(const json_t *pod)
     return identity;
 }
 
-/* Anyone can set the label, but it takes privilege to mount kubelet's folder. */
-static bool is_intel_plugin(const json_t *pod)
+/* By the labels of the vendors' own manifests. */
+static const char *plugin_by_label(const json_t *pod)
+{
+    const json_t *labels = JSON_AT(pod, "metadata", "labels");
+
+    if (text_equal(JSON_TEXT_AT(labels, "app"), "intel-fpga-plugin"))
+        return PLUGIN_OF_INTEL;
+    return text_equal(JSON_TEXT_AT(labels, "name"), "device-plugin") ? PLUGIN_OF_AMD : NULL;
+}
+
+/* Anyone can set a label, but it takes privilege to mount kubelet's folder. */
+static bool mounts_plugin_folder(const json_t *pod)
 {
     const json_t *volumes = JSON_AT(pod, "spec", "volumes");
 
-    if (!text_equal(JSON_TEXT_AT(pod, "metadata", "labels", "app"), "intel-fpga-plugin"))
-        return false;
     for (size_t i = 0; i < json_array_size(volumes); i++) {
         if (strstr(JSON_TEXT_AT(json_array_get(volumes, i), "hostPath", "path"), "/device-plugins"))
             return true;
@@ -136,7 +146,7 @@ static void *compact_pod(json_t *object, void *context)
             demand->containers[i].kind == CONTAINER_INIT && text_equal(phase, "Pending");
     if (pod->asks_for_fpga && !pod->terminal && !JSON_AT(object, "status", "startTime"))
         pod->unadmitted = STEAL(demand);
-    pod->is_intel_plugin = !pod->terminal && is_intel_plugin(object);
+    pod->plugin = !pod->terminal && mounts_plugin_folder(object) ? plugin_by_label(object) : NULL;
     TEXT_COPY(pod->created_at, JSON_TEXT_AT(object, "metadata", "creationTimestamp"));
     TEXT_COPY(pod->near, JSON_TEXT_AT(object, "metadata", "annotations", LOCALITY_NEAR_ANNOTATION));
     read_claims(object, pod);
@@ -170,9 +180,9 @@ static const char *if_awaiting_init(const void *pod)
     return ((const struct pod *)pod)->awaits_init_container ? "" : NULL;
 }
 
-static const char *if_intel_plugin(const void *pod)
+static const char *plugin_of(const void *pod)
 {
-    return ((const struct pod *)pod)->is_intel_plugin ? "" : NULL;
+    return ((const struct pod *)pod)->plugin;
 }
 
 static bool may_hold_ports(const struct pod *pod)
@@ -182,7 +192,7 @@ static bool may_hold_ports(const struct pod *pod)
 
 static bool concerns_fpgas(const struct pod *pod)
 {
-    return may_hold_ports(pod) || (pod && pod->is_intel_plugin);
+    return may_hold_ports(pod) || (pod && pod->plugin);
 }
 
 static void remember_departure(struct pods *pods, const char *uid)
@@ -242,7 +252,7 @@ struct pods *pods_start(struct kube_client *client, const char *node, void (*cha
         .indexes = { { "uid", uid_of },
                      { "unadmitted", if_unadmitted },
                      { "init", if_awaiting_init },
-                     { "intel", if_intel_plugin } },
+                     { "plugin", plugin_of } },
         .changed = on_change,
         .context = pods,
     };
@@ -352,9 +362,9 @@ bool pods_await_init_container(struct pods *pods)
     return may_miss_some || waiting.count > 0;
 }
 
-bool pods_find_intel_plugin(struct pods *pods, struct owner *found)
+bool pods_find_plugin(struct pods *pods, const char *plugin, struct owner *found)
 {
-    AUTO_ITEMS struct kube_items plugins = kube_informer_find(pods->informer, "intel", "");
+    AUTO_ITEMS struct kube_items plugins = kube_informer_find(pods->informer, "plugin", plugin);
 
     if (plugins.count > 0)
         *found = ((const struct pod *)plugins.items[0])->identity;

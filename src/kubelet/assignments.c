@@ -170,6 +170,23 @@ bool kubelet_assignments_is_contested(const struct kubelet_assignments *assignme
     return false;
 }
 
+struct kubelet_assignments kubelet_assignments_take_others(struct kubelet_assignments *assignments,
+                                                           const char *resource_prefix)
+{
+    struct kubelet_assignments others = { .items =
+                                              xcalloc(assignments->count, sizeof *others.items) };
+    size_t kept = 0;
+
+    for (size_t i = 0; i < assignments->count; i++) {
+        if (text_starts_with(assignments->items[i].resource, resource_prefix))
+            assignments->items[kept++] = assignments->items[i];
+        else
+            others.items[others.count++] = assignments->items[i];
+    }
+    assignments->count = kept;
+    return others;
+}
+
 void kubelet_assignments_remove(struct kubelet_assignments *assignments, size_t index)
 {
     struct kubelet_assignment *item = &assignments->items[index];

@@ -31,6 +31,12 @@ static bool is_listening(const char *path)
 char *kubelet_find_rival(const char *directory, const char *resource_prefix)
 {
     AUTO_FREE char *pattern = kubelet_rival_pattern(resource_prefix);
+
+    return kubelet_find_listener(directory, pattern);
+}
+
+char *kubelet_find_listener(const char *directory, const char *pattern)
+{
     AUTO_GLOB glob_t sockets = sysfs_glob(directory, pattern);
 
     for (size_t i = 0; i < sockets.gl_pathc; i++) {

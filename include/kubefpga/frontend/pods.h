@@ -15,13 +15,16 @@ enum {
     POD_MAX_CLAIMS = 64
 };
 
+#define PLUGIN_OF_INTEL "intel"
+#define PLUGIN_OF_AMD "amd"
+
 struct pod {
     struct owner identity;
     bool terminal;
     bool is_being_deleted;
     bool awaits_init_container;
     bool asks_for_fpga;
-    bool is_intel_plugin;
+    const char *plugin;            /* NULL, or which vendor's device plugin it is */
     struct pod_demand *unadmitted; /* until kubelet has admitted a pod that asks for an FPGA */
     char created_at[40];
     char near[64]; /* its annotation */
@@ -65,8 +68,8 @@ int pods_fetch_uid(struct pods *pods, struct owner *owner, struct error *err);
 /* Whether any pod may still have to run a plain init container that asks for an FPGA. */
 bool pods_await_init_container(struct pods *pods);
 
-/* Whether Intel's FPGA device plugin has a pod here that has not ended, and which. */
-bool pods_find_intel_plugin(struct pods *pods, struct owner *found);
+/* Whether that vendor's FPGA device plugin has a pod here that has not ended, and which. */
+bool pods_find_plugin(struct pods *pods, const char *plugin, struct owner *found);
 
 /* Each `struct pod` that asks for an FPGA, and that kubelet has yet to take or turn away. */
 struct kube_items pods_unadmitted(struct pods *pods);

@@ -47,6 +47,10 @@ bool kubelet_assignment_same_pod(const struct kubelet_assignment *a,
 bool kubelet_assignments_is_contested(const struct kubelet_assignments *assignments,
                                       const char *device_id);
 
+/* Takes out, in their order, the devices of resources whose name does not start with the prefix. */
+struct kubelet_assignments kubelet_assignments_take_others(struct kubelet_assignments *assignments,
+                                                           const char *resource_prefix);
+
 /* The last item takes its place. */
 void kubelet_assignments_remove(struct kubelet_assignments *assignments, size_t index);
 
