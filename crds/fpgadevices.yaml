@@ -312,6 +312,12 @@ spec:
                   type: object
                   properties: *neighbour
                 temperatureCelsius: {type: integer}
+                temperatureWarningCelsius:
+                  description: The card's own threshold, from which it counts as too hot.
+                  type: integer
+                temperatureCriticalCelsius:
+                  description: The card's own threshold, from which it may stop its function or shut down.
+                  type: integer
                 powerWatts: {type: integer}
                 throttled:
                   description: The port is slowed down for heat or power.

@@ -45,9 +45,15 @@ static struct metric temperature = {
     .type = METRIC_GAUGE,
     .labels = { "device" },
 };
+static struct metric threshold = {
+    .name = "kubefpga_device_temperature_threshold_celsius",
+    .help = "The card's own thresholds for that temperature, by level: warning or critical.",
+    .type = METRIC_GAUGE,
+    .labels = { "device", "level" },
+};
 static struct metric power = {
     .name = "kubefpga_device_power_watts",
-    .help = "The power that the port's FPGA draws, where the card reports it.",
+    .help = "The power that the port's card draws, or its FPGA where only that is reported.",
     .type = METRIC_GAUGE,
     .labels = { "device" },
 };
@@ -72,6 +78,10 @@ static void collect_readings(const struct fpga_port *seen)
     series_set(METRIC_SERIES(&throttled, seen->id), seen->throttled);
     if (seen->celsius.known)
         series_set(METRIC_SERIES(&temperature, seen->id), seen->celsius.value);
+    if (seen->warning_celsius.known)
+        series_set(METRIC_SERIES(&threshold, seen->id, "warning"), seen->warning_celsius.value);
+    if (seen->critical_celsius.known)
+        series_set(METRIC_SERIES(&threshold, seen->id, "critical"), seen->critical_celsius.value);
     if (seen->watts.known)
         series_set(METRIC_SERIES(&power, seen->id), seen->watts.value);
     for (size_t i = 0; i < seen->error_count; i++) {
@@ -84,8 +94,8 @@ static void collect_readings(const struct fpga_port *seen)
 void gauges_collect(void *context)
 {
     static struct metric *const all[] = {
-        &info,     &healthy,     &held,  &holder_failed, &resets_exhausted,
-        &cordoned, &temperature, &power, &throttled,     &errors,
+        &info,        &healthy,   &held,  &holder_failed, &resets_exhausted, &cordoned,
+        &temperature, &threshold, &power, &throttled,     &errors,
     };
     AUTO_PORT_TABLE struct port_table table = broker_copy_table(context);
 

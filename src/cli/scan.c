@@ -70,6 +70,10 @@ static json_t *port_to_json(const struct fpga_port *port)
     json_object_set_new(object, "memory", json_string(memory_names[port->memory]));
     json_object_set_new(object, "numaNode", json_integer(port->numa_node));
     json_object_set_new(object, "temperatureCelsius", reading_to_json(port->celsius));
+    json_object_set_new(object, "temperatureWarningCelsius",
+                        reading_to_json(port->warning_celsius));
+    json_object_set_new(object, "temperatureCriticalCelsius",
+                        reading_to_json(port->critical_celsius));
     json_object_set_new(object, "powerWatts", reading_to_json(port->watts));
     json_object_set_new(object, "throttled", json_boolean(port->throttled));
     json_object_set_new(object, "errors", errors_to_json(port));

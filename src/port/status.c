@@ -115,12 +115,21 @@ static json_t *describe_errors(const struct fpga_port *seen, const json_t *befor
 static void set_readings(json_t *status, const struct fpga_port *seen, const json_t *before,
                          bool refresh)
 {
-    json_object_set_new(status, "temperatureCelsius",
-                        describe_sensor(seen->celsius, JSON_AT(before, "temperatureCelsius"),
-                                        refresh, NOISE_CELSIUS));
-    json_object_set_new(
-        status, "powerWatts",
-        describe_sensor(seen->watts, JSON_AT(before, "powerWatts"), refresh, NOISE_WATTS));
+    const struct {
+        const char *key;
+        struct fpga_reading reading;
+        int noise;
+    } sensors[] = {
+        { "temperatureCelsius", seen->celsius, NOISE_CELSIUS },
+        { "temperatureWarningCelsius", seen->warning_celsius, 0 },
+        { "temperatureCriticalCelsius", seen->critical_celsius, 0 },
+        { "powerWatts", seen->watts, NOISE_WATTS },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(sensors); i++)
+        json_object_set_new(status, sensors[i].key,
+                            describe_sensor(sensors[i].reading, JSON_AT(before, sensors[i].key),
+                                            refresh, sensors[i].noise));
     json_object_set_new(status, "throttled", seen->throttled ? json_true() : NULL);
     json_object_set_new(status, "errors", describe_errors(seen, JSON_AT(before, "errors")));
 }

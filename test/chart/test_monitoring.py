@@ -14,6 +14,17 @@ WEBHOOK = 'up{job="kubefpga-webhook",pod="a"}'
 AGENT = 'up{job="kubefpga-agent",node="n1"}'
 PORT = '{node="n1",device="0000:05:00.0-0"}'
 STARTS = 'kubefpga_container_starts_total{node="n1",result="error"}'
+CELSIUS = f"kubefpga_device_temperature_celsius{PORT}"
+THRESHOLD = 'kubefpga_device_temperature_threshold_celsius{{node="{}",device="{}",level="{}"}}'.format
+
+# What every story has. The thresholds of other cards, here and elsewhere, must not count.
+BACKGROUND = {
+    'up{job="kubefpga-agent",node="n2"}': "1x30",
+    THRESHOLD("n1", "0000:05:00.0-0", "warning"): "83x30",
+    THRESHOLD("n1", "0000:05:00.0-0", "critical"): "88x30",
+    **{THRESHOLD(node, device, level): "50x30" for level in ("warning", "critical")
+       for node, device in [("n1", "0000:06:00.0-0"), ("n2", "0000:05:00.0-0")]},
+}
 
 # An alert's series; its values by the minute when all is well, and when the alert must fire.
 CASES = {
@@ -25,6 +36,8 @@ CASES = {
     "KubefpgaDeviceFailedUnderPod": (f"kubefpga_device_holder_failed{PORT}", "1x9 0x20", "0x29 1"),
     "KubefpgaUsageNotScraped": ('up{job="kubefpga-usage",node="n2"}', "1x20 0x9", "0x30"),
     "KubefpgaDeviceThrottled": (f"kubefpga_device_throttled{PORT}", "0x20 1x9", "1x30"),
+    "KubefpgaDeviceHot": (CELSIUS, "82x26 85x3", "82x20 83x9"),
+    "KubefpgaDeviceOverheating": (CELSIUS, "87x30", "70x29 88"),
     "KubefpgaContainersCannotStart": (STARTS, "0x10 3x19", "0+4x30"),
     "KubefpgaBitstreamFailing": (
         'kubefpga_bitstream_failing{bitstream="fft",reason="Rejected"}', "_x26 1x3", "_x20 1x10"),
@@ -67,8 +80,7 @@ def story(series, expression, expected, minute=30):
 
 def alert_story(alert, series, fires):
     count = f'count(ALERTS{{alertname="{alert}",alertstate="firing"}}) or vector(0)'
-    return story({'up{job="kubefpga-agent",node="n2"}': "1x30", **series}, count,
-                 {"{}": int(fires)})
+    return story({**BACKGROUND, **series}, count, {"{}": int(fires)})
 
 
 def test_each_alert_fires_when_it_should_and_not_before(rules, tmp_path):

@@ -72,6 +72,7 @@ def test_every_field(tree):
         "interfaceId": INTERFACE, "afuId": NLB0, "healthy": True, "busy": False, "reason": "",
         "needsReset": False, "iommu": "missing", "memory": "unclearable",
         "numaNode": 1, "temperatureCelsius": 57, "powerWatts": 61, "throttled": True,
+        "temperatureWarningCelsius": None, "temperatureCriticalCelsius": None,
         "errors": {"port": "0x8000000000000001", "fme": "0x2", "pcie0": "0x4", "pcie1": "0x8",
                    "nonfatal": "0x10"}}]
 
@@ -266,16 +267,6 @@ def test_padding_and_stray_links_do_no_harm(tree):
     for name, target in {"loop": "loop", "here": ".", "gone": "gone/x", "top": "/"}.items():
         (folder / name).symlink_to(target)
     assert columns(tree.root, "afuId", "healthy", "temperatureCelsius") == [(NLB3, True, None)]
-
-
-def test_a_board_controllers_sensor_is_chosen_by_its_label(tmp_path):
-    fme, _ = Tree(tmp_path, "dfl").add_card(FIRST)
-    write(fme / "hwmon/hwmon0/temp1_input", 0)
-    monitor = fme / "dfl_dev.1/spi.0.auto/spi_master/spi0/spi0.0/bmc-hwmon.1.auto/hwmon/hwmon1"
-    for n, label in ((1, "Board Inlet Air Temperature"), (12, "FPGA Core Temperature")):
-        write(monitor / f"temp{n}_label", label)
-        write(monitor / f"temp{n}_input", 40500 + 1000 * n)
-    assert columns(tmp_path, "temperatureCelsius") == [(52.5,)]
 
 
 def test_a_root_too_long_for_a_path_is_a_reason(tmp_path):

@@ -189,6 +189,7 @@ def test_sensors_reach_status_and_metrics_without_a_write_at_every_scan(rig):
     rig.wait_condition(card.port, "Offered", "Offered")
     version = rig.wait_status(
         card.port, temperatureCelsius=50, powerWatts=30,
+        temperatureWarningCelsius=90, temperatureCriticalCelsius=100,
         storedFunctions=sorted(workloads.FUNCTIONS.values()))["metadata"]["resourceVersion"]
 
     card.set_temperature(51)
@@ -200,6 +201,8 @@ def test_sensors_reach_status_and_metrics_without_a_write_at_every_scan(rig):
     card.set_temperature(80)
     rig.wait_status(card.port, errors={"nonfatal": "0x50"}, temperatureCelsius=80)
     assert rig.agent.metric("kubefpga_device_errors", register="nonfatal") == 2
+    assert [rig.agent.metric("kubefpga_device_temperature_threshold_celsius", level=level)
+            for level in ("warning", "critical")] == [90, 100]
     for daemon in (rig.agent, rig.controller):
         command(tool("promtool"), "check", "metrics", stdin=daemon.get("/metrics")[1])
         assert daemon.get("/healthz")[0] == 200

@@ -55,6 +55,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Port {{ $labels.device }} on {{ $labels.node }} is slowed for heat or power.
+      - alert: KubefpgaDeviceHot
+        expr: >-
+          kubefpga_device_temperature_celsius
+          >= ignoring (level) kubefpga_device_temperature_threshold_celsius{level="warning"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            The FPGA of port {{ $labels.device }} on {{ $labels.node }} is at {{ $value }} °C, which
+            its card counts as too hot. Check the server's fans and airflow.
+      - alert: KubefpgaDeviceOverheating
+        expr: >-
+          kubefpga_device_temperature_celsius
+          >= ignoring (level) kubefpga_device_temperature_threshold_celsius{level="critical"}
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The FPGA of port {{ $labels.device }} on {{ $labels.node }} is at {{ $value }} °C, where
+            its card may shut down. Drain the card, and check the server's fans and airflow.
       - alert: KubefpgaContainersCannotStart
         expr: sum by (node) (rate(kubefpga_container_starts_total{result="error"}[5m])) > 0
         for: 15m

@@ -100,7 +100,9 @@ struct fpga_port {
 
     int numa_node; /* -1 for none */
     struct fpga_reading celsius;
-    struct fpga_reading watts;
+    struct fpga_reading warning_celsius; /* the card's own thresholds for that sensor */
+    struct fpga_reading critical_celsius;
+    struct fpga_reading watts; /* of the board, or else of the FPGA */
     bool throttled;
     struct fpga_register errors[FPGA_MAX_REGISTERS]; /* some may be unknown during a load */
     size_t error_count;

@@ -100,11 +100,12 @@ int intel_read_interface(const struct fpga_port *port, char interface_id[BITSTRE
                          struct error *err);
 bool intel_port_is_gone(const struct fpga_port *port);
 
-/* hwmon.c. Sets the port's celsius and watts, where the card has them. */
+/* hwmon.c. Sets the port's temperature, thresholds and power, where the card has them. */
 void hwmon_read_sensors(const char *fme_path, struct fpga_port *port);
 
 /* memory.c */
 enum fpga_memory intel_read_memory(const struct fpga_port *port);
+int intel_check_memory(const struct fpga_port *port, struct error *err); /* its calibration */
 int intel_clear_memory(const struct fpga_port *port, struct error *err);
 
 /* load.c */

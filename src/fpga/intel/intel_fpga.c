@@ -68,9 +68,20 @@ static struct fpga_reading read_sensor(const char *fme_path, const char *name)
     return (struct fpga_reading){ .known = true, .value = (double)value };
 }
 
+/* 0 turns a threshold off. */
+static struct fpga_reading read_threshold(const char *fme_path, const char *name)
+{
+    struct fpga_reading threshold = read_sensor(fme_path, name);
+
+    threshold.known = threshold.value > 0;
+    return threshold;
+}
+
 static void read_sensors(const char *fme_path, struct fpga_port *port)
 {
     port->celsius = read_sensor(fme_path, "thermal_mgmt/temperature");
+    port->warning_celsius = read_threshold(fme_path, "thermal_mgmt/threshold1");
+    port->critical_celsius = read_threshold(fme_path, "thermal_mgmt/threshold2");
     port->watts = read_sensor(fme_path, "power_mgmt/consumed");
 }
 

@@ -1,6 +1,7 @@
 /*
- * A card's own memory, which is a feature of its FME. The kernel's dfl-emif gives each bank a file
- * infN_init_done, and infN_clear where the hardware can clear it.
+ * A card's own memory, which is a feature of its FME. The kernel's dfl-emif gives each bank the
+ * files infN_init_done and infN_cal_fail, and infN_clear where the hardware can clear it, which no
+ * OFS image can.
  */
 #include "family.h"
 
@@ -8,6 +9,7 @@
 
 #define BANKS "dfl*/inf[0-9]_init_done"
 #define CLEARABLE_BANKS "dfl*/inf[0-9]_clear"
+#define CALIBRATION_FAILURES "dfl*/inf[0-9]_cal_fail"
 
 /* The FPGAs in a Xeon's package, by PCI device ID. They use the host's memory alone. */
 static const char *const integrated_devices[] = { "0xbcbd", "0xbcc0" };
@@ -42,6 +44,23 @@ enum fpga_memory intel_read_memory(const struct fpga_port *port)
     if (banks == 0 && (fpga_is_emulated(port) || is_integrated(fme)))
         return FPGA_MEMORY_NONE;
     return FPGA_MEMORY_UNCLEARABLE;
+}
+
+int intel_check_memory(const struct fpga_port *port, struct error *err)
+{
+    AUTO_GLOB glob_t banks = sysfs_glob(port->card.sysfs_path, CALIBRATION_FAILURES);
+
+    for (size_t i = 0; i < banks.gl_pathc; i++) {
+        AUTO_FREE char *feature = sysfs_parent(banks.gl_pathv[i]);
+        const char *name = basename(banks.gl_pathv[i]);
+
+        if (sysfs_read_index(feature, name) == 1)
+            return error_set(err,
+                             "bank %c of the card's memory has failed its calibration; power-cycle "
+                             "the node, and if it fails again, reseat or replace the card's memory",
+                             name[strlen("inf")]);
+    }
+    return 0;
 }
 
 int intel_clear_memory(const struct fpga_port *port, struct error *err)

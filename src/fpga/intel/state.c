@@ -318,6 +318,9 @@ void intel_read_state(const char *root, struct fpga_port *port)
                        fatal_errors);
         driver_advise_reset(port, &why);
     }
+    /* Also during a load, which would otherwise make the card look healthy for its time. */
+    if (port->card.name[0] && (!why.text[0] || why.code == EBUSY))
+        intel_check_memory(port, &why);
     port->has_fatal_error = fatal_errors != 0;
     port->busy = why.code == EBUSY;
     port->needs_reset = why.code == ESHUTDOWN;
