@@ -5,7 +5,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.fleet_scale import cpu_seconds
+from bench.processes import cpu_seconds
 from support import binary, workloads
 from support.cards import NLB0
 from support.control_plane import ControlPlane

@@ -1,0 +1,105 @@
+"""The controller's rows of fleet_scale.py."""
+
+import statistics
+import time
+
+from bench import simulated
+from bench.processes import cpu_seconds
+from support.binary import parse_metrics
+from support.waiting import wait_for
+
+REST_SECONDS = 10
+TEMPERATURE_CHANGES = 50
+CLAIMS = 200
+# Slower than the jobs gather changes, so that what each change sets off is counted.
+CHANGE_INTERVAL_SECONDS = 0.1
+WRITES = "POST", "PUT", "PATCH", "APPLY", "DELETE"
+
+
+def count_writes(controller):
+    return sum(controller.metric("kubefpga_api_requests_total", method=verb) for verb in WRITES)
+
+
+def last_nodes(fleet, count):
+    """Pools take the first."""
+    return range(max(fleet.nodes - count, 0), fleet.nodes)
+
+
+def start(fleet):
+    fleet.stop_controller()
+    controller = fleet.controller()
+    cpu, writes = cpu_seconds(controller), count_writes(controller)
+    time.sleep(REST_SECONDS)
+    return {"Controller's CPU from start to rest": f"{cpu:.1f} s",
+            f"Writes in {REST_SECONDS} s at rest": f"{count_writes(controller) - writes:.0f}"}
+
+
+def temperatures(fleet):
+    controller = fleet.controller()
+    before = cpu_seconds(controller)
+    for change in range(TEMPERATURE_CHANGES):
+        fleet.set_status(fleet.nodes - 1, 2, temperatureCelsius=51 + change)
+        time.sleep(CHANGE_INTERVAL_SECONDS)
+    fleet.wait_for_rest()
+    return {f"CPU for {TEMPERATURE_CHANGES} temperature changes":
+            f"{cpu_seconds(controller) - before:.3f} s"}
+
+
+def grant_of(fleet, node):
+    return fleet.api.get("FpgaDevice", simulated.device_name(node, 1))["spec"].get("grant")
+
+
+def grants(fleet):
+    controller = fleet.controller()
+    nodes = last_nodes(fleet, CLAIMS)
+    pods = [fleet.api.get("Pod", simulated.pod_name(node, 1), simulated.namespace_of(node))
+            for node in nodes]
+    before = cpu_seconds(controller)
+    times = []
+    for node, pod in zip(nodes, pods):
+        sent = time.monotonic()
+        fleet.set_status(node, 1, **simulated.holding(pod, 1))
+        while not grant_of(fleet, node):
+            assert time.monotonic() < sent + simulated.PATIENCE_SECONDS
+        times.append((time.monotonic() - sent) * 1000)
+        time.sleep(max(sent + CHANGE_INTERVAL_SECONDS - time.monotonic(), 0))
+    fleet.wait_for_rest()
+    cpu = (cpu_seconds(controller) - before) / len(nodes) * 1000
+
+    for node in nodes:
+        fleet.set_status(node, 1, holder=None, claim=None)
+    wait_for(lambda: not grant_of(fleet, nodes[-1]))
+    fleet.wait_for_rest()
+    centiles = statistics.quantiles(times, n=100, method="inclusive")
+    return {"CPU a grant": f"{cpu:.2f} ms",
+            "From claim to grant, p50 and p99": f"{centiles[49]:.0f} and {centiles[98]:.0f} ms"}
+
+
+def fault(fleet):
+    controller = fleet.controller()
+    cpu, writes = cpu_seconds(controller), count_writes(controller)
+    fleet.set_status(fleet.nodes - 1, 3, healthy=False)
+    time.sleep(REST_SECONDS)
+    cells = {f"A card fails: writes in {REST_SECONDS} s": f"{count_writes(controller) - writes:.0f}",
+             "A card fails: CPU": f"{cpu_seconds(controller) - cpu:.2f} s"}
+    fleet.set_status(fleet.nodes - 1, 3, healthy=True)
+    fleet.wait_for_rest()
+    return cells
+
+
+def count_watches(fleet):
+    samples = parse_metrics(fleet.api.request("GET", "/metrics"))
+    return {series: count for series, count in samples.items()
+            if series.startswith("apiserver_longrunning_requests{") and 'verb="WATCH"' in series}
+
+
+def footprint(fleet):
+    """Ends the controller, whose watches are those that go with it."""
+    peak = fleet.controller().peak_memory()
+    watches = count_watches(fleet)
+    fleet.stop_controller()
+    time.sleep(2)
+    left = count_watches(fleet)
+    ended = [count - left.get(series, 0) for series, count in watches.items()]
+    return {"Controller's peak RSS": f"{peak / 2**20:.0f} MiB",
+            "Most watches of one resource": f"{max(ended):.0f}"}
