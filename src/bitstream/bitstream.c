@@ -11,6 +11,7 @@
 #include <libgen.h>
 #include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -26,38 +27,48 @@ static const struct {
     const char *explanation;
 } lookalikes[] = {
     { "version https://git-lfs.", "it is a Git LFS pointer, not the bitstream; run git lfs pull" },
-    { "xclbin2", "it is an AMD xclbin, and only Intel's GBS and AOCX files are supported" },
+    { "xclbin0", "it is an xclbin in the format from before 2017, which no driver loads any more" },
     { "\x1f\x8b", "it is compressed with gzip; unpack it first" },
 };
 
-static int parse_id(const char *text, char *id, size_t size, const char *lengths, struct error *err)
+/* An ID has 32 digits, or `other_count`. */
+static int parse_id(const char *text, char *id, size_t other_count, struct error *err)
 {
+    const size_t usual_count = BITSTREAM_ID_SIZE - 1;
     char digits[BITSTREAM_STORE_ID_SIZE] = "";
+    char counts[32] = "32";
     size_t count = 0;
 
+    if (other_count != usual_count)
+        snprintf(counts, sizeof counts, "32 or %zu", other_count);
     for (const char *next = text; *next; next++) {
         if (*next == '-')
             continue;
         if (!isxdigit((unsigned char)*next))
-            return error_set(err, "\"%.64s\" is not hex: an ID has %s hex digits", text, lengths);
-        if (count < size - 1)
+            return error_set(err, "\"%.64s\" is not hex: an ID has %s hex digits", text, counts);
+        if (count < sizeof digits - 1)
             digits[count] = (char)tolower((unsigned char)*next);
         count++;
     }
-    if (count != BITSTREAM_ID_SIZE - 1 && count != size - 1)
-        return error_set(err, "\"%.64s\" has %zu hex digits, not %s", text, count, lengths);
-    text_copy(id, size, digits);
+    if (count != usual_count && count != other_count)
+        return error_set(err, "\"%.64s\" has %zu hex digits, not %s", text, count, counts);
+    memcpy(id, digits, count + 1);
     return 0;
 }
 
 int bitstream_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err)
 {
-    return parse_id(text, id, BITSTREAM_ID_SIZE, "32", err);
+    return parse_id(text, id, BITSTREAM_ID_SIZE - 1, err);
+}
+
+int bitstream_interface_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err)
+{
+    return parse_id(text, id, BITSTREAM_TIMESTAMP_DIGITS, err);
 }
 
 int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE], struct error *err)
 {
-    return parse_id(text, id, BITSTREAM_STORE_ID_SIZE, "32 or 40", err);
+    return parse_id(text, id, BITSTREAM_STORE_ID_SIZE - 1, err);
 }
 
 static int64_t nanoseconds(struct timespec time)
@@ -133,18 +144,25 @@ static int survey(struct extent file, size_t max_size, struct bitstream *bitstre
     struct bytes head = { start, MIN(file.size, GBS_HEAD_SIZE) };
 
     extent_read(file, 0, start, head.size);
-    bitstream->format = gbs_recognise(head) ? BITSTREAM_GBS : BITSTREAM_AOCX;
-    if (bitstream->format == BITSTREAM_GBS)
+    if (gbs_recognise(head)) {
+        bitstream->format = BITSTREAM_GBS;
         return gbs_survey(head, file.size, bitstream, err);
-    if (aocx_recognise(head))
+    }
+    if (aocx_recognise(head)) {
+        bitstream->format = BITSTREAM_AOCX;
         return aocx_survey(file, max_size, bitstream, err);
+    }
+    if (xclbin_recognise(head)) {
+        bitstream->format = BITSTREAM_XCLBIN;
+        return xclbin_survey(head, file.size, err);
+    }
     for (size_t i = 0; i < ARRAY_SIZE(lookalikes); i++) {
         const char *prefix = lookalikes[i].prefix;
 
         if (head.size >= strlen(prefix) && bytes_begin_like(head, prefix))
             return error_set(err, "%s", lookalikes[i].explanation);
     }
-    return error_set(err, "it is neither a GBS nor an AOCX file");
+    return error_set(err, "it is neither a GBS nor an AOCX file, nor an xclbin");
 }
 
 static int refuse_as_changed(struct error *err)
@@ -205,6 +223,8 @@ static int read_file(int fd, const char *folder, size_t max_size, struct bitstre
 
     if (bitstream->format == BITSTREAM_AOCX)
         return aocx_parse(copy, folder, bitstream, err);
+    if (bitstream->format == BITSTREAM_XCLBIN)
+        return xclbin_parse(copy, bitstream, err);
     return gbs_parse(copy, bitstream, err);
 }
 
@@ -273,12 +293,19 @@ void bitstream_close(struct bitstream *bitstream)
         return;
     snapshot_free(bitstream->file, bitstream->file_size);
     snapshot_free(bitstream->inflated, bitstream->inflated_size);
+    xclbin_free(bitstream->xclbin);
     free(bitstream);
 }
 
 const char *bitstream_format_name(enum bitstream_format format)
 {
-    return format == BITSTREAM_AOCX ? "aocx" : "gbs";
+    static const char *const names[BITSTREAM_FORMAT_COUNT] = {
+        [BITSTREAM_GBS] = "gbs",
+        [BITSTREAM_AOCX] = "aocx",
+        [BITSTREAM_XCLBIN] = "xclbin",
+    };
+
+    return names[format];
 }
 
 bool bitstream_clock_warning(const struct bitstream *bitstream, struct error *warning)

@@ -55,3 +55,9 @@ int aocx_survey(struct extent file, size_t max_size, struct bitstream *bitstream
 /* Makes bitstream->inflated, a snapshot in `folder`, which the caller frees also on failure. */
 int aocx_parse(struct bytes file, const char *folder, struct bitstream *bitstream,
                struct error *err);
+
+bool xclbin_recognise(struct bytes head);
+int xclbin_survey(struct bytes head, size_t file_size, struct error *err);
+/* Makes bitstream->xclbin, which the caller frees also on failure. */
+int xclbin_parse(struct bytes file, struct bitstream *bitstream, struct error *err);
+void xclbin_free(struct xclbin *xclbin);

@@ -26,6 +26,17 @@ char *store_path(const char *store, const struct bitstream *bitstream)
     return store_path_for(store, bitstream->interface_id, bitstream->store_id, bitstream->format);
 }
 
+char *store_likely_path(const char *store, const char *interface_id, const char *store_id)
+{
+    enum bitstream_format format = BITSTREAM_GBS;
+
+    if (strlen(interface_id) == BITSTREAM_TIMESTAMP_DIGITS)
+        format = BITSTREAM_XCLBIN;
+    else if (strlen(store_id) >= BITSTREAM_ID_SIZE)
+        format = BITSTREAM_AOCX;
+    return store_path_for(store, interface_id, store_id, format);
+}
+
 static int find_format(const char *store, enum bitstream_format format, struct store_entry *entry,
                        struct error *err)
 {
@@ -42,24 +53,20 @@ static int find_format(const char *store, enum bitstream_format format, struct s
 int store_find(const char *store, const char *interface_id, const char *store_id,
                struct store_entry *entry, struct error *err)
 {
-    static const enum bitstream_format formats[] = { BITSTREAM_GBS, BITSTREAM_AOCX };
-
     /* The IDs become a path, so nothing but hex digits may pass. */
-    if (bitstream_id_parse(interface_id, entry->interface_id, err) < 0)
+    if (bitstream_interface_id_parse(interface_id, entry->interface_id, err) < 0)
         return error_wrap(err, "interface ID");
     if (bitstream_store_id_parse(store_id, entry->store_id, err) < 0)
         return error_wrap(err, "AFU ID");
 
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-        if (find_format(store, formats[i], entry, err) == 0)
+    for (enum bitstream_format format = 0; format < BITSTREAM_FORMAT_COUNT; format++) {
+        if (find_format(store, format, entry, err) == 0)
             return 0;
         if (err->code != ENOENT)
             return -1;
     }
 
-    bool is_hash = strlen(entry->store_id) >= BITSTREAM_ID_SIZE;
-    AUTO_FREE char *path = store_path_for(store, entry->interface_id, entry->store_id,
-                                          is_hash ? BITSTREAM_AOCX : BITSTREAM_GBS);
+    AUTO_FREE char *path = store_likely_path(store, entry->interface_id, entry->store_id);
 
     return error_set_code(err, ENOENT,
                           "the bitstream %s is missing; put it there, for example "
@@ -129,6 +136,8 @@ int store_plan_install(const char *store, const struct bitstream *bitstream, boo
     AUTO_FREE char *path = store_path(store, bitstream);
     struct stat status;
 
+    if (bitstream_check_loadable(bitstream, err) < 0)
+        return -1;
     if (lstat(path, &status) < 0)
         return errno == ENOENT ? STORE_WRITTEN : error_set_errno(err, "look for %s", path);
     /* Replacing even the same bytes makes a file that an agent downloaded the user's own. */

@@ -18,8 +18,6 @@ enum {
     FILE_MODE = 0644,
 };
 
-static const enum bitstream_format formats[] = { BITSTREAM_GBS, BITSTREAM_AOCX };
-
 static char *folder_path(const struct slot *slot)
 {
     return xasprintf("%s/%s/" FOLDER, slot->store, slot->interface_id);
@@ -99,9 +97,9 @@ static int remove_own_files(const struct slot *slot, const char *spared, struct 
 {
     int removed = 0;
 
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+    for (enum bitstream_format format = 0; format < BITSTREAM_FORMAT_COUNT; format++) {
         AUTO_FREE char *path =
-            store_path_for(slot->store, slot->interface_id, slot->store_id, formats[i]);
+            store_path_for(slot->store, slot->interface_id, slot->store_id, format);
 
         if (text_equal(path, spared) || !receipt_covers(slot, path))
             continue;
@@ -114,9 +112,9 @@ static int remove_own_files(const struct slot *slot, const char *spared, struct 
 
 static bool is_taken_by_another(const struct slot *slot)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+    for (enum bitstream_format format = 0; format < BITSTREAM_FORMAT_COUNT; format++) {
         AUTO_FREE char *path =
-            store_path_for(slot->store, slot->interface_id, slot->store_id, formats[i]);
+            store_path_for(slot->store, slot->interface_id, slot->store_id, format);
         struct stat status;
 
         if (lstat(path, &status) == 0 && !receipt_covers(slot, path))
@@ -145,7 +143,7 @@ int receipt_publish(const struct slot *slot, const char *kept, enum bitstream_fo
         return errno == ENOENT ? 0 : error_set_errno(err, "look for %s", kept);
     if ((lstat(path, &present) == 0 && present.st_ino == file.st_ino) || is_taken_by_another(slot))
         return 0;
-    /* An older build in the other format could hide this one. */
+    /* An older build in another format could hide this one. */
     if (remove_own_files(slot, path, err) < 0)
         return -1;
 

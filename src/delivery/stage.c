@@ -28,15 +28,12 @@ static const char *wanted_digest(const struct staging *staging)
 /* The path that a function's file has, or would have, beside those that are placed by hand. */
 static char *usual_path(const struct slot *slot)
 {
-    bool is_hash = strlen(slot->store_id) >= BITSTREAM_ID_SIZE;
     struct store_entry entry;
     struct error absent = { 0 };
 
     if (store_find(slot->store, slot->interface_id, slot->store_id, &entry, &absent) == 0)
         return xstrdup(entry.path);
-    /* Before the file is there, its format can only be told from the length of its ID. */
-    return store_path_for(slot->store, slot->interface_id, slot->store_id,
-                          is_hash ? BITSTREAM_AOCX : BITSTREAM_GBS);
+    return store_likely_path(slot->store, slot->interface_id, slot->store_id);
 }
 
 int stage_find_kept(const struct slot *slot, const char *sha256, struct store_entry *entry,
@@ -190,7 +187,7 @@ static int check_contents(const struct staging *staging, int fd, enum bitstream_
     AUTO(bitstream_close)
     struct bitstream *bitstream = bitstream_open_fd(fd, "the download", slot->store, max_size, err);
 
-    if (!bitstream)
+    if (!bitstream || bitstream_check_loadable(bitstream, err) < 0)
         return -1;
     *format = bitstream->format;
     if (text_equal(bitstream->interface_id, slot->interface_id) &&

@@ -17,12 +17,14 @@ enum {
     BITSTREAM_DIGEST_SIZE = 64 + 1,
     BITSTREAM_ID_SIZE = 32 + 1,       /* an interface ID or an AFU ID */
     BITSTREAM_STORE_ID_SIZE = 40 + 1, /* an AFU ID or an AOCX hash */
+    BITSTREAM_TIMESTAMP_DIGITS = 16,  /* of the interface ID of an old Alveo shell */
 };
 
 enum bitstream_format {
     BITSTREAM_GBS,
     BITSTREAM_AOCX,
     BITSTREAM_XCLBIN,
+    BITSTREAM_FORMAT_COUNT,
 };
 
 /* Differs once a file has been replaced or written to. */
@@ -62,8 +64,9 @@ struct bitstream {
     size_t inflated_size;
 };
 
-/* Both take dashes and upper case, and give lower-case hex digits alone, as sysfs does. */
+/* These take dashes and upper case, and give lower-case hex digits alone, as sysfs does. */
 int bitstream_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err);
+int bitstream_interface_id_parse(const char *text, char id[BITSTREAM_ID_SIZE], struct error *err);
 int bitstream_store_id_parse(const char *text, char id[BITSTREAM_STORE_ID_SIZE], struct error *err);
 
 /*

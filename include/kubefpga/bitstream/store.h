@@ -1,6 +1,6 @@
 /*
- * The folder of bitstreams on a node: <store>/<interface ID>/<AFU ID>.gbs and <hash>.aocx.
- * Every function is thread-safe.
+ * The folder of bitstreams on a node: <store>/<interface ID>/<AFU ID>.gbs, <hash>.aocx and
+ * <UUID>.xclbin. Every function is thread-safe.
  */
 #pragma once
 
@@ -39,6 +39,9 @@ char *store_path(const char *store, const struct bitstream *bitstream);
 char *store_path_for(const char *store, const char *interface_id, const char *store_id,
                      enum bitstream_format format);
 
+/* Before a file is there, its format can only be guessed from the lengths of its IDs. */
+char *store_likely_path(const char *store, const char *interface_id, const char *store_id);
+
 enum store_outcome {
     STORE_WRITTEN,
     STORE_UNCHANGED, /* the same bytes were there already */
@@ -46,7 +49,8 @@ enum store_outcome {
 
 /*
  * Puts the bitstream's bytes at store_path(), whole or not at all. Returns a store_outcome, or -1.
- * Unless `replace` is set, a different file there stays, and the code is EEXIST.
+ * Unless `replace` is set, a different file there stays, and the code is EEXIST. What no card can
+ * load is refused.
  */
 int store_install(const char *store, const struct bitstream *bitstream, bool replace,
                   struct error *err);

@@ -8,6 +8,7 @@
 
 enum {
     XCLBIN_NAME_SIZE = 64 + 1,
+    XCLBIN_INTERFACE_SIZE = 64 + 1, /* most shells have 32 digits, and some early ones 64 */
     XCLBIN_MAX_INTERFACES = 16,
 };
 
@@ -63,7 +64,8 @@ struct xclbin_clock {
 
 /*
  * The bitstream's afu_id is the file's UUID, and its payload the whole file. Its interface_id is
- * the first interface, or else the timestamp as 16 hex digits, or else "".
+ * the first interface's first 32 digits, or else the timestamp as 16 hex digits, or else "".
+ * Every name but a kernel's or an argument's is printable ASCII.
  */
 struct xclbin {
     char platform[XCLBIN_NAME_SIZE]; /* may be "", and is rarely the name of the card's shell */
@@ -71,10 +73,11 @@ struct xclbin {
     unsigned mode;
     enum xclbin_target target;
     uint64_t timestamp; /* of the old shell that it was built for; else 0 */
-    char interfaces[XCLBIN_MAX_INTERFACES][BITSTREAM_ID_SIZE];
+    char interfaces[XCLBIN_MAX_INTERFACES][XCLBIN_INTERFACE_SIZE];
     size_t interface_count;
     bool is_signed; /* only the management driver can verify that */
-    bool has_logic; /* a section that the driver can program */
+    const uint8_t *logic; /* the section that the driver programs, within the file; or NULL */
+    size_t logic_size;
     char aws_image[XCLBIN_NAME_SIZE]; /* "agfi-..." in place of the logic; else "" */
 
     struct xclbin_kernel *kernels;
@@ -89,6 +92,8 @@ struct xclbin {
     /* From the XML, for the slot size. */
     size_t instance_count;
     uint64_t arguments_end;
+
+    char flaw[256]; /* why XRT or the driver would refuse its metadata; else "" */
 };
 
 /* "hw", "hw_emu" or "sw_emu". */
@@ -114,7 +119,18 @@ struct xclbin_shell {
 int xclbin_check_fit(const struct bitstream *bitstream, const struct xclbin_shell *shell,
                      struct error *err);
 
+/* Says in the same way that an Intel card with that interface takes no xclbin. Returns -1. */
+int xclbin_refuse_on_intel(const struct bitstream *bitstream, const char *interface_id,
+                           struct error *err);
+
 /* The three things that the load ioctl takes beside the file, as XRT makes them by default. */
 void xclbin_append_kernel_buffer(const struct xclbin *xclbin, struct buffer *out);
 uint32_t xclbin_slot_size(const struct xclbin *xclbin);
 uint32_t xclbin_scheduler_bits(const struct xclbin *xclbin);
+
+/*
+ * Fills an empty buffer with an xclbin around `logic`. It has one kernel, a clock, and two banks of
+ * 1 MiB, of which it uses the first. An interface ID of 16 digits makes it one for an old shell.
+ */
+void xclbin_write(const char *interface_id, const char *uuid, const struct buffer *logic,
+                  struct buffer *out);

@@ -32,6 +32,7 @@ int emulate_card(const char *root, const struct emulated_card *card,
                  char pci_address[FPGA_NAME_SIZE], struct error *err);
 
 struct emulated_bitstream {
+    enum bitstream_format format; /* a GBS or an xclbin */
     char interface_id[BITSTREAM_ID_SIZE];
     char afu_id[BITSTREAM_ID_SIZE];
     int64_t file_size;
@@ -40,6 +41,6 @@ struct emulated_bitstream {
     int64_t clock_low_mhz;
 };
 
-/* Fills an empty buffer with a GBS file. The same description gives the same bytes. */
+/* Fills an empty buffer with the file. The same description gives the same bytes. */
 int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer *out,
                       struct error *err);

@@ -1,12 +1,12 @@
 /*
- * An emulated payload is a line of text and filler:
+ * An emulated GBS's payload, or an emulated xclbin's logic, is a line of text and filler:
  *
  *     kubefpga-emulated <interface ID> <AFU ID> <build> <CRC-32 of the filler>
  */
 #include "controls.h"
 
 #include <kubefpga/base/text.h>
-#include <kubefpga/bitstream/bitstream.h>
+#include <kubefpga/bitstream/xclbin.h>
 #include <kubefpga/fpga/emulated.h>
 
 #include <inttypes.h>
@@ -48,8 +48,7 @@ uint64_t emulated_image_parse(const uint8_t *payload, size_t size, struct emulat
     return 0;
 }
 
-int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer *out,
-                      struct error *err)
+static void append_gbs_header(const struct emulated_bitstream *bitstream, struct buffer *out)
 {
     struct bitstream description = {
         .name = "emulated",
@@ -60,21 +59,43 @@ int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer 
     TEXT_COPY(description.interface_id, bitstream->interface_id);
     TEXT_COPY(description.afu_id, bitstream->afu_id);
     gbs_append_header(&description, out);
-    buffer_printf(out, EMULATED_PAYLOAD_MARK " %s %s %" PRId64 " ", bitstream->interface_id,
-                  bitstream->afu_id, bitstream->build);
+}
 
-    size_t least = out->length + CRC_SIZE;
+static void wrap(const struct emulated_bitstream *bitstream, const struct buffer *payload,
+                 struct buffer *out)
+{
+    if (bitstream->format == BITSTREAM_XCLBIN) {
+        xclbin_write(bitstream->interface_id, bitstream->afu_id, payload, out);
+        return;
+    }
+    append_gbs_header(bitstream, out);
+    buffer_append(out, payload->data, payload->length);
+}
+
+int emulate_bitstream(const struct emulated_bitstream *bitstream, struct buffer *out,
+                      struct error *err)
+{
+    AUTO_BUFFER struct buffer payload = { 0 };
+    AUTO_BUFFER struct buffer unfilled = { 0 };
+
+    buffer_printf(&payload, EMULATED_PAYLOAD_MARK " %s %s %" PRId64 " ", bitstream->interface_id,
+                  bitstream->afu_id, bitstream->build);
+    wrap(bitstream, &payload, &unfilled);
+
+    size_t least = unfilled.length + CRC_SIZE;
 
     if (bitstream->file_size < (int64_t)least || bitstream->file_size > BITSTREAM_MAX_SIZE)
         return error_set(err, "the size must be from %zu bytes to 1 GiB", least);
 
     size_t filler_size = (size_t)bitstream->file_size - least;
-    AUTO_FREE uint8_t *filler = xmalloc(filler_size + 1);
+    char *crc = buffer_reserve(&payload, CRC_SIZE + filler_size);
+    uint8_t *filler = (uint8_t *)crc + CRC_SIZE;
 
     /* A prime period shows up bytes that were shifted or dropped. */
     for (size_t i = 0; i < filler_size; i++)
         filler[i] = (uint8_t)(i % 251);
-    buffer_append_text(out, crc_of(filler, filler_size).text);
-    buffer_append(out, filler, filler_size);
+    memcpy(crc, crc_of(filler, filler_size).text, CRC_SIZE);
+    payload.length += CRC_SIZE + filler_size;
+    wrap(bitstream, &payload, out);
     return 0;
 }
