@@ -157,8 +157,27 @@ spec:
                     function.
                   type: string
                 driver:
-                  description: dfl, intel-fpga or emulated.
+                  description: dfl, intel-fpga, xocl or emulated.
                   type: string
+                vendor:
+                  description: intel or amd.
+                  type: string
+                shell:
+                  description: The name (VBNV) of an Alveo card's shell.
+                  type: string
+                shellTimestamp:
+                  description: What files must match on an old shell, which has no interface UUID.
+                  type: integer
+                  format: int64
+                serial:
+                  description: An Alveo card's serial number.
+                  type: string
+                linkWidth:
+                  description: The PCIe lanes that an Alveo card has got.
+                  type: integer
+                maxLinkWidth:
+                  description: The lanes that it could use.
+                  type: integer
                 numaNode: {type: integer}
                 interfaceId: {type: string}
                 afuId:

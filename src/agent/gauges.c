@@ -63,6 +63,18 @@ static struct metric throttled = {
     .type = METRIC_GAUGE,
     .labels = { "device" },
 };
+static struct metric lanes = {
+    .name = "kubefpga_device_link_lanes",
+    .help = "The PCIe lanes that an Alveo card has got.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
+static struct metric max_lanes = {
+    .name = "kubefpga_device_link_max_lanes",
+    .help = "The PCIe lanes that an Alveo card could use.",
+    .type = METRIC_GAUGE,
+    .labels = { "device" },
+};
 static struct metric errors = {
     .name = "kubefpga_device_errors",
     .help = "How many bits are set in each of the card's error registers.",
@@ -84,6 +96,10 @@ static void collect_readings(const struct fpga_port *seen)
         series_set(METRIC_SERIES(&threshold, seen->id, "critical"), seen->critical_celsius.value);
     if (seen->watts.known)
         series_set(METRIC_SERIES(&power, seen->id), seen->watts.value);
+    if (seen->link_width > 0 && seen->max_link_width > 0) {
+        series_set(METRIC_SERIES(&lanes, seen->id), seen->link_width);
+        series_set(METRIC_SERIES(&max_lanes, seen->id), seen->max_link_width);
+    }
     for (size_t i = 0; i < seen->error_count; i++) {
         if (seen->errors[i].known)
             series_set(METRIC_SERIES(&errors, seen->id, seen->errors[i].name),
@@ -94,8 +110,9 @@ static void collect_readings(const struct fpga_port *seen)
 void gauges_collect(void *context)
 {
     static struct metric *const all[] = {
-        &info,        &healthy,   &held,  &holder_failed, &resets_exhausted, &cordoned,
-        &temperature, &threshold, &power, &throttled,     &errors,
+        &info,     &healthy,     &held,      &holder_failed, &resets_exhausted,
+        &cordoned, &temperature, &threshold, &power,         &throttled,
+        &errors,   &lanes,       &max_lanes,
     };
     AUTO_PORT_TABLE struct port_table table = broker_copy_table(context);
 

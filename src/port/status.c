@@ -19,6 +19,12 @@ static void set_text(json_t *object, const char *key, const char *text)
         json_object_set_new(object, key, json_string_lossy(text));
 }
 
+static void set_count(json_t *object, const char *key, int64_t count)
+{
+    if (count > 0)
+        json_object_set_new(object, key, json_integer(count));
+}
+
 static void set_build(json_t *status, const char *key, const struct build *build)
 {
     if (!build || !build->store_id[0])
@@ -136,8 +142,9 @@ static void set_readings(json_t *status, const struct fpga_port *seen, const jso
 
 static void set_hardware(json_t *status, const struct port *port, const json_t *before)
 {
-    static const char *const kept_while_missing[] = { "pciAddress", "cardId", "driver",
-                                                      "interfaceId" };
+    static const char *const kept_while_missing[] = {
+        "pciAddress", "cardId", "driver", "vendor", "shell", "serial", "interfaceId",
+    };
     const struct fpga_port *seen = &port->seen;
 
     set_text(status, "id", seen->id);
@@ -149,6 +156,12 @@ static void set_hardware(json_t *status, const struct port *port, const json_t *
     set_text(status, "pciAddress", seen->pci_address);
     set_text(status, "cardId", seen->card.id);
     set_text(status, "driver", fpga_driver_name(seen->driver));
+    set_text(status, "vendor", fpga_driver_vendor(seen->driver));
+    set_text(status, "shell", seen->shell.name);
+    set_count(status, "shellTimestamp", (int64_t)seen->shell.timestamp);
+    set_text(status, "serial", seen->serial);
+    set_count(status, "linkWidth", seen->link_width);
+    set_count(status, "maxLinkWidth", seen->max_link_width);
     set_text(status, "interfaceId", seen->interface_id);
     set_text(status, "afuId", seen->afu_id);
     if (seen->numa_node >= 0)

@@ -61,6 +61,14 @@ struct fpga_function {
     int group;        /* its IOMMU group, or -1 */
 };
 
+/* The static logic of an Alveo card. Other cards have none, and so no name. */
+struct fpga_shell {
+    char name[64 + 1];  /* such as xilinx_u55c_gen3x16_xdma_base_3 */
+    uint64_t timestamp; /* of an old shell; else 0 */
+    /* All that it takes files for, a line each. The port's interface ID is the first. */
+    char interfaces[4 * BITSTREAM_ID_SIZE];
+};
+
 /* Plain data: copy it freely. Paths include the root. What is not known is "". */
 struct fpga_port {
     char id[FPGA_NAME_SIZE];          /* such as 0000:05:00.0-0 */
@@ -71,6 +79,7 @@ struct fpga_port {
     const struct fpga_driver *driver;
     char name[FPGA_NAME_SIZE]; /* the kernel's */
     char node_path[FPGA_PATH_SIZE];
+    char dma_node_name[FPGA_NAME_SIZE]; /* in /dev/xfpga, on an Alveo's QDMA shell */
     char sysfs_path[FPGA_PATH_SIZE];
     char class_path[FPGA_PATH_SIZE]; /* the link under sys/class that led to it */
     struct fpga_card card;
@@ -86,6 +95,12 @@ struct fpga_port {
     struct fpga_function functions[FPGA_MAX_FUNCTIONS]; /* none where the region is not known */
     size_t function_count;
 
+    /* As on Alveo. */
+    bool needs_claims;      /* the device plugin has no name for it */
+    bool holder_can_load;   /* any file, and under any AFU ID */
+    bool clears_by_loading; /* clearing its memory replaces its function */
+    struct fpga_shell shell;
+
     bool healthy;
     bool needs_setup;              /* it is unhealthy until fpga_setup() */
     bool needs_reset;              /* it is unhealthy until fpga_reset() */
@@ -98,6 +113,9 @@ struct fpga_port {
     enum fpga_iommu iommu;
     enum fpga_memory memory;
 
+    char serial[FPGA_NAME_SIZE];
+    int link_width; /* in PCIe lanes; 0 where it is not known */
+    int max_link_width;
     int numa_node; /* -1 for none */
     struct fpga_reading celsius;
     struct fpga_reading warning_celsius; /* the card's own thresholds for that sensor */
