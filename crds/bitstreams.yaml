@@ -31,8 +31,8 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            A GBS or AOCX file that every node with a matching card downloads into its store.
-            `kubefpga bitstream manifest` writes one.
+            A GBS, AOCX or xclbin file that every node with a matching card downloads into its
+            store. `kubefpga bitstream manifest` writes one.
           type: object
           required: [spec]
           properties:
@@ -44,14 +44,16 @@ spec:
               required: [interfaceId, afuId, url, sha256]
               # Names are shared by all teams, and `kubectl apply` replaces in silence.
               x-kubernetes-validations:
-                # No earlier build could stay in service for other cards.
+                # No earlier build could stay in service for other cards. Each build of an xclbin
+                # has a new UUID, so there a new afuId is no sign of another function.
                 - rule: >-
                     self.interfaceId == oldSelf.interfaceId &&
-                    (self.afuId == oldSelf.afuId || has(oldSelf.owner))
+                    (self.afuId == oldSelf.afuId || has(oldSelf.owner) || has(self.format) ||
+                    self.url.matches('[.]xclbin([?#].*)?$'))
                   message: >-
                     a Bitstream of this name holds another function, or is for other cards: give
                     yours another name, with --name of `kubefpga bitstream manifest`, or delete this
-                    one first if it is yours
+                    one first if it is yours; for a rebuilt xclbin, set spec.format to xclbin
                 - rule: "!has(oldSelf.owner) || has(self.owner) && self.owner == oldSelf.owner"
                   messageExpression: >-
                     'a Bitstream of this name holds the file of namespace ' + oldSelf.owner +
@@ -62,22 +64,30 @@ spec:
                 owner:
                   description: >-
                     The namespace that the file was shipped for. Once set, every write must keep
-                    it; without one, afuId cannot change. It grants nothing.
+                    it; without one, only an xclbin's afuId can change. It grants nothing.
                   type: string
                   maxLength: 63
+                format:
+                  description: >-
+                    Says that the file is an xclbin, whose afuId changes with each build. A URL that
+                    ends in .xclbin says so too.
+                  type: string
+                  enum: [xclbin]
                 interfaceId:
-                  description: The ID of the static region that the file was built for.
+                  description: >-
+                    The ID of the static region that the file was built for. For an xclbin it is the
+                    interface UUID, or an old shell's timestamp as 16 hex digits.
                   type: string
                   maxLength: 128
                   x-kubernetes-validations:
-                    - rule: self.matches('^[0-9a-f]{32}$')
-                      message: must be 32 lower-case hex digits, no dashes
+                    - rule: self.matches('^[0-9a-f]{16}([0-9a-f]{16})?$')
+                      message: must be 16 or 32 lower-case hex digits, no dashes
                       messageExpression: >-
-                        'must be 32 lower-case hex digits, no dashes' +
+                        'must be 16 or 32 lower-case hex digits, no dashes' +
                         (self.matches('^(-?[0-9a-fA-F]{2}){16}$')
                         ? ': write "' + self.replace('-', '').lowerAscii() + '"' : '')
                 afuId:
-                  description: The AFU ID of a GBS or the hash of an AOCX, as in its mappings.
+                  description: The AFU ID of a GBS, the hash of an AOCX, or the UUID of an xclbin.
                   type: string
                   maxLength: 128
                   x-kubernetes-validations:

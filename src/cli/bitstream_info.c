@@ -1,5 +1,6 @@
 #include "cards.h"
 #include "output.h"
+#include "xclbin_info.h"
 
 #include <kubefpga/base/text.h>
 
@@ -28,6 +29,8 @@ static void print_data(const struct bitstream *bitstream, const char *path,
     json_object_set_new(object, "signatureBlock", json_boolean(bitstream->has_signature_block));
     json_object_set_new(object, "clockHighMhz", clock_to_json(bitstream->clock_high_mhz));
     json_object_set_new(object, "clockLowMhz", clock_to_json(bitstream->clock_low_mhz));
+    if (bitstream->xclbin)
+        xclbin_info_add_fields(bitstream, object);
     output_print(object, format);
 }
 
@@ -48,10 +51,14 @@ static void print_text(const struct bitstream *bitstream, const char *path)
            bitstream->has_signature_block ? ", with a PACSign block" : "");
     print_quoted("Name:", bitstream->name);
     print_quoted("Board:", bitstream->board);
-    printf("Interface ID:    %s\n", bitstream->interface_id);
+    printf("Interface ID:    %s\n", bitstream->interface_id[0] ? bitstream->interface_id : "(none)");
     printf("AFU ID:          %s\n", bitstream->afu_id);
-    printf("Store ID:        %s (a mapping's afuId)\n", bitstream->store_id);
-    printf("Store path:      %s\n", path);
+    if (!bitstream->xclbin)
+        printf("Store ID:        %s (a mapping's afuId)\n", bitstream->store_id);
+    if (path[0])
+        printf("Store path:      %s\n", path);
+    if (bitstream->xclbin)
+        xclbin_info_print(bitstream);
     printf("Payload size:    %zu bytes\n", bitstream->payload_size);
     printf("Payload SHA-256: %s\n", bitstream->payload_sha256);
     if (bitstream->clock_high_mhz > 0)
@@ -81,7 +88,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (!bitstream)
         return verb_fail(&err);
 
-    AUTO_FREE char *path = store_path(store, bitstream);
+    /* A file that no card can load has no place in the store. */
+    AUTO_FREE char *path =
+        bitstream_check_loadable(bitstream, &err) == 0 ? store_path(store, bitstream) : xstrdup("");
 
     if (format & OUTPUT_DATA)
         print_data(bitstream, path, format);
@@ -93,9 +102,9 @@ static int run(const struct verb *verb, int argc, char **argv)
 static const struct verb bitstream_info_verb = {
     .name = "bitstream info",
     .group = VERB_GROUP_FILES,
-    .summary = "Check a GBS or AOCX file and show its IDs",
+    .summary = "Check a GBS, AOCX or xclbin file and show what it holds",
     .operands = "FILE",
-    .example = "nlb3.gbs\n-o json gemm.aocx",
+    .example = "nlb3.gbs\n-o json gemm.aocx\nvadd.xclbin",
     .run = run,
 };
 VERB_REGISTER(bitstream_info_verb);

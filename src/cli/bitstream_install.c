@@ -6,7 +6,14 @@
 static int install(const char *file, const char *store, bool force, bool dry_run, struct error *err)
 {
     AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open(file, err);
-    int outcome = bitstream ? cards_install(store, bitstream, force, dry_run, err) : -1;
+
+    if (!bitstream)
+        return -1;
+    /* Here, since there may be several files and the store does not know their names. */
+    if (bitstream_check_loadable(bitstream, err) < 0)
+        return error_wrap(err, "%s", file);
+
+    int outcome = cards_install(store, bitstream, force, dry_run, err);
 
     if (outcome < 0)
         return -1;
@@ -48,7 +55,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 static const struct verb bitstream_install_verb = {
     .name = "bitstream install",
     .group = VERB_GROUP_CARDS,
-    .summary = "Copy GBS or AOCX files into this machine's store",
+    .summary = "Copy GBS, AOCX or xclbin files into this machine's store",
     .operands = "FILE...",
     .example = "nlb3.gbs",
     .run = run,

@@ -29,6 +29,7 @@ struct request {
     struct flag_list names;
     struct flag_list signature_files;
     const char *function;
+    const char *default_name;
     const char *namespace;
     const char *mode;
 };
@@ -88,8 +89,6 @@ static int check_sources(const struct request *request, struct error *err)
         else if (check_url(source, err) < 0)
             return -1;
     }
-    if (request->sources.count > 1 && !request->function)
-        return error_set(err, "several builds make one FpgaFunction: name it with --function");
     if (request->urls.count != files)
         return error_set(err, "--url is required once for each file, in the same order; an oci:// "
                               "reference takes its place and the file's");
@@ -136,6 +135,27 @@ static int read_builds(const struct request *request, json_t *specs, struct erro
     return 0;
 }
 
+/* An AcceleratorFunction has an AFU ID, which would change with each rebuild of an xclbin. */
+static int choose_kind(struct request *request, const json_t *specs, struct error *err)
+{
+    const struct flag_list *names = &request->names;
+
+    if (request->function)
+        return 0;
+    if (builds_have_xclbin(specs)) {
+        if (request->mode)
+            return error_set(err, "an xclbin gets an FpgaFunction, which has no mode: leave out "
+                                  "--mode");
+        request->function = names->count == 1 ? names->values[0] : request->default_name;
+        return check_name(request->function, "function", err);
+    }
+    if (json_array_size(specs) > 1)
+        return error_set(err, "several builds make one FpgaFunction: name it with --function");
+    if (names->count == 0)
+        request->names = (struct flag_list){ { request->default_name }, 1 };
+    return check_name(names->values[0], "name", err);
+}
+
 static const char *interface_of(const json_t *specs, size_t index)
 {
     return JSON_TEXT_AT(json_array_get(specs, index), "interfaceId");
@@ -179,8 +199,10 @@ static int check_builds(const struct request *request, const json_t *specs, stru
  */
 static json_t *name_build(const struct request *request, const json_t *specs, size_t index)
 {
-    int digits =
-        shares_interface(specs, index, SHORT_ID_LENGTH) ? BITSTREAM_ID_SIZE : SHORT_ID_LENGTH;
+    /* A timestamp begins with zeros. */
+    bool needs_all = strlen(interface_of(specs, index)) == BITSTREAM_TIMESTAMP_DIGITS ||
+                     shares_interface(specs, index, SHORT_ID_LENGTH);
+    int digits = needs_all ? BITSTREAM_ID_SIZE : SHORT_ID_LENGTH;
 
     if (request->names.count > 0)
         return json_string(request->names.values[index]);
@@ -222,14 +244,14 @@ static json_t *describe_mapping(const struct request *request, const json_t *bui
                     request->namespace, spec);
 }
 
-static int describe_all(const struct request *request, json_t *objects, struct error *err)
+static int describe_all(const struct request *request, json_t *specs, json_t *objects,
+                        struct error *err)
 {
-    json_auto_t *specs = json_array();
     json_auto_t *names = json_array();
     json_t *spec;
     size_t index;
 
-    if (read_builds(request, specs, err) < 0 || check_builds(request, specs, err) < 0)
+    if (check_builds(request, specs, err) < 0)
         return -1;
     json_array_foreach (specs, index, spec) {
         json_t *name = name_build(request, specs, index);
@@ -274,7 +296,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "url", .value_name = "URL", .list = &request.urls,
           .help = "where nodes download the file; once for each" },
         { .name = "function", .value_name = "NAME", .text = &request.function,
-          .help = "print an FpgaFunction of all the builds, in place of an AcceleratorFunction" },
+          .help = "print an FpgaFunction of all the builds, as an xclbin always gets" },
         { .name = "name", .value_name = "NAME", .list = &request.names,
           .help = "of each Bitstream, and of an AcceleratorFunction" },
         { .name = "namespace", .letter = 'n', .value_name = "NAME", .text = &request.namespace,
@@ -300,14 +322,18 @@ static int run(const struct verb *verb, int argc, char **argv)
     /* Two files of one artifact must not get one name. */
     AUTO_FREE char *default_name = name_from_source(
         request.pull.titles.count > 0 ? request.pull.titles.values[0] : request.sources.values[0]);
+    json_auto_t *specs = json_array();
     json_auto_t *objects = json_array();
 
-    if (!request.function && request.names.count == 0)
-        request.names = (struct flag_list){ { default_name }, 1 };
-    request.pull.takes_several = request.function != NULL;
+    request.default_name = default_name;
+    request.pull.takes_several = request.function || request.sources.count > 1;
     if (check_request(&request, &err) < 0)
         return verb_usage_error(verb, "%s", err.text);
-    if (describe_all(&request, objects, &err) < 0)
+    if (read_builds(&request, specs, &err) < 0)
+        return verb_fail(&err);
+    if (choose_kind(&request, specs, &err) < 0)
+        return verb_usage_error(verb, "%s", err.text);
+    if (describe_all(&request, specs, objects, &err) < 0)
         return verb_fail(&err);
     print_objects(objects, format);
     return EXIT_OK;
@@ -320,6 +346,7 @@ static const struct verb bitstream_manifest_verb = {
     .operands = "FILE|oci://REFERENCE...",
     .example = "nlb3.gbs --url https://files.example.com/nlb3.gbs\n"
                "oci://registry.example.com/fpga/nlb3:v1 -n team\n"
+               "vadd.xclbin --url https://files.example.com/vadd.xclbin\n"
                "--function fft a10.gbs --url https://example.com/a10.gbs "
                "d5005.gbs --url https://example.com/d5005.gbs",
     .run = run,

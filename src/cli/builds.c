@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #define ERASE_LINE "\r\033[K"
-#define BITSTREAM_NAME_PATTERN "\\.(gbs|GBS|aocx|AOCX)$"
+#define BITSTREAM_NAME_PATTERN "\\.(gbs|GBS|aocx|AOCX|xclbin|XCLBIN)$"
 
 enum {
     STALL_MS = 30000,
@@ -36,9 +36,21 @@ struct pull {
 static void add_spec(json_t *specs, const struct bitstream *bitstream, const char *url,
                      const char *sha256)
 {
-    json_array_append_new(specs, json_pack("{s:s, s:s, s:o, s:s}", "interfaceId",
-                                           bitstream->interface_id, "afuId", bitstream->store_id,
-                                           "url", json_string_lossy(url), "sha256", sha256));
+    const char *format = bitstream->xclbin ? bitstream_format_name(bitstream->format) : NULL;
+
+    json_array_append_new(specs, json_pack("{s:s*, s:s, s:s, s:o, s:s}", "format", format,
+                                           "interfaceId", bitstream->interface_id, "afuId",
+                                           bitstream->store_id, "url", json_string_lossy(url),
+                                           "sha256", sha256));
+}
+
+bool builds_have_xclbin(const json_t *specs)
+{
+    for (size_t i = 0; i < json_array_size(specs); i++) {
+        if (JSON_AT(json_array_get(specs, i), "format"))
+            return true;
+    }
+    return false;
 }
 
 int builds_read(const char *path, const char *url, json_t *specs, struct error *err)
@@ -48,6 +60,8 @@ int builds_read(const char *path, const char *url, json_t *specs, struct error *
 
     if (!bitstream)
         return -1;
+    if (bitstream_check_loadable(bitstream, err) < 0)
+        return error_wrap(err, "%s", path);
     bitstream_file_sha256(bitstream, sha256);
     add_spec(specs, bitstream, url, sha256);
     return 0;
@@ -147,6 +161,10 @@ static int take(struct pull *pull, struct error *err)
 
     if (!bitstream)
         return pass_over(pull, err);
+    if (bitstream_check_loadable(bitstream, err) < 0) {
+        error_wrap(err, "%s", name);
+        return pass_over(pull, err);
+    }
     add_spec(pull->specs, bitstream, url, pull->file->sha256);
     buffer_printf(&pull->taken, "%s%s", pull->taken.length > 0 ? ", " : "", name);
     return 0;
@@ -192,7 +210,8 @@ static int take_builds(struct pull *pull, struct error *err)
     if (pull->misses_a_build)
         return error_set(err, "%s; to do without it, name the other files with --file",
                          pull->not_taken.text);
-    if (json_array_size(pull->specs) > 1 && !pull->options->takes_several)
+    if (json_array_size(pull->specs) > 1 && !pull->options->takes_several &&
+        !builds_have_xclbin(pull->specs))
         return error_set(err,
                          "the artifact has several bitstreams (%s): pick one with --file, or make "
                          "an FpgaFunction of them with --function",

@@ -7,9 +7,11 @@
 
 int builds_read(const char *path, const char *url, json_t *specs, struct error *err);
 
+bool builds_have_xclbin(const json_t *specs);
+
 struct pull_options {
     struct flag_list titles; /* of the files to take; with none, each that is a bitstream */
-    bool takes_several;
+    bool takes_several;      /* which it does anyway where one is an xclbin */
     const char *ca_file;
 };
 

@@ -53,7 +53,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 static const struct verb program_verb = {
     .name = "program",
     .group = VERB_GROUP_CARDS,
-    .summary = "Load a GBS or AOCX file into a port that no pod or process is using",
+    .summary = "Load a GBS, AOCX or xclbin into a port that no pod or process is using",
     .operands = "FILE",
     .example = "--device 0000:05:00.0-0 nlb3.gbs",
     .run = run,

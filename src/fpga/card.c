@@ -3,6 +3,7 @@
 
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/bitstream/xclbin.h>
 
 #include <errno.h>
 #include <stdio.h>
@@ -262,6 +263,10 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port->driver->check_load(port, interface_id, err) < 0)
         return -1;
+    if (bitstream->xclbin && text_equal(port->driver->vendor, "intel")) {
+        xclbin_refuse_on_intel(bitstream, interface_id, err);
+        return driver_blame(FPGA_LOAD_REFUSED, err);
+    }
     if (!text_equal(interface_id, bitstream->interface_id))
         return error_set_code(err, FPGA_LOAD_REFUSED,
                               "the bitstream is for interface %s, but the card has interface %s; "

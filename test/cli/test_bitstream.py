@@ -117,7 +117,7 @@ REFUSED = {
     "the file is empty": b"",
     "neither a GBS nor an AOCX": b"<!DOCTYPE html><title>Not Found</title>",
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
-    "AMD xclbin": b"xclbin2\0" + bytes(500),
+    "from before 2017": b"xclbin0\0" + bytes(500),
     "compressed with gzip": ZIPPED,
     "ends within its header": gbs()[:9],
     "truncated: it has 30 of its": gbs()[:50],
