@@ -1,7 +1,5 @@
 #include "cards.h"
 
-#include "verb.h"
-
 #include <kubefpga/base/buffer.h>
 #include <kubefpga/base/text.h>
 
@@ -9,6 +7,17 @@
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
+
+int cards_parse_flags(const struct verb *verb, int argc, char **argv, const struct flag *flags,
+                      struct operands *operands, const struct flag_list *regions)
+{
+    struct error err = { 0 };
+    int status = flags_parse(verb, argc, argv, flags, operands);
+
+    if (status == FLAGS_PARSED && fpga_override_regions(regions->values, regions->count, &err) < 0)
+        return verb_usage_error(verb, "%s", err.text);
+    return status;
+}
 
 int cards_scan(const char *root, struct fpga_scan *scan, struct error *err)
 {
@@ -30,6 +39,24 @@ const struct fpga_port *cards_find_port(const struct fpga_scan *scan, const char
     error_set(err, "there is no port %s; this machine has %s", name,
               known.length ? buffer_text(&known) : "none");
     return NULL;
+}
+
+const char *cards_find_card_id(const struct fpga_scan *scan, const char *name)
+{
+    const struct fpga_port *port = fpga_scan_find_port(scan, name);
+    const struct fpga_card *card = port ? &port->card : fpga_scan_find_card(scan, name);
+
+    return card ? card->id : name;
+}
+
+int cards_explain_unknown(const struct fpga_scan *scan, const char *name, struct error *err)
+{
+    AUTO_BUFFER struct buffer known = { 0 };
+
+    for (size_t i = 0; i < scan->card_count; i++)
+        buffer_printf(&known, "%s%s", i ? ", " : "", scan->cards[i].id);
+    return error_set(err, "there is no card or port %s; this machine has %s", name,
+                     known.length ? buffer_text(&known) : "none");
 }
 
 static int check_free(const struct fpga_port *port, const struct cards_change *change,

@@ -1,6 +1,8 @@
 /* What the verbs for cards and bitstreams share with fpga_tool. */
 #pragma once
 
+#include "verb.h"
+
 #include <kubefpga/bitstream/store.h>
 #include <kubefpga/fpga/by_hand.h>
 #include <kubefpga/fpga/card.h>
@@ -21,7 +23,12 @@
         .name = "state-dir", .value_name = "DIR", .text = (destination),                           \
         .help = "the state folder of the node's agent, if there is one"                            \
     }
-/* Give its list to fpga_override_regions(). */
+#define CARDS_CARD_FLAG(destination)                                                               \
+    {                                                                                              \
+        .name = "device", .letter = 'd', .value_name = "ID", .text = (destination),                \
+        .required = true,                                                                          \
+        .help = "the card or any of its ports, by ID, kernel name or device node"                  \
+    }
 #define CARDS_REGION_FLAG(destination)                                                             \
     {                                                                                              \
         .name = "region", .value_name = "INTERFACE=FUNCTIONS", .list = (destination),              \
@@ -35,12 +42,22 @@ struct cards_change {
     bool dry_run;
 };
 
+/* As flags_parse(), and puts what was given to CARDS_REGION_FLAG into effect. */
+int cards_parse_flags(const struct verb *verb, int argc, char **argv, const struct flag *flags,
+                      struct operands *operands, const struct flag_list *regions);
+
 /* As fpga_scan(), but a root that does not exist is a mistake, not a machine without cards. */
 int cards_scan(const char *root, struct fpga_scan *scan, struct error *err);
 
 /* Borrowed from the scan. Returns NULL, and lists the ports that there are, where none matches. */
 const struct fpga_port *cards_find_port(const struct fpga_scan *scan, const char *name,
                                         struct error *err);
+
+/* A name that the scan does not know may be the address of a card that has lost its driver. */
+const char *cards_find_card_id(const struct fpga_scan *scan, const char *name);
+
+/* Says that no card or port has the name, and lists the cards that there are. Returns -1. */
+int cards_explain_unknown(const struct fpga_scan *scan, const char *name, struct error *err);
 
 /* Fails for a port that a pod holds, unless the change is forced. */
 int cards_check_free(const struct fpga_port *port, const struct cards_change *change,

@@ -240,6 +240,18 @@ static int move_port(const struct job *job,
 
 static int release(const struct job *job, struct error *err)
 {
+    const struct fpga_card *fme = fpga_scan_find_card(job->scan, job->device);
+
+    /* The kernel would not see a job that uses such a port's functions. */
+    for (size_t i = 0; fme && i < job->scan->port_count; i++) {
+        const struct fpga_port *port = &job->scan->ports[i];
+
+        if (text_equal(port->card.id, fme->id) && port->hides_function)
+            return error_set(err,
+                             "an OFS card keeps its port, and gets its virtual functions "
+                             "from " FPGA_SETUP_COMMAND,
+                             fme->id);
+    }
     return move_port(job, intel_release_port, err);
 }
 
@@ -335,6 +347,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         .store = STORE_DEFAULT_DIRECTORY,
         .change.state_directory = AGENT_DEFAULT_STATE_DIRECTORY,
     };
+    struct flag_list regions = { 0 };
     /* The letters are also the names, since Go takes -d=x and --d x too. */
     const struct flag flags[] = {
         { .name = "b",
@@ -357,13 +370,14 @@ static int run(const struct verb *verb, int argc, char **argv)
           .enabled = &job.change.force,
           .help = "let install replace a file, and other verbs change a port that a pod holds" },
         { .name = "dry-run", .enabled = &job.change.dry_run, .help = "check, but change nothing" },
+        CARDS_REGION_FLAG(&regions),
         CARDS_ROOT_FLAG(&job.root),
         CARDS_STORE_FLAG(&job.store),
         CARDS_STATE_FLAG(&job.change.state_directory),
         { 0 },
     };
     struct operands words = { .least = 1, .most = 1 };
-    int status = flags_parse(verb, argc, argv, flags, &words);
+    int status = cards_parse_flags(verb, argc, argv, flags, &words, &regions);
 
     if (status != FLAGS_PARSED)
         return status;

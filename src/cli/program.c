@@ -26,6 +26,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     const char *root = "/";
     const char *device = NULL;
     struct cards_change change = { .state_directory = AGENT_DEFAULT_STATE_DIRECTORY };
+    struct flag_list regions = { 0 };
     const struct flag flags[] = {
         { .name = "device",
           .letter = 'd',
@@ -37,13 +38,14 @@ static int run(const struct verb *verb, int argc, char **argv)
           .enabled = &change.dry_run,
           .help = "check, but do not open the port" },
         { .name = "force", .enabled = &change.force, .help = "load a port that a pod holds" },
+        CARDS_REGION_FLAG(&regions),
         CARDS_ROOT_FLAG(&root),
         CARDS_STATE_FLAG(&change.state_directory),
         { 0 },
     };
     struct operands files = { .least = 1, .most = 1 };
     struct error err = { 0 };
-    int status = flags_parse(verb, argc, argv, flags, &files);
+    int status = cards_parse_flags(verb, argc, argv, flags, &files, &regions);
 
     if (status != FLAGS_PARSED)
         return status;

@@ -46,6 +46,20 @@ static json_t *errors_to_json(const struct fpga_port *port)
     return errors;
 }
 
+static json_t *functions_to_json(const struct fpga_port *port)
+{
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < port->function_count; i++) {
+        const struct fpga_function *function = &port->functions[i];
+
+        json_array_append_new(list, json_pack("{s:s, s:o, s:i}", "name", function->name,
+                                              "pciAddress", json_string_lossy(function->address),
+                                              "iommuGroup", function->group));
+    }
+    return list;
+}
+
 static json_t *port_to_json(const struct fpga_port *port)
 {
     json_t *object = json_object();
@@ -62,9 +76,12 @@ static json_t *port_to_json(const struct fpga_port *port)
     json_object_set_new(object, "sysfsPath", json_string_lossy(port->sysfs_path));
     json_object_set_new(object, "interfaceId", json_string(port->interface_id));
     json_object_set_new(object, "afuId", json_string(port->afu_id));
+    json_object_set_new(object, "hidesFunction", json_boolean(port->hides_function));
+    json_object_set_new(object, "functions", functions_to_json(port));
     json_object_set_new(object, "healthy", json_boolean(port->healthy));
     json_object_set_new(object, "busy", json_boolean(port->busy));
     json_object_set_new(object, "needsReset", json_boolean(port->needs_reset));
+    json_object_set_new(object, "needsSetup", json_boolean(port->needs_setup));
     json_object_set_new(object, "reason", json_string_lossy(port->reason));
     json_object_set_new(object, "iommu", json_string(iommu_names[port->iommu]));
     json_object_set_new(object, "memory", json_string(memory_names[port->memory]));
@@ -129,7 +146,8 @@ static void print_problems(const struct fpga_port *port)
 
     if (port->reason[0])
         fprintf(stderr, "%s: %s\n", port->id, port->reason);
-    if (iommu_problem)
+    /* No setting gives out a hidden function without an IOMMU. */
+    if (iommu_problem && !(port->hides_function && port->iommu == FPGA_IOMMU_MISSING))
         fprintf(stderr, "%s: %s. Until then pods get it only with agent.allowWithoutIommu=true\n",
                 port->id, iommu_problem);
 }
@@ -144,7 +162,7 @@ static void print_table(const struct fpga_scan *scan, enum output_format format)
         output_table_cell(table, "%s", port->id);
         output_table_cell(table, "%s", fpga_driver_name(port->driver));
         output_table_cell(table, "%s", port->interface_id);
-        output_table_cell(table, "%s", port->afu_id);
+        output_table_cell(table, "%s", port->hides_function ? "<unknown>" : port->afu_id);
         add_state_cell(table, port);
         output_table_cell(table, "%s", port->name);
         output_table_cell(table, "%s", port->card.id);
@@ -165,14 +183,16 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     const char *root = "/";
     enum output_format format = OUTPUT_TEXT;
+    struct flag_list regions = { 0 };
     const struct flag flags[] = {
+        CARDS_REGION_FLAG(&regions),
         CARDS_ROOT_FLAG(&root),
         OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
     };
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
     struct error err = { 0 };
-    int status = flags_parse(verb, argc, argv, flags, NULL);
+    int status = cards_parse_flags(verb, argc, argv, flags, NULL, &regions);
 
     if (status != FLAGS_PARSED)
         return status;

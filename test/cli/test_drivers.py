@@ -366,7 +366,7 @@ def test_no_card_is_unbound_while_a_virtual_function_is_open_through_vfio(bench)
     (function / "iommu_group").symlink_to(group)
     result = bench.run("reset", "--device", ADDRESS, status=1, vfio_errno=errno.EBUSY)
     assert "/dev/vfio/12 is in use" in result.stderr
-    assert {call[0] for call in result.calls} == {"open", "close"}
+    assert steps(result) == [("open", "12")]
 
 
 def test_no_card_is_unbound_if_openers_cannot_be_kept_from_a_virtual_functions_port(bench):

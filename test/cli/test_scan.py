@@ -70,6 +70,7 @@ def test_every_field(tree):
         "name": port.name, "devicePath": f"{tree.root}/dev/{port.name}",
         "fmeDevicePath": f"{tree.root}/dev/{fme.name}", "sysfsPath": str(port),
         "interfaceId": INTERFACE, "afuId": NLB0, "healthy": True, "busy": False, "reason": "",
+        "hidesFunction": False, "functions": [], "needsSetup": False,
         "needsReset": False, "iommu": "missing", "memory": "unclearable",
         "numaNode": 1, "temperatureCelsius": 57, "powerWatts": 61, "throttled": True,
         "temperatureWarningCelsius": None, "temperatureCriticalCelsius": None,

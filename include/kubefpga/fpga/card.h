@@ -195,8 +195,8 @@ struct fpga_access fpga_describe_access(const struct fpga_port *port, bool manag
 struct fpga_hold;
 
 /*
- * Tries once, and copies `port`. Returns NULL on failure, with code EBUSY if it is in use. Whoever
- * uses it notices nothing of that.
+ * Tries once, and copies `port`. Returns NULL on failure, with code EBUSY if it is in use. Such a
+ * refusal resets nothing.
  */
 struct fpga_hold *fpga_hold(const struct fpga_port *port, struct error *err);
 

@@ -107,6 +107,7 @@ static const struct variant variant = {
     .load = load,
     .release_port = release_port,
     .assign_port = assign_port,
+    .vfio = &kernel_vfio,
 };
 
 const struct fpga_driver dfl_driver = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../driver.h"
+#include "vfio.h"
 
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/fpga/intel.h>
@@ -72,6 +73,8 @@ struct variant {
     /* NULL without SR-IOV. */
     int (*release_port)(int fme_fd, int number);
     int (*assign_port)(int fme_fd, int number);
+
+    const struct vfio_operations *vfio; /* NULL where no port hides its function */
 };
 
 extern const struct layout dfl_layout;
@@ -117,6 +120,10 @@ int intel_check_load(const struct fpga_port *port, char interface_id[BITSTREAM_I
                      struct error *err);
 int intel_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
 
+/* region.c */
+int region_read_function(struct fpga_hold *hold, char afu_id[BITSTREAM_ID_SIZE], struct error *err);
+int region_set_up(const char *root, const struct fpga_port *port, struct error *err);
+
 /* reset.c */
 bool intel_can_bind(const struct fpga_driver *driver, const char *function_path);
 int intel_reset(const struct reset_request *request, struct error *err);
@@ -124,4 +131,5 @@ int intel_reset(const struct reset_request *request, struct error *err);
 /* The entries of an fpga_driver that no variant changes. */
 #define INTEL_OPERATIONS                                                                           \
     .scan = intel_scan, .identify = intel_identify, .hold = intel_hold,                            \
+    .read_hidden_function = region_read_function, .set_up = region_set_up,                         \
     .check_load = intel_check_load, .load = intel_load, .clear_memory = intel_clear_memory

@@ -1,5 +1,5 @@
 /* All that takes a device node: holding a port, loading it, and what a failed load means. */
-#include "family.h"
+#include "region.h"
 
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/text.h>
@@ -106,29 +106,53 @@ static void add_node(struct fpga_access *access, const char *name)
     TEXT_COPY(node->host_path, node->container_path);
 }
 
+static void add_vfio_nodes(struct fpga_access *access, const struct fpga_port *port)
+{
+    int groups[FPGA_MAX_FUNCTIONS];
+    size_t count = region_list_groups(port, groups);
+
+    add_node(access, "vfio/vfio");
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *name = xasprintf("vfio/%d", groups[i]);
+
+        add_node(access, name);
+    }
+}
+
 struct fpga_access intel_describe_access(const struct fpga_port *port, bool manage_card)
 {
     struct fpga_access access = { 0 };
 
     add_node(&access, port->name);
-    if (manage_card && port->card.name[0])
+    if (port->hides_function)
+        add_vfio_nodes(&access, port);
+    else if (manage_card && port->card.name[0])
         add_node(&access, port->card.name);
     return access;
 }
 
+/*
+ * A job that uses a group need not have the port open, and the port's last close resets it. So the
+ * groups are opened before the port, and closed after it.
+ */
 int intel_hold(struct fpga_hold *hold, struct error *err)
 {
     const struct fpga_port *port = &hold->port;
+    AUTO_HELD_GROUPS struct held_groups held = { 0 };
 
     /* Once the port is gone, its node's name may pass to another card's. */
     if (intel_port_is_gone(port))
         return error_set_code(err, ENODEV, "the port %s is gone from sysfs", port->id);
+    if (port->hides_function && region_hold_groups(port, &held, err) < 0)
+        return -1;
 
     int fd = variant_of(port->driver)->open_port(port);
 
     if (fd < 0)
         return driver_explain_open_failure(port->node_path, err);
     hold->fds[hold->fd_count++] = fd;
+    for (size_t i = 0; i < held.count; i++)
+        hold->fds[hold->fd_count++] = STEAL_FD(held.groups[i].fd);
     return 0;
 }
 
@@ -146,6 +170,8 @@ int intel_check_load(const struct fpga_port *port, char interface_id[BITSTREAM_I
     }
     if (intel_read_interface(port, interface_id, err) < 0)
         return driver_blame(err->code == ENODEV ? FPGA_LOAD_CARD_FAULT : FPGA_LOAD_REFUSED, err);
+    if (port->hides_function && region_check(port, err) < 0)
+        return driver_blame(FPGA_LOAD_REFUSED, err);
     return 0;
 }
 

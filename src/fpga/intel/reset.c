@@ -9,6 +9,9 @@
  * - The FME loses its own driver, which unlike a port it survives while it is open.
  * - A port that the FME cannot release, as behind a virtual function, is put behind a gate.
  * - A VFIO group takes one opener at a time, and can be held throughout.
+ *
+ * The groups come first, since closing a port resets what a job may be using through one of them.
+ * They are all of the card's, so that a mistake about its region does no harm.
  */
 #include "../gate.h"
 #include "../pci.h"
@@ -34,16 +37,18 @@ struct reset {
 
     int fme_fd;
     struct fpga_hold **holds; /* one for each port; NULL where it has no driver, and so no node */
-    int *keepers;             /* gates and VFIO groups */
-    size_t keeper_count;
+    int *gates;               /* at most one for each port */
+    size_t gate_count;
+    struct held_groups groups;
     bool has_begun; /* the card is no longer as it was */
     struct sriov_setup sriov;
 };
 
-static void drop_keepers(struct reset *reset)
+static void let_others_in(struct reset *reset)
 {
-    while (reset->keeper_count > 0)
-        close(reset->keepers[--reset->keeper_count]);
+    while (reset->gate_count > 0)
+        close(reset->gates[--reset->gate_count]);
+    vfio_release_groups(&reset->groups);
 }
 
 static void reset_release(struct reset *reset)
@@ -51,16 +56,10 @@ static void reset_release(struct reset *reset)
     for (size_t i = 0; i < reset->request->port_count; i++)
         fpga_release(reset->holds[i]);
     memory_close_cleanup(&reset->fme_fd);
-    drop_keepers(reset);
+    let_others_in(reset);
     free(reset->holds);
-    free(reset->keepers);
+    free(reset->gates);
     free(reset->sriov.bound);
-}
-
-static void keep(struct reset *reset, int fd)
-{
-    reset->keepers = xreallocarray(reset->keepers, reset->keeper_count + 1, sizeof fd);
-    reset->keepers[reset->keeper_count++] = fd;
 }
 
 static int open_exclusively(const char *node_path)
@@ -76,34 +75,19 @@ static bool wait_for_intruder(int64_t deadline_ms)
 
 /* Holding. */
 
-static int hold_vfio_groups(struct reset *reset, struct error *err)
-{
-    AUTO_FREE char *function = pci_function_path(reset->request->root, reset->request->card_id);
-    AUTO_GLOB glob_t links = sysfs_glob(function, "virtfn*/iommu_group");
-
-    for (size_t i = 0; i < links.gl_pathc; i++) {
-        AUTO_FREE char *group = realpath(links.gl_pathv[i], NULL);
-        AUTO_FREE char *node =
-            xasprintf("%s/dev/vfio/%s", reset->request->root, group ? basename(group) : "none");
-        int fd = open(node, O_RDWR | O_CLOEXEC);
-
-        /* A group has a node only while one of its functions is bound to VFIO. */
-        if (fd < 0 && errno != ENOENT)
-            return driver_explain_open_failure(node, err);
-        if (fd >= 0)
-            keep(reset, fd);
-    }
-    return 0;
-}
-
 static int hold_devices(struct reset *reset, struct error *err)
 {
     const struct reset_request *request = reset->request;
 
+    if (vfio_hold_card(&kernel_vfio, request->root, request->card_id, &reset->groups, err) < 0)
+        return -1;
     for (size_t i = 0; i < request->port_count; i++) {
-        if (!intel_is_driven(request->ports[i].sysfs_path))
+        struct fpga_port without_groups = request->ports[i];
+
+        if (!intel_is_driven(without_groups.sysfs_path))
             continue;
-        reset->holds[i] = fpga_hold(&request->ports[i], err);
+        without_groups.hides_function = false;
+        reset->holds[i] = fpga_hold(&without_groups, err);
         if (!reset->holds[i])
             return -1;
     }
@@ -113,7 +97,7 @@ static int hold_devices(struct reset *reset, struct error *err)
         if (reset->fme_fd < 0)
             return driver_explain_open_failure(request->card->node_path, err);
     }
-    return hold_vfio_groups(reset, err);
+    return 0;
 }
 
 /* Putting out of reach. */
@@ -137,7 +121,7 @@ static int gate_ports(struct reset *reset, struct error *err)
 
         if (gate < 0)
             return error_wrap(err, "keep processes from opening %s", port->name);
-        keep(reset, gate);
+        reset->gates[reset->gate_count++] = gate;
         fpga_release(STEAL(reset->holds[i]));
     }
     return 0;
@@ -209,7 +193,7 @@ static int bind_again(struct reset *reset, struct error *err)
     if (sriov_unbind(request, &reset->sriov, err) < 0 ||
         pci_unbind(request->root, request->card_id, err) < 0)
         return -1;
-    drop_keepers(reset);
+    let_others_in(reset);
     if (bind_card(reset, err) < 0)
         return -1;
     if (sriov_restore(request, &reset->sriov, err) < 0)
@@ -224,6 +208,7 @@ int intel_reset(const struct reset_request *request, struct error *err)
         .variant = variant_of(request->driver),
         .fme_fd = -1,
         .holds = xcalloc(request->port_count + 1, sizeof(struct fpga_hold *)),
+        .gates = xcalloc(request->port_count + 1, sizeof(int)),
     };
 
     /* Once a port is released, only binding brings it back. */

@@ -1,6 +1,7 @@
 #include "sriov.h"
 
 #include "../pci.h"
+#include "region_table.h"
 
 #include <kubefpga/base/text.h>
 
@@ -34,10 +35,11 @@ struct sriov_setup sriov_note(const struct reset_request *request)
     AUTO_FREE char *function = pci_function_path(request->root, request->card_id);
     struct sriov_setup setup = { .count = sysfs_read_index(function, "sriov_numvfs") };
     int total = sysfs_read_index(request->card->sysfs_path, "ports_num");
+    bool may_have_ports = setup.count > 0 && !text_equal(pci_model_of(function).text, OFS_MODEL);
 
-    /* A released port that no virtual function has is given back. */
+    /* A released port that no virtual function has is given back. Those of OFS have none. */
     for (int number = 0; number < total && number < INTEL_MAX_PORTS; number++)
-        setup.was_released[number] = setup.count > 0;
+        setup.was_released[number] = may_have_ports;
     for (size_t i = 0; i < request->port_count; i++) {
         const struct fpga_port *port = &request->ports[i];
 
@@ -76,9 +78,9 @@ static int release_ports(const struct reset_request *request, const struct sriov
 }
 
 /* Left to itself the kernel would give each the card's driver, and so offer its port to pods. */
-static int add_unbound_functions(const struct reset_request *request, int count, struct error *err)
+int sriov_add_unbound_functions(const char *root, const char *card_id, int count, struct error *err)
 {
-    AUTO_FREE char *function = pci_function_path(request->root, request->card_id);
+    AUTO_FREE char *function = pci_function_path(root, card_id);
     AUTO_FREE char *number = xasprintf("%d", count);
     struct attribute autoprobe;
     int result = 0;
@@ -95,10 +97,8 @@ static int add_unbound_functions(const struct reset_request *request, int count,
 
 static int bind_as_before(const char *root, const struct virtual_function *noted, struct error *err)
 {
-    AUTO_FREE char *function = pci_function_path(root, noted->address);
-
-    if (noted->has_override && sysfs_write(function, "driver_override", noted->driver) < 0)
-        return error_set_errno(err, "write the driver_override of %s", noted->address);
+    if (noted->has_override && pci_override_driver(root, noted->address, noted->driver, err) < 0)
+        return -1;
     return pci_bind(root, noted->address, noted->driver, err);
 }
 
@@ -106,7 +106,8 @@ int sriov_restore(const struct reset_request *request, const struct sriov_setup 
                   struct error *err)
 {
     if (release_ports(request, setup, err) < 0 ||
-        (setup->count > 0 && add_unbound_functions(request, setup->count, err) < 0))
+        (setup->count > 0 &&
+         sriov_add_unbound_functions(request->root, request->card_id, setup->count, err) < 0))
         return -1;
     for (size_t i = 0; i < setup->bound_count; i++) {
         if (bind_as_before(request->root, &setup->bound[i], err) < 0)

@@ -22,6 +22,10 @@ struct sriov_setup sriov_note(const struct reset_request *request);
 int sriov_unbind(const struct reset_request *request, const struct sriov_setup *setup,
                  struct error *err);
 
+/* For a card that has none. If the kernel refuses, the code is its errno. */
+int sriov_add_unbound_functions(const char *root, const char *card_id, int count,
+                                struct error *err);
+
 /* Once the card has its driver again. */
 int sriov_restore(const struct reset_request *request, const struct sriov_setup *setup,
                   struct error *err);

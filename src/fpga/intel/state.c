@@ -1,11 +1,14 @@
 /* Reads a port's IDs, sensors and errors from sysfs, and judges whether it works. */
-#include "family.h"
+#include "region.h"
 
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
+
+/* In the errors of an OFS port. While it holds, the whole register may read as all ones. */
+#define TRAFFIC_IS_BLOCKED (UINT64_C(1) << 31)
 
 /* What the FPGA manager says of the card's current or last load. */
 enum manager_state {
@@ -145,11 +148,37 @@ static int report_disabled(const struct fpga_port *port, enum manager_state stat
     return driver_advise_reset(port, err);
 }
 
+/* All that such a port shows without being opened. A missed acknowledgement is not among it. */
+static int check_hidden_function(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
+                                 struct error *err)
+{
+    enum manager_state state = read_manager_state(port);
+    uint64_t bits = 0;
+
+    /* The kernel reads this one from the card each time, and the interface ID only once. */
+    if (sysfs_read_bits(port->card.sysfs_path, "bitstream_id", &bits) == 0 && bits == UINT64_MAX) {
+        text_copy(afu_id, BITSTREAM_ID_SIZE, DEAD_ID);
+        return report_dead("FME's bitstream_id", err);
+    }
+    if (state == MANAGER_LOADING)
+        return error_set_code(err, EBUSY, "the card is being loaded; try again shortly");
+    if (state == MANAGER_FAILED)
+        return report_disabled(port, state, err);
+    if (sysfs_read_bits(port->sysfs_path, "errors/errors", &bits) < 0 ||
+        !(bits & TRAFFIC_IS_BLOCKED))
+        return 0;
+    error_set_code(err, ESHUTDOWN,
+                   "the card blocks the function's traffic, since that broke the PCIe protocol");
+    return driver_advise_reset(port, err);
+}
+
 int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err)
 {
     afu_id[0] = '\0';
     if (intel_port_is_gone(port))
         return error_set_code(err, ENODEV, "the port is gone from sysfs");
+    if (port->hides_function)
+        return check_hidden_function(port, afu_id, err);
 
     int result = read_afu_id(port, afu_id, err);
 
@@ -244,6 +273,7 @@ static int read_ids(const char *root, struct fpga_port *port, struct error *why)
     struct error card_problem = { 0 };
     int card_result = intel_read_interface(port, port->interface_id, &card_problem);
 
+    port->hides_function = region_is_hidden(port);
     if (!intel_is_driven(port->sysfs_path))
         return report_undriven(root, port, why);
 
@@ -257,6 +287,10 @@ static int read_ids(const char *root, struct fpga_port *port, struct error *why)
     }
     if (port->number < 0)
         return error_set(why, "the port's number is unreadable: see %s/id", port->name);
+    if (port->hides_function && region_read(port, &card_problem) < 0) {
+        *why = card_problem;
+        return -1;
+    }
     return result;
 }
 
@@ -323,6 +357,7 @@ void intel_read_state(const char *root, struct fpga_port *port)
         intel_check_memory(port, &why);
     port->has_fatal_error = fatal_errors != 0;
     port->busy = why.code == EBUSY;
+    port->needs_setup = why.code == REGION_NEEDS_SETUP;
     port->needs_reset = why.code == ESHUTDOWN;
     port->healthy = !why.text[0] || port->busy;
     TEXT_COPY(port->reason, why.text);
