@@ -25,6 +25,7 @@ write_configs() {
 		disable_apparmor = true
 		disable_hugetlb_controller = true
 		enable_cdi = ${ENABLE_CDI:-true}
+		device_ownership_from_security_context = ${devices_follow_user:-false}
 		cdi_spec_dirs = ["/var/run/cdi"]
 		[plugins."io.containerd.grpc.v1.cri".cni]
 		bin_dir = "/usr/lib/cni"

@@ -21,10 +21,12 @@ export KUBECONFIG=$first/cp/kubeconfig CONTAINERD_NAMESPACE=k8s.io
 # Every instruction is emulated, so the daemons do less of their chores.
 export GOGC=400
 status_period=3s
+# What a node needs for pods that run OPAE, with the huge pages below.
+devices_follow_user=true
 
 prepare_machine() {
 	load-modules virtio_net overlay bridge veth
-	sysctl -q "${kubelet_sysctls[@]}" net.ipv4.ip_forward=1
+	sysctl -q "${kubelet_sysctls[@]}" net.ipv4.ip_forward=1 vm.nr_hugepages=32
 	mkdir -p /dev/pts /dev/shm
 	mount -t devpts devpts /dev/pts
 	mount --make-rshared /

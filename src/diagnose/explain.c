@@ -104,30 +104,35 @@ static bool container_has_run(const json_t *statuses, const char *name)
     return false;
 }
 
-/* The names of the containers that ask for an FPGA, or have a claim, which may be for one. */
+/* The containers that ask for an FPGA, or have a claim, which may be for one. */
 static json_t *find_users(const json_t *pod)
 {
     static const char *const lists[] = { "initContainers", "containers" };
     AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_from_json(pod);
-    json_t *names = json_array();
+    json_t *users = json_array();
 
-    for (size_t i = 0; i < demand->container_count; i++)
-        json_array_append_new(names, json_string(demand->containers[i].name));
+    for (size_t i = 0; i < demand->container_count; i++) {
+        const struct container_demand *user = &demand->containers[i];
+
+        json_array_append(
+            users,
+            json_array_get(JSON_AT(pod, "spec", container_kind_list(user->kind)), user->position));
+    }
     for (size_t i = 0; demand->container_count == 0 && i < ARRAY_SIZE(lists); i++) {
         JSON_EACH (container, JSON_AT(pod, "spec", lists[i])) {
             if (JSON_AT(container, "resources", "claims"))
-                json_array_append(names, JSON_AT(container, "name"));
+                json_array_append(users, container);
         }
     }
-    return names;
+    return users;
 }
 
 static bool has_started(const json_t *pod, const json_t *statuses)
 {
     json_auto_t *users = find_users(pod);
 
-    JSON_EACH (name, users) {
-        if (!container_has_run(statuses, json_text_or_empty(name)))
+    JSON_EACH (container, users) {
+        if (!container_has_run(statuses, JSON_TEXT_AT(container, "name")))
             return false;
     }
     return json_array_size(users) > 0 && !awaits_sandbox(pod);
@@ -153,7 +158,17 @@ static void run_steps(struct explanation *work)
     }
 }
 
-void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, struct report *report)
+static void advise_on_containers(const struct explanation *work)
+{
+    json_auto_t *users = find_users(work->pod);
+
+    work->report->step = "container";
+    JSON_EACH (container, users)
+        explain_container(work, container);
+}
+
+void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, bool with_advice,
+                 struct report *report)
 {
     const json_t *subject = pod ?: JSON_AT(snapshot->workload, "spec", "template");
     const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
@@ -173,6 +188,8 @@ void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, str
 
     work.answer = last_answer(&work);
     run_steps(&work);
+    if (with_advice)
+        advise_on_containers(&work);
     for (size_t i = 0; i < work.need_count; i++)
         mapping_release(work.needs[i].mapping);
     free(work.needs);
@@ -184,5 +201,5 @@ void explain_decide(const struct explain_snapshot *snapshot, struct report *repo
     if (snapshot->workload)
         explain_workload(snapshot, report);
     else
-        explain_pod(snapshot, json_array_get(snapshot->pods.value, 0), report);
+        explain_pod(snapshot, json_array_get(snapshot->pods.value, 0), true, report);
 }

@@ -49,7 +49,8 @@ struct explanation {
 void explain_workload(const struct explain_snapshot *snapshot, struct report *report);
 
 /* Runs the steps below. A NULL pod stands for the workload's template. */
-void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, struct report *report);
+void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, bool with_advice,
+                 struct report *report);
 
 void explain_mapping(struct explanation *work);
 void explain_nodes(struct explanation *work);
@@ -57,6 +58,9 @@ void explain_devices(struct explanation *work);
 void explain_grant(struct explanation *work);
 void explain_bitstream(struct explanation *work);
 void explain_load(struct explanation *work);
+
+/* The advice, for a container with an FPGA. It may add nothing, and follows a failure too. */
+void explain_container(const struct explanation *work, const json_t *container);
 
 /* The end of the step devices, for a pod without a node. */
 void explain_scheduler(const struct explanation *work);

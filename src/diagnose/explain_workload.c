@@ -20,7 +20,7 @@ static enum plight plight_of(const struct explain_snapshot *snapshot, const json
 {
     AUTO_REPORT struct report report = { 0 };
 
-    explain_pod(snapshot, pod, &report);
+    explain_pod(snapshot, pod, false, &report);
     if (report_has(&report, FINDING_FAILED))
         return PLIGHT_FAILED;
     if (report_has(&report, FINDING_WAITING))
@@ -111,6 +111,6 @@ void explain_workload(const struct explain_snapshot *snapshot, struct report *re
     else
         report_add(report, FINDING_WAITING,
                    "no pod of it was found; the steps below are for its pod template");
-    explain_pod(snapshot, survey.worst, report);
+    explain_pod(snapshot, survey.worst, true, report);
     listing_release(&survey.failing);
 }

@@ -382,3 +382,41 @@ def test_explain_tells_one_denial_from_another(api, namespace, report, denial, a
     set_status(api, app, conditions=[
         condition("ReplicaFailure", True, message=f'admission webhook "{denial}')])
     report("explain", "deployment/app").fails_at("admission", advice)
+
+
+def test_explain_advises_on_what_opae_needs_only_for_a_real_intel_card(api, namespace, report,
+                                                                       member, placed):
+    def advice(name, **who):
+        found = report("explain", name, **who)
+        assert found.ok, found
+        return [(each["status"], each["message"]) for each in found.findings
+                if each["step"] == "container"]
+
+    def place(name, **fields):
+        asked = admitted_container("main", NLB3, **fields)
+        asked["resources"]["limits"].update({"hugepages-2Mi": "32Mi", "memory": "1Gi"})
+        api.create(workloads.pod(asked, container("plain", {}), name=name, nodeName="n"), namespace)
+        return name
+
+    bare = placed("bare")
+    device = give_device(api, bare, 1)
+    set_container(api, bare, "Running", running={})
+    found = report("explain", "bare")
+    found.says("container", "warning", "no huge pages", "hugepages-2Mi")
+    found.says("container", "warning", "lacks IPC_LOCK", "LimitMEMLOCK")
+
+    assert advice(place("root", securityContext={"capabilities": {"add": ["IPC_LOCK"]}})) == []
+    found = report("explain", place("user", securityContext={"runAsUser": 1000}))
+    found.says("container", "unknown", "IPC_LOCK does not help", "LimitMEMLOCK")
+    found.says("container", "unknown", "device_ownership_from_security_context")
+    assert "container" not in found.steps("warning")
+
+    for driver in "emulated", "xocl":
+        operating.set_device(api, device, driver=driver)
+        assert advice("bare") == []
+
+    # Who cannot see the card gets the advice once the container has failed.
+    kubeconfig = member()
+    assert advice("bare", kubeconfig=kubeconfig) == []
+    set_container(api, bare, "Failed", terminated={"exitCode": 1, "startedAt": "2020-01-01T00:00:00Z"})
+    assert len(advice("bare", kubeconfig=kubeconfig)) == 2

@@ -6,12 +6,14 @@ The chart is installed as on any cluster. Kubelet makes an oops a panic, which e
 import pytest
 
 from support import cards, waiting
+from support.api import load_yaml
 from support.cards import NLB0, NLB3
 from support.cluster import running_cluster
 from support.commands import make
+from support.paths import REPO
 from support.rig import condition
 from support.vm.guest import GUEST_SECONDS
-from support.vm.node import KEEP_OPEN, PRINT_FUNCTIONS, TRY_EVERY_PORT, guest_node
+from support.vm.node import KEEP_OPEN, PRINT_FUNCTIONS, SHARE_BUFFERS, TRY_EVERY_PORT, guest_node
 from support.waiting import wait_for
 from support.workloads import MATRIX
 
@@ -66,6 +68,23 @@ def test_each_team_gets_its_function_on_a_card_with_clear_memory_and_no_other_po
     assert sorted(second.result()) == [MATRIX, "refused"]
     assert rig.card.memory.used == 0
     wait_for(lambda: second.events("MemoryCleared"))
+
+
+def test_the_examples_can_give_the_card_more_than_the_limit_on_locked_memory(rig, team):
+    def start(like):
+        return rig.run_job(team, "matrix", SHARE_BUFFERS, like)
+
+    (as_root,), (as_user,) = (
+        load_yaml(REPO / f"docs/examples/{family}-pod.yaml") for family in ("pac", "ofs"))
+    root, user = start(as_root), start(as_user)
+    assert root.result() == ["8192", MATRIX]
+    assert "pin a buffer: Cannot allocate memory" in " ".join(user.result())
+
+    rig.lift_memory_lock_limit()
+    user, bare = start(as_user), start(None)
+    assert user.result() == ["unlimited", MATRIX]
+    print(bare.result())
+    assert MATRIX not in bare.result()
 
 
 def test_the_agent_mends_a_crc_error_and_the_pod_starts_once_the_file_is_sound(rig, team):

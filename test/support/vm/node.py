@@ -26,6 +26,7 @@ TRY_EVERY_PORT = f"""
         mknod /dev/$numbers c ${{numbers%:*}} ${{numbers#*:}}
         {PROBE} /dev/$numbers 2>&1 | sed 's/.*Operation not permitted/refused/'
     done"""
+SHARE_BUFFERS = f"ulimit -l; {PROBE} /dev/dfl-port.* dma 2>&1; true"
 KEEP_OPEN = f"trap exit TERM; {PROBE} /dev/dfl-port.* stay & wait"
 
 
@@ -62,12 +63,22 @@ class GuestRig(Rig):
     def load_count(self):
         return len(self.card.reconfiguration.loads)
 
-    def run_job(self, namespace, function, script=PRINT_FUNCTIONS):
-        """A pod as a user writes it, but for the probe that it mounts."""
+    def run_job(self, namespace, function, script=PRINT_FUNCTIONS, like=None):
+        """A pod as a user writes it, but for the probe that it mounts.
+
+        `like` is a pod whose security contexts and limits it takes, but for the FPGA's.
+        """
         mount = {"name": "probe", "mountPath": "/probe", "readOnly": True}
         volume = {"name": "probe", "hostPath": {"path": str(self.guest.folder / "probe")}}
         container = workloads.container("main", {function: 1}, script, volumeMounts=[mount])
-        return wait_for(lambda: self.run(namespace, container, volumes=[volume]),
+        fields = {"volumes": [volume]}
+        if like:
+            (own,) = like["spec"]["containers"]
+            fields["securityContext"] = like["spec"].get("securityContext")
+            container["securityContext"] = own.get("securityContext")
+            container["resources"]["limits"].update(
+                {key: value for key, value in own["resources"]["limits"].items() if "/" not in key})
+        return wait_for(lambda: self.run(namespace, container, **fields),
                         "the webhook to know the name")
 
     def held_port(self, pod):
@@ -76,6 +87,11 @@ class GuestRig(Rig):
                     if self.device(port)["status"].get("holder", {}).get("uid") == pod.uid]
 
         return wait_for(find, f"{pod.name} to hold a port")[0]
+
+    def lift_memory_lock_limit(self):
+        """As LimitMEMLOCK=infinity does for containerd's service."""
+        pid = (self.guest.folder / "node/containerd.pid").read_text().strip()
+        self.guest.run("prlimit", "--pid", pid, "--memlock=unlimited")
 
     def in_agent(self, *args, **options):
         """Runs a verb in the agent's container. Takes the options of command()."""
