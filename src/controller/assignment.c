@@ -2,6 +2,7 @@
 
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/labels.h>
+#include <kubefpga/objects/serving.h>
 
 /* The function that a device has a reason to be given, or NULL for any. */
 typedef const char *preference(const struct device *device);
@@ -137,9 +138,12 @@ int assignment_by_claim(const struct device *const *devices, size_t index,
 {
     const struct device *device = devices[index];
     const struct mapping *mapping = resolution->containers[index].functions[0].mapping;
-    const struct mapping_build *build = mapping_find_build(mapping, device->interface_id);
+    const struct mapping_build *build = device_build_of(device, mapping);
 
     *function = (struct function){ 0 };
+    if (!build && mapping->kind == MAPPING_SHELL)
+        return error_set(refusal, "the claim is for %s, but port %s has another shell",
+                         mapping->name, device->id);
     if (!build)
         return error_set(refusal, "%s \"%s\" has no build for interface %s, which port %s has",
                          mapping_kind_name(mapping->kind), mapping->name, device->interface_id,

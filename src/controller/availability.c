@@ -38,7 +38,7 @@ static bool by_claims(const struct device *device)
 static bool match_alike(const struct device *a, const struct device *b)
 {
     return a->node_mode == b->node_mode && text_equal(a->offered_function, b->offered_function) &&
-           text_equal(a->interface_id, b->interface_id) &&
+           text_equal(a->interface_id, b->interface_id) && text_equal(a->shell, b->shell) &&
            (!by_claims(a) || text_equal(device_function(a), device_function(b)));
 }
 

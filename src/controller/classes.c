@@ -2,6 +2,7 @@
  * Keeps a DeviceClass for each name that pods can claim, and in each namespace the templates of its
  * names. That for one port is there as long as its mapping, since Kubernetes waits ever longer for
  * a missing one. Any template, and its class, stays while a pod that has no node yet names it.
+ * An Alveo shell has its class while a card has that shell, and templates only for such pods.
  *
  * The caches start only on a leader, and once the cluster is known to have these kinds.
  */
@@ -234,7 +235,7 @@ static void ensure_template(struct pass *pass, const struct catalog_view *view, 
                             unsigned units)
 {
     const struct controller *controller = pass->controller;
-    const struct mapping *mapping = catalog_view_find_name(view, name);
+    AUTO(mapping_release) struct mapping *mapping = catalog_view_get(view, name);
     struct object_name template_name = claim_template_name(name, units);
     struct error failure = { 0 };
 
@@ -248,7 +249,8 @@ static void ensure_template(struct pass *pass, const struct catalog_view *view, 
     AUTO(kube_cached_release)
     struct kube_cached *class =
         kube_informer_get(controller->classes->classes, claim_class_name(name).text);
-    if (!class)
+    /* Any pod can name a shell, so only a card brings that class about. */
+    if (!class && mapping->kind != MAPPING_SHELL)
         ensure_class(name, NULL, pass);
     write_note_result(
         ensure(controller, &kube_resource_claim_templates, view->namespace, wanted, &failure),
@@ -342,6 +344,20 @@ static void want_mapped(const struct catalog_view *view, void *context)
     }
 }
 
+static void want_shells(struct pass *pass)
+{
+    AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(pass->controller->fleet, NULL);
+
+    for (const struct fleet_node *node = fleet.nodes; node < fleet.nodes + fleet.count; node++) {
+        for (size_t i = 0; i < node->count; i++) {
+            struct shell shell;
+
+            if (TEXT_COPY(shell.text, node->devices[i]->shell) && shell.text[0])
+                want(pass, shell_mapping_name(shell).text);
+        }
+    }
+}
+
 static bool caches_are_full(const struct classes *classes)
 {
     struct error why_not = { 0 };
@@ -371,6 +387,8 @@ int classes_reconcile(const char *key, void *context, struct error *err)
     AUTO_ITEMS struct kube_items present = kube_informer_list(classes->classes);
     AUTO_ITEMS struct kube_items templates = kube_informer_list(classes->templates);
     catalog_each(controller->catalog, want_mapped, &pass);
+    if (controller->options->shells.is_on)
+        want_shells(&pass);
     map_each(&pass.wanted, ensure_class, &pass);
 
     /* Anybody can label a template, so one keeps a class but never brings it about. */

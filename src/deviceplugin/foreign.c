@@ -106,9 +106,9 @@ void foreign_check(struct pods *pods, const struct kubelet_view *view,
 
     if (other_plugin) {
         snprintf(report->withheld_because, sizeof report->withheld_because,
-                 "%s's FPGA device plugin (%s) offers this node's cards too; the port is "
+                 "%s (%s) offers this node's cards too; the port is "
                  "offered once that plugin and its pods have left the node",
-                 is_amds ? "AMD" : "Intel", other_plugin);
+                 is_amds ? DEVICE_AMDS_PLUGIN : "Intel's FPGA device plugin", other_plugin);
     } else if (foreign) {
         AUTO_FREE char *pod = foreign->pod[0] ? xasprintf("%s/%s", foreign->namespace, foreign->pod)
                                               : xasprintf("with UID %s", foreign->pod_uid);

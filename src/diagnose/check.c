@@ -52,6 +52,7 @@ void check_decide(const struct check_snapshot *snapshot, int64_t now_seconds, st
         { "quotas", check_quotas },
         { "tunings", check_tunings },
         { "intel", check_intel },
+        { "amd", check_amd },
     };
     const struct checking work = { snapshot, now_seconds, report };
 

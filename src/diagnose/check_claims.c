@@ -13,17 +13,27 @@ struct census {
     struct troubles without_cdi;
 };
 
-bool check_webhook_makes_claims(const struct check_snapshot *snapshot)
+static bool webhook_has_flag(const struct check_snapshot *snapshot, const char *flag)
 {
     const json_t *webhook = install_find(&snapshot->install.deployments, "webhook");
 
     JSON_EACH (container, JSON_AT(webhook, "spec", "template", "spec", "containers")) {
         JSON_EACH (argument, JSON_AT(container, "args")) {
-            if (text_equal(json_text_or_empty(argument), "--claims"))
+            if (text_equal(json_text_or_empty(argument), flag))
                 return true;
         }
     }
     return false;
+}
+
+bool check_webhook_makes_claims(const struct check_snapshot *snapshot)
+{
+    return webhook_has_flag(snapshot, "--claims");
+}
+
+bool check_webhook_serves_shells(const struct check_snapshot *snapshot)
+{
+    return webhook_has_flag(snapshot, "--amd-plugin-names");
 }
 
 /* By node. */

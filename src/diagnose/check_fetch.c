@@ -112,6 +112,8 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
                    &(struct kube_target){ .resource = &kube_deployments }, is_intels);
     seen_list_some(&snapshot->intel_daemon_sets, client,
                    &(struct kube_target){ .resource = &kube_daemon_sets }, is_intels);
+    seen_list(&snapshot->plugin_pods, client,
+              &(struct kube_target){ &kube_pods, .label_selector = "name=device-plugin" });
     return 0;
 }
 
@@ -136,4 +138,5 @@ void check_snapshot_release(struct check_snapshot *snapshot)
     seen_release(&snapshot->tunings);
     seen_release(&snapshot->intel_deployments);
     seen_release(&snapshot->intel_daemon_sets);
+    seen_release(&snapshot->plugin_pods);
 }

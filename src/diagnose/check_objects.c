@@ -87,7 +87,8 @@ void check_quotas(const struct checking *work)
         return;
 
     AUTO(catalog_free)
-    struct catalog *catalog = reading_catalog(snapshot->mappings.value, snapshot->bitstreams.value);
+    struct catalog *catalog = reading_catalog(snapshot->mappings.value, snapshot->bitstreams.value,
+                                              check_webhook_serves_shells(snapshot));
     JSON_EACH (quota, snapshot->quotas.value)
         report_quota(work, quota, catalog);
     if (work->report->count == before)

@@ -25,9 +25,13 @@ void check_pools(const struct checking *work);
 void check_quotas(const struct checking *work);
 void check_tunings(const struct checking *work);
 void check_intel(const struct checking *work);
+void check_amd(const struct checking *work);
 
 /* Whether the webhook is installed so that it makes claims of Intel's names. */
 bool check_webhook_makes_claims(const struct check_snapshot *snapshot);
+
+/* The same for the names of AMD's plugin. */
+bool check_webhook_serves_shells(const struct check_snapshot *snapshot);
 
 /* Whether pods would still be translated without Intel's webhook. */
 bool check_webhook_serves(const struct check_snapshot *snapshot);

@@ -60,11 +60,10 @@ json_t *explain_own_claims(const struct explanation *work)
 static struct need *need_by_name(struct explanation *work, const char *name,
                                  const struct catalog_view *view)
 {
-    struct mapping *known = (struct mapping *)catalog_view_find_name(view, name);
     json_auto_t *object = json_pack("{s:{s:s}}", "metadata", "name", name);
     AUTO(mapping_release)
     struct mapping *mapping =
-        known ? mapping_retain(known) : mapping_from_json(MAPPING_FPGA_FUNCTION, object);
+        catalog_view_get(view, name) ?: mapping_from_json(MAPPING_FPGA_FUNCTION, object);
 
     return explain_ensure_need(work, mapping, view);
 }
@@ -95,6 +94,8 @@ static const char *find_flaw(const struct explanation *work, const struct mappin
     const json_t *unavailable =
         condition_if(explain_find_mapping(work, mapping->name), "Available", "False");
 
+    if (mapping->kind == MAPPING_SHELL)
+        return NULL;
     if (!catalog_view_find_name(view, mapping->name))
         return "the namespace has no mapping of that name";
     if (catalog_view_namesake(view, mapping))
@@ -115,7 +116,8 @@ static void judge_claimed(struct explanation *work, const struct mapping *mappin
     bool unaffected = work->started || explain_is_granted(work);
     AUTO_LISTING struct listing function = { 0 };
 
-    if (mappings->failure.text[0] && !catalog_view_find_name(view, mapping->name)) {
+    if (mappings->failure.text[0] && mapping->kind != MAPPING_SHELL &&
+        !catalog_view_find_name(view, mapping->name)) {
         report_add(work->report, FINDING_UNKNOWN,
                    "cannot read the namespace's mappings (%s); it asks for %s",
                    seen_why_not(mappings), mapping->name);

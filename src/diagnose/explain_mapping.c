@@ -97,6 +97,8 @@ void explain_list_function(struct listing *listing, const struct mapping *mappin
         listing_add(&builds, "%s", *name);
     if (mapping->kind == MAPPING_FPGA_FUNCTION)
         listing_add(listing, "%s (from Bitstream %s)", mapping->name, listing_text(&builds));
+    else if (mapping->kind == MAPPING_SHELL)
+        listing_add(listing, "%s (a whole Alveo card with that shell)", mapping->name);
     else
         listing_add(listing, "%s (mode %s, interface %s%s%s)", mapping->name,
                     mapping_mode_name(mapping->mode), build->interface_id,
@@ -210,16 +212,41 @@ static const char *find_untranslated(const struct pod_demand *demand)
 static void judge(struct explanation *work, const struct pod_demand *demand, json_t *own)
 {
     const struct explain_snapshot *snapshot = work->snapshot;
-    AUTO(catalog_free)
-    struct catalog *catalog = reading_catalog(snapshot->mappings.value, snapshot->bitstreams.value);
-    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, work->namespace);
 
     work->by_claims = !demand->problem && (demand->as_claims || demand->container_count == 0);
+
+    /* Only a namespace that may have shells gets a claim for one. */
+    AUTO(catalog_free)
+    struct catalog *catalog =
+        reading_catalog(snapshot->mappings.value, snapshot->bitstreams.value, work->by_claims);
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, work->namespace);
+
     if (work->by_claims)
         explain_claimed_mappings(work, demand, own, view);
     else
         judge_resources(work, demand, view);
     troubles_report_tunings(snapshot->tunings.value, work->report);
+}
+
+/* Returns whether the pod still has a resource of AMD's plugin. */
+static bool report_amds_name(const struct explanation *work)
+{
+    AUTO(pod_demand_free) struct pod_demand *demand = pod_demand_with_shells(work->pod);
+    const char *name = find_untranslated(demand);
+
+    if (!name)
+        return false;
+    if (work->node[0] || work->is_template) {
+        report_add(work->report, FINDING_SKIPPED, "it asks for %s, which %s", name,
+                   work->node[0] ? "it has from " DEVICE_AMDS_PLUGIN
+                                 : "is kubefpga's only with the chart's amd.pluginNames");
+        return true;
+    }
+    report_add(work->report, FINDING_WARNING,
+               "it was admitted with %s, which only " DEVICE_AMDS_PLUGIN " offers", name);
+    report_fix(work->report, "to have kubefpga give it a card, set the chart's "
+                             "amd.pluginNames=true, and then create the pod again");
+    return true;
 }
 
 void explain_mapping(struct explanation *work)
@@ -242,7 +269,7 @@ void explain_mapping(struct explanation *work)
         judge(work, demand, own);
     } else if (JSON_AT(work->pod, "spec", "resourceClaims") && !work->snapshot->claims.value) {
         reading_was_read(work->report, &work->snapshot->claims, "its ResourceClaims");
-    } else if (!explain_claims_hold_back(work)) {
+    } else if (!explain_claims_hold_back(work) && !report_amds_name(work)) {
         report_add(work->report, FINDING_SKIPPED,
                    "no container asks for a resource named " RESOURCE_FUNCTION_PREFIX
                    "NAME or " RESOURCE_PREFIX "NAME, or has a claim for an FPGA");

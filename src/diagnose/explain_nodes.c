@@ -12,7 +12,9 @@ static void list_shortfalls(const struct search *search, struct listing *listing
         const struct device *device = search->ports[i]->device;
         AUTO_FREE char *obstacle = search_node_obstacle(search->work, search->ports[i]);
 
-        if (search->furthest == HURDLE_INTERFACE)
+        if (search->furthest == HURDLE_INTERFACE && search->need->mapping->kind == MAPPING_SHELL)
+            listing_add(listing, "%s", device->shell[0] ? device->shell : "none");
+        else if (search->furthest == HURDLE_INTERFACE)
             listing_add(listing, "%s", device->interface_id);
         else if (search->furthest == HURDLE_MODE)
             listing_add(listing, "%s is in mode %s", device->node,
@@ -64,28 +66,33 @@ static void report_no_interface(const struct search *search, const char *others)
 
     for (size_t i = 0; i < mapping->build_count; i++)
         listing_add(&interfaces, "%s", mapping->builds[i].interface_id);
-    const char *interface_id = listing_text(&interfaces);
+    bool is_shell = mapping->kind == MAPPING_SHELL;
+    AUTO_FREE char *wanted = is_shell ? xasprintf("shell %s", shell_of_mapping(mapping->name).text)
+                                      : xasprintf("interface %s", listing_text(&interfaces));
 
     list_nodes_without_agent(search, &unseen);
     if (listing_count(&unseen) > 0) {
         report_add(work->report, FINDING_FAILED,
-                   "no card with interface %s has been found, and the agent is not running on %s",
-                   interface_id, listing_text(&unseen));
+                   "no card with %s has been found, and the agent is not running on %s", wanted,
+                   listing_text(&unseen));
         advise_on_agent(work);
     } else if (others[0]) {
-        report_add(work->report, FINDING_FAILED, "%s card with interface %s; the cards have %s",
-                   nobody, interface_id, others);
-        report_fix(work->report, "%s %s and create the pod again, or add such a card",
-                   mapping->kind == MAPPING_FPGA_FUNCTION
-                       ? "add a Bitstream for one of those to FpgaFunction"
-                       : "correct interfaceId in mapping",
-                   mapping->name);
+        report_add(work->report, FINDING_FAILED, "%s card with %s; the cards have %s", nobody,
+                   wanted, others);
+        if (is_shell)
+            report_fix(work->report, "correct the pod's resource, or add such a card");
+        else
+            report_fix(work->report, "%s %s and create the pod again, or add such a card",
+                       mapping->kind == MAPPING_FPGA_FUNCTION
+                           ? "add a Bitstream for one of those to FpgaFunction"
+                           : "correct interfaceId in mapping",
+                       mapping->name);
     } else if (search->ready_agents && json_object_size(search->ready_agents) == 0) {
         report_add(work->report, FINDING_FAILED, "no agent is running, so no card has been found");
         advise_on_agent(work);
     } else {
-        report_add(work->report, FINDING_FAILED, "%s card with interface %s, nor any other FPGA",
-                   nobody, interface_id);
+        report_add(work->report, FINDING_FAILED, "%s card with %s, nor any other FPGA", nobody,
+                   wanted);
         report_fix(work->report, "on a node that has a card, see why it is not found with: "
                                  "kubefpga scan");
     }

@@ -95,12 +95,13 @@ json_t *reading_ready_agents(const struct install *install)
     return ready;
 }
 
-struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams)
+struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams, bool with_shells)
 {
     struct catalog *catalog = catalog_new();
     struct resource_ids ids;
     enum mapping_kind kind;
 
+    catalog_set_shell_policy(catalog, (struct shell_policy){ .is_on = with_shells });
     JSON_EACH (object, bitstreams) {
         if (mapping_read_bitstream(object, &ids, &(struct error){ 0 }) == 0)
             catalog_set_bitstream(catalog, OBJECT_NAME(object), &ids);

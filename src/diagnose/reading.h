@@ -30,7 +30,7 @@ const char *reading_creation_failure(const json_t *workload, const json_t *event
 json_t *reading_ready_agents(const struct install *install);
 
 /* Of mappings as from seen_list_mappings(), and Bitstreams or NULL. The caller frees it. */
-struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams);
+struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams, bool with_shells);
 
 /* Adds a finding if it was not. */
 bool reading_was_read(struct report *report, const struct seen *seen, const char *what);

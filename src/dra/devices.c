@@ -21,6 +21,7 @@ static json_t *describe(const struct port_table *table, const struct port *port)
 {
     const struct fpga_port *seen = &port->seen;
     const char *function = port_function(port);
+    const struct shell shell = shell_of_card(seen->shell.name, seen->shell.timestamp);
     json_t *attributes = json_object();
     int card_ports = 0;
 
@@ -37,6 +38,8 @@ static json_t *describe(const struct port_table *table, const struct port *port)
              port->memory.is_reserved ? port->memory.use.namespace : "");
     set_text(attributes, DRA_ATTRIBUTE_CARD, seen->card.id[0] ? seen->card.id : seen->id);
     set_number(attributes, DRA_ATTRIBUTE_CARD_PORTS, card_ports);
+    if (shell.text[0])
+        set_text(attributes, DRA_ATTRIBUTE_SHELL, shell.text);
     if (seen->numa_node >= 0)
         set_number(attributes, DRA_ATTRIBUTE_NUMA_NODE, seen->numa_node);
     if (seen->pcie_root[0])

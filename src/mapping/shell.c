@@ -3,6 +3,7 @@
 #include <kubefpga/base/text.h>
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #define MAPPING_SUFFIX ".amd.com"
@@ -35,9 +36,12 @@ struct shell shell_of_resource(const char *resource)
     return spell(name, strlen(name));
 }
 
-struct shell shell_of_card(const char *name, const char *timestamp)
+struct shell shell_of_card(const char *name, uint64_t timestamp)
 {
-    AUTO_FREE char *resource = xasprintf("amd.com/%s-%s", name, timestamp);
+    if (!name[0])
+        return (struct shell){ "" };
+
+    AUTO_FREE char *resource = xasprintf("amd.com/%s-%" PRIu64, name, timestamp);
 
     return shell_of_resource(resource);
 }

@@ -118,16 +118,27 @@ static json_t *offered_function(const json_t *status, enum node_mode mode)
     return json_incref(JSON_AT(status, "afuId"));
 }
 
+static json_t *shell_of(const json_t *status)
+{
+    const struct shell shell =
+        shell_of_card(JSON_TEXT_AT(status, "shell"),
+                      (uint64_t)json_integer_value(JSON_AT(status, "shellTimestamp")));
+
+    return shell.text[0] ? json_string(shell.text) : NULL;
+}
+
 /* One allocation: the struct, the "" that most fields share, and then the other texts. */
 static struct device *new_with_texts(const json_t *object, const json_t *function,
                                      const json_t *unprepared_because)
 {
     AUTO_BUFFER struct buffer texts = { 0 };
+    json_auto_t *shell = shell_of(JSON_AT(object, "status"));
     size_t starts[ARRAY_SIZE(text_fields)];
 
     buffer_append(&texts, "", 1);
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
         starts[i] = pack_text(&texts, json_at_path(object, text_fields[i].path));
+    size_t shell_start = pack_text(&texts, shell);
     size_t function_start = pack_text(&texts, function);
     size_t because_start = pack_text(&texts, unprepared_because);
     size_t harm_start =
@@ -140,6 +151,7 @@ static struct device *new_with_texts(const json_t *object, const json_t *functio
 
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
         *(const char **)((char *)device + text_fields[i].offset) = packed + starts[i];
+    device->shell = packed + shell_start;
     device->offered_function = packed + function_start;
     device->unprepared_because = packed + because_start;
     device->failed_holder_because = packed + harm_start;

@@ -59,10 +59,18 @@ size_t units_of_node(const struct device *const *ports, size_t count, bool node_
     return unit_count;
 }
 
+const struct mapping_build *device_build_of(const struct device *device,
+                                            const struct mapping *mapping)
+{
+    if (mapping->kind != MAPPING_SHELL)
+        return mapping_find_build(mapping, device->interface_id);
+    return text_equal(device->shell, shell_of_mapping(mapping->name).text) ? mapping->builds : NULL;
+}
+
 enum match device_match(const struct device *device, const struct mapping *mapping,
                         bool whole_cards)
 {
-    const struct mapping_build *build = mapping_find_build(mapping, device->interface_id);
+    const struct mapping_build *build = device_build_of(device, mapping);
 
     if (!build)
         return MATCH_NOTHING;

@@ -151,6 +151,7 @@ static void set_hardware(json_t *status, const struct port *port, const json_t *
     if (!port->present) {
         for (size_t i = 0; i < ARRAY_SIZE(kept_while_missing); i++)
             set_text(status, kept_while_missing[i], JSON_TEXT_AT(before, kept_while_missing[i]));
+        set_count(status, "shellTimestamp", json_integer_value(JSON_AT(before, "shellTimestamp")));
         return;
     }
     set_text(status, "pciAddress", seen->pci_address);

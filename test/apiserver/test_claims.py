@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import workloads
+from support.alveo import U55C
 from support.api import ApiError
 from support.cards import INTERFACE, NLB0, NLB3
 from support.claiming import (DRA, DRIVER, GPU, OTHER_INTERFACE, Team, allocating, add_gpu, asking,
@@ -379,6 +380,7 @@ def test_while_the_webhook_is_down_ports_are_given_back_but_not_out(team, daemon
         waiting = team.run_with(resourceClaimName="early")
         team.wait_event(waiting, "failed calling webhook")
         team.node_of(team.run_own(GPU)[0])
+        team.run({U55C: 1})  # amd.pluginNames is off
         team.end(running)
         wait_for(lambda: "allocation" not in team.find("ResourceClaim", held)["status"])
     team.node_of(waiting)

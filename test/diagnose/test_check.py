@@ -6,9 +6,11 @@ import shlex
 import pytest
 
 from support import operating, tuning, workloads
+from support.alveo import U55C
 from support.api import load_yaml
 from support.cards import NLB0, NLB3
 from support.chart import CHART
+from support.claiming import asking
 from support.commands import command
 from support.control_plane import CRDS, ControlPlane
 from support.manifests import EXAMPLE_MAPPINGS
@@ -282,3 +284,20 @@ def test_check_sees_a_private_webhook_that_cannot_be_called_and_keeps_its_path(a
     check().says("webhook", "failed", "in ours has no caBundle")
     private["caBundle"] = "AAAA"
     assert "cannot be called" not in str(check())
+
+
+def test_check_finds_amds_plugin_on_a_node_of_ours_and_explain_its_pods(api, namespace, report):
+    def run_plugin(node):
+        plugin = container("main", {}, image="public.ecr.aws/xilinx_dcg/k8s-device-plugin:1.3.0")
+        api.create(workloads.pod(plugin, nodeName=node, labels={"name": "device-plugin"}),
+                   namespace)
+
+    add_node(api, "ours")
+    add_device(api, "ours", 1, vendor="amd")
+    run_plugin("theirs")
+    report("check").says("amd", "ok")
+    run_plugin("ours")
+    report("check").says("amd", "warning", "still runs on ours,", "amd.pluginNames")
+
+    api.create(workloads.pod(asking("main", {U55C: 1}), name="job"), namespace)
+    report("explain", "job").says("mapping", "warning", U55C, "amd.pluginNames=true")

@@ -5,9 +5,11 @@ import json
 import pytest
 
 from support import operating, workloads
+from support.alveo import U55C, U55C_MAPPING, U55C_SHELL
+from support.api import ApiError
 from support.cards import INTERFACE, NLB0, NLB3
-from support.claiming import (DRA, OTHER_INTERFACE, DraNode, Team, allocating, asking, quota_key,
-                              request, resource_claim)
+from support.claiming import (DRA, OTHER_INTERFACE, DraNode, Team, allocating, asking, class_of,
+                              quota_key, request, resource_claim)
 from support.operating import condition, labels_of, set_container, set_status, workload
 from support.waiting import wait_for
 from support.workloads import function_mapping
@@ -17,7 +19,8 @@ OTHER = {"interfaceId": OTHER_INTERFACE}
 
 @pytest.fixture(scope="module", autouse=True)
 def daemons(control_plane, tmp_path_factory):
-    with allocating(control_plane, tmp_path_factory.mktemp("daemons")) as started:
+    with allocating(control_plane, tmp_path_factory.mktemp("daemons"),
+                    amd={"pluginNames": True}) as started:
         yield started
 
 
@@ -227,3 +230,49 @@ def test_check_fails_for_one_node_without_cdi(team, report):
     lacking.simulated.set_status(
         0, conditions=[condition("Offered", False, "CdiOff", "set enable_cdi = true")])
     report("check").says("claims", "failed", lacking.name, "enable_cdi = true")
+
+
+def add_alveo(team, name, timestamp, attribute):
+    node = team.node({**OTHER, "shell": attribute})
+    node.simulated.set_status(0, vendor="amd", shell=name, shellTimestamp=timestamp)
+    return node
+
+
+def test_a_pod_for_amds_plugin_gets_a_card_with_its_shell_and_no_function(api, team, report):
+    team.node()
+    other = add_alveo(team, "xilinx_u200_xdma_201830_1", 1542252769,
+                      "xilinx-u200-xdma-201830-1-1542252769")
+    written = team.pod(asking("main", {U55C: 1}), name="job")
+    team.create(written)
+    fails(report, "job", "nodes", f"no node has a card with shell {U55C_SHELL}", "u200")
+    assert not api.find("DeviceClass", class_of(U55C_MAPPING))
+
+    node = add_alveo(team, "xilinx_u55c_gen3x16_xdma_base_3", None, U55C_SHELL)
+    claim = team.allocated("job")
+    assert team.node_of("job") == node.name
+    assert node.simulated.answer(*node.prepare(claim)).keys() == {"nodeName", "grant"}
+    report("explain", "job").says("mapping", "ok", "a whole Alveo card")
+    admitted = team.find("Pod", "job")["spec"]
+    assert api.apply(written, team.namespace)["spec"] == admitted
+
+    old = team.run({"amd.com/xilinx_u200_xdma_201830_1-1542252769": 1})
+    claim = team.allocated(old)
+    # As when the card has been flashed since it was allocated.
+    other.simulated.set_status(0, shellTimestamp=1)
+    assert "another shell" in other.simulated.answer(*other.prepare(claim))["refusal"]["reason"]
+    fails(report, team.run({U55C: 2}), "devices", "needs 2 on one node")
+
+
+def test_amds_other_names_never_reach_the_webhook(team, report, daemons):
+    others = ["gpu", "cpx_nps4", "MA35", "ama_u30", "xilinx_u30_gen3x4_base_2-0", "xilinx_mine",
+              "xilinx_aws-vu9p-f1_shell-v04261818_201920_3-43981"]
+    limits = {f"amd.com/{name}": "1" for name in others}
+    with daemons.webhook_down():
+        with pytest.raises(ApiError, match="pods.kubefpga.io"):
+            team.run({U55C: 1})
+        pod = team.run(limits)
+    assert team.find("Pod", pod)["spec"]["containers"][0]["resources"]["limits"] == limits
+
+    # Nor are they touched beside one that does.
+    both = team.find("Pod", team.run({**limits, U55C: 1}))
+    assert both["spec"]["containers"][0]["resources"]["limits"] == limits

@@ -83,7 +83,6 @@ def test_the_examples_can_give_the_card_more_than_the_limit_on_locked_memory(rig
     rig.lift_memory_lock_limit()
     user, bare = start(as_user), start(None)
     assert user.result() == ["unlimited", MATRIX]
-    print(bare.result())
     assert MATRIX not in bare.result()
 
 

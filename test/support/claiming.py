@@ -211,12 +211,12 @@ class Daemons(contextlib.ExitStack):
 
 
 @contextlib.contextmanager
-def allocating(plane, folder):
+def allocating(plane, folder, **values):
     """Runs all that a pod meets until it has a node, and yields the Daemons."""
     controllers = "--controllers=resourceclaim-controller,resourcequota-controller"
     with running_scheduler(plane), \
             running_component(plane, "kube-controller-manager", controllers), \
-            Daemons(plane, folder, {"webhook": {"claims": True}}) as daemons:
+            Daemons(plane, folder, {"webhook": {"claims": True}, **values}) as daemons:
         daemons.start_controller()
         daemons.start_webhook()
         yield daemons

@@ -27,6 +27,7 @@ struct check_snapshot {
     struct seen tunings;
     struct seen intel_deployments;
     struct seen intel_daemon_sets;
+    struct seen plugin_pods; /* with the label that AMD's plugin has */
 };
 
 /* Changes nothing in the cluster. Fails only if the API server does not answer or know the user. */

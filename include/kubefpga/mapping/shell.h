@@ -8,6 +8,7 @@
 #include <kubefpga/mapping/claim_names.h>
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* AMD's GPUs and NICs have names under amd.com too. */
 #define SHELL_RESOURCE_PREFIX "amd.com/xilinx_"
@@ -22,7 +23,7 @@ struct shell {
 
 /* The chart's kubefpga.isAmdsName picks the same resources. */
 struct shell shell_of_resource(const char *resource);
-struct shell shell_of_card(const char *name, const char *timestamp);
+struct shell shell_of_card(const char *name, uint64_t timestamp);
 
 /* "<shell>.amd.com", and the way back. */
 struct object_name shell_mapping_name(struct shell shell);

@@ -22,6 +22,9 @@
 #define DEVICE_REASON_KUBELET_UNAWARE "KubeletUnaware"
 #define DEVICE_REASON_CDI_OFF "CdiOff"
 
+/* Begins the message of a false Offered condition. */
+#define DEVICE_AMDS_PLUGIN "AMD's FPGA device plugin"
+
 /* Of a false Healthy condition: the agent no longer resets the card. */
 #define DEVICE_REASON_GIVEN_UP "ResetsExhausted"
 
@@ -104,6 +107,7 @@ struct device {
     const char *pci_address;
     const char *card_id;
     const char *interface_id;
+    const char *shell; /* as a struct shell has it */
     const char *afu_id;
     const char *offered_function; /* the AFU ID in its resource name, in a mode that has one */
     enum node_mode node_mode;

@@ -30,6 +30,10 @@ struct unit {
 size_t units_of_node(const struct device *const *ports, size_t count, bool node_down,
                      struct unit *units);
 
+/* The mapping's build for the device's interface, or for its shell; or NULL. */
+const struct mapping_build *device_build_of(const struct device *device,
+                                            const struct mapping *mapping);
+
 /* How near a device is to what a mapping asks for, whatever its state. */
 enum match {
     MATCH_NOTHING,
@@ -39,8 +43,8 @@ enum match {
 };
 
 /*
- * Reads only interface_id, node_mode, offered_function and, in mode dra, device_function(), so one
- * device can stand for all that share these. `whole_cards` is as for node_mode_serves().
+ * Reads only interface_id, shell, node_mode, offered_function and, in mode dra, device_function(),
+ * so one device can stand for all that share these. `whole_cards` is as for node_mode_serves().
  */
 enum match device_match(const struct device *device, const struct mapping *mapping,
                         bool whole_cards);
