@@ -20,6 +20,17 @@ static struct function_key function_key(const char *interface_id, const char *af
     return key;
 }
 
+static void add_function(struct map *mapped, struct function_key key, enum mapping_mode mode)
+{
+    unsigned *modes = map_get(mapped, key.text);
+
+    if (!modes) {
+        modes = xcalloc(1, sizeof *modes);
+        map_put(mapped, key.text, modes);
+    }
+    *modes |= POOL_MODE(mode);
+}
+
 /* `mapped` is a map from each function to the modes in which any namespace maps it. */
 static void add_mapped(const struct catalog_view *view, void *mapped)
 {
@@ -28,14 +39,11 @@ static void add_mapped(const struct catalog_view *view, void *mapped)
 
         for (size_t j = 0; j < mapping->build_count; j++) {
             const struct mapping_build *build = &mapping->builds[j];
-            struct function_key key = function_key(build->interface_id, build->afu_id);
-            unsigned *modes = map_get(mapped, key.text);
 
-            if (!modes) {
-                modes = xcalloc(1, sizeof *modes);
-                map_put(mapped, key.text, modes);
-            }
-            *modes |= POOL_MODE(mapping->mode);
+            add_function(mapped, function_key(build->interface_id, build->afu_id), mapping->mode);
+            if (build->earlier_afu_id[0])
+                add_function(mapped, function_key(build->interface_id, build->earlier_afu_id),
+                             mapping->mode);
         }
     }
 }

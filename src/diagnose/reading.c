@@ -98,7 +98,7 @@ json_t *reading_ready_agents(const struct install *install)
 struct catalog *reading_catalog(const json_t *mappings, const json_t *bitstreams, bool with_shells)
 {
     struct catalog *catalog = catalog_new();
-    struct resource_ids ids;
+    struct declared_ids ids;
     enum mapping_kind kind;
 
     catalog_set_shell_policy(catalog, (struct shell_policy){ .is_on = with_shells });

@@ -12,7 +12,7 @@
 struct catalog {
     pthread_rwlock_t lock;
     struct map views;      /* namespace to struct catalog_view, which is never empty */
-    struct map bitstreams; /* name to struct resource_ids */
+    struct map bitstreams; /* name to struct declared_ids */
     struct shell_policy shells;
 };
 
@@ -281,7 +281,7 @@ void catalog_each(struct catalog *catalog, catalog_visitor *visit, void *context
 }
 
 void catalog_set_bitstream(struct catalog *catalog, const char *name,
-                           const struct resource_ids *ids)
+                           const struct declared_ids *ids)
 {
     pthread_rwlock_wrlock(&catalog->lock);
     free(map_remove(&catalog->bitstreams, name));
@@ -301,10 +301,10 @@ void catalog_set_bitstream(struct catalog *catalog, const char *name,
     pthread_rwlock_unlock(&catalog->lock);
 }
 
-bool catalog_get_bitstream(struct catalog *catalog, const char *name, struct resource_ids *ids)
+bool catalog_get_bitstream(struct catalog *catalog, const char *name, struct declared_ids *ids)
 {
     pthread_rwlock_rdlock(&catalog->lock);
-    const struct resource_ids *known = map_get(&catalog->bitstreams, name);
+    const struct declared_ids *known = map_get(&catalog->bitstreams, name);
 
     if (known)
         *ids = *known;

@@ -108,7 +108,7 @@ static int add_bitstream(const struct yaml_object *object, struct catalog *catal
                          struct error *err)
 {
     const char *name = JSON_TEXT_AT(object->value, "metadata", "name");
-    struct resource_ids ids;
+    struct declared_ids ids;
 
     mapping_files_restore_ids(object);
     if (mapping_read_bitstream(object->value, &ids, err) < 0) {

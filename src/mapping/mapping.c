@@ -147,14 +147,19 @@ bool mapping_needs_claims(const struct mapping *mapping)
     return mapping->kind == MAPPING_FPGA_FUNCTION || mapping->kind == MAPPING_SHELL;
 }
 
-int mapping_read_bitstream(const json_t *object, struct resource_ids *ids, struct error *err)
+int mapping_read_bitstream(const json_t *object, struct declared_ids *ids, struct error *err)
 {
     const json_t *spec = JSON_AT(object, "spec");
+    const char *proven =
+        JSON_TEXT_AT(json_array_get(JSON_AT(object, "status", "goodBuilds"), 0), "afuId");
 
-    *ids = (struct resource_ids){ 0 };
-    if (read_id(spec, "interfaceId", ids->interface_id, sizeof ids->interface_id, err) < 0)
+    *ids = (struct declared_ids){ 0 };
+    if (read_id(spec, "interfaceId", ids->interface_id, sizeof ids->interface_id, err) < 0 ||
+        read_id(spec, "afuId", ids->afu_id, sizeof ids->afu_id, err) < 0)
         return -1;
-    return read_id(spec, "afuId", ids->afu_id, sizeof ids->afu_id, err);
+    if (!text_equal(proven, ids->afu_id))
+        TEXT_COPY(ids->earlier_afu_id, proven);
+    return 0;
 }
 
 /* `names` has room for MAPPING_MAX_BUILDS, and borrows from the list. */
@@ -205,7 +210,7 @@ static struct mapping *function_from_json(const char *name, const json_t *object
 
 /* False, with a problem, if the function has a build for that interface already. */
 static bool add_build(struct mapping *function, const char *bitstream,
-                      const struct resource_ids *ids)
+                      const struct declared_ids *ids)
 {
     const struct mapping_build *rival = mapping_find_build(function, ids->interface_id);
     struct mapping_build *build = &function->builds[function->build_count];
@@ -220,6 +225,7 @@ static bool add_build(struct mapping *function, const char *bitstream,
     }
     TEXT_COPY(build->interface_id, ids->interface_id);
     TEXT_COPY(build->afu_id, ids->afu_id);
+    TEXT_COPY(build->earlier_afu_id, ids->earlier_afu_id);
     build->resource = resource_region_name(ids->interface_id);
     build->warm = warm_label(ids->interface_id, ids->afu_id);
     build->bitstream = bitstream;
@@ -238,7 +244,7 @@ struct mapping *mapping_join(const struct mapping *function, const struct map *b
     struct mapping *joined =
         function_new(function->name, (const char *const *)function->bitstreams, listed);
     for (char **name = joined->bitstreams; *name; name++) {
-        const struct resource_ids *ids = map_get(bitstreams, *name);
+        const struct declared_ids *ids = map_get(bitstreams, *name);
 
         if (!ids)
             buffer_printf(&missing, "%s%s",
@@ -300,7 +306,8 @@ bool mapping_gives(const struct mapping *mapping, enum mapping_mode mode, const 
         return false;
 
     const struct mapping_build *build = mapping_find_build(mapping, interface_id);
-    return build && text_equal(build->afu_id, afu_id);
+    return build && (text_equal(build->afu_id, afu_id) ||
+                     (afu_id[0] && text_equal(build->earlier_afu_id, afu_id)));
 }
 
 bool mapping_has_resource(const struct mapping *mapping, const char *resource)

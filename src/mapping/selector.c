@@ -41,8 +41,13 @@ static void append_open_to(struct buffer *out, const char *attribute, const char
 static void append_holds(struct buffer *out, const struct mapping *mapping)
 {
     buffer_append_text(out, "port." DRA_ATTRIBUTE_FUNCTION " in [");
-    for (size_t i = 0; i < mapping->build_count; i++)
-        buffer_printf(out, "%s'%s'", i > 0 ? ", " : "", mapping->builds[i].afu_id);
+    for (size_t i = 0; i < mapping->build_count; i++) {
+        const struct mapping_build *build = &mapping->builds[i];
+
+        buffer_printf(out, "%s'%s'", i > 0 ? ", " : "", build->afu_id);
+        if (build->earlier_afu_id[0])
+            buffer_printf(out, ", '%s'", build->earlier_afu_id);
+    }
     buffer_append_text(out, "]");
 }
 

@@ -57,7 +57,18 @@ static const struct pick_field id_fields[] = {
     { 0 },
 };
 
+static const struct pick_field good_build_fields[] = {
+    { PICK_KEY("afuId"), .selects = true },
+    { 0 },
+};
+
+static const struct pick_field status_fields[] = {
+    { PICK_KEY("goodBuilds"), .type = PICK_LIST, .fields = good_build_fields },
+    { 0 },
+};
+
 const struct pick_field mapping_bitstream_fields[] = {
+    { PICK_KEY("status"), .type = PICK_OBJECT, .fields = status_fields },
     { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = id_fields },
     { 0 },
 };
@@ -132,7 +143,7 @@ static int add_live_bitstream(const struct live_read *read, const char *name, st
     const struct kube_target target = { &kube_bitstreams, .name = name,
                                         .fields = { mapping_bitstream_fields } };
     struct kube_limits limits;
-    struct resource_ids ids;
+    struct declared_ids ids;
 
     if (!catalog_get_bitstream(read->all->catalog, name, &ids)) {
         if (limits_of(read, &limits, err) < 0)

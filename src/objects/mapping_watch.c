@@ -117,7 +117,7 @@ static void on_change(const char *key, const void *before, const void *after, vo
 
 static void *compact_bitstream(json_t *object, void *context)
 {
-    AUTO_FREE struct resource_ids *ids = xmalloc(sizeof *ids);
+    AUTO_FREE struct declared_ids *ids = xmalloc(sizeof *ids);
 
     (void)context;
     return mapping_read_bitstream(object, ids, &(struct error){ 0 }) == 0 ? STEAL(ids) : NULL;
@@ -129,7 +129,7 @@ static void on_bitstream_change(const char *name, const void *before, const void
 {
     struct mapping_watch *watch = context;
 
-    if (before && after && memcmp(before, after, sizeof(struct resource_ids)) == 0)
+    if (before && after && memcmp(before, after, sizeof(struct declared_ids)) == 0)
         return;
     catalog_set_bitstream(watch->catalog, name, after);
     if (watch->changed)

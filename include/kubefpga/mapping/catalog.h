@@ -35,8 +35,8 @@ void catalog_remove(struct catalog *catalog, const char *namespace, enum mapping
 
 /* Says which function the Bitstream of this name declares; with NULL, that there is none. */
 void catalog_set_bitstream(struct catalog *catalog, const char *name,
-                           const struct resource_ids *ids);
-bool catalog_get_bitstream(struct catalog *catalog, const char *name, struct resource_ids *ids);
+                           const struct declared_ids *ids);
+bool catalog_get_bitstream(struct catalog *catalog, const char *name, struct declared_ids *ids);
 
 /* Visits the view of each namespace that has a mapping, as of one moment. */
 typedef void catalog_visitor(const struct catalog_view *view, void *context);

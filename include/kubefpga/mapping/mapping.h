@@ -35,10 +35,19 @@ enum mapping_flaw {
     MAPPING_INTERFACE_CLASH,
 };
 
+/* The function that a Bitstream declares. */
+struct declared_ids {
+    char interface_id[RESOURCE_INTERFACE_ID_SIZE];
+    char afu_id[RESOURCE_AFU_ID_SIZE];
+    /* Of the build that pods get until the declared one has loaded, where that differs; or "". */
+    char earlier_afu_id[RESOURCE_AFU_ID_SIZE];
+};
+
 /* What a mapping stands for on the cards of one interface. */
 struct mapping_build {
     char interface_id[RESOURCE_INTERFACE_ID_SIZE];
     char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" for an FpgaRegion */
+    char earlier_afu_id[RESOURCE_AFU_ID_SIZE]; /* as in struct declared_ids */
     struct resource_name resource;
     struct warm_label warm; /* "" unless the mode is region or function */
     const char *bitstream;  /* its name; NULL unless the mode is function */
@@ -71,10 +80,9 @@ struct mapping *mapping_of_shell(const char *name);
 /* Whether no node-level resource can stand for it. */
 bool mapping_needs_claims(const struct mapping *mapping);
 
-/* Reads the function that a Bitstream declares. */
-int mapping_read_bitstream(const json_t *object, struct resource_ids *ids, struct error *err);
+int mapping_read_bitstream(const json_t *object, struct declared_ids *ids, struct error *err);
 
-/* A new FpgaFunction from one that has `bitstreams`, which are keys to struct resource_ids. */
+/* A new FpgaFunction from one that has `bitstreams`, which are keys to struct declared_ids. */
 struct mapping *mapping_join(const struct mapping *function, const struct map *bitstreams);
 
 bool mapping_lists_bitstream(const struct mapping *mapping, const char *name);
@@ -83,7 +91,7 @@ bool mapping_lists_bitstream(const struct mapping *mapping, const char *name);
 const struct mapping_build *mapping_find_build(const struct mapping *mapping,
                                                const char *interface_id);
 
-/* Whether it has this mode, and a build with these IDs. */
+/* Whether it has this mode, and a build that pods may get with these IDs. */
 bool mapping_gives(const struct mapping *mapping, enum mapping_mode mode, const char *interface_id,
                    const char *afu_id);
 

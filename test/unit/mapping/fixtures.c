@@ -39,8 +39,8 @@ struct catalog *fixture_catalog(void)
 {
     struct catalog *catalog = catalog_new();
 
-    catalog_set_bitstream(catalog, "on-arria", &(struct resource_ids){ ARRIA, NLB0 });
-    catalog_set_bitstream(catalog, "on-stratix", &(struct resource_ids){ STRATIX, NLB3 });
+    catalog_set_bitstream(catalog, "on-arria", &(struct declared_ids){ ARRIA, NLB0, "" });
+    catalog_set_bitstream(catalog, "on-stratix", &(struct declared_ids){ STRATIX, NLB3, "" });
     catalog_put(catalog, "team", fixture_function("compress", "['on-arria','on-stratix']"));
     catalog_put(catalog, "team", fixture_mapping("nlb3", "region", ARRIA, NLB3));
     catalog_put(catalog, "team", fixture_mapping("ready", "af", ARRIA, NLB0));

@@ -47,10 +47,10 @@ static char *builds_of(struct catalog *catalog)
 
 static void test_it_follows_its_bitstreams(void **state)
 {
-    static const struct resource_ids arria = { ARRIA, NLB0 }, stratix = { STRATIX, NLB0 };
+    static const struct declared_ids arria = { ARRIA, NLB0, "" }, stratix = { STRATIX, NLB0, "" };
     static const struct {
         const char *bitstream;
-        const struct resource_ids *ids;
+        const struct declared_ids *ids;
         const char *builds;
     } steps[] = {
         { "other", &arria, "there is no Bitstream named a or b" },

@@ -104,6 +104,37 @@ static void test_a_large_request_is_not_repeated(void **state)
     assert_int_equal(json_array_size(JSON_AT(request, "exactly", "selectors")), 2);
 }
 
+/* A rebuilt xclbin has another ID, and pods get the earlier one until the new one has loaded. */
+static void test_a_port_with_the_earlier_build_counts_as_loaded_until_a_trial_passes(void **state)
+{
+    static const struct {
+        const char *proven;
+        bool counts;
+    } cases[] = { { NLB0, true }, { NLB3, false } };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(catalog_free) struct catalog *catalog = fixture_catalog();
+        json_auto_t *bitstream =
+            json_pack("{s:{s:s, s:s}, s:{s:[{s:s}]}}", "spec", "interfaceId", ARRIA, "afuId", NLB3,
+                      "status", "goodBuilds", "afuId", cases[i].proven);
+        struct error err = { 0 };
+        struct declared_ids ids;
+
+        assert_int_equal(mapping_read_bitstream(bitstream, &ids, &err), 0);
+        catalog_set_bitstream(catalog, "on-arria", &ids);
+
+        json_auto_t *claim = admit(catalog, EXACTLY("compress", ""), &err);
+        const json_t *request = json_array_get(JSON_AT(claim, "spec", "devices", "requests"), 0);
+        const json_t *loaded = json_array_get(JSON_AT(request, "firstAvailable"), 0);
+        const char *expression =
+            JSON_TEXT_AT(json_array_get(JSON_AT(loaded, "selectors"), 0), "cel", "expression");
+
+        assert_non_null(strstr(expression, NLB3));
+        assert_int_equal(strstr(expression, NLB0) != NULL, cases[i].counts);
+    }
+}
+
 static int allocate(struct catalog *catalog, json_t *claim, const char *request)
 {
     AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, "team");
@@ -148,7 +179,7 @@ static void test_a_revision_changes_only_with_the_ports_that_can_serve(void **st
     struct claim_digest preloaded = revision_of(catalog, "ready");
 
     (void)state;
-    catalog_set_bitstream(catalog, "on-arria", &(struct resource_ids){ ARRIA, NLB3 });
+    catalog_set_bitstream(catalog, "on-arria", &(struct declared_ids){ ARRIA, NLB3, "" });
     assert_string_equal(revision_of(catalog, "compress").text, function.text);
     catalog_set_bitstream(catalog, "on-arria", NULL);
     assert_string_not_equal(revision_of(catalog, "compress").text, function.text);
@@ -163,6 +194,7 @@ int main(void)
         cmocka_unit_test(test_a_request_is_denied_with_the_cause),
         cmocka_unit_test(test_the_authors_selector_stays_in_every_alternative),
         cmocka_unit_test(test_a_large_request_is_not_repeated),
+        cmocka_unit_test(test_a_port_with_the_earlier_build_counts_as_loaded_until_a_trial_passes),
         cmocka_unit_test(test_an_allocation_is_held_against_the_mapping_as_it_is_now),
         cmocka_unit_test(test_a_revision_changes_only_with_the_ports_that_can_serve),
     };
