@@ -11,6 +11,8 @@ enum {
     REQUEST_TIMEOUT_MS = 10000,
     RETRY_MS = 5000,
     SENSOR_INTERVAL_MS = 10000,
+    /* A write carries all of a status, so a long report on Bitstreams slows the sensors' down. */
+    REPORTS_PER_SENSOR_INTERVAL = 50,
 };
 
 /* Of one object. Only the worker that has its name touches it. */
@@ -18,6 +20,9 @@ struct writes {
     int64_t written_ms;
     int64_t failed_ms;
     uint64_t failed_for; /* the port's touched_in then */
+    /* When its status.bitstreams was last found to be current. */
+    uint64_t description_version;
+    char object_version[32];
 };
 
 struct publisher {
@@ -107,17 +112,85 @@ static json_t *plan_creation(const struct publisher *publisher, const struct por
                      port->cordon_wanted ? json_true() : NULL);
 }
 
-static json_t *plan_update(const struct node *node, const struct port *port,
-                           const struct stored *stored, bool refresh_sensors)
+/* Which port says what the node has of one interface's Bitstreams. */
+struct reporter {
+    char object_name[sizeof((struct port *)NULL)->object_name]; /* "" if no port is present */
+    bool has_reported;
+};
+
+/* The first that does so already, or else the first, so that it changes only when one has gone. */
+static struct reporter find_reporter(const struct publisher *publisher, const char *interface_id)
+{
+    AUTO_PORT_TABLE struct port_table table = broker_copy_table(publisher->node->broker);
+    struct reporter reporter = { 0 };
+
+    PORTS_EACH (port, &table) {
+        if (!port->present || !text_equal(port->seen.interface_id, interface_id))
+            continue;
+
+        AUTO(kube_cached_release)
+        struct kube_cached *cached = kube_informer_get(publisher->informer, port->object_name);
+
+        reporter.has_reported = cached && ((const struct stored *)cached->item)->device->bitstreams;
+        if (reporter.has_reported || !reporter.object_name[0])
+            TEXT_COPY(reporter.object_name, port->object_name);
+        if (reporter.has_reported)
+            break;
+    }
+    return reporter;
+}
+
+static json_t *describe_bitstreams(struct delivery *delivery, const struct port *port,
+                                   const struct stored *stored, struct writes *writes)
+{
+    json_t *before = JSON_AT(stored->object, "status", "bitstreams");
+    uint64_t version = delivery_description_version(delivery);
+
+    if (version == writes->description_version &&
+        text_equal(stored->device->resource_version, writes->object_version) &&
+        text_equal(stored->device->interface_id, port->seen.interface_id))
+        return json_incref(before);
+
+    json_t *now = delivery_describe(delivery, port->seen.interface_id, before);
+    if (now == before || json_equal(now, before)) {
+        writes->description_version = version;
+        TEXT_COPY(writes->object_version, stored->device->resource_version);
+    }
+    return now;
+}
+
+static void add_bitstreams(json_t *status, const struct publisher *publisher,
+                           const struct port *port, const struct stored *stored,
+                           struct writes *writes)
 {
     const json_t *before = JSON_AT(stored->object, "status");
+    const struct reporter reporter = find_reporter(publisher, JSON_TEXT_AT(status, "interfaceId"));
+
+    if (port->present && text_equal(reporter.object_name, port->object_name)) {
+        json_object_set_new(status, "bitstreams",
+                            describe_bitstreams(publisher->node->delivery, port, stored, writes));
+    } else if (!port->present && reporter.object_name[0] && !reporter.has_reported &&
+               stored->device->bitstreams) {
+        /* Until another has taken over, or the node would seem to have lost its files. */
+        json_object_set(status, "bitstreams", JSON_AT(before, "bitstreams"));
+        json_object_set(status, "storedFunctions", JSON_AT(before, "storedFunctions"));
+    }
+}
+
+static json_t *plan_update(const struct publisher *publisher, const struct port *port,
+                           const struct stored *stored, struct writes *writes, int64_t now_ms)
+{
+    const struct node *node = publisher->node;
+    const json_t *before = JSON_AT(stored->object, "status");
+    int64_t report_count = (int64_t)json_array_size(JSON_AT(before, "bitstreams"));
+    int64_t sensor_interval_ms =
+        SENSOR_INTERVAL_MS * (1 + report_count / REPORTS_PER_SENSOR_INTERVAL);
+    bool refresh_sensors = now_ms - writes->written_ms >= sensor_interval_ms;
     json_auto_t *status = port_status(port, before, refresh_sensors, clock_wall_us());
 
+    add_bitstreams(status, publisher, port, stored, writes);
     if (port->present) {
         locality_add_status(node->locality, port->seen.pci_address, status);
-        json_object_set_new(status, "bitstreams",
-                            delivery_describe(node->delivery, port->seen.interface_id,
-                                              JSON_AT(before, "bitstreams")));
         json_object_set_new(status, "storedFunctions",
                             delivery_describe_store(node->delivery, port->seen.interface_id,
                                                     JSON_AT(before, "storedFunctions")));
@@ -155,8 +228,7 @@ static int reconcile(const char *name, void *context, struct error *err)
         writes->failed_for == port.touched_in)
         return 0;
 
-    bool refresh_sensors = now_ms - writes->written_ms >= SENSOR_INTERVAL_MS;
-    json_auto_t *object = cached ? plan_update(node, &port, cached->item, refresh_sensors)
+    json_auto_t *object = cached ? plan_update(publisher, &port, cached->item, writes, now_ms)
                                  : plan_creation(publisher, &port);
     if (!object)
         return 0;

@@ -1,6 +1,10 @@
-/* Keeps each wanted file in the store. A worker takes one file, or one interface, at a time. */
+/*
+ * Keeps each wanted file in the store. A worker takes one file, one interface, or one look at an
+ * interface's folder at a time. Only the looks go on at rest, and call for the rest on a change.
+ */
 #include "download.h"
 #include "listing.h"
+#include "lookout.h"
 #include "state.h"
 #include "wants.h"
 
@@ -67,12 +71,21 @@ static void forget_setbacks(struct progress *progress)
     progress->turns_lost = 0;
 }
 
+/* Whether they are the same to the interface's upkeep. */
+static bool hold_alike(const struct holdings *a, const struct holdings *b)
+{
+    return a->is_kept == b->is_kept && a->has_inherited == b->has_inherited &&
+           a->kept.format == b->kept.format;
+}
+
 /* True if it is news. A retry goes on showing the last failure, so that the status is at rest. */
 static bool record(struct job *job, const char *state, const char *problem)
 {
     struct progress *progress = job->progress;
 
     LOCK_SCOPE(&job->delivery->lock);
+    if (!hold_alike(&progress->holdings, &job->staging.holdings))
+        kube_queue_add(job->delivery->queue, job->staging.slot.interface_id);
     progress->holdings = job->staging.holdings;
     if (job->progress->cancelled ||
         (progress->retry_delay_ms > 0 && text_equal(state, BITSTREAM_STATE_DOWNLOADING)))
@@ -84,6 +97,7 @@ static bool record(struct job *job, const char *state, const char *problem)
         !text_equal(progress->state, state) || !text_equal(progress->problem.text, problem);
     TEXT_COPY(progress->problem.text, problem);
     progress->state = state;
+    job->delivery->description_changes += is_news;
     return is_news;
 }
 
@@ -172,6 +186,8 @@ static void download(struct job *job)
     bool failed = stage_download(&job->staging, &err) < 0;
 
     end_turn(job->delivery, turn);
+    /* It may have been set aside, and then nothing else calls for it again. */
+    kube_queue_add_after(job->delivery->queue, job->key, RECHECK_MS);
     if (!job->progress->cancelled)
         series_add(METRIC_SERIES(&downloads, failed ? "error" : "ok"), 1);
     if (failed)
@@ -184,13 +200,14 @@ static void stage(struct job *job)
     struct error err = { 0 };
     int need = stage_inspect(&job->staging, &err);
 
-    if (need == STAGE_NEEDS_DOWNLOAD)
+    if (need == STAGE_NEEDS_DOWNLOAD) {
         download(job);
-    else if (need == STAGE_READY)
+    } else if (need == STAGE_READY) {
         report(job, BITSTREAM_STATE_READY, "");
-    else
+    } else {
         report(job, job->staging.failure, err.text);
-    kube_queue_add_after(job->delivery->queue, job->key, RECHECK_MS);
+        kube_queue_add_after(job->delivery->queue, job->key, RECHECK_MS);
+    }
 }
 
 static void reconcile_file(struct delivery *delivery, const char *key)
@@ -214,11 +231,51 @@ static void reconcile_file(struct delivery *delivery, const char *key)
     stage(&job);
 }
 
+/* The key of a look is its interface and a slash, and so begins those of the interface's files. */
+struct look {
+    struct delivery *delivery;
+    const char *key;
+};
+
+static struct lookout *find_lookout(const struct look *look)
+{
+    LOCK_SCOPE(&look->delivery->lock);
+    return map_get(&look->delivery->lookouts, look->key);
+}
+
+static void enqueue_if_seen(const char *key, void *progress, void *context)
+{
+    const struct look *look = context;
+
+    (void)progress;
+    if (text_starts_with(key, look->key))
+        kube_queue_add(look->delivery->queue, key);
+}
+
+static void reconcile_look(struct delivery *delivery, const char *key)
+{
+    struct look look = { delivery, key };
+    AUTO_FREE char *interface_id = xstrndup(key, strcspn(key, "/"));
+    const struct slot slot = { delivery->options->store, interface_id, NULL };
+
+    kube_queue_add_after(delivery->queue, key, RECHECK_MS);
+    if (!lookout_sees_change(find_lookout(&look), &slot, delivery->options->public_keys,
+                             clock_monotonic_ms()))
+        return;
+
+    LOCK_SCOPE(&delivery->lock);
+    map_each(&delivery->files, enqueue_if_seen, &look);
+    kube_queue_add(delivery->queue, interface_id);
+}
+
 static int reconcile(const char *key, void *delivery, struct error *err)
 {
     if (!strchr(key, '/'))
         return upkeep_run(delivery, key, err);
-    reconcile_file(delivery, key);
+    if (text_ends_with(key, "/"))
+        reconcile_look(delivery, key);
+    else
+        reconcile_file(delivery, key);
     return 0;
 }
 
@@ -249,6 +306,7 @@ static void update_sources(const char *key, void *value, void *context)
         progress->problem.text[0] = '\0';
         progress->state = NULL;
     }
+    wanting->delivery->description_changes++;
     kube_queue_add(wanting->delivery->queue, key);
 }
 
@@ -305,11 +363,37 @@ static void enqueue_interface(const char *text, void *context)
         kube_queue_add(delivery->queue, interface_id);
 }
 
+/* Every node's progress shows in a Bitstream's status, and asks nothing of the others. */
+static bool status_has_news(json_t *status, const json_t *other)
+{
+    const char *key;
+    const json_t *value;
+
+    json_object_foreach (status, key, value) {
+        if (!TEXT_IS_ONE_OF(key, "ready", "readyNodes", "wantedNodes", "failedNodes", "failures",
+                            "conditions") &&
+            !json_equal(value, json_object_get(other, key)))
+            return true;
+    }
+    return false;
+}
+
+static bool asks_the_same(const json_t *before, const json_t *after)
+{
+    return json_equal(JSON_AT(before, "metadata", "uid"), JSON_AT(after, "metadata", "uid")) &&
+           json_equal(JSON_AT(before, "spec"), JSON_AT(after, "spec")) &&
+           !status_has_news(JSON_AT(before, "status"), JSON_AT(after, "status")) &&
+           !status_has_news(JSON_AT(after, "status"), JSON_AT(before, "status"));
+}
+
 static void on_change(const char *name, const void *before, const void *after, void *context)
 {
     struct delivery *delivery = context;
 
     (void)name;
+    if (asks_the_same(before, after))
+        return;
+    delivery->description_changes++;
     enqueue_interface(JSON_TEXT_AT(before, "spec", "interfaceId"), delivery);
     enqueue_interface(JSON_TEXT_AT(after, "spec", "interfaceId"), delivery);
     if (before &&
@@ -373,6 +457,8 @@ void delivery_stop(struct delivery *delivery)
     kube_informer_stop(delivery->informer);
     kube_queue_free(delivery->queue);
     map_clear(&delivery->files, free_progress);
+    map_clear(&delivery->lookouts, free);
+    map_clear(&delivery->sparing, NULL);
     free(delivery->in_use);
     buffer_release(&delivery->pinned);
     map_clear(&delivery->interfaces, listing_free);
@@ -380,66 +466,19 @@ void delivery_stop(struct delivery *delivery)
     free(delivery);
 }
 
-static bool is_new_interface(struct delivery *delivery, const char *interface_id)
-{
-    LOCK_SCOPE(&delivery->lock);
-    if (map_get(&delivery->interfaces, interface_id))
-        return false;
-    map_put(&delivery->interfaces, interface_id, xcalloc(1, sizeof(struct listing)));
-    return true;
-}
-
 void delivery_add_interface(struct delivery *delivery, const char *interface_id)
 {
-    if (interface_id[0] && is_new_interface(delivery, interface_id))
-        enqueue_interface(interface_id, delivery);
-}
+    char parsed[BITSTREAM_ID_SIZE];
 
-/* Until a restarted agent has looked at the file, what it said before stands. */
-static json_t *describe_one(struct delivery *delivery, const struct declaration *declaration,
-                            const struct rollout_build *build, const json_t *before)
-{
-    const struct progress progress = delivery_progress(delivery, declaration->interface_id, build);
+    if (bitstream_id_parse(interface_id, parsed, &(struct error){ 0 }) < 0)
+        return;
 
-    if (progress.state)
-        return bitstream_report_to_json(declaration->name, build->sha256, progress.state,
-                                        progress.problem.text);
-    for (size_t i = 0; i < json_array_size(before); i++) {
-        json_t *entry = json_array_get(before, i);
-
-        if (text_equal(JSON_TEXT_AT(entry, "name"), declaration->name) &&
-            text_equal(JSON_TEXT_AT(entry, "sha256"), build->sha256))
-            return json_incref(entry);
-    }
-    return NULL;
-}
-
-json_t *delivery_describe(struct delivery *delivery, const char *interface_id, json_t *before)
-{
-    struct error ignored = { 0 };
-
-    if (kube_informer_ready(delivery->informer, &ignored) < 0)
-        return json_incref(before);
-
-    AUTO_DECLARATIONS struct declarations declared =
-        declarations_find(delivery->informer, interface_id, NULL);
-    json_auto_t *entries = json_array();
-
-    for (size_t i = 0; i < declared.count; i++) {
-        const struct declaration *declaration = &declared.items[i];
-        const struct rollout rollout = rollout_of(declaration, NULL);
-
-        for (size_t j = 0; j < rollout.count && wants_bitstream(&declared, i); j++)
-            json_array_append_new(entries,
-                                  describe_one(delivery, declaration, &rollout.builds[j], before));
-    }
-    return json_array_size(entries) > 0 ? STEAL(entries) : NULL;
-}
-
-json_t *delivery_describe_store(struct delivery *delivery, const char *interface_id, json_t *before)
-{
     LOCK_SCOPE(&delivery->lock);
-    const struct listing *listing = map_get(&delivery->interfaces, interface_id);
+    if (map_get(&delivery->interfaces, interface_id))
+        return;
 
-    return listing && listing->is_made ? json_deep_copy(listing->store_ids) : json_incref(before);
+    AUTO_FREE char *look = xasprintf("%s/", interface_id);
+    map_put(&delivery->interfaces, interface_id, xcalloc(1, sizeof(struct listing)));
+    map_put(&delivery->lookouts, look, xcalloc(1, sizeof(struct lookout)));
+    kube_queue_add(delivery->queue, look);
 }

@@ -9,7 +9,7 @@
 
 enum {
     POLL_MS = 250,
-    /* Nothing announces a change by hand to a file, its signature or the keys. */
+    /* Between two looks at the store, and two tries of what has failed there. */
     RECHECK_MS = 2000,
 };
 
@@ -31,14 +31,17 @@ struct delivery {
     void (*changed)(void *);
     void *context;
     struct stop *stop;
-    struct kube_queue *queue; /* of files, by wants_key(), and of interfaces */
+    struct kube_queue *queue; /* of files, by wants_key(); of interfaces; and of looks */
     struct kube_informer *informer;
+    _Atomic uint64_t description_changes; /* counted after each */
 
     /* Never held while waiting for a server or the disk. */
     pthread_mutex_t lock;
     struct turn turns[TURN_COUNT]; /* each held by a struct progress */
     struct map interfaces;         /* of the node's cards, each to a struct listing */
     struct map files;              /* key to struct progress, which only the key's worker frees */
+    struct map lookouts;           /* the key of each look to its worker's struct lookout */
+    struct map sparing;            /* the interfaces that keep a file only because it is in use */
     char *in_use;                  /* digests, joined by commas; NULL until they are known */
     struct buffer pinned;          /* likewise, since `in_use` was last set */
 };

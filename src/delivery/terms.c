@@ -238,13 +238,24 @@ struct bitstream *delivery_open(const struct delivery *delivery, const struct de
     return NULL;
 }
 
+static void enqueue_key(const char *key, void *value, void *queue)
+{
+    (void)value;
+    kube_queue_add(queue, key);
+}
+
 void delivery_set_in_use(struct delivery *delivery, const char *digests)
 {
     LOCK_SCOPE(&delivery->lock);
-    free(delivery->in_use);
+    AUTO_FREE char *before = delivery->in_use;
+
     /* The caller may have looked at its ports before those were pinned. */
     delivery->in_use = xasprintf("%s%s", buffer_text(&delivery->pinned), digests);
     buffer_release(&delivery->pinned);
+    if (!text_equal(before, delivery->in_use)) {
+        map_each(&delivery->sparing, enqueue_key, delivery->queue);
+        map_clear(&delivery->sparing, NULL);
+    }
 }
 
 static void note_pinned(struct delivery *delivery, const char *sha256)

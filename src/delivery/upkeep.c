@@ -123,8 +123,10 @@ static bool spare_in_use(struct upkeep *upkeep)
 
     AUTO_FREE char *list = xasprintf("%s%s", buffer_text(&delivery->pinned), delivery->in_use);
     json_auto_t *digests = device_list_to_json(list);
-    for (size_t i = 0; i < json_array_size(digests); i++)
-        map_remove(&upkeep->unused.digests, json_text_or_empty(json_array_get(digests, i)));
+    for (size_t i = 0; i < json_array_size(digests); i++) {
+        if (map_remove(&upkeep->unused.digests, json_text_or_empty(json_array_get(digests, i))))
+            map_put(&delivery->sparing, upkeep->slot.interface_id, NULL);
+    }
     map_each(&delivery->files, spare_if_worked_on, upkeep);
     return true;
 }
@@ -212,7 +214,7 @@ int upkeep_run(struct delivery *delivery, const char *interface_id, struct error
     bool is_swept = may_sweep && sweep(&upkeep);
     if (is_swept && in_hand == 0)
         folder_remove_if_empty(&upkeep.slot);
-    if (is_needed || !is_swept)
+    if (!is_swept || upkeep.failure.text[0])
         kube_queue_add_after(delivery->queue, interface_id, RECHECK_MS);
 
     folder_index_release(&upkeep.unused);

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import binary, bitstreams, file_server
+from support import binary, bitstreams, cards, file_server
 from support.api import ApiError, load_yaml
 from support.delivery import BareNode, Build, Declaration, Signer, files_in, new_id, partials_in
 from support.file_server import FileServer, Paused, by_accept, redirect, whole
@@ -112,6 +112,46 @@ def test_a_manifest_reaches_every_node_with_a_matching_card(
     first.wait_looks()
     assert versions() == at_rest
     assert len(server.requests) == 2
+
+
+def test_a_node_reports_its_files_on_one_port_and_then_rests(
+        api, control_plane, stack, declare, interface):
+    def wait_reported(*counts):
+        wait_for(lambda: counts == tuple(len(device.get("status", {}).get("bitstreams", []))
+                                         for device in node.devices()))
+
+    def work_in_three_seconds():
+        before = node.agent.metric("kubefpga_reconciles_total", queue="bitstreams")
+        node.wait_looks(4)
+        return node.agent.metric("kubefpga_reconciles_total", queue="bitstreams") - before
+
+    other = new_id()
+    node = stack.enter_context(BareNode(control_plane, interface, interface, other, interface))
+    declarations = [declare(Build(each)) for each in [interface] * 8 + [other]]
+    node.start()
+    for declaration in declarations:
+        declaration.wait_proven()
+    wait_reported(8, 0, 1, 0)
+    node.wait_trials_over()
+    wait_for(lambda: work_in_three_seconds() < len(declarations))
+    settled = api.list("Bitstream")
+
+    # An earlier release has left the report on every port.
+    node.agent.stop()
+    first, second, _, last = node.devices()
+    for device in (second, last):
+        api.patch("FpgaDevice", device["metadata"]["name"], subresource="status",
+                  patch={"status": {"bitstreams": first["status"]["bitstreams"]}})
+    node.start()
+    wait_reported(8, 0, 1, 0)
+
+    card = cards.find_cards(node.folder / "cards")[0]
+    card.vanish()
+    wait_reported(0, 8, 1, 0)
+    card.come_back()
+    wait_for(lambda: node.devices()[0]["status"]["healthy"])
+    wait_reported(0, 8, 1, 0)
+    assert api.list("Bitstream") == settled
 
 
 def test_an_aocx_is_stored_under_its_hash(node, declare, interface):

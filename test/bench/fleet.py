@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import fleet_agent, fleet_memory, fleet_scale, fleet_starts, fleet_steering
+from bench import fleet_agent, fleet_memory, fleet_rest, fleet_scale, fleet_starts, fleet_steering
 from support.binary import Daemon
 from support.control_plane import CRDS, ControlPlane
 from support.scheduling import count_warm_placements
@@ -24,7 +24,8 @@ def bench_scheduler():
 
 
 PARTS = {"kubelet": fleet_starts.bench, "agent": fleet_agent.bench, "memory": fleet_memory.bench,
-         "scheduler": bench_scheduler, "steering": fleet_steering.bench, "scale": fleet_scale.bench}
+         "scheduler": bench_scheduler, "steering": fleet_steering.bench, "rest": fleet_rest.bench,
+         "scale": fleet_scale.bench}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -33,7 +33,10 @@ void delivery_add_interface(struct delivery *delivery, const char *interface_id)
 /* An FpgaDevice's status.bitstreams, or NULL for none. `before` is what it has now, or NULL. */
 json_t *delivery_describe(struct delivery *delivery, const char *interface_id, json_t *before);
 
-/* Likewise status.storedFunctions, or NULL where that is not known. */
+/* While this stays the same, so does the answer of delivery_describe(), which costs far more. */
+uint64_t delivery_description_version(struct delivery *delivery);
+
+/* As delivery_describe(), status.storedFunctions, or NULL where that is not known. */
 json_t *delivery_describe_store(struct delivery *delivery, const char *interface_id,
                                 json_t *before);
 
