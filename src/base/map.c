@@ -1,13 +1,11 @@
-/* On glibc's balanced trees, whose cost no choice of keys can make worse. */
 #include <kubefpga/base/map.h>
 
 #include <kubefpga/base/memory.h>
 
-#include <search.h>
 #include <string.h>
 
 struct map_entry {
-    const char *key; /* in a stored entry, the bytes just after it */
+    const char *key; /* the bytes just after it */
     void *value;
 };
 
@@ -16,29 +14,16 @@ struct walk {
     void *context;
 };
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(((const struct map_entry *)a)->key, ((const struct map_entry *)b)->key);
-}
-
-static struct map_entry *find_entry(const struct map *map, const char *key)
-{
-    struct map_entry wanted = { .key = key };
-    struct map_entry **found = tfind(&wanted, &map->root, compare_entries);
-
-    return found ? *found : NULL;
-}
-
 void *map_get(const struct map *map, const char *key)
 {
-    const struct map_entry *entry = find_entry(map, key);
+    const struct map_entry *entry = set_get(&map->entries, key);
 
     return entry ? entry->value : NULL;
 }
 
 void *map_put(struct map *map, const char *key, void *value)
 {
-    struct map_entry *entry = find_entry(map, key);
+    struct map_entry *entry = set_get(&map->entries, key);
 
     if (entry) {
         void *replaced = entry->value;
@@ -51,40 +36,34 @@ void *map_put(struct map *map, const char *key, void *value)
     entry = xmalloc(sizeof *entry + key_size);
     entry->key = memcpy(entry + 1, key, key_size);
     entry->value = value;
-    if (!tsearch(entry, &map->root, compare_entries))
-        abort();
+    set_put(&map->entries, entry);
     map->count++;
     return NULL;
 }
 
 void *map_remove(struct map *map, const char *key)
 {
-    struct map_entry *entry = find_entry(map, key);
+    AUTO_FREE struct map_entry *entry = set_remove(&map->entries, key);
 
     if (!entry)
         return NULL;
-    void *value = entry->value;
-    tdelete(entry, &map->root, compare_entries);
-    free(entry);
     map->count--;
-    return value;
+    return entry->value;
 }
 
-static void visit_node(const void *node, VISIT order, void *closure)
+static void visit_entry(void *member, void *context)
 {
-    const struct map_entry *entry = *(const struct map_entry *const *)node;
-    const struct walk *walk = closure;
+    const struct map_entry *entry = member;
+    const struct walk *walk = context;
 
-    /* twalk's "postorder" is the visit between a node's two subtrees. */
-    if (order == postorder || order == leaf)
-        walk->visit(entry->key, entry->value, walk->context);
+    walk->visit(entry->key, entry->value, walk->context);
 }
 
 void map_each(const struct map *map, map_visitor *visit, void *context)
 {
     struct walk walk = { visit, context };
 
-    twalk_r(map->root, visit_node, &walk);
+    set_each(&map->entries, visit_entry, &walk);
 }
 
 static void free_one_value(const char *key, void *value, void *context)
@@ -99,6 +78,6 @@ void map_clear(struct map *map, void (*free_value)(void *))
 {
     if (free_value)
         map_each(map, free_one_value, &free_value);
-    tdestroy(map->root, free);
-    *map = (struct map){ 0 };
+    set_clear(&map->entries, free);
+    map->count = 0;
 }

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 struct entry {
-    struct kube_cached cached; /* first, so that one pointer is both */
+    struct kube_cached cached; /* first, so that one pointer is both, and a set finds the key */
     atomic_uint references;
     void (*free_item)(void *item);
     char texts[]; /* the key, then the version */
@@ -50,7 +50,7 @@ void kube_cached_release(struct kube_cached *cached)
 static struct entry *entry_for(const struct cache *cache, const char *key, json_t *object)
 {
     const char *version = JSON_TEXT_AT(object, "metadata", "resourceVersion");
-    struct entry *entry = map_get(&cache->shown.entries, key);
+    struct entry *entry = set_get(&cache->shown.entries, key);
 
     if (entry && version[0] && text_equal(entry->cached.version, version))
         return entry_retain(entry);
@@ -78,7 +78,7 @@ static void announce(const struct cache *cache, const char *key, const struct en
 
 static void free_group(void *group)
 {
-    map_clear(group, NULL);
+    set_clear(group, NULL);
     free(group);
 }
 
@@ -94,17 +94,17 @@ static void reindex(struct map *groups, const struct kube_index *index, const st
     const char *new_value = index_value(index, after);
 
     if (old_value && !(new_value && text_equal(old_value, new_value))) {
-        struct map *group = map_get(groups, old_value);
+        struct set *group = map_get(groups, old_value);
 
-        map_remove(group, before->cached.key);
+        set_remove(group, before->cached.key);
         if (group->count == 0)
             free_group(map_remove(groups, old_value));
     }
     if (new_value) {
-        struct map *group = map_get(groups, new_value) ?: xcalloc(1, sizeof *group);
+        struct set *group = map_get(groups, new_value) ?: xcalloc(1, sizeof *group);
 
         map_put(groups, new_value, group);
-        map_put(group, after->cached.key, after);
+        set_put(group, after);
     }
 }
 
@@ -113,7 +113,7 @@ static struct entry *exchange(const struct cache *cache, struct cache_contents *
                               const char *key, struct entry *after)
 {
     struct entry *before =
-        after ? map_put(&contents->entries, key, after) : map_remove(&contents->entries, key);
+        after ? set_put(&contents->entries, after) : set_remove(&contents->entries, key);
 
     for (size_t i = 0; i < KUBE_MAX_INDEXES; i++)
         reindex(&contents->indexes[i], &cache->options->indexes[i], before, after);
@@ -124,7 +124,7 @@ static void contents_clear(struct cache_contents *contents)
 {
     for (size_t i = 0; i < KUBE_MAX_INDEXES; i++)
         map_clear(&contents->indexes[i], free_group);
-    map_clear(&contents->entries, entry_release);
+    set_clear(&contents->entries, entry_release);
 }
 
 void cache_init(struct cache *cache, const struct kube_informer_options *options)
@@ -147,19 +147,22 @@ void cache_list_add(struct cache *cache, json_t *object)
     entry_release(exchange(cache, &cache->listed, key, entry_for(cache, key, object)));
 }
 
-static void announce_listed(const char *key, void *entry, void *context)
+static void announce_listed(void *member, void *context)
 {
     const struct replacement *replacement = context;
+    const struct entry *entry = member;
+    const char *key = entry->cached.key;
 
-    announce(replacement->cache, key, map_get(&replacement->previous.entries, key), entry);
+    announce(replacement->cache, key, set_get(&replacement->previous.entries, key), entry);
 }
 
-static void announce_vanished(const char *key, void *entry, void *context)
+static void announce_vanished(void *member, void *context)
 {
     const struct cache *cache = context;
+    const struct entry *entry = member;
 
-    if (!map_get(&cache->shown.entries, key))
-        announce(cache, key, entry, NULL);
+    if (!set_get(&cache->shown.entries, entry->cached.key))
+        announce(cache, entry->cached.key, entry, NULL);
 }
 
 void cache_list_commit(struct cache *cache)
@@ -171,8 +174,8 @@ void cache_list_commit(struct cache *cache)
     pthread_mutex_unlock(&cache->lock);
     cache->listed = (struct cache_contents){ 0 };
 
-    map_each(&replacement.previous.entries, announce_vanished, cache);
-    map_each(&cache->shown.entries, announce_listed, &replacement);
+    set_each(&replacement.previous.entries, announce_vanished, cache);
+    set_each(&cache->shown.entries, announce_listed, &replacement);
     contents_clear(&replacement.previous);
 }
 
@@ -208,7 +211,7 @@ void cache_remove(struct cache *cache, const json_t *object)
 struct kube_cached *cache_get(struct cache *cache, const char *key)
 {
     LOCK_SCOPE(&cache->lock);
-    struct entry *entry = entry_retain(map_get(&cache->shown.entries, key));
+    struct entry *entry = entry_retain(set_get(&cache->shown.entries, key));
 
     return entry ? &entry->cached : NULL;
 }
@@ -221,12 +224,11 @@ static struct kube_items items_with_room(size_t count)
     };
 }
 
-static void add_entry(const char *key, void *entry, void *context)
+static void add_entry(void *entry, void *context)
 {
     struct kube_items *items = context;
     struct kube_cached *cached = &entry_retain(entry)->cached;
 
-    (void)key;
     items->cached[items->count] = cached;
     items->items[items->count++] = cached->item;
 }
@@ -234,14 +236,14 @@ static void add_entry(const char *key, void *entry, void *context)
 static void add_group(const char *value, void *group, void *items)
 {
     (void)value;
-    map_each(group, add_entry, items);
+    set_each(group, add_entry, items);
 }
 
-static struct kube_items items_of(const struct map *entries)
+static struct kube_items items_of(const struct set *entries)
 {
     struct kube_items items = items_with_room(entries->count);
 
-    map_each(entries, add_entry, &items);
+    set_each(entries, add_entry, &items);
     return items;
 }
 
@@ -276,7 +278,7 @@ struct kube_items cache_find(struct cache *cache, const char *index, const char 
 
     LOCK_SCOPE(&cache->lock);
     if (value) {
-        const struct map *group = map_get(groups, value);
+        const struct set *group = map_get(groups, value);
 
         return group ? items_of(group) : (struct kube_items){ 0 };
     }

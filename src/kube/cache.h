@@ -5,8 +5,8 @@
 #include <kubefpga/kube/informer.h>
 
 struct cache_contents {
-    struct map entries;
-    struct map indexes[KUBE_MAX_INDEXES]; /* each value to the map of its entries */
+    struct set entries;
+    struct map indexes[KUBE_MAX_INDEXES]; /* each value to the set of its entries */
 };
 
 struct cache {

@@ -1,10 +1,10 @@
 /* An ordered map from strings to pointers. Start from `{ 0 }`. Not thread-safe. */
 #pragma once
 
-#include <stddef.h>
+#include <kubefpga/base/set.h>
 
 struct map {
-    void *root;
+    struct set entries; /* private */
     size_t count;
 };
 
