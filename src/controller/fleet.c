@@ -23,6 +23,11 @@ static void *compact_node(json_t *object, void *context)
     return node_from_json(object);
 }
 
+static void free_node(void *node)
+{
+    node_free(node);
+}
+
 static bool is_down(const struct node *node)
 {
     return node && node->down;
@@ -80,9 +85,9 @@ struct fleet *fleet_start(const struct controller *controller)
 {
     struct fleet *fleet = xmalloc(sizeof *fleet);
     const struct kube_informer_options nodes = {
-        .target = { .resource = &kube_nodes },
+        .target = { &kube_nodes, .fields = { node_fields } },
         .compact = compact_node,
-        .free_item = free,
+        .free_item = free_node,
         .changed = on_node_change,
         .context = fleet,
     };

@@ -37,27 +37,21 @@ static bool is_claimant(const struct watched_pod *pod, const struct device *devi
     return text_equal(pod->uid, device->claim.uid) && text_equal(pod->node, device->node);
 }
 
-/* The cache may lag, and lacks pods without our label, so only the API server can say no. */
+/* The cache may lag, and lacks some pods, so only the API server can say no. */
 static const struct watched_pod *find_pod(const struct controller *controller,
                                           const struct device *device, struct claimant *claimant,
                                           struct error *err)
 {
     AUTO_FREE char *key = xasprintf("%s/%s", device->claim.namespace, device->claim.pod);
-    const struct kube_target target = {
-        &kube_pods,
-        .namespace = device->claim.namespace,
-        .name = device->claim.pod,
-        .fields = { demand_fields, binding_fields },
-    };
 
     claimant->cached_pod = kube_informer_get(controller->pods, key);
     if (claimant->cached_pod && is_claimant(claimant->cached_pod->item, device))
         return claimant->cached_pod->item;
 
-    json_auto_t *object = kube_get(controller->client, &target, &controller->limits, err);
-    if (!object && err->code != KUBE_NOT_FOUND)
+    claimant->fetched_pod =
+        watched_pod_fetch(controller, device->claim.namespace, device->claim.pod, err);
+    if (!claimant->fetched_pod)
         return NULL;
-    claimant->fetched_pod = watched_pod_from_json(object);
     if (is_claimant(claimant->fetched_pod, device))
         return claimant->fetched_pod;
     error_set_code(err, KUBE_NOT_FOUND, "no pod %s with UID %s is on node %s", key,

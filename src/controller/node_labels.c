@@ -2,18 +2,19 @@
 #include "jobs.h"
 #include "label_plan.h"
 
-#include <kubefpga/base/text.h>
-#include <kubefpga/objects/labels.h>
-
 /* Turns the wanted labels into a merge patch of the node's. */
 static void keep_differences(const struct node *node, json_t *labels)
 {
-    for (const char *key = node_next_label(node, NULL); key; key = node_next_label(node, key)) {
+    json_auto_t *present = node_own_labels(node);
+    const char *key;
+    const json_t *value;
+
+    json_object_foreach (present, key, value) {
         const json_t *wanted = json_object_get(labels, key);
 
-        if (!wanted && label_is_ours(key))
+        if (!wanted)
             json_object_set_new(labels, key, json_null());
-        else if (wanted && text_equal(json_string_value(wanted), node_label(node, key)))
+        else if (json_equal(wanted, value))
             json_object_del(labels, key);
     }
 }

@@ -3,6 +3,7 @@
 #include "class_plan.h"
 #include "renewal.h"
 
+#include <kubefpga/base/shared_text.h>
 #include <kubefpga/base/text.h>
 
 #define UNPLACED "unplaced"
@@ -20,7 +21,8 @@ static const struct pick_field status_fields[] = {
     { 0 },
 };
 
-const struct pick_field binding_fields[] = {
+/* With demand_fields, all that is read of a pod. */
+static const struct pick_field binding_fields[] = {
     { PICK_KEY("status"), .type = PICK_OBJECT, .fields = status_fields },
     { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = node_name_fields },
     { 0 },
@@ -38,20 +40,30 @@ static const char *made_claim(const json_t *pod, const char *entry)
     return "";
 }
 
-struct watched_pod *watched_pod_from_json(const json_t *object)
+static struct watched_pod *watched_pod_from_json(const json_t *object)
 {
     struct watched_pod *pod = xmalloc(sizeof *pod);
 
     *pod = (struct watched_pod){
-        .namespace = xstrdup(JSON_TEXT_AT(object, "metadata", "namespace")),
+        .namespace = text_share(JSON_TEXT_AT(object, "metadata", "namespace")),
         .uid = xstrdup(JSON_TEXT_AT(object, "metadata", "uid")),
-        .node = xstrdup(JSON_TEXT_AT(object, "spec", "nodeName")),
+        .node = text_share(JSON_TEXT_AT(object, "spec", "nodeName")),
         .demand = pod_demand_from_json(object),
     };
     pod->claim_names = xcalloc(pod->demand->claim_count, sizeof *pod->claim_names);
     for (size_t i = 0; i < pod->demand->claim_count; i++)
         pod->claim_names[i] = xstrdup(made_claim(object, pod->demand->claims[i].name));
     return pod;
+}
+
+struct watched_pod *watched_pod_fetch(const struct controller *controller, const char *namespace,
+                                      const char *name, struct error *err)
+{
+    const struct kube_target target = { &kube_pods, namespace, name,
+                                        .fields = { demand_fields, binding_fields } };
+    json_auto_t *object = kube_get(controller->client, &target, &controller->limits, err);
+
+    return object || err->code == KUBE_NOT_FOUND ? watched_pod_from_json(object) : NULL;
 }
 
 void watched_pod_free(struct watched_pod *pod)
@@ -62,9 +74,9 @@ void watched_pod_free(struct watched_pod *pod)
         free(pod->claim_names[i]);
     free(pod->claim_names);
     pod_demand_free(pod->demand);
-    free(pod->node);
+    text_unshare(pod->node);
     free(pod->uid);
-    free(pod->namespace);
+    text_unshare(pod->namespace);
     free(pod);
 }
 
@@ -115,6 +127,7 @@ struct kube_informer *pods_watch(struct controller *controller)
 {
     const struct kube_informer_options options = {
         .target = { &kube_pods, .label_selector = DEMAND_LABEL "=true",
+                    .field_selector = "status.phase=Pending",
                     .fields = { demand_fields, binding_fields } },
         .compact = compact,
         .free_item = free_item,

@@ -1,21 +1,24 @@
-/* The cache of the pods that admission has labelled. Thread-safe. */
+/*
+ * The cache of the pods that admission has labelled, while they are Pending. Most pods run, and
+ * have had their grants. Thread-safe.
+ */
 #pragma once
 
 #include "jobs.h"
 
 struct watched_pod {
-    char *namespace;
+    const char *namespace;
     char *uid;
-    char *node;
+    const char *node;
     struct pod_demand *demand;
     char **claim_names; /* for each of the demand's claims, what Kubernetes made of it; or "" */
 };
 
-/* With demand_fields, all that is read of a pod. */
-extern const struct pick_field binding_fields[];
-
-struct watched_pod *watched_pod_from_json(const json_t *object);
+/* From the API server. One that is not there has a `uid` of "". NULL after any other failure. */
+struct watched_pod *watched_pod_fetch(const struct controller *controller, const char *namespace,
+                                      const char *name, struct error *err);
 void watched_pod_free(struct watched_pod *pod);
+DEFINE_CLEANUP(struct watched_pod *, watched_pod_free)
 
 struct kube_informer *pods_watch(struct controller *controller);
 

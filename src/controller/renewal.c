@@ -176,6 +176,11 @@ static int ensure_successor(const struct renewal *work, const struct waiting_cla
     return made ? 0 : -1;
 }
 
+static bool is_successor(const struct waiting_claim *claim)
+{
+    return text_starts_with(claim->name, claim->entry);
+}
+
 static int reconcile_claim(const struct renewal *work, const struct kube_cached *cached,
                            struct error *err)
 {
@@ -185,8 +190,16 @@ static int reconcile_claim(const struct renewal *work, const struct kube_cached 
     AUTO_FREE char *key = xasprintf("%s/%s", claim->namespace, claim->pod);
     AUTO(kube_cached_release)
     struct kube_cached *owner = kube_informer_get(work->controller->pods, key);
-    const struct watched_pod *pod = owner ? owner->item : NULL;
+    AUTO(watched_pod_free) struct watched_pod *fetched = NULL;
 
+    /* The pod of one that was too late may have started, and so left the cache. */
+    if (!owner && is_successor(claim)) {
+        fetched = watched_pod_fetch(work->controller, claim->namespace, claim->pod, err);
+        if (!fetched)
+            return -1;
+    }
+
+    const struct watched_pod *pod = owner ? owner->item : fetched;
     if (!pod || !text_equal(pod->uid, claim->pod_uid))
         return 0;
 

@@ -80,7 +80,8 @@ def fault(fleet):
     cpu, writes = cpu_seconds(controller), count_writes(controller)
     fleet.set_status(fleet.nodes - 1, 3, healthy=False)
     time.sleep(REST_SECONDS)
-    cells = {f"A card fails: writes in {REST_SECONDS} s": f"{count_writes(controller) - writes:.0f}",
+    writes = count_writes(controller) - writes
+    cells = {f"A card fails: writes in {REST_SECONDS} s": f"{writes:.0f}",
              "A card fails: CPU": f"{cpu_seconds(controller) - cpu:.2f} s"}
     fleet.set_status(fleet.nodes - 1, 3, healthy=True)
     fleet.wait_for_rest()

@@ -67,7 +67,7 @@ def device_name(node, index):
 
 
 def pod_name(node, index):
-    """Each node has two. The first has the node's first device, and the second has yet to claim."""
+    """Each node has two. The first runs on the first device, and the second has yet to claim."""
     return f"pod-{node_name(node)}-{index}"
 
 
@@ -114,6 +114,8 @@ def add_node(api, node):
     pods = [api.create(workloads.pod(container, name=pod_name(node, index), nodeName=name,
                                      labels={"kubefpga.io/fpga": "true"}), namespace_of(node))
             for index in range(2)]
+    api.patch("Pod", pod_name(node, 0), {"status": {"phase": "Running"}}, namespace_of(node),
+              "status")
     for index in range(DEVICES_PER_NODE):
         api.create({"apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
                     "metadata": {"name": device_name(node, index)}, "spec": {"nodeName": name}})
@@ -184,7 +186,10 @@ class Fleet(contextlib.ExitStack):
                         for block in range(0 if is_mapping else old_blocks, blocks)]
         for start in range(0, len(entries), ETCD_MAX_OPERATIONS):
             self._put_in_etcd(entries[start:start + ETCD_MAX_OPERATIONS])
-        for kind in ETCD_FOLDERS:
+        # The server's cache takes a revision for whole at its first key, so each kind ends with
+        # a revision of one key.
+        for kind, obj in {obj["kind"]: obj for obj in self._first_block}.items():
+            self._put_in_etcd([etcd_entry(obj, blocks - 1)])
             # The answer comes once the server's cache has caught up with etcd.
             wait_for(lambda: self.api.list(kind, fieldSelector="metadata.name=none") == [],
                      timeout=PATIENCE_SECONDS)
