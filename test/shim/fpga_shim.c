@@ -9,6 +9,8 @@
  *     SHIM_IOCTL_ERRNO   how an ioctl fails
  *     SHIM_STATUS_BITS   the status bits that intel-fpga returns
  *     SHIM_AFU_FILE      the afu_id that a load writes SHIM_AFU_ID to
+ *     SHIM_KERNEL        a program that gets each write to the tree's sysfs in place of the file,
+ *                        as a path and a text, and exits with the errno
  *
  * Reading a file that says "errno:16" fails with that errno, as an attribute can. After a write to
  * a driver's `unbind` no FME opens, until one to `bind`.
@@ -17,6 +19,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fpga-dfl.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,6 +27,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define NEXT(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
@@ -41,6 +45,10 @@ enum {
 
 static char *node_names[MAX_FDS];
 static bool is_unbound;
+
+/* The attribute that was last opened for writing, while that is for SHIM_KERNEL. */
+static int attribute_fd = -1;
+static char attribute_path[4096];
 
 static const char *order(const char *name)
 {
@@ -114,6 +122,21 @@ static int open_node(const char *path, int flags)
     return fd;
 }
 
+static int tell_kernel(const void *bytes, size_t size)
+{
+    char *text = strndup(bytes, size);
+    char *const words[] = { (char *)order("SHIM_KERNEL"), attribute_path, text, NULL };
+    char *const no_variables[] = { NULL };
+    pid_t child;
+    int status;
+
+    if (posix_spawn(&child, words[0], NULL, NULL, words, no_variables) != 0 ||
+        waitpid(child, &status, 0) < 0 || !WIFEXITED(status))
+        abort();
+    free(text);
+    return WEXITSTATUS(status);
+}
+
 static int open_any(const char *path, int flags, mode_t mode)
 {
     const char *root = order("SHIM_ROOT");
@@ -124,6 +147,11 @@ static int open_any(const char *path, int flags, mode_t mode)
     if (strstr(below, "/sys/") == below && (flags & O_ACCMODE) != O_RDONLY) {
         log_call("write %s\n", basename(path));
         is_unbound = strcmp(basename(path), "unbind") == 0;
+        if (order("SHIM_KERNEL")[0]) {
+            snprintf(attribute_path, sizeof attribute_path, "%s", path);
+            attribute_fd = NEXT(open)(path, flags & ~O_TRUNC);
+            return attribute_fd;
+        }
     }
     return NEXT(open)(path, flags, mode);
 }
@@ -165,6 +193,17 @@ ssize_t read(int fd, void *bytes, size_t size)
     if (length > (ssize_t)prefix && memcmp(bytes, ERRNO_PREFIX, prefix) == 0)
         return fail_with((int)strtol((const char *)bytes + prefix, NULL, 10));
     return length;
+}
+
+ssize_t write(int fd, const void *bytes, size_t size)
+{
+    if (fd != attribute_fd)
+        return NEXT(write)(fd, bytes, size);
+
+    int failure = tell_kernel(bytes, size);
+
+    attribute_fd = -1;
+    return failure ? fail_with(failure) : (ssize_t)size;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
