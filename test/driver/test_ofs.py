@@ -97,8 +97,12 @@ def test_a_load_keeps_everyone_from_the_port_and_the_groups(ofs):
 def test_a_reset_mends_a_failed_load_and_sets_the_card_up_again(ofs):
     assert "The port is now disabled" in ofs.program(NLB3, damaged=True, status=1).stderr
     assert state(ofs) == ["needsReset"]
-    ofs.guest.sh(f"echo {ofs.card.region[0].address} >/sys/bus/pci/drivers/vfio-pci/unbind")
-    ofs.reset()
+    # A reset does this to virtual functions, and counts on it not to wait for the open group.
+    with ofs.opened(ofs.group_node(ofs.card.region[0])):
+        ofs.guest.sh(f"echo {ofs.card.region[0].address} >/sys/bus/pci/drivers/vfio-pci/unbind")
+    with ofs.stopped_reset() as reset:
+        assert not ofs.can_open(ofs.group_node(ofs.card.region[1]))
+    reset.wait()
     assert state(ofs) == ["healthy"]
     ofs.program(NLB3)
 

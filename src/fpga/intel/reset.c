@@ -10,8 +10,8 @@
  * - A port that the FME cannot release, as behind a virtual function, is put behind a gate.
  * - A VFIO group takes one opener at a time, and can be held throughout.
  *
- * The groups come first, since closing a port resets what a job may be using through one of them.
- * They are all of the card's, so that a mistake about its region does no harm.
+ * The groups come first, since closing or binding a port resets what a job may be using through
+ * one of them. They are all of the card's, so that a mistake about its region does no harm.
  */
 #include "../gate.h"
 #include "../pci.h"
@@ -44,11 +44,10 @@ struct reset {
     struct sriov_setup sriov;
 };
 
-static void let_others_in(struct reset *reset)
+static void drop_gates(struct reset *reset)
 {
     while (reset->gate_count > 0)
         close(reset->gates[--reset->gate_count]);
-    vfio_release_groups(&reset->groups);
 }
 
 static void reset_release(struct reset *reset)
@@ -56,7 +55,8 @@ static void reset_release(struct reset *reset)
     for (size_t i = 0; i < reset->request->port_count; i++)
         fpga_release(reset->holds[i]);
     memory_close_cleanup(&reset->fme_fd);
-    let_others_in(reset);
+    drop_gates(reset);
+    vfio_release_groups(&reset->groups);
     free(reset->holds);
     free(reset->gates);
     free(reset->sriov.bound);
@@ -79,8 +79,6 @@ static int hold_devices(struct reset *reset, struct error *err)
 {
     const struct reset_request *request = reset->request;
 
-    if (vfio_hold_card(&kernel_vfio, request->root, request->card_id, &reset->groups, err) < 0)
-        return -1;
     for (size_t i = 0; i < request->port_count; i++) {
         struct fpga_port without_groups = request->ports[i];
 
@@ -193,9 +191,10 @@ static int bind_again(struct reset *reset, struct error *err)
     if (sriov_unbind(request, &reset->sriov, err) < 0 ||
         pci_unbind(request->root, request->card_id, err) < 0)
         return -1;
-    let_others_in(reset);
+    drop_gates(reset);
     if (bind_card(reset, err) < 0)
         return -1;
+    vfio_release_groups(&reset->groups);
     if (sriov_restore(request, &reset->sriov, err) < 0)
         return error_wrap(err, "set up the card's virtual functions again");
     return 0;
@@ -213,6 +212,8 @@ int intel_reset(const struct reset_request *request, struct error *err)
 
     /* Once a port is released, only binding brings it back. */
     if (pci_check_may_bind(request->root, reset.variant->pci_driver, err) < 0)
+        return -1;
+    if (vfio_hold_card(&kernel_vfio, request->root, request->card_id, &reset.groups, err) < 0)
         return -1;
     if (!request->card)
         return bind_card(&reset, err);
