@@ -338,6 +338,14 @@ spec:
                   description: The card's own threshold, from which it may stop its function or shut down.
                   type: integer
                 powerWatts: {type: integer}
+                userClocks:
+                  description: >-
+                    As measured at the agent's last load or container start. Absent unless the port
+                    holds a build that the agent loaded.
+                  type: object
+                  properties:
+                    lowKhz: {type: integer}
+                    highKhz: {type: integer}
                 throttled:
                   description: The port is slowed down for heat or power.
                   type: boolean

@@ -15,7 +15,7 @@ source "${BASH_SOURCE[0]%/*}/../lib.sh"
 
 driver_options=(FPGA FPGA_{BRIDGE,REGION,DFL} FPGA_DFL_{PCI,AFU,FME,FME_{MGR,BRIDGE,REGION}})
 # Drivers of a card's features that live outside drivers/fpga.
-feature_drivers=(drivers/memory/dfl-emif.c)
+feature_drivers=(drivers/memory/dfl-emif.c drivers/uio/uio_dfl.c)
 debian_modules=(virtio_pci virtio_net 9pnet_virtio 9p overlay bridge veth vfio-pci vfio_iommu_type1)
 
 say() {

@@ -57,6 +57,12 @@ static struct metric power = {
     .type = METRIC_GAUGE,
     .labels = { "device" },
 };
+static struct metric user_clock = {
+    .name = "kubefpga_device_user_clock_hertz",
+    .help = "The port's low and high user clock, as measured at its last load or container start.",
+    .type = METRIC_GAUGE,
+    .labels = { "device", "clock" },
+};
 static struct metric throttled = {
     .name = "kubefpga_device_throttled",
     .help = "Whether the port is slowed down for heat or power.",
@@ -107,12 +113,22 @@ static void collect_readings(const struct fpga_port *seen)
     }
 }
 
+static void collect_clocks(const struct port *port)
+{
+    const struct fpga_clocks clocks = port_clocks(port);
+
+    if (clocks.low_khz == 0)
+        return;
+    series_set(METRIC_SERIES(&user_clock, port->seen.id, "low"), (double)clocks.low_khz * 1e3);
+    series_set(METRIC_SERIES(&user_clock, port->seen.id, "high"), (double)clocks.high_khz * 1e3);
+}
+
 void gauges_collect(void *context)
 {
     static struct metric *const all[] = {
         &info,     &healthy,     &held,      &holder_failed, &resets_exhausted,
         &cordoned, &temperature, &threshold, &power,         &throttled,
-        &errors,   &lanes,       &max_lanes,
+        &errors,   &lanes,       &max_lanes, &user_clock,
     };
     AUTO_PORT_TABLE struct port_table table = broker_copy_table(context);
 
@@ -125,6 +141,7 @@ void gauges_collect(void *context)
         series_set(METRIC_SERIES(&held, port->seen.id), port->holder != HOLDER_FREE);
         series_set(METRIC_SERIES(&holder_failed, port->seen.id), !port_intact(port).good);
         series_set(METRIC_SERIES(&cordoned, port->seen.id), port->cordon != CORDON_NONE);
+        collect_clocks(port);
         if (port->present)
             collect_readings(&port->seen);
     }

@@ -307,21 +307,3 @@ const char *bitstream_format_name(enum bitstream_format format)
 
     return names[format];
 }
-
-bool bitstream_clock_warning(const struct bitstream *bitstream, struct error *warning)
-{
-    AUTO_BUFFER struct buffer clocks = { 0 };
-
-    if (bitstream->clock_high_mhz > 0)
-        buffer_printf(&clocks, "high %g MHz", bitstream->clock_high_mhz);
-    if (bitstream->clock_low_mhz > 0)
-        buffer_printf(&clocks, "%slow %g MHz", clocks.length ? ", " : "", bitstream->clock_low_mhz);
-    if (clocks.length == 0)
-        return false;
-    error_set(warning,
-              "bitstream %s asks for user clocks (%s), which kubefpga does not set: they "
-              "keep their last frequency. If the function uses them, set them with "
-              "OPAE's userclk",
-              bitstream->store_id, buffer_text(&clocks));
-    return true;
-}

@@ -13,6 +13,9 @@ enum {
     /* A force-deleted pod's process may outlive the pod by seconds. */
     BUSY_PATIENCE_MS = 10000,
     BUSY_POLL_MS = 50,
+    /* Raised when more is recorded of a file, so that one which an earlier agent read is read
+     * again. */
+    READING_VERSION = 2,
 };
 
 struct job {
@@ -114,9 +117,10 @@ static void note_identity(struct job *job, const struct bitstream_identity *iden
     struct contents *file = &job->found.file;
 
     snprintf(file->file_identity, sizeof file->file_identity,
-             "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 "%s",
-             identity->device, identity->inode, identity->size, identity->modified_ns,
-             identity->changed_ns, job->keys_version, job->terms.governed ? ":governed" : "");
+             "%d:%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 "%s",
+             READING_VERSION, identity->device, identity->inode, identity->size,
+             identity->modified_ns, identity->changed_ns, job->keys_version,
+             job->terms.governed ? ":governed" : "");
 }
 
 static int find_file(struct job *job, struct error *err)
@@ -142,6 +146,7 @@ static int read_file(struct job *job, struct error *err)
     TEXT_COPY(file->build.payload_sha256, job->bitstream->payload_sha256);
     TEXT_COPY(file->build.name, job->terms.bitstream);
     TEXT_COPY(file->afu_id, job->bitstream->afu_id);
+    file->clock_limits = fpga_clock_limits(job->bitstream);
     note_identity(job, &job->bitstream->identity);
     return 0;
 }
@@ -159,6 +164,13 @@ static int ask_leave(struct job *job, struct error *err)
     if (broker_permit_load(job->node->broker, job->port->seen.id, &job->found, err) == 0)
         return 0;
     return error_wrap(err, "%s is not loaded", job->entry.path);
+}
+
+static int set_clocks(struct job *job, struct error *err)
+{
+    if (fpga_set_clocks(job->hold, job->found.file.clock_limits, &job->found.clocks, err) == 0)
+        return 0;
+    return fail_as(REASON_CLOCKS_UNFIT, err);
 }
 
 static int load(struct job *job, struct error *err)
@@ -216,6 +228,8 @@ static int perform(struct job *job, enum job_task task, struct error *err)
         return check_fit(job, err);
     case TASK_ASK_LEAVE:
         return ask_leave(job, err);
+    case TASK_SET_CLOCKS:
+        return set_clocks(job, err);
     case TASK_LOAD:
         return load(job, err);
     case TASK_CLEAR_MEMORY:

@@ -208,7 +208,6 @@ static void report_loaded(struct kube_events *events, const struct port *port,
     bool for_pool = port->job.for_pool;
     const struct kube_subject subject = for_pool ? device_subject(port) : reports_pod(owner);
     double seconds = (double)load_ns / 1e9;
-    struct error clocks = { 0 };
 
     series_observe(metric_series(&load_seconds, NULL), seconds);
     log_info("loaded bitstream", LOG_TEXT("device", id), LOG_TEXT("afu", bitstream->store_id),
@@ -221,12 +220,24 @@ static void report_loaded(struct kube_events *events, const struct port *port,
                        describe_purpose(port, found), name, bitstream->store_id,
                        fpga_is_emulated(&port->seen) ? "emulated " : "", id, seconds, because,
                        file);
+}
 
-    if (bitstream_clock_warning(bitstream, &clocks)) {
+static void report_clocks(struct kube_events *events, const struct port *port,
+                          const struct fpga_clock_report *clocks)
+{
+    const struct kube_subject subject =
+        port->job.for_pool ? device_subject(port) : reports_pod(&port->claim.owner);
+    const char *id = port->seen.id;
+
+    if (clocks->warning[0]) {
         log_warning("user clocks are not set", LOG_TEXT("device", id),
-                    LOG_TEXT("detail", clocks.text));
+                    LOG_TEXT("detail", clocks->warning));
         kube_events_record(events, &subject, KUBE_EVENT_WARNING, "UserClocksNotSet",
-                           "Device %s: %s", id, clocks.text);
+                           "Device %s: %s", id, clocks->warning);
+    } else if (clocks->changed) {
+        log_info("set the user clocks", LOG_TEXT("device", id),
+                 LOG_NUMBER("low_khz", clocks->measured.low_khz),
+                 LOG_NUMBER("high_khz", clocks->measured.high_khz));
     }
 }
 
@@ -247,6 +258,8 @@ void report_job(struct kube_events *events, const struct port *port, const struc
     const struct kube_subject device = device_subject(port);
     bool failed = found->failure.code == REASON_LOAD_FAILED;
 
+    if (!found->failure.code)
+        report_clocks(events, port, &found->clocks);
     if (found->done[TASK_CLEAR_MEMORY] && !found->failure.code)
         report_cleared(events, port);
     if (!found->done[TASK_LOAD]) {

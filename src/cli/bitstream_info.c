@@ -51,7 +51,8 @@ static void print_text(const struct bitstream *bitstream, const char *path)
            bitstream->has_signature_block ? ", with a PACSign block" : "");
     print_quoted("Name:", bitstream->name);
     print_quoted("Board:", bitstream->board);
-    printf("Interface ID:    %s\n", bitstream->interface_id[0] ? bitstream->interface_id : "(none)");
+    printf("Interface ID:    %s\n",
+           bitstream->interface_id[0] ? bitstream->interface_id : "(none)");
     printf("AFU ID:          %s\n", bitstream->afu_id);
     if (!bitstream->xclbin)
         printf("Store ID:        %s (a mapping's afuId)\n", bitstream->store_id);
@@ -62,9 +63,9 @@ static void print_text(const struct bitstream *bitstream, const char *path)
     printf("Payload size:    %zu bytes\n", bitstream->payload_size);
     printf("Payload SHA-256: %s\n", bitstream->payload_sha256);
     if (bitstream->clock_high_mhz > 0)
-        printf("High user clock: %g MHz (not set by a load)\n", bitstream->clock_high_mhz);
+        printf("High user clock: %g MHz\n", bitstream->clock_high_mhz);
     if (bitstream->clock_low_mhz > 0)
-        printf("Low user clock:  %g MHz (not set by a load)\n", bitstream->clock_low_mhz);
+        printf("Low user clock:  %g MHz\n", bitstream->clock_low_mhz);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)

@@ -80,31 +80,36 @@ int cards_check_free(const struct fpga_port *port, const struct cards_change *ch
 }
 
 static int load_and_tell(const struct fpga_port *port, const struct bitstream *bitstream,
-                         const struct cards_change *change, struct error *err)
+                         const struct cards_change *change, struct fpga_clock_report *clocks,
+                         struct error *err)
 {
     AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(port, err);
 
     /* Again, since a container may have started meanwhile. None can while we hold the port. */
     if (!hold || cards_check_free(port, change, err) < 0)
         return -1;
-    if (by_hand_note_load(change->state_directory, port, false, err) < 0 ||
-        fpga_load(hold, bitstream, err) < 0)
+    if (fpga_set_clocks(hold, fpga_clock_limits(bitstream), clocks, err) < 0)
         return -1;
+    if (by_hand_note_load(change->state_directory, port, false, err) < 0) {
+        fpga_restore_clocks(hold);
+        return -1;
+    }
+    if (fpga_load(hold, bitstream, err) < 0)
+        return -1;
+    if (clocks->warning[0])
+        fprintf(stderr, "%s: warning: %s\n", verb_program_name(), clocks->warning);
     return by_hand_note_load(change->state_directory, port, true, err);
 }
 
 int cards_program(const struct fpga_port *port, const struct bitstream *bitstream,
-                  const struct cards_change *change, struct error *err)
+                  const struct cards_change *change, struct fpga_clock_report *clocks,
+                  struct error *err)
 {
-    struct error warning = { 0 };
-
     /* Before the hold, since giving a hold back resets the port. */
     if (fpga_check_load(port, bitstream, err) < 0 || cards_check_free(port, change, err) < 0)
         return error_wrap(err, "load %s", port->id);
-    if (bitstream_clock_warning(bitstream, &warning))
-        fprintf(stderr, "%s: warning: %s\n", verb_program_name(), warning.text);
-    if (!change->dry_run &&
-        (load_and_tell(port, bitstream, change, err) < 0 || fpga_check_released(port, err) < 0))
+    if (!change->dry_run && (load_and_tell(port, bitstream, change, clocks, err) < 0 ||
+                             fpga_check_released(port, err) < 0))
         return error_wrap(err, "load %s", port->id);
     return 0;
 }

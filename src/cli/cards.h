@@ -6,6 +6,7 @@
 #include <kubefpga/bitstream/store.h>
 #include <kubefpga/fpga/by_hand.h>
 #include <kubefpga/fpga/card.h>
+#include <kubefpga/fpga/clocks.h>
 
 /* Rows for a flag table. */
 #define CARDS_ROOT_FLAG(destination)                                                               \
@@ -63,9 +64,10 @@ int cards_explain_unknown(const struct fpga_scan *scan, const char *name, struct
 int cards_check_free(const struct fpga_port *port, const struct cards_change *change,
                      struct error *err);
 
-/* Loads the port and tells the agent, or on a dry run only checks. Warns of user clocks. */
+/* Loads the port and tells the agent, or on a dry run only checks. Prints any warning. */
 int cards_program(const struct fpga_port *port, const struct bitstream *bitstream,
-                  const struct cards_change *change, struct error *err);
+                  const struct cards_change *change, struct fpga_clock_report *clocks,
+                  struct error *err);
 
 /* Resets the card, unless a pod runs on one of its ports in `scan`, and tells the agent. */
 int cards_reset(const char *root, const struct fpga_scan *scan, const char *card_id,

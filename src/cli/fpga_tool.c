@@ -205,15 +205,16 @@ static void print_ids(const char *when, const struct fpga_port *port)
 static int reconfigure(const struct job *job, struct error *err)
 {
     const struct fpga_port *port = cards_find_port(job->scan, job->device, err);
+    struct fpga_clock_report clocks = { 0 };
 
     if (!port)
         return -1;
     if (job->quiet)
-        return cards_program(port, job->bitstream, &job->change, err);
+        return cards_program(port, job->bitstream, &job->change, &clocks, err);
 
     print_ids("Before", port);
 
-    int result = cards_program(port, job->bitstream, &job->change, err);
+    int result = cards_program(port, job->bitstream, &job->change, &clocks, err);
 
     printf("Programming \"%s\" to port \"%s\": %s%s\n", job->file, job->device,
            result < 0 ? "FAILED" : "OK", job->change.dry_run ? " (dry run)" : "");

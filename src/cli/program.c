@@ -3,6 +3,16 @@
 
 #include <stdio.h>
 
+/* A function that names no clock may well use none. */
+static void print_clocks(const struct bitstream *bitstream, const struct fpga_clock_report *clocks)
+{
+    AUTO_FREE char *limits = fpga_describe_clocks(fpga_clock_limits(bitstream));
+    AUTO_FREE char *measured = fpga_describe_clocks(clocks->measured);
+
+    if (measured[0] && (limits[0] || clocks->changed))
+        printf("Its user clocks measure %s\n", measured);
+}
+
 static int program(const char *root, const char *device, const char *file,
                    const struct cards_change *change, struct error *err)
 {
@@ -13,11 +23,13 @@ static int program(const char *root, const char *device, const char *file,
         return -1;
 
     const struct fpga_port *port = cards_find_port(&scan, device, err);
+    struct fpga_clock_report clocks = { 0 };
 
-    if (!port || cards_program(port, bitstream, change, err) < 0)
+    if (!port || cards_program(port, bitstream, change, &clocks, err) < 0)
         return -1;
     printf("%s%s %s AFU %s\n", port->id, fpga_is_emulated(port) ? " (emulated)" : "",
            change->dry_run ? "could load" : "now holds", bitstream->afu_id);
+    print_clocks(bitstream, &clocks);
     return 0;
 }
 

@@ -50,6 +50,9 @@ static const struct advice advices[] = {
     { REASON_MEMORY_NOT_CLEARED, STAGE_LOAD,
       "create the pod again to get another card, or run `kubefpga reset` on this one; teams that "
       "trust each other can set agent.shareCardMemory" },
+    { REASON_CLOCKS_UNFIT, STAGE_LOAD,
+      "have an administrator follow that message, and the pod starts by itself; or create it "
+      "again to get another card" },
     { REASON_WRONG_FUNCTION, STAGE_LOAD, "create the pod again" },
     { REASON_LOAD_FAILED, STAGE_LOAD,
       "wait for the card to be reset, which the agent does unless agent.autoReset is off; or "

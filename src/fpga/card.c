@@ -283,8 +283,11 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
     const struct fpga_port *port = &hold->port;
     char afu_id[BITSTREAM_ID_SIZE];
 
-    if (fpga_check_load(port, bitstream, err) < 0 || port->driver->load(hold, bitstream, err) < 0)
+    if (fpga_check_load(port, bitstream, err) < 0 || port->driver->load(hold, bitstream, err) < 0) {
+        if (err->code == FPGA_LOAD_REFUSED)
+            fpga_restore_clocks(hold);
         return -1;
+    }
     if (fpga_identify_held(hold, afu_id, err) < 0) {
         error_wrap(err, "after the load");
         return driver_blame(FPGA_LOAD_CARD_FAULT, err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kubefpga/fpga/card.h>
+#include <kubefpga/fpga/clocks.h>
 
 /* How the payload of an emulated bitstream begins. */
 #define EMULATED_PAYLOAD_MARK "kubefpga-emulated"
@@ -11,6 +12,7 @@ struct fpga_hold {
     struct fpga_port port;
     int fds[FPGA_MAX_NODES];
     size_t fd_count;
+    struct fpga_clocks former_clocks; /* if they have been changed under this hold */
 };
 
 struct reset_request {
@@ -43,6 +45,9 @@ struct fpga_driver {
     /* Fails unless the port can be loaded at all, and reads its interface ID afresh. */
     int (*check_load)(const struct fpga_port *port, char interface_id[BITSTREAM_ID_SIZE],
                       struct error *err);
+    /* Optional: a card whose loads set their own clocks has none. */
+    int (*set_clocks)(const struct fpga_port *port, struct fpga_clocks limits,
+                      struct fpga_clock_report *report, struct error *err);
     int (*load)(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
     int (*clear_memory)(const struct fpga_port *port, struct error *err);
     /* Optional: just before the hold's descriptors are closed. */

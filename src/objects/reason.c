@@ -22,6 +22,7 @@ static const char *const names[] = {
     [REASON_PORT_IN_USE] = "PortInUse",
     [REASON_CARD_RESERVED] = "CardReserved",
     [REASON_MEMORY_NOT_CLEARED] = "MemoryNotCleared",
+    [REASON_CLOCKS_UNFIT] = "ClocksUnfit",
     [REASON_WRONG_FUNCTION] = "WrongFunction",
     [REASON_LOADING] = "Loading",
     [REASON_LOAD_FAILED] = "LoadFailed",

@@ -185,7 +185,11 @@ void job_conclude(struct step *step, struct port *port)
         /* Another file with the same build, which need not be read again. */
         TEXT_COPY(port->contents.file_identity, found->file.file_identity);
         TEXT_COPY(port->contents.build.sha256, found->file.build.sha256);
+        port->contents.clock_limits = found->file.clock_limits;
     }
+    /* A load that was refused has set them back. */
+    if (found->done[TASK_SET_CLOCKS] && found->failure.code != REASON_LOAD_FAILED)
+        port->contents.clocks = found->clocks.measured;
     if (!found->failure.code && found->has_file &&
         TEXT_IS_ONE_OF(found->wanted.sha256, "", port->contents.build.sha256))
         TEXT_COPY(port->contents.build.name, found->wanted.name);

@@ -110,9 +110,24 @@ static bool needs_file(const struct port *port, const struct findings *found)
     return !is_restart(port) && (found->governed || (held && held->name[0]));
 }
 
+/*
+ * The build is there already, but its clocks may have been changed since, or its file's limits. Of
+ * a function that was merely found, the limits are not known.
+ */
+static enum job_task plan_clocks(const struct port *port, struct findings *found)
+{
+    if (found->done[TASK_SET_CLOCKS] || !found->done[TASK_OPEN] ||
+        !port_loaded_build(port, found->afu_id))
+        return TASK_END;
+    if (!found->file.build.store_id[0])
+        found->file.clock_limits = port->contents.clock_limits;
+    return TASK_SET_CLOCKS;
+}
+
 static enum job_task plan_load(const struct port *port, struct findings *found)
 {
-    static const enum job_task tasks[] = { TASK_CHECK_FIT, TASK_OPEN, TASK_ASK_LEAVE, TASK_LOAD };
+    static const enum job_task tasks[] = { TASK_CHECK_FIT, TASK_OPEN, TASK_ASK_LEAVE,
+                                           TASK_SET_CLOCKS, TASK_LOAD };
     bool needs_load = (found->load_reason = ask_contents(port, found)) != LOAD_NOT_NEEDED;
     /* An earlier agent recorded no digest of the whole file. */
     bool is_same_file = port->contents.build.sha256[0] &&
@@ -133,7 +148,7 @@ static enum job_task plan_load(const struct port *port, struct findings *found)
         if (!found->done[tasks[i]])
             return tasks[i];
     }
-    return TASK_END;
+    return needs_load || found->failure.code ? TASK_END : plan_clocks(port, found);
 }
 
 static bool must_open_first(const struct port *port)

@@ -287,6 +287,12 @@ const struct build *port_loaded_build(const struct port *port, const char *afu_i
     return port->job.state == JOB_LOADING ? NULL : believed_build(&port->contents, afu_id);
 }
 
+struct fpga_clocks port_clocks(const struct port *port)
+{
+    return port_loaded_build(port, port->seen.afu_id) ? port->contents.clocks
+                                                      : (struct fpga_clocks){ 0 };
+}
+
 const char *port_function(const struct port *port)
 {
     const struct build *held = believed_build(&port->contents, port->seen.afu_id);

@@ -140,6 +140,16 @@ static void set_readings(json_t *status, const struct fpga_port *seen, const jso
     json_object_set_new(status, "errors", describe_errors(seen, JSON_AT(before, "errors")));
 }
 
+static void set_clocks(json_t *status, const struct port *port)
+{
+    const struct fpga_clocks clocks = port_clocks(port);
+
+    if (clocks.low_khz > 0)
+        json_object_set_new(status, "userClocks",
+                            json_pack("{s:I, s:I}", "lowKhz", (json_int_t)clocks.low_khz, "highKhz",
+                                      (json_int_t)clocks.high_khz));
+}
+
 static void set_hardware(json_t *status, const struct port *port, const json_t *before)
 {
     static const char *const kept_while_missing[] = {
@@ -201,6 +211,7 @@ json_t *port_status(const struct port *port, const json_t *before, bool refresh_
     set_text(status, "mode", node_mode_name(port->mode));
     set_text(status, "resource", port_mode_is_guessed(port) ? "" : port->resource);
     set_build(status, "bitstream", port_loaded_build(port, port->seen.afu_id));
+    set_clocks(status, port);
     set_build(status, "failedBitstream", &port->fault.build);
     if (port->fault.blames_file)
         json_object_set_new(JSON_AT(status, "failedBitstream"), "likelyCause", json_true());

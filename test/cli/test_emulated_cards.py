@@ -169,7 +169,7 @@ def test_the_function_comes_from_the_payload_and_not_from_the_metadata(root, car
     assert f"shows AFU ID {NLB3}, not the {NLB0}" in program(root, card.port, nlb3, 1).stderr
 
 
-def test_size_clocks_and_rebuilds(kubefpga, root, card, tmp_path):
+def test_size_and_rebuilds(kubefpga, root, card, tmp_path):
     def info(name, **options):
         path = make_bitstream(tmp_path / name, NLB3.upper(), size=100_000, **options)
         return json.loads(kubefpga("bitstream", "info", path, "-o", "json").stdout)
@@ -179,10 +179,6 @@ def test_size_clocks_and_rebuilds(kubefpga, root, card, tmp_path):
     assert [key for key in first if first[key] != rebuilt[key]] == ["payloadSha256"]
     assert program(root, card.port, tmp_path / "rebuilt").stderr == ""
     assert card.loads[-1]["build"] == "2"
-
-    info("clocked", clock_high=400, clock_low=200)
-    warning = program(root, card.port, tmp_path / "clocked").stderr
-    assert "asks for user clocks (high 400 MHz, low 200 MHz)" in warning
 
 
 def test_an_open_port_is_not_loaded(root, card, nlb3):

@@ -40,15 +40,32 @@ def test_a_port_that_passes_to_another_namespace(rig, team, reload, loads):
     assert rig.agent.metric("kubefpga_loads_avoided_total") == 2 - loads
 
 
-def test_a_rebuilt_file_is_loaded_again_and_its_clocks_are_warned_of(rig, team):
+def test_a_rebuilt_file_is_loaded_again_and_runs_at_its_own_clocks(rig, team):
     (card,) = rig.start()
     assert rig.run_once(team, NLB0).result() == [NLB0]
 
-    cards.store_bitstream(rig.store, NLB0, build=2, clock_high=312, clock_low=156)
-    pod = rig.run_once(team, NLB0)
-    assert pod.result() == [NLB0]
+    cards.store_bitstream(rig.store, NLB0, build=2, clock_high=400, clock_low=200)
+    assert rig.run_once(team, NLB0).result() == [NLB0]
     assert [load["build"] for load in card.loads[1:]] == ["2"]
-    assert "312" in wait_for(lambda: pod.events("UserClocksNotSet"))[0]
+    rig.wait_status(card.port, userClocks={"lowKhz": 200000, "highKhz": 400000})
+    assert rig.agent.metric("kubefpga_device_user_clock_hertz", clock="high") == 400e6
+
+    # The function is there, but somebody has changed its clocks.
+    card.port.set_clocks(300, 600)
+    assert rig.run_once(team, NLB0).result() == [NLB0]
+    assert (card.port.clocks, len(card.loads)) == ((200, 400), 2)
+
+    card.port.fix_clocks()
+    cards.store_bitstream(rig.store, NLB0, build=3, clock_high=300, clock_low=150)
+    pod = rig.run_once(team, NLB0)
+    pod.wait_blocked("[ClocksUnfit] the user clocks (low 200 MHz, high 400 MHz) are faster")
+    status = rig.device(card.port)["status"]
+    assert status["healthy"] and "failedBitstream" not in status and len(card.loads) == 2
+
+    card.port.set_clocks(100, 200)
+    assert pod.result() == [NLB0]
+    assert "stay at low 100 MHz" in wait_for(lambda: pod.events("UserClocksNotSet"))[0]
+    rig.wait_status(card.port, userClocks={"lowKhz": 100000, "highKhz": 200000})
 
 
 def test_an_aocx_is_named_by_its_hash_and_remembered(rig, team):

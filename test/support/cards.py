@@ -95,6 +95,20 @@ class Port:
     def set_errors(self, bits):
         _write(self.path / "errors/errors", hex(bits))
 
+    @property
+    def clocks(self):
+        """Low and high, in MHz."""
+        kilohertz = (self.path / "dfl_dev.1/userclk/frequency").read_text().split()
+        return tuple(int(each) / 1000 for each in kilohertz)
+
+    def set_clocks(self, low, high):
+        """As with OPAE's userclk."""
+        _write(self.path / "dfl_dev.1/userclk/frequency", f"{low * 1000} {high * 1000}")
+
+    def fix_clocks(self):
+        """As an Agilex 5's, which are measured but not set."""
+        _write(self.path / "dfl_dev.1/feature_rev", 2)
+
     def set_throttled(self, throttled=True):
         _write(self.path / "power_state", hex(int(throttled)))
 

@@ -45,7 +45,7 @@ struct bitstream {
     char board[128];                        /* an AOCX's; else "" */
     bool has_signature_block;               /* from PACSign; only the card can verify it */
 
-    /* The user clocks that it asks for, which a load does not set; 0 for none. */
+    /* The fastest user clocks that it may run at; 0 for none. */
     double clock_high_mhz;
     double clock_low_mhz;
 
@@ -97,9 +97,6 @@ int bitstream_sha256_fd(int fd, char hex[BITSTREAM_DIGEST_SIZE], struct error *e
 
 /* "gbs", "aocx" or "xclbin", which is also the extension in the store. */
 const char *bitstream_format_name(enum bitstream_format format);
-
-/* Where it asks for user clocks, true, and `warning` says that they are not set. */
-bool bitstream_clock_warning(const struct bitstream *bitstream, struct error *warning);
 
 struct bitstream_identity bitstream_identity_of(const struct stat *status);
 bool bitstream_identity_equal(const struct bitstream_identity *a,

@@ -33,6 +33,7 @@ enum reason {
     REASON_PORT_IN_USE,
     REASON_CARD_RESERVED, /* for the namespace whose data its memory has */
     REASON_MEMORY_NOT_CLEARED,
+    REASON_CLOCKS_UNFIT, /* too fast for the build, or not running, and they cannot be set */
     REASON_WRONG_FUNCTION,
     REASON_LOADING, /* under way */
     REASON_LOAD_FAILED,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <kubefpga/fpga/by_hand.h>
+#include <kubefpga/fpga/clocks.h>
 #include <kubefpga/objects/device.h>
 
 /* From HOLDER_CLAIMED on the port has a claim, and from HOLDER_GRANTED on its function. */
@@ -120,10 +121,12 @@ struct build {
 
 struct contents {
     enum contents_state state;
-    struct build build;             /* that we loaded */
-    char afu_id[BITSTREAM_ID_SIZE]; /* as read then; another now means that someone else loaded */
-    char file_identity[128];        /* of the file that the digest was taken from */
-    char tenant[64];                /* the namespace that has used it since it was loaded */
+    struct build build;              /* that we loaded */
+    char afu_id[BITSTREAM_ID_SIZE];  /* as read then; another now means that someone else loaded */
+    char file_identity[128];         /* of the file that the digest was taken from */
+    char tenant[64];                 /* the namespace that has used it since it was loaded */
+    struct fpga_clocks clock_limits; /* of that file */
+    struct fpga_clocks clocks;       /* as last measured under that build */
 };
 
 /* Whose data a card's memory has. */
@@ -180,8 +183,8 @@ struct port_job {
     bool for_pool; /* or for an errand: either way on an idle port */
     bool has_trial;
     bool reads_function; /* a probe; see hidden.c */
-    bool abandoned; /* the claim or the pool that it began for is gone, so it may not load */
-    bool outdated;  /* someone else may have loaded the port since it began */
+    bool abandoned;      /* the claim or the pool that it began for is gone, so it may not load */
+    bool outdated;       /* someone else may have loaded the port since it began */
     bool separates_namespaces;
     bool clears_memory;
     bool would_stay_down;         /* after a failed load, since no reset could follow soon */
@@ -364,6 +367,9 @@ bool port_is_under_whole_card(const struct port_table *table, const struct port 
 
 /* The ID by which a mapping names what it holds: the hash of an AOCX that we loaded. */
 const char *port_function(const struct port *port);
+
+/* As last measured. Zeroes unless it holds a build of ours, since a scan cannot measure them. */
+struct fpga_clocks port_clocks(const struct port *port);
 
 /* Sets REASON_PORT_IN_USE, for a port whose last pod is in the way. Returns -1. */
 int port_blame_last_pod(const struct port *port, struct error *err);

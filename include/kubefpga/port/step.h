@@ -35,11 +35,12 @@ struct holder_survey {
 enum job_task {
     TASK_AWAIT_FILE, /* fails unless a declared file has been delivered */
     TASK_OPEN,       /* exclusively, until the job ends */
-    TASK_IDENTIFY, /* a hidden function is only recalled, unless the port is open */
+    TASK_IDENTIFY,   /* a hidden function is only recalled, unless the port is open */
     TASK_FIND_FILE,
     TASK_READ_FILE,
     TASK_CHECK_FIT,
-    TASK_ASK_LEAVE, /* by PORT_LOAD_WANTED, and waits until that is saved */
+    TASK_ASK_LEAVE,  /* by PORT_LOAD_WANTED, and waits until that is saved */
+    TASK_SET_CLOCKS, /* to the findings' file.clock_limits; also where no load is needed */
     TASK_LOAD,
     TASK_CLEAR_MEMORY, /* with every port of the card open */
     TASK_END,
@@ -60,6 +61,7 @@ struct findings {
     struct contents file;      /* its identity once found, and the rest once read */
     struct error file_problem; /* of finding or reading it */
     struct error failure;      /* of any other task */
+    struct fpga_clock_report clocks;
     enum load_reason load_reason;
     enum fpga_load_failure load_failure;
 };

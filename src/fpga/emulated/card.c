@@ -165,6 +165,8 @@ static int write_port(const struct site *site, int number, const char *afu_id, s
         { "id", id },
         { "afu_id", afu_id },
         { "power_state", "0x0" },
+        { "dfl_dev.1/feature_rev", "1" },
+        { "dfl_dev.1/userclk/frequency", "156250 312500" },
         { "errors/errors", "0x0" },
         { EMULATED_LOCK, "" },
         { 0 },

@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -242,6 +243,13 @@ static int load(const struct load_request *request, uint64_t *status)
     return -1;
 }
 
+static int emulate_pll(const char *folder, struct fpga_clocks clocks)
+{
+    AUTO_FREE char *text = xasprintf("%" PRId64 " %" PRId64, clocks.low_khz, clocks.high_khz);
+
+    return emulated_write(folder, "frequency", text);
+}
+
 static const struct variant variant = {
     .layout = &dfl_layout,
     .read_afu_id = read_afu_id,
@@ -249,6 +257,7 @@ static const struct variant variant = {
     .open_fme = open_fme,
     .clear_port_errors = clear_port_errors,
     .load = load,
+    .emulate_pll = emulate_pll,
 };
 
 /* No kernel has these nodes. The port's folder is mounted instead, where afu_id follows loads. */

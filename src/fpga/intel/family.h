@@ -70,6 +70,8 @@ struct variant {
     int (*clear_port_errors)(const struct fpga_port *port, const char *bits);
     /* Sets the load_status bits that the hardware reports. */
     int (*load)(const struct load_request *request, uint64_t *status);
+    /* NULL on a real card. In place of writing settings to the frequency file in that folder. */
+    int (*emulate_pll)(const char *folder, struct fpga_clocks clocks);
     /* NULL without SR-IOV. */
     int (*release_port)(int fme_fd, int number);
     int (*assign_port)(int fme_fd, int number);
@@ -106,6 +108,10 @@ bool intel_port_is_gone(const struct fpga_port *port);
 /* hwmon.c. Sets the port's temperature, thresholds and power, where the card has them. */
 void hwmon_read_sensors(const char *fme_path, struct fpga_port *port);
 
+/* clocks.c */
+int intel_set_clocks(const struct fpga_port *port, struct fpga_clocks limits,
+                     struct fpga_clock_report *report, struct error *err);
+
 /* memory.c */
 enum fpga_memory intel_read_memory(const struct fpga_port *port);
 int intel_check_memory(const struct fpga_port *port, struct error *err); /* its calibration */
@@ -132,4 +138,5 @@ int intel_reset(const struct reset_request *request, struct error *err);
 #define INTEL_OPERATIONS                                                                           \
     .scan = intel_scan, .identify = intel_identify, .hold = intel_hold,                            \
     .read_hidden_function = region_read_function, .set_up = region_set_up,                         \
-    .check_load = intel_check_load, .load = intel_load, .clear_memory = intel_clear_memory
+    .check_load = intel_check_load, .set_clocks = intel_set_clocks, .load = intel_load,            \
+    .clear_memory = intel_clear_memory

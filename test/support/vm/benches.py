@@ -62,7 +62,7 @@ class Bench:
         return self.scan()[self.port_id(number)]
 
     def program_args(self, afu_id, number=0, **options):
-        """Options: interface_id, and damaged for a file that fails only the card's CRC."""
+        """Options: interface_id, clocks (low, high), and damaged to fail only the card's CRC."""
         return "program", "--device", self.port_id(number), self.bitstream(afu_id, **options)
 
     def program(self, afu_id, number=0, status=0, **options):
@@ -134,6 +134,9 @@ class DriverBench(Bench):
     def load_count(self):
         return len(self.card.reconfiguration.loads)
 
+    def clocks(self, number=0):
+        return self.card.ports[number].pll.mhz
+
     def can_open(self, node):
         return self.guest.run("sh", "-c", f"exec 3<{node}", status=None).returncode == 0
 
@@ -155,11 +158,11 @@ class DriverBench(Bench):
         self.card.reconfiguration.never_finishes = True
 
     @contextlib.contextmanager
-    def slow_load(self, afu_id):
+    def slow_load(self, afu_id, **options):
         """Gives a `program` of port 0 that has reached the card, and ends after the block."""
         before = self.load_count
         self.card.reconfiguration.gives_credit = False
-        program = self.start(*self.program_args(afu_id))
+        program = self.start(*self.program_args(afu_id, **options))
         try:
             wait_for(lambda: self.load_count > before, timeout=GUEST_SECONDS)
             yield program
@@ -270,8 +273,9 @@ class EmulatedBench(Bench):
     def read(self, path):
         return Path(path).read_text().strip()
 
-    def bitstream(self, afu_id, interface_id=INTERFACE, damaged=False):
-        path = cards.make_bitstream(self.folder / "function.gbs", afu_id, interface_id)
+    def bitstream(self, afu_id, interface_id=INTERFACE, damaged=False, clocks=(0, 0)):
+        path = cards.make_bitstream(self.folder / "function.gbs", afu_id, interface_id,
+                                    clock_low=clocks[0], clock_high=clocks[1])
         if damaged:
             cards.damage(path)
         return path
@@ -283,6 +287,9 @@ class EmulatedBench(Bench):
     @property
     def load_count(self):
         return len(self.card.loads)
+
+    def clocks(self, number=0):
+        return self.card.ports[number].clocks
 
     def can_open(self, node):
         with contextlib.suppress(BlockingIOError), self.opened(node):

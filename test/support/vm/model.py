@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from support import bitstreams
 from support.cards import BLANK, CRC, INCOMPATIBLE, INTERFACE
 from support.vm.pci import Bar, Function
+from support.vm.plls import FractionalPll
 
 INTEL, PAC, PAC_VIRTUAL_FUNCTION = 0x8086, 0x09c4, 0x09c5
 AFU, FEATURE, UNIT = 1, 3, 4
@@ -27,12 +28,14 @@ def image(afu_id, interface_id=INTERFACE, filler=bytes(range(251))):
     return IMAGE.pack(*ids, len(filler), zlib.crc32(filler)) + filler
 
 
-def write_bitstream(path, afu_id, interface_id=INTERFACE, damaged=False):
+def write_bitstream(path, afu_id, interface_id=INTERFACE, damaged=False, clocks=(0, 0)):
     """A GBS file. A damaged one passes every check before a load, and then fails the card's CRC."""
     payload = image(afu_id, interface_id)
     if damaged:
         payload = payload[:-1] + bytes([payload[-1] ^ 1])
-    path.write_bytes(bitstreams.gbs(bitstreams.metadata(interface_id, afu_id), payload))
+    metadata = bitstreams.metadata(interface_id, afu_id, clock_frequency_low=clocks[0],
+                                   clock_frequency_high=clocks[1])
+    path.write_bytes(bitstreams.gbs(metadata, payload))
     return path
 
 
@@ -103,14 +106,32 @@ class PortErrors(Block):
             self.bits &= ~value
 
 
+class ClockFeature(Block):
+    """Where a card after the Arria 10 has its PLL."""
+
+    id, START = 0x14, 0x08
+
+    def __init__(self, pll):
+        self.pll, self.revision = pll, pll.revision
+
+    def registers(self):
+        return self.pll.registers(self.START)
+
+    def write(self, offset, value):
+        self.pll.write(offset - self.START, value)
+
+
 class Port(Block):
     kind, id = UNIT, 1
     CONTROL, RESET, ACKNOWLEDGED = 0x38, 1 << 0, 1 << 4
+    PLL = 0x50
 
     def __init__(self, number):
         self.number = number
         self.afu = Afu()
         self.errors = PortErrors()
+        self.pll = FractionalPll()
+        self.features = []  # beside its errors
         self.power_state = 0
         self.in_reset = False
         self.resets = 0
@@ -120,17 +141,19 @@ class Port(Block):
         self._acknowledged = False
 
     def lists(self, start):
-        return {start: [self, self.errors], start + AFU_OFFSET: [self.afu]}
+        return {start: [self, self.errors, *self.features], start + AFU_OFFSET: [self.afu]}
 
     def registers(self):
         return {
             0x18: AFU_OFFSET,
             0x30: self.afu.size // 1024 << 8 | self.number,
             self.CONTROL: self.in_reset * self.RESET | self._acknowledged * self.ACKNOWLEDGED,
-            0x40: self.power_state << 8}
+            0x40: self.power_state << 8,
+            **self.pll.registers(self.PLL)}
 
     def write(self, offset, value):
         if offset != self.CONTROL:
+            self.pll.write(offset - self.PLL, value)
             return
         self.in_reset = bool(value & self.RESET)
         self.resets += self.in_reset
@@ -195,9 +218,10 @@ class Memory(Block):
 
     def __init__(self):
         self.used = 0
+        self.failed_calibration = 0
 
     def registers(self):
-        return {0x08: self.BANKS, 0x10: self.BANKS}
+        return {0x08: self.failed_calibration << 8 | self.BANKS, 0x10: self.BANKS}
 
     def write(self, offset, value):
         if offset == 0x10:

@@ -454,6 +454,10 @@ static int perform(struct world *world, int index, enum job_task task, struct er
         return 0;
     case TASK_ASK_LEAVE:
         return ask_leave(world, index, err);
+    case TASK_SET_CLOCKS:
+        EXPECT(world, job->found.done[TASK_OPEN],
+               "the clocks of a port were set without holding it");
+        return one_in(world, 50) ? error_set_code(err, REASON_CLOCKS_UNFIT, "too fast") : 0;
     case TASK_LOAD:
         return load(world, index, err);
     case TASK_CLEAR_MEMORY:
