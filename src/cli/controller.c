@@ -17,6 +17,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "lease-duration", .value_name = "DURATION",
           .duration_ms = &options.lease_duration_ms,
           .help = "how long a silent leader is waited for" },
+        { .name = "pod-uid", .value_name = "UID", .text = &options.pod_uid,
+          .help = "of its own pod, so that after a restart it takes its Lease up again at once" },
         { .name = "warm-placement", .enabled = &options.warm_placement,
           .help = "label nodes with the functions that their idle ports hold" },
         { .name = "claims", .enabled = &options.claims,
@@ -40,6 +42,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         return daemon_fail(&err);
     if (!options.lease_namespace)
         options.lease_namespace = cluster.namespace;
+    /* Only its watches can show a waiting claim, and its replicas are too few to be a crowd. */
+    kube_client_hurry(cluster.client);
     if (controller_run(&options, cluster.client, stop_on_signals(), &err) < 0)
         return daemon_fail(&err);
     return EXIT_OK;

@@ -192,6 +192,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     bool needs_cluster = !settings.mappings || configurations.count > 0;
     if (needs_cluster && cluster_connect(&cluster, "webhook", &err) < 0)
         return daemon_fail(&err);
+    /* Any pod may be waiting, and the replicas are too few to crowd a server that returns. */
+    if (needs_cluster)
+        kube_client_hurry(cluster.client);
     return serve(&settings, cluster.client, &err) < 0 ? daemon_fail(&err) : EXIT_OK;
 }
 

@@ -141,6 +141,7 @@ static int work_while_leading(struct controller *controller, struct stop *stop, 
         .namespace = controller->options->lease_namespace,
         .name = CONTROLLER_LEASE,
         .duration_ms = controller->options->lease_duration_ms,
+        .instance = controller->options->pod_uid,
         .on_loss = stop,
     };
     AUTO(kube_lease_stop)

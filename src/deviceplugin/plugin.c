@@ -118,9 +118,13 @@ static int prepare(const struct deviceplugin *plugin, const struct kubelet_reque
 
 static int pre_start(void *context, const struct kubelet_request *devices, struct error *err)
 {
+    const struct deviceplugin *plugin = context;
     int64_t began_ns = clock_monotonic_ns();
     struct claim claim = { 0 };
-    int result = prepare(context, devices, &claim, err);
+
+    kube_client_hurry(plugin->node->client);
+    int result = prepare(plugin, devices, &claim, err);
+    kube_client_relax(plugin->node->client);
 
     report_start(&claim, clock_monotonic_ns() - began_ns, result < 0 ? err : NULL);
     return result < 0 ? reason_prefix(err->code, err) : 0;

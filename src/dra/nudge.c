@@ -9,6 +9,10 @@
 /* The chart's policy lets an agent change this of a pod, and nothing else. */
 #define ANNOTATION_RETRIED_AT "kubefpga.io/retried-at"
 
+enum {
+    OUTAGE_RETRY_MS = 2000 /* a pod waits, so this does not grow as the queue's backoff would */
+};
+
 struct nudger {
     const struct node *node;
     struct pods *pods;
@@ -44,10 +48,14 @@ static int reconcile(const char *key, void *context, struct error *err)
     for (size_t i = 0; i < all.count; i++) {
         const struct pod *pod = all.items[i];
 
-        if (!pod->terminal && !pod->is_being_deleted &&
-            pod_names_claim(pod, namespace, claim_name) &&
-            annotate(nudger->node, &pod->identity, err) < 0)
+        if (pod->terminal || pod->is_being_deleted ||
+            !pod_names_claim(pod, namespace, claim_name) ||
+            annotate(nudger->node, &pod->identity, err) == 0)
+            continue;
+        if (!kube_is_outage(err))
             return -1;
+        kube_queue_add_after(nudger->queue, key, OUTAGE_RETRY_MS);
+        break;
     }
     return 0;
 }

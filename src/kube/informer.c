@@ -1,4 +1,4 @@
-/* Lists and watches by the rules of client-go's reflector. */
+/* Lists and watches by the rules of client-go's reflector, unless somebody is in a hurry. */
 #include <kubefpga/kube/informer.h>
 
 #include "cache.h"
@@ -20,6 +20,7 @@ enum {
     FIRST_BACKOFF_MS = 800,
     MAX_BACKOFF_MS = 30000,
     BACKOFF_RESET_MS = 120000,
+    HURRY_POLL_MS = 200,
     LIST_TIMEOUT_MS = 70000, /* the server gives up after a minute */
     MIN_WATCH_SECONDS = 300,
     SHORT_WATCH_MS = 1000,
@@ -53,6 +54,8 @@ struct kube_informer {
     int64_t idle_ms;
     int64_t backoff_ms;
     int64_t backoff_ended_ms;
+    bool met_outage;       /* since the last backoff */
+    unsigned hurries_seen; /* when that began */
     int64_t warned_ms;
     size_t events_in_watch;
 };
@@ -93,6 +96,7 @@ static void note_failure(struct kube_informer *informer, const struct error *err
 
     if (stop_triggered(informer->stop))
         return;
+    informer->met_outage = kube_is_outage(err);
     LOCK_SCOPE(&informer->failure_lock);
     bool is_news = !informer->failure.text[0] || informer->failure.code != err->code ||
                    now - informer->warned_ms >= REPEAT_WARNING_MS;
@@ -279,6 +283,7 @@ static enum next_step watch(struct kube_informer *informer)
     }
     if (err.code == KUBE_GONE) {
         log_debug("watch expired", LOG_ERROR(&err));
+        informer->met_outage = true; /* a server that has restarted knows no earlier version */
         return STEP_LIST_LATER;
     }
     handle_failure(informer, &err);
@@ -288,14 +293,41 @@ static enum next_step watch(struct kube_informer *informer)
     return STEP_LIST_LATER;
 }
 
+/* However many hurry, no pause is shorter than the first backoff. */
+static void pause_unless_hurried(struct kube_informer *informer, int64_t pause_ms, unsigned hurries)
+{
+    int64_t end_ms = clock_monotonic_ms() + pause_ms;
+
+    for (int64_t step_ms = FIRST_BACKOFF_MS; !stop_wait(informer->stop, step_ms);) {
+        step_ms = MIN(end_ms - clock_monotonic_ms(), HURRY_POLL_MS);
+        if (step_ms <= 0)
+            return;
+        if (transport_hurry(informer->client).begun != hurries) {
+            log_debug("backoff cut short", LOG_TEXT("resource", plural(informer)));
+            return;
+        }
+    }
+}
+
 static void back_off(struct kube_informer *informer)
 {
-    if (!informer->backoff_ms ||
+    const struct hurry hurry = transport_hurry(informer->client);
+    /* A server that answers with other errors still gets longer pauses from those who wait. */
+    bool is_urgent =
+        hurry.waiting > 0 && (informer->met_outage || hurry.begun != informer->hurries_seen);
+
+    if (is_urgent || !informer->backoff_ms ||
         clock_monotonic_ms() - informer->backoff_ended_ms >= BACKOFF_RESET_MS)
         informer->backoff_ms = FIRST_BACKOFF_MS;
     else
         informer->backoff_ms = MIN(informer->backoff_ms * 2, MAX_BACKOFF_MS);
-    stop_wait(informer->stop, informer->backoff_ms + random_up_to(informer->backoff_ms));
+
+    log_debug("backing off", LOG_TEXT("resource", plural(informer)),
+              LOG_NUMBER("at_least_ms", informer->backoff_ms));
+    pause_unless_hurried(informer, informer->backoff_ms + random_up_to(informer->backoff_ms),
+                         hurry.begun);
+    informer->met_outage = false;
+    informer->hurries_seen = hurry.begun;
     informer->backoff_ended_ms = clock_monotonic_ms();
 }
 

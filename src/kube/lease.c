@@ -224,7 +224,9 @@ struct kube_lease *kube_lease_start(struct kube_client *client,
 
     gethostname(host, sizeof host - 1);
     lease->client = client;
-    lease->identity = xasprintf("%s_%016" PRIx64, host, random_bits());
+    lease->identity = options->instance && options->instance[0]
+                          ? xasprintf("%s_%s", host, options->instance)
+                          : xasprintf("%s_%016" PRIx64, host, random_bits());
     lease->target = (struct kube_target){ &kube_leases, options->namespace, .name = options->name };
     lease->duration_ms = options->duration_ms;
     lease->on_loss = options->on_loss;

@@ -40,6 +40,7 @@ struct kube_client {
     pthread_mutex_t lock;
     struct connection idle[MAX_IDLE_CONNECTIONS];
     size_t idle_count;
+    struct hurry hurry;
 };
 
 struct exchange {
@@ -133,6 +134,30 @@ const char *transport_manager(const struct kube_client *client)
 const struct kube_config *transport_config(const struct kube_client *client)
 {
     return client->config;
+}
+
+void kube_client_hurry(struct kube_client *client)
+{
+    LOCK_SCOPE(&client->lock);
+    client->hurry.waiting++;
+    client->hurry.begun++;
+}
+
+void kube_client_relax(struct kube_client *client)
+{
+    LOCK_SCOPE(&client->lock);
+    client->hurry.waiting--;
+}
+
+struct hurry transport_hurry(struct kube_client *client)
+{
+    LOCK_SCOPE(&client->lock);
+    return client->hurry;
+}
+
+bool kube_is_outage(const struct error *err)
+{
+    return err->code == 0 || err->code == KUBE_BAD_GATEWAY || err->code == KUBE_UNAVAILABLE;
 }
 
 static void connection_close(struct connection connection)

@@ -42,6 +42,13 @@ const char *transport_manager(const struct kube_client *client);
 
 const struct kube_config *transport_config(const struct kube_client *client);
 
+struct hurry {
+    unsigned waiting; /* now */
+    unsigned begun;   /* so far */
+};
+
+struct hurry transport_hurry(struct kube_client *client);
+
 /* Sets `err` unless the outcome is TRANSPORT_DONE. After a 401 the credentials are fetched anew. */
 struct transport_result transport_send(struct kube_client *client,
                                        const struct transport_request *request, struct error *err);

@@ -57,3 +57,16 @@ def test_a_deleted_lease_makes_no_second_leader(api, site, start_pair):
     api.delete("Lease", LEASE, site.namespace)
     assert wait_for(lambda: spec(site))["holderIdentity"] == holder
     assert (leader.metric("kubefpga_leader"), candidate.metric("kubefpga_leader")) == (1, 0)
+
+
+def test_a_restarted_leader_takes_its_own_lease_up_and_no_other_pod_does(daemon, site):
+    def start(pod_uid):
+        return daemon("controller", "--leader-elect", "--namespace", site.namespace,
+                      "--lease-duration", "3600s", "--pod-uid", pod_uid, env=site.env)
+
+    leader = start("first")
+    identity = leader.wait_log("elected leader")["identity"]
+    leader.kill()
+    start("second").wait_log("standing by", leader=identity)
+    start("first").wait_log("elected leader", identity=identity)
+    assert spec(site)["leaseTransitions"] == 0

@@ -127,12 +127,13 @@ class DraNode:
         return indexes
 
 
-def write_kubeconfig(path, api, token):
+def write_kubeconfig(path, api, token, server=None, ca_file=None):
     path.write_text(json.dumps({
         "current-context": "it",
         "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
         "clusters": [{"name": "it", "cluster": {
-            "server": api.server, "certificate-authority": str(api.ca_file)}}],
+            "server": server or api.server,
+            "certificate-authority": str(ca_file or api.ca_file)}}],
         "users": [{"name": "it", "user": {"token": token}}]}))
     return path
 

@@ -21,6 +21,7 @@ spec:
             - controller
             - --leader-elect
             - --namespace={{ .Release.Namespace }}
+            - --pod-uid=$(POD_UID)
             - --warm-placement={{ .Values.warmPlacement }}
             {{- if include "kubefpga.claims" . }}
             - --claims
@@ -29,10 +30,13 @@ spec:
             {{- . | nindent 12 }}
             {{- end }}
             {{- include "kubefpga.daemonArgs" $this | nindent 12 }}
-          {{- with $values.extraEnv }}
           env:
+            - name: POD_UID
+              valueFrom:
+                fieldRef: {fieldPath: metadata.uid}
+            {{- with $values.extraEnv }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- end }}
           ports:
             - {name: health, containerPort: {{ $values.healthPort }}}
           {{- include "kubefpga.probes" $this | nindent 10 }}

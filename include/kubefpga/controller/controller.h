@@ -8,6 +8,7 @@ struct controller_options {
     bool leader_elect;
     const char *lease_namespace;
     int64_t lease_duration_ms;
+    const char *pod_uid; /* may be NULL */
     const char *health_listen;
     bool warm_placement;
     bool claims; /* the webhook turns Intel's names into claims */

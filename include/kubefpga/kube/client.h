@@ -23,8 +23,13 @@ enum kube_status {
     KUBE_GONE = 410,
     KUBE_TOO_MANY_REQUESTS = 429,
     KUBE_SERVER_ERROR = 500,
+    KUBE_BAD_GATEWAY = 502,
+    KUBE_UNAVAILABLE = 503,
     KUBE_TIMEOUT = 504,
 };
+
+/* No answer came, or one from a proxy with no server behind it. Asking again burdens nobody. */
+bool kube_is_outage(const struct error *err);
 
 struct kube_resource {
     const char *api_version; /* "v1" or "group/version" */
@@ -85,6 +90,14 @@ struct kube_client *kube_client_new(const struct kube_config *config, const char
                                     struct error *err);
 void kube_client_free(struct kube_client *client);
 DEFINE_CLEANUP(struct kube_client *, kube_client_free)
+
+/*
+ * Says that somebody waits for what the client's informers will hear. Those that are backing off
+ * try again now, and during an outage every second or two, until each call is matched by
+ * kube_client_relax(). Without it they take up to a minute, which spreads a fleet's return.
+ */
+void kube_client_hurry(struct kube_client *client);
+void kube_client_relax(struct kube_client *client);
 
 /* These return the server's object, which the caller owns, or NULL. They borrow their input. */
 json_t *kube_get(struct kube_client *client, const struct kube_target *target,
