@@ -121,3 +121,52 @@ json_t *devices_describe(const struct port_table *table)
         json_array_append_new(devices, describe(table, listed[i]));
     return devices;
 }
+
+const struct port *devices_find_port(const struct port_table *table, const char *name)
+{
+    PORTS_EACH (port, table) {
+        if (text_equal(dra_device_name(port->seen.id).text, name))
+            return port;
+    }
+    return NULL;
+}
+
+static bool is_being_made_ready(const struct port *port)
+{
+    if (port->holder == HOLDER_FREE)
+        return port->job.state == JOB_CHECKING || port->job.state == JOB_LOADING;
+    return port->holder != HOLDER_READY && port->holder != HOLDER_FAILED &&
+           port->holder != HOLDER_REFUSED;
+}
+
+/* The next device from *index on whose port is not being made ready, or NULL. */
+static const json_t *next_settled(const struct port_table *table, const json_t *devices,
+                                  size_t *index)
+{
+    while (*index < json_array_size(devices)) {
+        const json_t *device = json_array_get(devices, (*index)++);
+        const struct port *port = devices_find_port(table, JSON_TEXT_AT(device, "name"));
+
+        if (!port || !is_being_made_ready(port))
+            return device;
+    }
+    return NULL;
+}
+
+bool devices_change_can_wait(const struct port_table *table, const json_t *shown,
+                             const json_t *fresh)
+{
+    size_t in_shown = 0, in_fresh = 0;
+
+    if (!shown || !fresh || json_array_size(shown) != json_array_size(fresh))
+        return false;
+    for (size_t i = 0; i < json_array_size(shown); i++) {
+        if (!json_find_named(fresh, JSON_TEXT_AT(json_array_get(shown, i), "name")))
+            return false;
+    }
+    for (const json_t *device; (device = next_settled(table, shown, &in_shown));) {
+        if (!json_equal(device, next_settled(table, fresh, &in_fresh)))
+            return false;
+    }
+    return true;
+}

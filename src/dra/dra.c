@@ -53,6 +53,7 @@ void dra_stop(struct dra *dra)
     cdi_stop(dra->cdi);
     slice_free(dra->slice);
     uses_stop(dra->uses);
+    json_decref(dra->shown_devices);
     free(dra);
 }
 
@@ -236,7 +237,11 @@ void dra_offer(struct dra *dra, const struct port_table *table)
     json_auto_t *devices = devices_describe(table);
     if (dra_check_runtime(dra, INT64_MAX, &(struct error){ 0 }) < 0)
         json_array_clear(devices);
-    slice_publish(dra->slice, devices, node_uid);
+    if (!devices_change_can_wait(table, dra->shown_devices, devices)) {
+        json_decref(dra->shown_devices);
+        dra->shown_devices = json_incref(devices);
+    }
+    slice_publish(dra->slice, dra->shown_devices, node_uid);
 }
 
 int dra_check(struct dra *dra, struct error *why_not)

@@ -33,6 +33,7 @@ struct dra {
     struct nudger *nudger;
     _Atomic bool is_active;    /* and stays so, since kubelet may have claims to give back */
     _Atomic bool should_nudge; /* pods may have been turned away for what has now ended */
+    json_t *shown_devices;     /* in the slice; dra_offer()'s own */
 
     pthread_mutex_t lock;
     struct waiting_calls calls;

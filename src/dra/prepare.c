@@ -2,6 +2,7 @@
  * Kubelet's calls. After a failed Prepare it waits for a minute, so a call waits out what is about
  * to pass, and where it must answer all the same, the pod is nudged into the next call.
  */
+#include "devices.h"
 #include "parts.h"
 
 #include <kubefpga/base/clock.h>
@@ -63,22 +64,13 @@ static int find_pod(struct preparation *work, const struct port_table *table, st
     return 0;
 }
 
-static const struct port *find_device(const struct port_table *table, const char *name)
-{
-    PORTS_EACH (port, table) {
-        if (text_equal(dra_device_name(port->seen.id).text, name))
-            return port;
-    }
-    return NULL;
-}
-
 static int find_ports(struct preparation *work, const struct port_table *table, struct error *err)
 {
     AUTO_BUFFER struct buffer list = { 0 };
 
     for (size_t i = 0; i < work->use.port_count; i++) {
         const struct allocated_port *allocated = &work->use.ports[i];
-        const struct port *port = find_device(table, allocated->device.text);
+        const struct port *port = devices_find_port(table, allocated->device.text);
 
         if (!port)
             return error_set_code(err, REASON_MISSING,
@@ -199,7 +191,9 @@ static void *prepare_claim(void *argument)
     struct error err = { 0 };
 
     set_waiting(work, true);
+    kube_client_hurry(dra->node->client);
     bool failed = prepare(work, &err) < 0;
+    kube_client_relax(dra->node->client);
     set_waiting(work, false);
 
     report_start(&work->claim, clock_monotonic_ns() - began_ns, failed ? &err : NULL);

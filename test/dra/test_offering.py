@@ -58,6 +58,42 @@ def test_a_new_function_takes_a_blank_port_and_then_the_one_that_has_idled_longe
     assert [first.port.afu_id, second.port.afu_id] == [NLB0, MATRIX] and rig.load_count() == 3
 
 
+def test_a_load_costs_one_write_of_the_slice_and_a_temperature_none(rig, team):
+    def writes_of(change):
+        before = rig.api.count_requests("POST", "PUT", "PATCH", "DELETE", resource="resourceslices")
+        change()
+        rig.wait_surveys()
+        return rig.api.count_requests("POST", "PUT", "PATCH", "DELETE",
+                                      resource="resourceslices") - before
+
+    def wait_shown(afu_id):
+        wait_for(lambda: afu_id in [port["afuId"] for port in rig.sliced().values()])
+
+    def run(afu_id):
+        assert rig.run_once(team, afu_id).result() == [afu_id]
+        rig.wait_released()
+        wait_shown(afu_id)
+
+    def fill_pool():
+        rig.api.create(workloads.pool("warm", NLB0, 1))
+        wait_shown(NLB0)
+
+    def heat():
+        first.set_temperature(71)
+        rig.wait_status(first.port, temperatureCelsius=71)
+
+    first, _ = rig.start(2, load_time="1s")  # so that a survey sees each load under way
+    rig.wait_surveys()
+    # Onto a blank port, onto the other, and over the first function, each from start to end.
+    assert [writes_of(lambda: run(afu_id)) for afu_id in (NLB0, NLB3, MATRIX)] == [1, 1, 1]
+    assert writes_of(heat) == 0
+    try:
+        assert writes_of(fill_pool) == 1
+    finally:
+        rig.remove_pools()
+    assert rig.load_count() == 4
+
+
 def test_a_port_that_is_sick_exposed_or_cordoned_leaves_the_slice(rig, team):
     sick, exposed, cordoned, sound = rig.start(4)
     name = rig.device_name(cordoned.port)

@@ -89,12 +89,49 @@ static void test_a_port_that_only_seems_free_is_left_out(void **state)
     expect_order(ports, ARRAY_SIZE(ports), "a1 a0 ");
 }
 
+static bool can_wait(struct port *ports, size_t count, const json_t *shown)
+{
+    const struct port_table table = { .ports = ports, .count = count };
+    json_auto_t *fresh = devices_describe(&table);
+
+    assert_false(json_equal(shown, fresh));
+    return devices_change_can_wait(&table, shown, fresh);
+}
+
+static void test_only_the_steps_of_a_port_that_is_being_made_ready_can_wait(void **state)
+{
+    struct port ports[] = { blank_port('a', 0), blank_port('b', 0), blank_port('c', 0) };
+    const size_t count = ARRAY_SIZE(ports);
+    json_auto_t *shown = devices_describe(&(struct port_table){ .ports = ports, .count = count });
+
+    (void)state;
+    ports[0].holder = HOLDER_PREPARING;
+    load(&ports[0], CONTENTS_LOADED, 0);
+    assert_true(can_wait(ports, count, shown));
+    assert_false(can_wait(ports, count, NULL));
+
+    ports[0].seen.healthy = false;
+    assert_false(can_wait(ports, count, shown));
+    ports[0].seen.healthy = true;
+
+    load(&ports[2], CONTENTS_FOUND, 0);
+    assert_false(can_wait(ports, count, shown));
+    ports[2].job.state = JOB_LOADING;
+    assert_true(can_wait(ports, count, shown));
+
+    ports[0].holder = HOLDER_READY;
+    assert_false(can_wait(ports, count, shown));
+    ports[0].holder = HOLDER_FAILED;
+    assert_false(can_wait(ports, count, shown));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_port_that_costs_least_comes_first),
         cmocka_unit_test(test_pods_are_spread_only_over_cards_that_have_memory),
         cmocka_unit_test(test_a_port_that_only_seems_free_is_left_out),
+        cmocka_unit_test(test_only_the_steps_of_a_port_that_is_being_made_ready_can_wait),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
