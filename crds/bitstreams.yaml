@@ -169,7 +169,7 @@ spec:
                   description: The start of inService, for display.
                   type: string
                 named:
-                  description: An FpgaFunction names it, so nodes stage it also in a conflict.
+                  description: An FpgaFunction or an FpgaPool names it, so nodes stage it also in a conflict.
                   type: boolean
                 rollout:
                   description: How far the declared build is from being known to load.

@@ -25,6 +25,7 @@ spec:
         - {name: Ready, type: integer, jsonPath: .status.readyReplicas}
         - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Bitstream, type: string, jsonPath: .spec.bitstream}
         - {name: Interface, type: string, jsonPath: .spec.interfaceId, priority: 1}
         - name: Message
           type: string
@@ -41,16 +42,28 @@ spec:
             metadata: {type: object}
             spec:
               type: object
-              required: [interfaceId, afuId, replicas]
+              required: [replicas]
+              x-kubernetes-validations:
+                - rule: >-
+                    has(self.bitstream) ? !has(self.interfaceId) && !has(self.afuId)
+                    : has(self.interfaceId) && has(self.afuId)
+                  message: give either bitstream, or both interfaceId and afuId
               properties:
+                bitstream:
+                  description: >-
+                    The name of the Bitstream to load, in place of the two IDs. The pool follows it
+                    also to a build with another ID, such as a rebuilt xclbin.
+                  type: string
+                  minLength: 1
+                  maxLength: 253
                 interfaceId:
                   type: string
                   maxLength: 64
                   x-kubernetes-validations:
-                    - rule: self.matches('^[0-9a-f]{32}$')
-                      message: must be 32 hex digits, in lower case and without dashes
+                    - rule: self.matches('^([0-9a-f]{16}|[0-9a-f]{32})$')
+                      message: must be 16 or 32 hex digits, in lower case and without dashes
                 afuId:
-                  description: The AFU ID of a GBS file, or the hash of an AOCX.
+                  description: The AFU ID of a GBS, the hash of an AOCX, or the UUID of an xclbin.
                   type: string
                   maxLength: 64
                   x-kubernetes-validations:

@@ -185,8 +185,8 @@ static struct condition judge_conflict(const struct tally *tally, struct buffer 
     if (!tally->rival)
         return (struct condition){ "Conflict", false, "NoConflict", "" };
     buffer_printf(message,
-                  "Bitstream %s declares another file for this function; mappings and pools, which "
-                  "name only IDs, get that of the oldest, %s",
+                  "Bitstream %s declares another file for this function; mappings and pools that "
+                  "name only IDs get that of the oldest, %s",
                   tally->rival->name, tally->winner->name);
     return (struct condition){ "Conflict", true, "DigestsDiffer", buffer_text(message) };
 }

@@ -193,14 +193,17 @@ static bool may_need_card(const struct declarations *declared)
     return false;
 }
 
-/* The set of those that any FpgaFunction lists. */
+/* The set of those that any FpgaFunction lists, or any FpgaPool names. */
 static struct map named_bitstreams(const struct controller *controller)
 {
     static char present;
     AUTO_ITEMS struct kube_items cached =
         mapping_watch_list(controller->mappings, MAPPING_FPGA_FUNCTION);
+    AUTO_ITEMS struct kube_items pools = kube_informer_list(controller->pools);
     struct map named = { 0 };
 
+    for (size_t i = 0; i < pools.count; i++)
+        map_put(&named, JSON_TEXT_AT(pools.items[i], "spec", "bitstream"), &present);
     for (size_t i = 0; i < cached.count; i++) {
         const struct mapping *mapping = ((const struct watched_mapping *)cached.items[i])->mapping;
 
@@ -215,8 +218,8 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     const struct controller *controller = context;
 
     /* Pools need their trials also where the CRD is not installed. */
-    if (jobs_await_cache(controller, JOB_BITSTREAMS, controller->bitstreams) &&
-        (kube_informer_ready(controller->bitstreams, err) == 0 || err->code != KUBE_NOT_FOUND))
+    if (jobs_await_cache_if_served(controller, JOB_BITSTREAMS, controller->bitstreams) ||
+        jobs_await_cache_if_served(controller, JOB_BITSTREAMS, controller->pools))
         return 0;
 
     AUTO_DECLARATIONS struct declarations declared =

@@ -88,6 +88,16 @@ void jobs_run_again(const struct controller *controller, enum job job, const cha
 bool jobs_await_cache(const struct controller *controller, enum job job,
                       struct kube_informer *informer);
 
+/* The same, but false where the cache's CRD is not installed, so that it stays empty. */
+static inline bool jobs_await_cache_if_served(const struct controller *controller, enum job job,
+                                              struct kube_informer *informer)
+{
+    struct error why_not = { 0 };
+
+    return jobs_await_cache(controller, job, informer) &&
+           (kube_informer_ready(informer, &why_not) == 0 || why_not.code != KUBE_NOT_FOUND);
+}
+
 /* The reconcilers, whose context is the controller. The key of the first four is a node's name. */
 kube_reconciler grants_reconcile;
 kube_reconciler node_labels_reconcile;

@@ -31,7 +31,8 @@ static bool is_selected(const struct pool *pool, const struct pool_slot *slot)
     const char *key;
     const json_t *value;
 
-    if (!slot->node || !text_equal(slot->device->interface_id, pool->interface_id))
+    if (!slot->node || !pool->interface_id[0] ||
+        !text_equal(slot->device->interface_id, pool->interface_id))
         return false;
     json_object_foreach ((json_t *)pool->node_selector, key, value) {
         if (!text_equal(node_label(slot->node, key), json_text_or_empty(value)))
@@ -85,17 +86,40 @@ static bool serves_tenant(const struct pool *pool, const struct pool_slot *slot)
                              pool_modes_in(slot->tenant, pool->interface_id, pool->afu_id));
 }
 
+/* Any build of a pool's Bitstream counts, since its ID may change with each. */
+static bool is_pools_function(const struct pool *pool, const char *afu_id, const char *bitstream)
+{
+    return text_equal(afu_id, pool->afu_id) ||
+           (pool->bitstream && text_equal(bitstream, pool->bitstream));
+}
+
+static bool holds_function(const struct pool *pool, const struct device *device)
+{
+    return is_pools_function(pool, device_function(device), device->bitstream.name);
+}
+
 /* A pod's function counts from its grant on, since the load follows. */
+static bool has_grant(const struct device *device)
+{
+    return device->held && device->function.afu_id[0];
+}
+
 static const char *coming_function(const struct device *device)
 {
-    return device->held && device->function.afu_id[0] ? device->function.afu_id
-                                                      : device_function(device);
+    return has_grant(device) ? device->function.afu_id : device_function(device);
+}
+
+static bool will_hold_function(const struct pool *pool, const struct device *device)
+{
+    return has_grant(device)
+               ? is_pools_function(pool, device->function.afu_id, device->function.bitstream)
+               : holds_function(pool, device);
 }
 
 static bool is_member(const struct pool *pool, const struct device *device)
 {
     return text_equal(device->pool.name, pool->name) &&
-           text_equal(device->pool.afu_id, pool->afu_id);
+           is_pools_function(pool, device->pool.afu_id, device->pool.bitstream);
 }
 
 enum loss pool_loss(const struct pool_slot *slot, unsigned modes, const struct wanted_file *file)
@@ -138,7 +162,7 @@ static enum claim_strength claim_on(const struct pool *pool, const struct pool_s
 
     bool member = is_member(pool, device);
     enum file_state file = device_file(slot->reporter, &pool->file);
-    if (!text_equal(coming_function(device), pool->afu_id))
+    if (!will_hold_function(pool, device))
         return device->held ? NO_CLAIM : claim_to_load(slot, member, file);
     /* What it holds is an old build then, which no new pod gets. */
     if (file == FILE_UNDELIVERED)
@@ -192,7 +216,7 @@ static bool is_in_stock(const struct pool_slot *slot)
 static bool take_from_stock(struct planning *planning, const struct pool *pool,
                             struct pool_slot *slot)
 {
-    if (!is_in_stock(slot) || text_equal(device_function(slot->device), pool->afu_id))
+    if (!is_in_stock(slot) || holds_function(pool, slot->device))
         return true;
 
     size_t *stock = stock_of(planning, slot->device);
@@ -280,7 +304,7 @@ static void count_member(struct pool_census *census, const struct pool *pool,
     if (device_file(slot->reporter, &pool->file) == FILE_UNDELIVERED) {
         if (!trouble[0])
             trouble = device_file_problem(slot->reporter, &pool->file);
-    } else if (text_equal(device_function(device), pool->afu_id) &&
+    } else if (holds_function(pool, device) &&
                device->unprepared != REASON_BITSTREAM_MISSING &&
                device->unprepared != REASON_BITSTREAM_INVALID &&
                device->unprepared != REASON_BITSTREAM_UNTRUSTED) {

@@ -14,7 +14,8 @@
 struct pool {
     const json_t *object;
     const char *name;
-    const char *interface_id;
+    const char *bitstream;    /* NULL where the pool names the two IDs itself */
+    const char *interface_id; /* "" while that Bitstream does not exist, as is `afu_id` */
     const char *afu_id;
     const json_t *node_selector;
     size_t replicas;

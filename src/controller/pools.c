@@ -20,20 +20,45 @@ struct pass {
     bool abandoned;
 };
 
-/* Pools are few, so the cache keeps their objects, from which this borrows. */
-static struct pool pool_from_json(const json_t *object, const struct survey *survey)
+static void follow_bitstream(struct pool *pool, const struct declarations *declared)
+{
+    for (size_t i = 0; i < declared->count; i++) {
+        if (text_equal(declared->items[i].name, pool->bitstream)) {
+            pool->interface_id = declared->items[i].interface_id;
+            pool->afu_id = declared->items[i].afu_id;
+        }
+    }
+    pool->file = wanted_file_named(declared, pool->interface_id, pool->bitstream);
+}
+
+/* Pools are few, so the cache keeps their objects. This borrows from those, and from `declared`. */
+static struct pool pool_from_json(const json_t *object, const struct survey *survey,
+                                  const struct declarations *declared)
 {
     struct pool pool = {
         .object = object,
         .name = JSON_TEXT_AT(object, "metadata", "name"),
+        .bitstream = json_string_value(JSON_AT(object, "spec", "bitstream")),
         .interface_id = JSON_TEXT_AT(object, "spec", "interfaceId"),
         .afu_id = JSON_TEXT_AT(object, "spec", "afuId"),
         .node_selector = JSON_AT(object, "spec", "nodeSelector"),
         .replicas = (size_t)json_integer_value(JSON_AT(object, "spec", "replicas")),
     };
 
-    pool.file = survey_find(survey, pool.interface_id, pool.afu_id).file;
+    if (pool.bitstream)
+        follow_bitstream(&pool, declared);
+    else
+        pool.file = survey_find(survey, pool.interface_id, pool.afu_id).file;
     return pool;
+}
+
+static bool any_names_bitstream(const struct kube_items *pools)
+{
+    for (size_t i = 0; i < pools->count; i++) {
+        if (JSON_AT(pools->items[i], "spec", "bitstream"))
+            return true;
+    }
+    return false;
 }
 
 static int compare_ages(const void *left, const void *right)
@@ -57,14 +82,15 @@ static bool has_orders(const struct device *device, const struct orders *orders)
 {
     return text_equal(device->pool.name, orders->pool->name) &&
            text_equal(device->pool.afu_id, orders->pool->afu_id) &&
+           text_equal(device->pool.bitstream, orders->pool->bitstream ?: "") &&
            text_equal(device->pool.rejected_digests, orders->rejected_digests) &&
            text_equal(device->pool.proven_digests, orders->proven_digests);
 }
 
 static json_t *describe_orders(const struct orders *orders)
 {
-    return json_pack("{s:s, s:s, s:o?, s:o?}", "name", orders->pool->name, "afuId",
-                     orders->pool->afu_id, "rejectedDigests",
+    return json_pack("{s:s, s:s, s:s?, s:o?, s:o?}", "name", orders->pool->name, "afuId",
+                     orders->pool->afu_id, "bitstream", orders->pool->bitstream, "rejectedDigests",
                      device_list_to_json(orders->rejected_digests), "provenDigests",
                      device_list_to_json(orders->proven_digests));
 }
@@ -139,6 +165,11 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
 
     if (census->ready >= pool->replicas)
         return "Filled";
+    if (!pool->interface_id[0]) {
+        buffer_printf(message, "there is no Bitstream named %s; create it, or name another",
+                      pool->bitstream);
+        return "BitstreamMissing";
+    }
     if (refusal->text[0]) {
         buffer_append_text(message, refusal->text);
         return "CannotAssign";
@@ -208,6 +239,15 @@ int pools_reconcile(const char *key, void *context, struct error *err)
         return 0;
 
     AUTO_ITEMS struct kube_items cached = kube_informer_list(controller->pools);
+    AUTO_DECLARATIONS struct declarations declared = { 0 };
+
+    if (any_names_bitstream(&cached)) {
+        /* Or such a pool would let go of its members whenever a controller starts. */
+        if (jobs_await_cache_if_served(controller, JOB_POOLS, controller->bitstreams))
+            return 0;
+        declared = declarations_find(controller->bitstreams, NULL, NULL);
+    }
+
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
     AUTO_SLOTS struct slots slots = slots_of(&fleet);
     struct pass pass = { controller, slots.items, .slot_count = slots.count };
@@ -217,7 +257,7 @@ int pools_reconcile(const char *key, void *context, struct error *err)
     if (cached.count > 0)
         slots_weigh(&slots, controller, &survey);
     for (size_t i = 0; i < cached.count; i++)
-        pools[i] = pool_from_json(cached.items[i], &survey);
+        pools[i] = pool_from_json(cached.items[i], &survey, &declared);
     qsort(pools, cached.count, sizeof *pools, compare_ages);
     pool_plan(pools, cached.count, slots.items, slots.count);
     release_leftovers(&pass);

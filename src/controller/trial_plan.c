@@ -253,6 +253,8 @@ static enum fitness idle_fitness(const struct pool_slot *slot,
     if (device->held || !node_mode_traits(device->node_mode).joins_pools ||
         !device_state_loads(device->reported_state))
         return UNFIT;
+    if (device->pool.bitstream[0])
+        return text_equal(device->pool.bitstream, declaration->name) ? FIT_HOLDS_FUNCTION : UNFIT;
     if (device->pool.name[0])
         return is_default && text_equal(device->pool.afu_id, declaration->afu_id)
                    ? FIT_HOLDS_FUNCTION

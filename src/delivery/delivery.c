@@ -359,7 +359,7 @@ static void enqueue_interface(const char *text, void *context)
     const struct delivery *delivery = context;
     char interface_id[BITSTREAM_ID_SIZE];
 
-    if (bitstream_id_parse(text, interface_id, &(struct error){ 0 }) == 0)
+    if (bitstream_interface_id_parse(text, interface_id, &(struct error){ 0 }) == 0)
         kube_queue_add(delivery->queue, interface_id);
 }
 

@@ -44,6 +44,7 @@ static const struct {
     FIELD(refusal.reason, "spec", "refusal", "reason"),
     FIELD(pool.name, "spec", "pool", "name"),
     FIELD(pool.afu_id, "spec", "pool", "afuId"),
+    FIELD(pool.bitstream, "spec", "pool", "bitstream"),
     FIELD(pool.rejected_digests, "spec", "pool", "rejectedDigests"),
     FIELD(pool.proven_digests, "spec", "pool", "provenDigests"),
     FIELD(trial.id, "spec", "trial", "id"),
@@ -250,6 +251,13 @@ char *device_object_name(const char *node, const char *id)
 const char *device_function(const struct device *device)
 {
     return device->bitstream.store_id[0] ? device->bitstream.store_id : device->afu_id;
+}
+
+bool device_holds_granted(const struct device *device)
+{
+    return text_equal(device->function.afu_id, device_function(device)) ||
+           (device->function.bitstream[0] &&
+            text_equal(device->function.bitstream, device->bitstream.name));
 }
 
 bool device_function_is_blank(const char *id)

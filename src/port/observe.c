@@ -422,8 +422,11 @@ static void see_answer(struct port *port, const struct device *stored)
 static void see_pool(struct step *step, struct port *port, const struct device *stored)
 {
     struct pool_membership *pool = &port->pool;
-    bool is_other_function = !text_equal(pool->function.afu_id, stored->pool.afu_id);
-    bool is_news = is_other_function ||
+    bool has_other_id = !text_equal(pool->function.afu_id, stored->pool.afu_id);
+    /* A Bitstream's next build may have another ID, and its trial may be under way here. */
+    bool is_other_function = !text_equal(pool->function.bitstream, stored->pool.bitstream) ||
+                             (has_other_id && !stored->pool.bitstream[0]);
+    bool is_news = is_other_function || has_other_id ||
                    !text_equal(pool->proven_digests, stored->pool.proven_digests) ||
                    !text_equal(pool->function.rejected_digests, stored->pool.rejected_digests);
 
@@ -436,6 +439,7 @@ static void see_pool(struct step *step, struct port *port, const struct device *
     TEXT_COPY(pool->function.name, stored->pool.name);
     TEXT_COPY(pool->function.interface_id, stored->interface_id);
     TEXT_COPY(pool->function.afu_id, stored->pool.afu_id);
+    TEXT_COPY(pool->function.bitstream, stored->pool.bitstream);
     TEXT_COPY(pool->function.rejected_digests, stored->pool.rejected_digests);
     TEXT_COPY(pool->proven_digests, stored->pool.proven_digests);
     /* After a failed load the delay stands, or each failure would bring on the next try. */

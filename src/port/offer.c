@@ -73,6 +73,12 @@ static void begin_pool_job(struct step *step, struct port *port)
     step_begin_job(step, port, job);
 }
 
+static bool was_for_function_of(const struct pool_membership *pool, const struct findings *found)
+{
+    return text_equal(found->wanted.store_id, pool->function.afu_id) ||
+           (pool->function.bitstream[0] && text_equal(found->wanted.name, pool->function.bitstream));
+}
+
 void offer_conclude_pool_job(struct step *step, struct port *port)
 {
     const struct findings *found = step->event->findings;
@@ -87,8 +93,7 @@ void offer_conclude_pool_job(struct step *step, struct port *port)
     pool->next_try_ms = step->event->now_ms + delay_ms;
     pool->needs_move = found->failure.code == REASON_WRONG_FUNCTION;
     /* Through a move the condition stays as it is, and so does the turn that it may ask for. */
-    if (port->holder == HOLDER_FREE && !pool->needs_move &&
-        text_equal(found->wanted.store_id, pool->function.afu_id) &&
+    if (port->holder == HOLDER_FREE && !pool->needs_move && was_for_function_of(pool, found) &&
         (found->failure.code || found->done[TASK_FIND_FILE]))
         port->prepared = job_verdict(found);
     step->effects->survey_now = found->done[TASK_READ_FILE] || pool->orders_changed;

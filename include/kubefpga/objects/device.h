@@ -87,6 +87,7 @@ struct device {
     struct {
         const char *name;
         const char *afu_id;
+        const char *bitstream; /* as in `function` */
         const char *rejected_digests;
         const char *proven_digests;
     } pool;
@@ -179,6 +180,9 @@ char *device_object_name(const char *node, const char *id);
 
 /* The AFU ID or AOCX hash by which a mapping or a pool names what the port holds. */
 const char *device_function(const struct device *device);
+
+/* Whether it holds spec.function, or another build of that one's Bitstream, whatever its ID. */
+bool device_holds_granted(const struct device *device);
 
 /* Whether that ID names no function. */
 bool device_function_is_blank(const char *id);

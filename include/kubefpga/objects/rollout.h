@@ -41,7 +41,7 @@ struct rollout rollout_of(const struct declaration *declaration, const char *afu
 /* Whether pods could do without the first build. */
 bool rollout_has_earlier(const struct rollout *rollout);
 
-/* Whether an FpgaFunction names it, so that its file is delivered whatever others declare. */
+/* Whether a function or a pool names it, so that its file is delivered whatever others declare. */
 bool rollout_is_named(const struct declaration *declaration);
 
 /*

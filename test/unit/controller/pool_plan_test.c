@@ -211,6 +211,49 @@ static void test_a_function_is_lost_only_to_pods_that_could_have_it_there(void *
     }
 }
 
+/* The Bitstream's build is "new" by now. The first device is blank, and there for the taking. */
+static void test_a_pool_keeps_a_member_with_an_earlier_build_of_its_bitstream(void **state)
+{
+    static const struct {
+        const char *loaded_from;
+        bool is_held;
+        bool stays;
+        size_t ready;
+    } cases[] = {
+        { "vadd", false, true, 1 },
+        { "vadd", true, true, 1 },
+        { "another", false, true, 0 },
+        { "another", true, false, 0 },
+    };
+    const struct pool pool = {
+        .name = "pool", .bitstream = "vadd", .interface_id = "ii", .afu_id = "new", .replicas = 1
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const struct device blank = { .node = "one",
+                                      .interface_id = "ii",
+                                      .afu_id = "00",
+                                      .node_mode = NODE_MODE_DRA,
+                                      .bitstream = { .store_id = "" },
+                                      .unprepared_because = "",
+                                      .stored_functions = "" };
+        struct device member = blank;
+        struct pool_slot slots[] = { { &blank, &blank, .node = &unlabelled },
+                                     { &member, &member, .node = &unlabelled } };
+
+        member.held = cases[i].is_held;
+        member.bitstream.store_id = member.function.afu_id = member.pool.afu_id = "old";
+        member.bitstream.name = member.function.bitstream = cases[i].loaded_from;
+        member.pool.name = "pool";
+        member.pool.bitstream = "vadd";
+        pool_plan(&pool, 1, slots, ARRAY_SIZE(slots));
+        assert_int_equal(slots[1].pool != NULL, cases[i].stays);
+        assert_int_equal(slots[0].pool != NULL, !cases[i].stays);
+        assert_int_equal(pool_census(&pool, slots, ARRAY_SIZE(slots)).ready, cases[i].ready);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,6 +261,7 @@ int main(void)
         cmocka_unit_test(test_a_pool_is_short_only_if_no_free_device_can_serve_it),
         cmocka_unit_test(test_a_plan_stands_while_its_loads_finish),
         cmocka_unit_test(test_which_devices_a_pool_of_function_p_takes),
+        cmocka_unit_test(test_a_pool_keeps_a_member_with_an_earlier_build_of_its_bitstream),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
