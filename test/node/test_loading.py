@@ -58,7 +58,7 @@ def test_a_rebuilt_file_is_loaded_again_and_runs_at_its_own_clocks(rig, team):
     card.port.fix_clocks()
     cards.store_bitstream(rig.store, NLB0, build=3, clock_high=300, clock_low=150)
     pod = rig.run_once(team, NLB0)
-    pod.wait_blocked("[ClocksUnfit] the user clocks (low 200 MHz, high 400 MHz) are faster")
+    assert "(low 200 MHz, high 400 MHz) are faster" in pod.wait_blocked("[ClocksUnfit]")
     status = rig.device(card.port)["status"]
     assert status["healthy"] and "failedBitstream" not in status and len(card.loads) == 2
 
