@@ -59,7 +59,7 @@ int handover_write_files(const struct node *node, const struct port *port, struc
     if (file_make_directories(folder, 0755, err) < 0 ||
         write_line(folder, "path", access.nodes[0].container_path, err) < 0 ||
         write_line(folder, "mapping", port->grant.name, err) < 0 ||
-        write_line(folder, "function", port->grant.afu_id, err) < 0) {
+        write_line(folder, "function", port_granted_function(port), err) < 0) {
         err->code = REASON_LOADING;
         return error_wrap(err, "tell the container what FPGA device %s holds", port->seen.id);
     }

@@ -300,6 +300,14 @@ const char *port_function(const struct port *port)
     return held ? held->store_id : port->seen.afu_id;
 }
 
+const char *port_granted_function(const struct port *port)
+{
+    const struct build *loaded = &port->contents.build;
+    bool is_for_grant = port->grant.bitstream[0] && text_equal(loaded->name, port->grant.bitstream);
+
+    return is_for_grant ? loaded->store_id : port->grant.afu_id;
+}
+
 enum load_reason contents_load_reason(const struct contents *contents,
                                       const struct load_question *question)
 {

@@ -114,7 +114,7 @@ static void judge_fault(struct step *step, struct port *port)
     int64_t now_ms = step->event->now_ms;
     /* Else nothing would tell a port that comes back blank from one that is as it was. */
     bool id_vouches = !has_whole_card(port) && !port->seen.hides_function &&
-                      text_equal(watch->afu_id, port->grant.afu_id);
+                      text_equal(watch->afu_id, port_granted_function(port));
 
     watch->faulty_since_ms = watch->faulty_since_ms ?: now_ms;
     if (now_ms - watch->faulty_since_ms < FAULT_GRACE_MS && (port->present || id_vouches))
@@ -142,7 +142,7 @@ static void judge_contents(struct step *step, struct port *port)
         error_set(&why, "the port %s%s, and no longer function %s (%s)",
                   device_function_is_blank(port->seen.afu_id) ? "is blank" : "holds ",
                   device_function_is_blank(port->seen.afu_id) ? "" : port->seen.afu_id,
-                  port->grant.name, port->grant.afu_id);
+                  port->grant.name, port_granted_function(port));
         declare(step, port, HARM_WRONG_FUNCTION, why.text);
     } else if (is_renamed(port)) {
         error_set(&why, "the card has been reset, and is no longer the %s that the pod was given",
@@ -158,7 +158,7 @@ static void judge_contents(struct step *step, struct port *port)
 static bool seems_in_use(const struct port_table *table, const struct port *port)
 {
     return port->holder >= HOLDER_GRANTED && !is_at_fault(table, port) && !is_renamed(port) &&
-           (!port->grant.afu_id[0] || text_equal(port_function(port), port->grant.afu_id));
+           (!port->grant.afu_id[0] || text_equal(port_function(port), port_granted_function(port)));
 }
 
 void watch_observe(struct step *step, struct port *port, bool may_be_our_load)

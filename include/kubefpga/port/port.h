@@ -368,6 +368,9 @@ bool port_is_under_whole_card(const struct port_table *table, const struct port 
 /* The ID by which a mapping names what it holds: the hash of an AOCX that we loaded. */
 const char *port_function(const struct port *port);
 
+/* The grant's ID, or that of the build of its Bitstream that the port got, which may be another. */
+const char *port_granted_function(const struct port *port);
+
 /* As last measured. Zeroes unless it holds a build of ours, since a scan cannot measure them. */
 struct fpga_clocks port_clocks(const struct port *port);
 
