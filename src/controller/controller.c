@@ -41,10 +41,12 @@ static const struct {
                      CHANGED_BITSTREAM | CHANGED_STORE | CHANGED_NODE_HEALTH, .workers = 1,
                      .gather_ms = 100 },
     [JOB_POOLS] = { "pools", pools_reconcile,
-                    CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE | CHANGED_MAPPING | CHANGED_SURVEY,
+                    CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE | CHANGED_MAPPING |
+                        CHANGED_SURVEY | CHANGED_BITSTREAM,
                     .workers = 1, .gather_ms = 200 },
     [JOB_BITSTREAMS] = { "bitstreams", bitstreams_reconcile,
-                         CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH | CHANGED_MAPPING,
+                         CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH |
+                             CHANGED_MAPPING | CHANGED_POOL,
                          .workers = 1, .gather_ms = 200 },
     [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
                        CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH | CHANGED_SURVEY |
