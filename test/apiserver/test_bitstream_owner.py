@@ -1,11 +1,13 @@
-"""Two teams whose files have one name, and so their Bitstreams."""
+"""Which changes a Bitstream takes, as from two teams whose files have one name."""
 
 import pytest
 import yaml
 
 from support import bitstreams
+from support.api import ApiError
 from support.cards import INTERFACE, NLB3
-from support.delivery import Build, new_id
+from support.delivery import Build, Declaration, new_id
+from support.workloads import pool
 
 FIRST = Build(INTERFACE, NLB3).data
 REBUILT = Build(INTERFACE, NLB3, size=5000).data
@@ -54,3 +56,26 @@ def test_a_build_for_other_cards_replaces_not_even_the_teams_own(ship):
 def test_what_may_be_applied_over_a_file(ship, owner, team, data):
     assert ship(FIRST, owner) == ""
     assert ship(data, team) == ""
+
+
+def test_a_rebuilt_xclbin_needs_no_owner_but_respects_one(ship):
+    first, second, third = (Build("0" * 15 + "1", format="xclbin").data for _ in range(3))
+    assert ship(first, None) == ship(second, None) == ship(first, "a") == ""
+    assert "namespace a:" in ship(third, "b")
+
+
+def test_a_bitstream_that_was_written_by_hand_is_told_how_to_take_a_rebuilt_xclbin(api):
+    declaration = Declaration(api, Build(new_id(), data=b"unread"), "https://127.0.0.1/1")
+    with pytest.raises(ApiError, match="set spec.format to xclbin"):
+        declaration.change(afuId=new_id())
+    declaration.change(afuId=new_id(), url="https://127.0.0.1/2.xclbin?token=a")
+    declaration.change(afuId=new_id(), url="https://127.0.0.1/3", format="xclbin")
+    declaration.delete()
+
+
+@pytest.mark.parametrize("spec", [
+    {}, {"afuId": NLB3}, {"bitstream": "a", "afuId": NLB3},
+    {"bitstream": "a", "afuId": NLB3, "interfaceId": INTERFACE}])
+def test_a_pool_names_a_bitstream_or_two_ids(api, spec):
+    with pytest.raises(ApiError, match="either bitstream, or both"):
+        api.create({**pool("pool", NLB3, 1), "spec": {"replicas": 1, **spec}})

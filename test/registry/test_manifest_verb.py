@@ -14,6 +14,7 @@ from support.file_server import status, whole
 from support.paths import BINARY
 from support.registry import (
     IDENTITY_TOKEN, PASSWORD, USER, docker_config, encode, push, push_image, push_index)
+from support.xclbins import xclbin
 
 
 @pytest.fixture
@@ -127,6 +128,20 @@ def test_several_bitstreams_need_a_choice_or_make_a_function(manifest, registry,
         assert digests(result) == [build.sha256, other.sha256, local.sha256]
         assert declarations[2]["spec"]["url"] == "https://example.com/local.gbs"
         assert function["spec"]["bitstreams"] == [each["metadata"]["name"] for each in declarations]
+
+
+def test_an_artifact_with_an_xclbin_makes_a_function_unasked(manifest, registry, build):
+    alveo = Build(new_id(), format="xclbin")
+    files = {"a10.gbs": build.data, "u55c.xclbin": alveo.data}
+
+    result = manifest(registry.url(push(registry, files, path="fpga/vadd")))
+
+    assert digests(result) == [build.sha256, alveo.sha256]
+    assert (objects(result)[-1]["kind"], objects(result)[-1]["metadata"]["name"]) == (
+        "FpgaFunction", "vadd")
+    with_emulation = push(registry, {**files, "emu.xclbin": xclbin(mode=4)})
+    refusal = manifest(registry.url(with_emulation), status=1).stderr
+    assert "emu.xclbin: " in refusal and "hw_emu" in refusal and "--file" in refusal
 
 
 def test_anything_else_is_named_with_how_to_push(manifest, registry, build):

@@ -27,7 +27,9 @@ class Build:
         self.afu_id = afu_id or new_id()
         self.data = data or self._emulate(options)
         self.sha256 = hashlib.sha256(self.data).hexdigest()
-        self.file_name = f"{self.afu_id}.{'gbs' if len(self.afu_id) == 32 else 'aocx'}"
+        self.is_xclbin = self.data.startswith(b"xclbin2")
+        suffix = "xclbin" if self.is_xclbin else "gbs" if len(self.afu_id) == 32 else "aocx"
+        self.file_name = f"{self.afu_id}.{suffix}"
         self.kept_name = f"{interface_id}/.downloads/{self.sha256}"
 
     def _emulate(self, options):
@@ -40,7 +42,9 @@ class Build:
 
     def damaged(self):
         """One that passes every check before a load, and then fails the card's CRC."""
-        return Build(self.interface_id, self.afu_id, self.data[:-1])
+        # An xclbin's header has its length.
+        ending = bytes([self.data[-1] ^ 1]) if self.is_xclbin else b""
+        return Build(self.interface_id, self.afu_id, self.data[:-1] + ending)
 
     def path_in(self, store):
         return store / self.interface_id / self.file_name
