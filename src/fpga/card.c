@@ -1,5 +1,6 @@
 /* What is the same for every driver, and the order of a load: check, load, read back. */
 #include "driver.h"
+#include "pci.h"
 
 #include <kubefpga/base/sysfs.h>
 #include <kubefpga/base/text.h>
@@ -83,8 +84,6 @@ static void read_pci_identity(struct fpga_port *port)
     AUTO_FREE char *step = xasprintf("/%s/", port->pci_address);
     const char *top = strstr(port->sysfs_path, "/sys/devices/pci");
     const char *function = top ? strstr(top, step) : NULL;
-    uint64_t vendor;
-    uint64_t device;
 
     if (!function)
         return;
@@ -92,9 +91,8 @@ static void read_pci_identity(struct fpga_port *port)
     snprintf(port->pcie_root, sizeof port->pcie_root, "%.*s", (int)strcspn(top, "/"), top);
 
     AUTO_FREE char *path = xstrndup(port->sysfs_path, function - port->sysfs_path + strlen(step));
-    if (sysfs_read_bits(path, "vendor", &vendor) == 0 &&
-        sysfs_read_bits(path, "device", &device) == 0)
-        snprintf(port->model, sizeof port->model, "%04x:%04x", (uint16_t)vendor, (uint16_t)device);
+
+    TEXT_COPY(port->model, pci_model_of(path).text);
 }
 
 int fpga_scan(const char *root, struct fpga_scan *scan, struct error *err)
@@ -258,8 +256,6 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
                               "one; use a build from the card's own tools");
     if (port->needs_reset)
         return error_set_code(err, FPGA_LOAD_CARD_FAULT, "%s", port->reason);
-    if (port->needs_setup)
-        return error_set_code(err, FPGA_LOAD_REFUSED, "%s", port->reason);
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port->driver->check_load(port, interface_id, err) < 0)
         return -1;

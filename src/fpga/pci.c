@@ -28,7 +28,7 @@ struct pci_name pci_driver_of(const char *function_path)
 {
     AUTO_FREE char *link = xasprintf("%s/driver", function_path);
     AUTO_FREE char *path = realpath(link, NULL);
-    struct pci_name driver;
+    struct pci_name driver = { "" };
 
     TEXT_COPY(driver.text, path ? basename(path) : "");
     return driver;

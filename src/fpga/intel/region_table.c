@@ -117,11 +117,14 @@ int fpga_override_regions(const char *const *texts, size_t count, struct error *
     AUTO_FREE struct override *parsed = xcalloc(count + 1, sizeof *parsed);
 
     for (size_t i = 0; i < count; i++) {
-        if (parse_override(texts[i], &parsed[i], err) < 0)
+        struct override override = { 0 };
+
+        if (parse_override(texts[i], &override, err) < 0)
             return error_wrap(err, "region %s", texts[i]);
-        if (find_override(parsed, i, parsed[i].interface_id))
+        if (find_override(parsed, i, override.interface_id))
             return error_set(err, "interface %s has two regions; give all of its functions in one",
-                             parsed[i].interface_id);
+                             override.interface_id);
+        parsed[i] = override;
     }
     free(overrides);
     overrides = STEAL(parsed);

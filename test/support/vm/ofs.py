@@ -46,7 +46,8 @@ class OfsCard(model.Pac):
 
         def further(number):
             bar = Bar(model.BLOCK_SIZE, lambda offset: self._read(number, offset), lambda *_: None)
-            return ResettableFunction(f"{slot}.{number}", model.INTEL, OFS, {0: bar}, answers, N6001)
+            return ResettableFunction(
+                f"{slot}.{number}", model.INTEL, OFS, {0: bar}, answers, N6001)
 
         self.physical = Function(f"{slot}.0", model.INTEL, OFS, {
             0: model.bar_of(model.FME_SIZE, self._fme_lists),
