@@ -95,7 +95,7 @@ static int read_function(const json_t *spec, enum mapping_mode *mode, struct map
     if (strlen(build->interface_id) != SYSFS_ID_DIGITS ||
         (afu_digits != SYSFS_ID_DIGITS && afu_digits != sizeof build->afu_id - 1))
         return error_set(err, "mode: af needs an interfaceId and an afuId of 32 hex digits, or an "
-                              "AOCX's hash of 40, since ports have no others; use mode: region");
+                              "AOCX's hash of 40; for any others, use mode: region");
     *mode = MAPPING_MODE_AF;
     return 0;
 }
