@@ -223,8 +223,9 @@ agent:
   admissionPolicy:
     enabled: true
   emulate:
-    # A list of {interfaceId, afuId, pciPath, numaNode}, for demos and tests. Each node then
-    # offers these emulated cards, and none of its real ones. Only interfaceId is required.
+    # A list of {vendor, shell, interfaceId, afuId, pciPath, numaNode}, for demos and tests. Each
+    # node then offers these emulated cards, and none of its real ones. Only interfaceId is required.
+    # The vendor is intel, or amd for an Alveo, which may name its shell.
     cards: []
     # Where on each node the emulated cards are kept.
     rootDir: /run/kubefpga-emulated

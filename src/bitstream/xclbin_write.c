@@ -49,7 +49,7 @@ static void add_section(struct buffer *file, size_t *count, enum section_kind ki
     buffer_append(file, bytes, size);
 }
 
-static void add_tables(struct buffer *file, size_t *count)
+static void add_tables(struct buffer *file, size_t *count, bool uses_both_banks)
 {
     const uint64_t size_kib = htole64(BANK_KIB);
     const struct {
@@ -58,6 +58,7 @@ static void add_tables(struct buffer *file, size_t *count)
     } banks = { htole64(2),
                 { { .type = XCLBIN_BANK_DDR4, .used = 1, .size_kib = size_kib, .tag = "bank0" },
                   { .type = XCLBIN_BANK_DDR4,
+                    .used = uses_both_banks,
                     .size_kib = size_kib,
                     .base = htole64(BANK_KIB << 10),
                     .tag = "bank1" } } };
@@ -96,8 +97,8 @@ static void add_device_tree(struct buffer *file, size_t *count, const char *inte
     add_section(file, count, SECTION_DEVICE_TREE, tree, fdt_totalsize(tree));
 }
 
-void xclbin_write(const char *interface_id, const char *uuid, const struct buffer *logic,
-                  struct buffer *out)
+void xclbin_write(const char *interface_id, const char *uuid, bool uses_both_banks,
+                  const struct buffer *logic, struct buffer *out)
 {
     static const uint8_t blank[sizeof(struct file_header) + 7 * sizeof(struct section_record)];
     struct file_header header = {
@@ -113,7 +114,7 @@ void xclbin_write(const char *interface_id, const char *uuid, const struct buffe
     for (size_t i = 0; i < sizeof header.uuid; i++)
         header.uuid[i] = (uint8_t)strtoul((char[]){ uuid[2 * i], uuid[2 * i + 1], 0 }, NULL, 16);
     buffer_append(out, blank, sizeof blank);
-    add_tables(out, &count);
+    add_tables(out, &count, uses_both_banks);
     add_section(out, &count, SECTION_XML, xml, strlen(xml));
     if (strlen(interface_id) == BITSTREAM_TIMESTAMP_DIGITS)
         header.shell_timestamp = htole64(strtoull(interface_id, NULL, 16));

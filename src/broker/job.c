@@ -207,6 +207,7 @@ static int clear_memory(struct job *job, struct error *err)
         fpga_release(holds[i]);
     if (result == 0)
         return 0;
+    job->found.load_failure = err->code;
     error_wrap(err, "the card's memory may have another namespace's data, and was not cleared");
     return fail_as(REASON_MEMORY_NOT_CLEARED, err);
 }

@@ -1,8 +1,11 @@
 #include "verb.h"
 
+#include <kubefpga/base/text.h>
 #include <kubefpga/fpga/emulated.h>
 
 #include <stdio.h>
+
+#define DEFAULT_SHELL "xilinx_u55c_gen3x16_xdma_base_3"
 
 enum {
     UNSET = -1,
@@ -11,6 +14,8 @@ enum {
 
 struct options {
     const char *root;
+    const char *vendor;
+    const char *shell;
     const char *interface_id;
     const char *afu_id;
     const char *pci_path;
@@ -20,12 +25,30 @@ struct options {
     int64_t load_time_ms;
 };
 
+static int describe_alveo(const struct options *options, struct emulated_card *card,
+                          struct error *err)
+{
+    if (!TEXT_IS_ONE_OF(options->vendor, "intel", "amd"))
+        return error_set(err, "--vendor must be intel or amd");
+    if (text_equal(options->vendor, "intel"))
+        return options->shell ? error_set(err, "--shell is only for --vendor amd") : 0;
+    if (options->ports != 1)
+        return error_set(err, "an Alveo has one port; leave out --ports");
+    card->shell = options->shell ?: DEFAULT_SHELL;
+    if (!text_matches(card->shell, "^[[:alnum:]_.-]{1,63}$"))
+        return error_set(err, "--shell must be a name such as " DEFAULT_SHELL);
+    return 0;
+}
+
 static int describe_card(const struct options *options, struct emulated_card *card,
                          struct error *err)
 {
     if (options->root[0] == '\0')
         return error_set(err, "--root is empty");
-    if (bitstream_id_parse(options->interface_id, card->interface_id, err) < 0)
+    if (describe_alveo(options, card, err) < 0)
+        return -1;
+    if ((card->shell ? bitstream_interface_id_parse
+                     : bitstream_id_parse)(options->interface_id, card->interface_id, err) < 0)
         return error_wrap(err, "--interface-id");
     if (bitstream_id_parse(options->afu_id, card->afu_id, err) < 0)
         return error_wrap(err, "--afu-id");
@@ -58,7 +81,15 @@ static int parse_options(const struct verb *verb, int argc, char **argv, struct 
           .value_name = "ID",
           .text = &options->interface_id,
           .required = true,
-          .help = "the card's interface" },
+          .help = "the card's interface; for an old Alveo shell, its timestamp" },
+        { .name = "vendor",
+          .value_name = "NAME",
+          .text = &options->vendor,
+          .help = "intel, or amd for an Alveo" },
+        { .name = "shell",
+          .value_name = "NAME",
+          .text = &options->shell,
+          .help = "an Alveo's shell; unset, that of a U55C" },
         { .name = "afu-id",
           .value_name = "ID",
           .text = &options->afu_id,
@@ -92,6 +123,7 @@ static int parse_options(const struct verb *verb, int argc, char **argv, struct 
 static int run(const struct verb *verb, int argc, char **argv)
 {
     struct options options = {
+        .vendor = "intel",
         .afu_id = "00000000000000000000000000000000",
         .index = UNSET,
         .ports = 1,

@@ -2,18 +2,29 @@
 #include "output.h"
 
 #include <kubefpga/base/buffer.h>
+#include <kubefpga/base/text.h>
 
 #include <inttypes.h>
 #include <stdio.h>
 
 static const struct output_column columns[] = {
-    { "ID", false },        { "DRIVER", false },
-    { "INTERFACE", false }, { "AFU", false },
-    { "STATE", false },     { "NAME", true },
-    { "CARD", true },       { "NUMA", true },
-    { "TEMP", true },       { "POWER", true },
-    { "ERRORS", true },     { "IOMMU", true },
-    { "MEMORY", true },     { 0 },
+    { "ID", false },
+    { "DRIVER", false },
+    { "INTERFACE", false },
+    { "AFU", false },
+    { "STATE", false },
+    { "NAME", true },
+    { "CARD", true },
+    { "NUMA", true },
+    { "TEMP", true },
+    { "POWER", true },
+    { "ERRORS", true },
+    { "IOMMU", true },
+    { "MEMORY", true },
+    { "SHELL", true },
+    { "SERIAL", true },
+    { "LINK", true },
+    { 0 },
 };
 
 static const char *const iommu_names[] = {
@@ -60,6 +71,32 @@ static json_t *functions_to_json(const struct fpga_port *port)
     return list;
 }
 
+static json_t *lanes_to_json(int lanes)
+{
+    return lanes > 0 ? json_integer(lanes) : json_null();
+}
+
+static void add_alveo_facts(json_t *object, const struct fpga_port *port)
+{
+    AUTO_FREE char *lines = xstrdup(port->shell.interfaces);
+    json_t *interfaces = json_array();
+    char *rest = NULL;
+
+    for (const char *id = strtok_r(lines, "\n", &rest); id; id = strtok_r(NULL, "\n", &rest))
+        json_array_append_new(interfaces, json_string_lossy(id));
+    json_object_set_new(object, "shell", json_string_lossy(port->shell.name));
+    json_object_set_new(object, "shellTimestamp", json_integer((json_int_t)port->shell.timestamp));
+    json_object_set_new(object, "interfaces", interfaces);
+    json_object_set_new(object, "serial", json_string_lossy(port->serial));
+    json_object_set_new(object, "linkWidth", lanes_to_json(port->link_width));
+    json_object_set_new(object, "maxLinkWidth", lanes_to_json(port->max_link_width));
+}
+
+static bool is_alveo(const struct fpga_port *port)
+{
+    return text_equal(fpga_driver_vendor(port->driver), "amd");
+}
+
 static json_t *port_to_json(const struct fpga_port *port)
 {
     json_t *object = json_object();
@@ -70,6 +107,7 @@ static json_t *port_to_json(const struct fpga_port *port)
                         port->number < 0 ? json_null() : json_integer(port->number));
     json_object_set_new(object, "card", json_string_lossy(port->card.id));
     json_object_set_new(object, "driver", json_string(fpga_driver_name(port->driver)));
+    json_object_set_new(object, "vendor", json_string(fpga_driver_vendor(port->driver)));
     json_object_set_new(object, "name", json_string_lossy(port->name));
     json_object_set_new(object, "devicePath", json_string_lossy(port->node_path));
     json_object_set_new(object, "fmeDevicePath", json_string_lossy(port->card.node_path));
@@ -94,6 +132,8 @@ static json_t *port_to_json(const struct fpga_port *port)
     json_object_set_new(object, "powerWatts", reading_to_json(port->watts));
     json_object_set_new(object, "throttled", json_boolean(port->throttled));
     json_object_set_new(object, "errors", errors_to_json(port));
+    if (is_alveo(port))
+        add_alveo_facts(object, port);
     return object;
 }
 
@@ -140,12 +180,24 @@ static void add_errors_cell(struct output_table *table, const struct fpga_port *
     output_table_cell(table, "%s", buffer_text(&list));
 }
 
+static void add_link_cell(struct output_table *table, const struct fpga_port *port)
+{
+    if (port->link_width > 0)
+        output_table_cell(table, "x%d/x%d", port->link_width, port->max_link_width);
+    else
+        output_table_cell(table, "%s", "");
+}
+
 static void print_problems(const struct fpga_port *port)
 {
     const char *iommu_problem = fpga_iommu_problem(port->iommu);
 
     if (port->reason[0])
         fprintf(stderr, "%s: %s\n", port->id, port->reason);
+    if (port->link_width > 0 && port->link_width < port->max_link_width)
+        fprintf(stderr,
+                "%s: the card has %d of its %d PCIe lanes; seat it again, or in a wider slot\n",
+                port->id, port->link_width, port->max_link_width);
     /* No setting gives out a hidden function without an IOMMU. */
     if (iommu_problem && !(port->hides_function && port->iommu == FPGA_IOMMU_MISSING))
         fprintf(stderr, "%s: %s. Until then pods get it only with agent.allowWithoutIommu=true\n",
@@ -172,6 +224,9 @@ static void print_table(const struct fpga_scan *scan, enum output_format format)
         add_errors_cell(table, port);
         output_table_cell(table, "%s", iommu_names[port->iommu]);
         output_table_cell(table, "%s", memory_names[port->memory]);
+        output_table_cell(table, "%s", port->shell.name);
+        output_table_cell(table, "%s", port->serial);
+        add_link_cell(table, port);
     }
     output_table_print(table);
     fflush(stdout);

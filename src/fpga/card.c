@@ -11,10 +11,7 @@
 #include <unistd.h>
 
 const struct fpga_driver *const fpga_drivers[] = {
-    &dfl_driver,
-    &intel_fpga_driver,
-    &emulated_driver,
-    NULL,
+    &dfl_driver, &intel_fpga_driver, &xocl_driver, &emulated_driver, &emulated_alveo_driver, NULL,
 };
 
 const char *fpga_driver_name(const struct fpga_driver *driver)
@@ -78,11 +75,12 @@ static int compare_cards(const void *left, const void *right)
     return strcmp(((const struct fpga_card *)left)->id, ((const struct fpga_card *)right)->id);
 }
 
-/* A port's path leads from its root complex through its PCI function. */
+/* A port's path leads from its root complex to or through its PCI function. */
 static void read_pci_identity(struct fpga_port *port)
 {
     AUTO_FREE char *step = xasprintf("/%s/", port->pci_address);
-    const char *top = strstr(port->sysfs_path, "/sys/devices/pci");
+    AUTO_FREE char *whole = xasprintf("%s/", port->sysfs_path);
+    const char *top = strstr(whole, "/sys/devices/pci");
     const char *function = top ? strstr(top, step) : NULL;
 
     if (!function)
@@ -90,7 +88,7 @@ static void read_pci_identity(struct fpga_port *port)
     top += strlen("/sys/devices/");
     snprintf(port->pcie_root, sizeof port->pcie_root, "%.*s", (int)strcspn(top, "/"), top);
 
-    AUTO_FREE char *path = xstrndup(port->sysfs_path, function - port->sysfs_path + strlen(step));
+    AUTO_FREE char *path = xstrndup(whole, function - whole + strlen(step));
 
     TEXT_COPY(port->model, pci_model_of(path).text);
 }
@@ -132,7 +130,7 @@ static bool names_device(const char *given, const char *kernel_name)
 {
     AUTO_FREE char *resolved = strchr(given, '/') ? realpath(given, NULL) : NULL;
 
-    return text_equal(basename(resolved ? resolved : given), kernel_name);
+    return kernel_name[0] && text_equal(basename(resolved ? resolved : given), kernel_name);
 }
 
 const struct fpga_port *fpga_scan_find_port(const struct fpga_scan *scan, const char *name)
@@ -244,22 +242,15 @@ static bool has_emulated_payload(const struct bitstream *bitstream)
                   strlen(EMULATED_PAYLOAD_MARK)) != NULL;
 }
 
-int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
-                    struct error *err)
+static int check_interface(const struct fpga_port *port, const struct bitstream *bitstream,
+                           struct error *err)
 {
     char interface_id[BITSTREAM_ID_SIZE];
-    char afu_id[BITSTREAM_ID_SIZE];
 
-    if (!fpga_is_emulated(port) && has_emulated_payload(bitstream))
-        return error_set_code(err, FPGA_LOAD_REFUSED,
-                              "the bitstream is for emulated cards, and would disable this real "
-                              "one; use a build from the card's own tools");
-    if (port->needs_reset)
-        return error_set_code(err, FPGA_LOAD_CARD_FAULT, "%s", port->reason);
     /* The kernel does not check the interface ID, and the scan's may be stale. */
     if (port->driver->check_load(port, interface_id, err) < 0)
         return -1;
-    if (bitstream->xclbin && text_equal(port->driver->vendor, "intel")) {
+    if (bitstream->xclbin) {
         xclbin_refuse_on_intel(bitstream, interface_id, err);
         return driver_blame(FPGA_LOAD_REFUSED, err);
     }
@@ -268,6 +259,22 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
                               "the bitstream is for interface %s, but the card has interface %s; "
                               "use a build for that one",
                               bitstream->interface_id, interface_id);
+    return 0;
+}
+
+int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstream,
+                    struct error *err)
+{
+    char afu_id[BITSTREAM_ID_SIZE];
+
+    if (!fpga_is_emulated(port) && has_emulated_payload(bitstream))
+        return error_set_code(err, FPGA_LOAD_REFUSED,
+                              "the bitstream is for emulated cards, and would disable this real "
+                              "one; use a build from the card's own tools");
+    if (port->needs_reset)
+        return error_set_code(err, FPGA_LOAD_CARD_FAULT, "%s", port->reason);
+    if ((port->driver->check_fit ?: check_interface)(port, bitstream, err) < 0)
+        return -1;
     if (fpga_identify(port, afu_id, err) == 0)
         return 0;
     /* The port must show its AFU ID, or no load could be confirmed. */
@@ -298,5 +305,5 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
 
 int fpga_clear_memory(struct fpga_hold *hold, struct error *err)
 {
-    return hold->port.driver->clear_memory(&hold->port, err);
+    return hold->port.driver->clear_memory(hold, err);
 }

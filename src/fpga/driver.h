@@ -48,12 +48,17 @@ struct fpga_driver {
     /* Optional: a card whose loads set their own clocks has none. */
     int (*set_clocks)(const struct fpga_port *port, struct fpga_clocks limits,
                       struct fpga_clock_report *report, struct error *err);
+    /* In its place, where IDs alone do not tell: also fails unless the bitstream is for the port.
+     */
+    int (*check_fit)(const struct fpga_port *port, const struct bitstream *bitstream,
+                     struct error *err);
     int (*load)(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err);
-    int (*clear_memory)(const struct fpga_port *port, struct error *err);
+    int (*clear_memory)(struct fpga_hold *hold, struct error *err);
     /* Optional: just before the hold's descriptors are closed. */
     void (*release)(const struct fpga_hold *hold);
 
-    /* Whether a PCI function that no scan shows is a card of its own, with no driver bound. */
+    /* Optional: whether a PCI function that no scan shows is a card of its own, with no driver
+     * bound. */
     bool (*can_bind)(const struct fpga_driver *driver, const char *function_path);
     /* Keeps every process out as fpga_reset() promises. Its caller checks the result. */
     int (*reset)(const struct reset_request *request, struct error *err);
@@ -64,7 +69,9 @@ extern const struct fpga_driver *const fpga_drivers[];
 
 extern const struct fpga_driver dfl_driver;
 extern const struct fpga_driver intel_fpga_driver;
+extern const struct fpga_driver xocl_driver;
 extern const struct fpga_driver emulated_driver;
+extern const struct fpga_driver emulated_alveo_driver;
 
 /* Of the PCI function at that path in sysfs. */
 enum fpga_iommu driver_read_iommu(const struct fpga_driver *driver, const char *function_path);

@@ -33,7 +33,7 @@ static const struct fpga_driver *find_driver_of_unbound(const char *root, const 
     AUTO_FREE char *function = pci_function_path(root, card_id);
 
     for (const struct fpga_driver *const *driver = fpga_drivers; *driver; driver++) {
-        if (!strchr(card_id, '/') && (*driver)->can_bind(*driver, function))
+        if (!strchr(card_id, '/') && (*driver)->can_bind && (*driver)->can_bind(*driver, function))
             return *driver;
     }
     return NULL;

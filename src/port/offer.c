@@ -12,6 +12,7 @@
 
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/objects/labels.h>
 
 #include <sys/param.h>
 
@@ -76,7 +77,8 @@ static void begin_pool_job(struct step *step, struct port *port)
 static bool was_for_function_of(const struct pool_membership *pool, const struct findings *found)
 {
     return text_equal(found->wanted.store_id, pool->function.afu_id) ||
-           (pool->function.bitstream[0] && text_equal(found->wanted.name, pool->function.bitstream));
+           (pool->function.bitstream[0] &&
+            text_equal(found->wanted.name, pool->function.bitstream));
 }
 
 void offer_conclude_pool_job(struct step *step, struct port *port)
@@ -145,6 +147,10 @@ static void describe_offer(struct port *port)
         port->offered = port->hindrance;
     else if (port->resource[0])
         port->offered = (struct verdict){ .good = true, .reason = "Offered" };
+    else if (port->seen.needs_claims && !node_mode_traits(port->mode).by_claims)
+        port->offered = verdict_against(
+            "NeedsDra", "an Alveo card is offered only in mode dra; set the chart's agent.mode, or "
+                        "this node's annotation " ANNOTATION_NODE_MODE ", to dra");
     else if (port_is_preparing(port))
         port->offered = verdict_against("Moving", "it is being loaded for a pool or a trial");
     else

@@ -156,6 +156,19 @@ static void record_load(const struct port_table *table, struct port *port,
         record_failure(table, port, found);
 }
 
+/* Another file was loaded for it, or may have been. If that fails the card, no build is to blame.
+ */
+static void record_clearing(struct port *port, const struct findings *found)
+{
+    bool has_failed = found->failure.code == REASON_MEMORY_NOT_CLEARED;
+
+    port->contents.state = CONTENTS_UNKNOWN;
+    if (!has_failed)
+        port->contents.tenant[0] = '\0';
+    else if (found->load_failure == FPGA_LOAD_CARD_FAULT)
+        TEXT_COPY(port->fault.message, found->failure.text);
+}
+
 struct verdict job_verdict(const struct findings *found)
 {
     if (found->failure.code)
@@ -178,6 +191,8 @@ void job_conclude(struct step *step, struct port *port)
 
     port->job = (struct port_job){ .state = JOB_NONE };
     hidden_conclude_job(step, port, &job, found);
+    if (found->done[TASK_CLEAR_MEMORY] && port->seen.clears_by_loading)
+        record_clearing(port, found);
     if (found->done[TASK_LOAD]) {
         record_load(step->table, port, found);
         port->touched_in = step->version;

@@ -3,15 +3,20 @@
 
 #include <kubefpga/base/text.h>
 
+static bool has_other_tenant(const struct port *port)
+{
+    const char *tenant = port->contents.tenant;
+
+    return tenant[0] && !text_equal(tenant, port->claim.owner.namespace);
+}
+
 /* A pod with a whole card names no function, so our last one is loaded, or else the port's own. */
 static struct function_order find_wipe(const struct port *port)
 {
-    const struct contents *contents = &port->contents;
-    const char *ours = contents->build.store_id;
+    const char *ours = port->contents.build.store_id;
     struct function_order wipe = { .name = "the port's last function" };
 
-    if (!contents->tenant[0] || text_equal(contents->tenant, port->claim.owner.namespace) ||
-        device_function_is_blank(port->seen.afu_id))
+    if (!has_other_tenant(port) || device_function_is_blank(port->seen.afu_id))
         return (struct function_order){ 0 };
     TEXT_COPY(wipe.interface_id, port->seen.interface_id);
     TEXT_COPY(wipe.afu_id, ours[0] ? ours : port->seen.afu_id);
@@ -38,7 +43,12 @@ struct port_job job_for_claim(const struct port_table *table, const struct port 
         .would_stay_down = is_beside_pod(table, port) || reset_is_used_up(port, now_ms),
     };
 
-    if (job.separates_namespaces && !port->grant.afu_id[0])
+    if (!job.separates_namespaces || port->grant.afu_id[0])
+        return job;
+    /* That wipes it too, and needs no file of the last pod's, which may have brought its own. */
+    if (port->seen.clears_by_loading && port->seen.memory == FPGA_MEMORY_CLEARABLE)
+        job.clears_memory |= has_other_tenant(port);
+    else
         job.wipe = find_wipe(port);
     return job;
 }
@@ -64,6 +74,17 @@ bool job_volunteers(const struct port *port)
            device_list_count(port->claim.devices) == 1;
 }
 
+static bool clears_first(const struct port *port)
+{
+    return port->job.clears_memory && port->seen.clears_by_loading;
+}
+
+/* Whatever AFU ID it shows. A pod that has started keeps what it has made of its port. */
+static bool may_hold_anything(const struct port *port)
+{
+    return port->seen.holder_can_load && port->contents.tenant[0] && !is_restart(port);
+}
+
 static enum load_reason ask_contents(const struct port *port, const struct findings *found)
 {
     struct load_question question = {
@@ -82,7 +103,12 @@ static enum load_reason ask_contents(const struct port *port, const struct findi
 
     TEXT_COPY(question.wanted.store_id,
               keeps_own ? port->contents.build.store_id : found->wanted.store_id);
-    return contents_load_reason(&port->contents, &question);
+
+    enum load_reason reason = contents_load_reason(&port->contents, &question);
+
+    if (reason == LOAD_NOT_NEEDED && clears_first(port))
+        return LOAD_CLEARED;
+    return reason == LOAD_NOT_NEEDED && may_hold_anything(port) ? LOAD_UNTRUSTED : reason;
 }
 
 /* A function that is on the port already needs no file, so the reader is told why this one does. */
@@ -145,6 +171,8 @@ static enum job_task plan_load(const struct port *port, struct findings *found)
         fail_for_file(port, found);
 
     for (size_t i = 0; i < ARRAY_SIZE(tasks) && needs_load && !found->failure.code; i++) {
+        if (tasks[i] == TASK_LOAD && clears_first(port) && !found->done[TASK_CLEAR_MEMORY])
+            return TASK_CLEAR_MEMORY;
         if (!found->done[tasks[i]])
             return tasks[i];
     }

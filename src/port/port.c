@@ -154,7 +154,7 @@ void port_name_nodes(const struct port *port, char names[sizeof port->reserved_n
     buffer_printf(&text, "%s", seen->name);
     for (size_t i = 0; i < seen->function_count; i++)
         buffer_printf(&text, "%s%d", i == 0 ? " with groups " : ", ", seen->functions[i].group);
-    if (port_gives_card(port) && !seen->hides_function)
+    if (port_gives_card(port) && !seen->hides_function && !seen->holder_can_load)
         buffer_printf(&text, " and %s", seen->card.name);
     text_copy(names, sizeof port->reserved_nodes, buffer_text(&text));
 }
@@ -184,6 +184,8 @@ struct resource_name port_name_in_mode(const struct port *port, enum node_mode m
     /* One claim may have ports of several interfaces. */
     if (node_mode_traits(mode).by_claims)
         return (struct resource_name){ DRA_DRIVER };
+    if (port->seen.needs_claims)
+        return (struct resource_name){ "" };
     return names_function ? resource_af_name(interface_id, function)
                           : resource_region_name(interface_id);
 }
@@ -340,6 +342,7 @@ const char *load_reason_text(enum load_reason reason)
         [LOAD_OTHER_NAMESPACE] = "another namespace had used the port",
         [LOAD_UNKNOWN_BUILD] = "it was not known which build the port held",
         [LOAD_UNTRUSTED] = "the port's contents were not known",
+        [LOAD_CLEARED] = "clearing the card's memory replaces its function",
     };
 
     return texts[reason];

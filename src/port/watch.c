@@ -133,11 +133,17 @@ static bool is_renamed(const struct port *port)
     return port->reserved_nodes[0] && !text_equal(port->reserved_nodes, nodes);
 }
 
+/* An XRT program begins by loading its own file. That is its pod's doing, and harms nobody. */
+static bool may_be_pods_own_load(const struct port *port)
+{
+    return port->seen.holder_can_load && !device_function_is_blank(port->seen.afu_id);
+}
+
 static void judge_contents(struct step *step, struct port *port)
 {
     struct error why = { 0 };
 
-    if (!has_whole_card(port) && !hidden_is_unknown(port) &&
+    if (!has_whole_card(port) && !hidden_is_unknown(port) && !may_be_pods_own_load(port) &&
         !text_equal(port->seen.afu_id, port->watch.afu_id)) {
         error_set(&why, "the port %s%s, and no longer function %s (%s)",
                   device_function_is_blank(port->seen.afu_id) ? "is blank" : "holds ",

@@ -239,4 +239,7 @@ def add_card(root, interface_id=INTERFACE, load_time="0", **options):
 
 def find_cards(root):
     """The cards that something else has made under `root`, in order of PCI address."""
-    return [Card(root, address) for address in sorted({row["card"] for row in scan(root)})]
+    from support.alveos import Alveo  # which builds on this module
+
+    kinds = {row["card"]: Alveo if row["vendor"] == "amd" else Card for row in scan(root)}
+    return [kinds[address](root, address) for address in sorted(kinds)]

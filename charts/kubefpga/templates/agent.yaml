@@ -70,6 +70,12 @@ spec:
             - {{ print "--root=" $emulate.rootDir | quote }}
             - --index={{ $index }}
             - --interface-id={{ $card.interfaceId }}
+            {{- with $card.vendor }}
+            - --vendor={{ . }}
+            {{- end }}
+            {{- with $card.shell }}
+            - {{ print "--shell=" . | quote }}
+            {{- end }}
             {{- with $card.afuId }}
             - --afu-id={{ . }}
             {{- end }}
@@ -170,6 +176,8 @@ spec:
             {{- if $dra }}
             - {name: plugin-registry, mountPath: /var/lib/kubelet/plugins_registry}
             - {name: cdi, mountPath: /run/cdi}
+            # For the files with which an Alveo's memory is cleared.
+            - {name: opt, mountPath: /opt, readOnly: true}
             {{- end }}
             {{- if and $dra $runtimeSocket }}
             # The folder, since the socket is made anew at each start. Containers' mounts lie below
@@ -216,6 +224,8 @@ spec:
         {{- if $dra }}
         - name: plugin-registry
           hostPath: {path: {{ quote $pluginRegistryDir }}, type: DirectoryOrCreate}
+        - name: opt
+          hostPath: {path: /opt, type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: {{ $values.cdiDir | default "/var/run/cdi" | quote }}, type: DirectoryOrCreate}
         {{- end }}

@@ -1,6 +1,6 @@
 /*
- * AMD's xclbin files: what one describes, whether it fits a card, and what the driver needs with it.
- * An opened bitstream owns its description, which never changes. Every function is pure.
+ * AMD's xclbin files: what one describes, whether it fits a card, and what the driver needs with
+ * it. An opened bitstream owns its description, which never changes. Every function is pure.
  */
 #pragma once
 
@@ -75,7 +75,7 @@ struct xclbin {
     uint64_t timestamp; /* of the old shell that it was built for; else 0 */
     char interfaces[XCLBIN_MAX_INTERFACES][XCLBIN_INTERFACE_SIZE];
     size_t interface_count;
-    bool is_signed; /* only the management driver can verify that */
+    bool is_signed;       /* only the management driver can verify that */
     const uint8_t *logic; /* the section that the driver programs, within the file; or NULL */
     size_t logic_size;
     char aws_image[XCLBIN_NAME_SIZE]; /* "agfi-..." in place of the logic; else "" */
@@ -130,7 +130,7 @@ uint32_t xclbin_scheduler_bits(const struct xclbin *xclbin);
 
 /*
  * Fills an empty buffer with an xclbin around `logic`. It has one kernel, a clock, and two banks of
- * 1 MiB, of which it uses the first. An interface ID of 16 digits makes it one for an old shell.
+ * 1 MiB, of which it uses the first or both. An interface ID of 16 digits is an old shell's.
  */
-void xclbin_write(const char *interface_id, const char *uuid, const struct buffer *logic,
-                  struct buffer *out);
+void xclbin_write(const char *interface_id, const char *uuid, bool uses_both_banks,
+                  const struct buffer *logic, struct buffer *out);

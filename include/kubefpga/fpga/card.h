@@ -210,9 +210,9 @@ DEFINE_CLEANUP(struct fpga_hold *, fpga_release)
 /* For after a release: fails if the port missed that reset, and so is disabled. */
 int fpga_check_released(const struct fpga_port *port, struct error *err);
 
-/* The code of a failed load. Only after FPGA_LOAD_REFUSED does the port still work as it did. */
+/* The code of a failed load. Only after FPGA_LOAD_REFUSED does the port need no reset. */
 enum fpga_load_failure {
-    FPGA_LOAD_REFUSED = 1000, /* before the card was touched */
+    FPGA_LOAD_REFUSED = 1000, /* for what is in the way, or does not fit */
     FPGA_LOAD_FILE_FAULT,     /* the file is the likely cause: try it on no other card */
     FPGA_LOAD_CARD_FAULT,     /* or the card does not say which of the two */
 };
@@ -229,7 +229,8 @@ int fpga_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct 
 
 /*
  * Zeroes all memory of a card that has FPGA_MEMORY_CLEARABLE, and fails on any other. The caller
- * holds every port of the card. It blocks for up to five seconds a bank.
+ * holds every port of the card. It blocks for up to five seconds a bank. Where that takes a load,
+ * a failure may have a load's code.
  */
 int fpga_clear_memory(struct fpga_hold *hold, struct error *err);
 

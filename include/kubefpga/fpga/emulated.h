@@ -18,6 +18,7 @@ struct emulated_card {
     int64_t load_time_ms;
     const char *pci_path; /* below sys/devices; NULL for one that follows from the index */
     int numa_node;
+    const char *shell; /* makes it an Alveo, which has one port; else NULL */
 };
 
 /* Whether it is a root bus and then PCI addresses: pci0000:00/0000:00:02.0/0000:05:00.0. */
@@ -26,7 +27,7 @@ bool emulate_is_pci_path(const char *path);
 /*
  * Makes the card under `root`, and gives its PCI address. A card that has the index already keeps
  * its functions and takes the new load time, unless it was made with another interface ID, number
- * of ports, NUMA node or PCI path: that one is replaced.
+ * of ports, shell, NUMA node or PCI path: that one is replaced.
  */
 int emulate_card(const char *root, const struct emulated_card *card,
                  char pci_address[FPGA_NAME_SIZE], struct error *err);
@@ -39,6 +40,7 @@ struct emulated_bitstream {
     int64_t build; /* builds differ in their payloads alone */
     int64_t clock_high_mhz;
     int64_t clock_low_mhz;
+    bool uses_all_banks; /* of an Alveo's memory */
 };
 
 /* Fills an empty buffer with the file. The same description gives the same bytes. */

@@ -403,6 +403,7 @@ enum load_reason {
     LOAD_OTHER_NAMESPACE,
     LOAD_UNKNOWN_BUILD,
     LOAD_UNTRUSTED,
+    LOAD_CLEARED,
 };
 
 struct load_question {

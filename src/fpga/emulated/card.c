@@ -1,7 +1,8 @@
-/* Writes an emulated card's tree, in the layout of the DFL driver. */
+/* Writes an emulated card's tree, in the layout of the DFL driver. An Alveo has only the empty
+ * region of that, for its index and its controls. */
 #include <kubefpga/fpga/emulated.h>
 
-#include "controls.h"
+#include "alveo.h"
 
 #include <kubefpga/base/file.h>
 #include <kubefpga/base/text.h>
@@ -22,11 +23,6 @@ enum {
     FIRST_BUS = 5,
     FIRST_ROOT_PORT = 2,
     FUNCTIONS_PER_DEVICE = 8,
-};
-
-struct file {
-    const char *name;
-    const char *text;
 };
 
 struct site {
@@ -53,10 +49,10 @@ bool emulate_is_pci_path(const char *path)
     return matches;
 }
 
-/* `files` ends with `{ 0 }`. Each text becomes a line. */
-static int write_files(const char *directory, const struct file *files, struct error *err)
+int emulated_write_files(const char *directory, const struct emulated_file *files,
+                         struct error *err)
 {
-    for (const struct file *file = files; file->name; file++) {
+    for (const struct emulated_file *file = files; file->name; file++) {
         AUTO_FREE char *path = xasprintf("%s/%s", directory, file->name);
         AUTO_FREE char *parent = sysfs_parent(path);
         AUTO_FREE char *line = xasprintf("%s%s", file->text, file->text[0] ? "\n" : "");
@@ -94,24 +90,28 @@ static char *class_link(const struct site *site)
 }
 
 /* The card's own function, and each bridge above it that is not there yet. */
-static int write_pci_functions(const struct site *site, int numa_node, struct error *err)
+static int write_pci_functions(const struct site *site, const struct emulated_card *card,
+                               struct error *err)
 {
-    AUTO_FREE char *node = xasprintf("%d", numa_node);
+    AUTO_FREE char *node = xasprintf("%d", card->numa_node);
+    const char *vendor = card->shell ? "0x10ee" : "0x8086";
+    const char *device = card->shell ? "0x505d" : "0x09c4";
     AUTO_FREE char *path = xstrdup(site->pci_path);
 
     for (bool is_card = true; strchr(path, '/'); is_card = false) {
         AUTO_FREE char *function = xasprintf("%s/sys/devices/%s", site->root, path);
         AUTO_FREE char *target = xasprintf("../../../devices/%s", path);
         AUTO_FREE char *link = bus_link(site->root, path);
-        const struct file files[] = {
+        const struct emulated_file files[] = {
             { "class", is_card ? "0x120000" : "0x060400" },
-            { "vendor", "0x8086" },
-            { "device", is_card ? "0x09c4" : "0x2030" },
+            { "vendor", is_card ? vendor : "0x8086" },
+            { "device", is_card ? device : "0x2030" },
             { "numa_node", node },
             { 0 },
         };
 
-        if ((is_card || !sysfs_exists(function, "class")) && write_files(function, files, err) < 0)
+        if ((is_card || !sysfs_exists(function, "class")) &&
+            emulated_write_files(function, files, err) < 0)
             return -1;
         if (make_link(target, link, err) < 0)
             return -1;
@@ -121,22 +121,23 @@ static int write_pci_functions(const struct site *site, int numa_node, struct er
 }
 
 /* An empty file stands for the device node. */
-static int write_device(const struct site *site, const char *name, const struct file *files,
-                        struct error *err)
+static int write_device(const struct site *site, const char *name,
+                        const struct emulated_file *files, struct error *err)
 {
     AUTO_FREE char *directory = xasprintf("%s/%s", site->region, name);
     AUTO_FREE char *node = xasprintf("dev/%s", name);
 
-    if (write_files(directory, files, err) < 0)
+    if (emulated_write_files(directory, files, err) < 0)
         return -1;
-    return write_files(site->root, (const struct file[]){ { node, "" }, { 0 } }, err);
+    return emulated_write_files(site->root, (const struct emulated_file[]){ { node, "" }, { 0 } },
+                                err);
 }
 
 static int write_fme(const struct site *site, const struct emulated_card *card, struct error *err)
 {
     AUTO_FREE char *name = xasprintf("dfl-fme.%d", site->index);
     AUTO_FREE char *ports = xasprintf("%d", card->ports);
-    const struct file files[] = {
+    const struct emulated_file files[] = {
         { "ports_num", ports },
         { "dfl-fme-region.0/fpga_region/region0/compat_id", card->interface_id },
         { "dfl-fme-mgr.0/fpga_manager/fpga0/state", "unknown" },
@@ -161,7 +162,7 @@ static int write_port(const struct site *site, int number, const char *afu_id, s
 {
     AUTO_FREE char *name = xasprintf("dfl-port.%d", site->index * EMULATE_MAX_PORTS + number);
     AUTO_FREE char *id = xasprintf("%d", number);
-    const struct file files[] = {
+    const struct emulated_file files[] = {
         { "id", id },
         { "afu_id", afu_id },
         { "power_state", "0x0" },
@@ -215,12 +216,28 @@ static int check_address_is_free(const struct site *site, struct error *err)
     return 0;
 }
 
+static int write_devices(const struct site *site, const struct emulated_card *card,
+                         struct error *err)
+{
+    AUTO_FREE char *controls = xasprintf("fpga_region/region%d/" EMULATED_CONTROLS, site->index);
+
+    if (card->shell)
+        return emulated_write_alveo(site->root, site->function, controls, site->index, card, err);
+    if (write_fme(site, card, err) < 0)
+        return -1;
+    for (int number = 0; number < card->ports; number++) {
+        if (write_port(site, number, card->afu_id, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int build_card(const struct site *site, const struct emulated_card *card,
                       const char *description, struct error *err)
 {
     AUTO_FREE char *link = class_link(site);
     AUTO_FREE char *former = realpath(link, NULL);
-    const struct file controls[] = {
+    const struct emulated_file controls[] = {
         { EMULATED_CONTROLS "/" EMULATED_LOG, "" },
         { EMULATED_CONTROLS "/" EMULATED_RESET_LOG, "" },
         { EMULATED_CONTROLS "/" EMULATED_FAIL_NEXT, "" },
@@ -231,56 +248,56 @@ static int build_card(const struct site *site, const struct emulated_card *card,
     if (check_address_is_free(site, err) < 0 || (former && remove_card(site, former, err) < 0) ||
         remove_card(site, site->region, err) < 0)
         return -1;
-    if (write_files(site->region, controls, err) < 0 ||
-        write_pci_functions(site, card->numa_node, err) < 0 || write_fme(site, card, err) < 0)
+    if (emulated_write_files(site->region, controls, err) < 0 ||
+        write_pci_functions(site, card, err) < 0 || write_devices(site, card, err) < 0)
         return -1;
-    for (int number = 0; number < card->ports; number++) {
-        if (write_port(site, number, card->afu_id, err) < 0)
-            return -1;
-    }
-    return write_files(site->region, (const struct file[]){ { DESCRIPTION, description }, { 0 } },
-                       err);
+    return emulated_write_files(
+        site->region, (const struct emulated_file[]){ { DESCRIPTION, description }, { 0 } }, err);
 }
 
 static int ensure_card(const struct site *site, const struct emulated_card *card, struct error *err)
 {
-    AUTO_FREE char *description = xasprintf("interface=%s ports=%d numa=%d", card->interface_id,
-                                            card->ports, card->numa_node);
+    AUTO_FREE char *description =
+        xasprintf("interface=%s ports=%d numa=%d%s%s", card->interface_id, card->ports,
+                  card->numa_node, card->shell ? " shell=" : "", card->shell ?: "");
     AUTO_FREE char *load_time = xasprintf("%" PRId64, card->load_time_ms);
     AUTO_FREE char *link = class_link(site);
     AUTO_FREE char *target =
         xasprintf("../../devices/%s/fpga_region/region%d", site->pci_path, site->index);
-    const struct file settings[] = { { EMULATED_CONTROLS "/" EMULATED_LOAD_TIME, load_time },
-                                     { 0 } };
+    const struct emulated_file settings[] = {
+        { EMULATED_CONTROLS "/" EMULATED_LOAD_TIME, load_time }, { 0 }
+    };
     struct attribute existing;
     bool exists = sysfs_read(site->region, DESCRIPTION, &existing) == 0 &&
                   text_equal(existing.text, description);
 
     if (!exists && build_card(site, card, description, err) < 0)
         return -1;
-    if (write_files(site->region, settings, err) < 0)
+    if (emulated_write_files(site->region, settings, err) < 0)
         return -1;
     /* Scans go by this link, so they see the card whole or not at all. */
     return make_link(target, link, err);
 }
 
-/* The FME's node keeps an index taken while its card has vanished from sys/class. */
+/* A node keeps an index taken while its card has vanished from sys/class. */
 static int lowest_free_index(const char *root, struct error *err)
 {
     for (int index = 0; index < EMULATE_MAX_CARDS; index++) {
         AUTO_FREE char *node = xasprintf("dev/dfl-fme.%d", index);
+        AUTO_FREE char *render_node =
+            xasprintf("dev/dri/renderD%d", ALVEO_FIRST_RENDER_NODE + index);
 
-        if (!sysfs_exists(root, node))
+        if (!sysfs_exists(root, node) && !sysfs_exists(root, render_node))
             return index;
     }
     return error_set(err, "%s has %d cards already", root, EMULATE_MAX_CARDS);
 }
 
-static char *default_pci_path(int index)
+static char *default_pci_path(int index, const struct emulated_card *card)
 {
-    return xasprintf("pci0000:00/0000:00:%02x.%d/0000:%02x:00.0",
+    return xasprintf("pci0000:00/0000:00:%02x.%d/0000:%02x:00.%d",
                      FIRST_ROOT_PORT + index / FUNCTIONS_PER_DEVICE, index % FUNCTIONS_PER_DEVICE,
-                     FIRST_BUS + index);
+                     FIRST_BUS + index, card->shell ? 1 : 0);
 }
 
 int emulate_card(const char *root, const struct emulated_card *card,
@@ -300,7 +317,8 @@ int emulate_card(const char *root, const struct emulated_card *card,
     if (index < 0)
         return -1;
 
-    AUTO_FREE char *pci_path = card->pci_path ? xstrdup(card->pci_path) : default_pci_path(index);
+    AUTO_FREE char *pci_path =
+        card->pci_path ? xstrdup(card->pci_path) : default_pci_path(index, card);
     AUTO_FREE char *function = xasprintf("%s/sys/devices/%s", root, pci_path);
     AUTO_FREE char *region = xasprintf("%s/fpga_region/region%d", function, index);
 

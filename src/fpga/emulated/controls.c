@@ -7,9 +7,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
+
+enum {
+    MAX_ERRNO = 256
+};
 
 int emulated_write(const char *directory, const char *name, const char *value)
 {
@@ -57,6 +62,44 @@ void emulated_take_time(const char *controls, const char *name)
     struct timespec left = { .tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000 };
 
     TEMP_FAILURE_RETRY(nanosleep(&left, &left));
+}
+
+static int errno_named(const char *name)
+{
+    for (int number = 1; number < MAX_ERRNO; number++) {
+        if (text_equal(strerrorname_np(number), name))
+            return number;
+    }
+    return EINVAL;
+}
+
+/* An order is an errno's name and perhaps status bits, as in "EIO 0x2". */
+void emulated_take_failure(const char *controls, int *error_number, uint64_t *status)
+{
+    struct attribute order;
+
+    if (sysfs_read(controls, EMULATED_FAIL_NEXT, &order) == 0 && order.text[0])
+        emulated_write(controls, EMULATED_FAIL_NEXT, "");
+    else if (sysfs_read(controls, EMULATED_FAIL_ALWAYS, &order) < 0 || !order.text[0])
+        return;
+
+    char *bits = strchrnul(order.text, ' ');
+
+    *status = strtoull(bits, NULL, 0);
+    *bits = '\0';
+    *error_number = errno_named(order.text);
+}
+
+/* No kernel has these nodes. The port's folder is mounted instead, where afu_id follows loads. */
+struct fpga_access emulated_access(struct fpga_access access, const char *folder, const char *name)
+{
+    struct fpga_binding *mount = &access.read_only_mount;
+
+    for (size_t i = 0; i < access.node_count; i++)
+        TEXT_COPY(access.nodes[i].host_path, "/dev/null");
+    TEXT_COPY(mount->host_path, folder);
+    snprintf(mount->container_path, sizeof mount->container_path, "/run/kubefpga/ports/%s", name);
+    return access;
 }
 
 /* A card that an earlier version made has no such file for its FME. */

@@ -28,6 +28,21 @@ int emulated_log(const char *controls, const char *name, const char *fields); /*
 void emulated_take_time(const char *controls, const char *name);
 int emulated_lock(const char *device_path); /* exclusively; returns a descriptor */
 
+/* Where the next load is ordered to fail, sets how. */
+void emulated_take_failure(const char *controls, int *error_number, uint64_t *status);
+
+/* From what a container would get of a real card. */
+struct fpga_access emulated_access(struct fpga_access access, const char *folder, const char *name);
+
+/* card.c. `files` ends with `{ 0 }`. Each text becomes a line. */
+struct emulated_file {
+    const char *name;
+    const char *text;
+};
+
+int emulated_write_files(const char *directory, const struct emulated_file *files,
+                         struct error *err);
+
 /* reset.c */
 bool emulated_can_bind(const struct fpga_driver *driver, const char *function_path);
 int emulated_reset(const struct reset_request *request, struct error *err);

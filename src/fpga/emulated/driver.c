@@ -22,7 +22,6 @@
 #define NEXT_STATE "state.next"
 
 enum {
-    MAX_ERRNO = 256,
     POWER_STATE_AP6 = 6,
 };
 
@@ -131,31 +130,6 @@ static int clear_port_errors(const struct fpga_port *port, const char *bits)
     return emulated_write(port->sysfs_path, "errors/errors", "0x0");
 }
 
-static int errno_named(const char *name)
-{
-    for (int number = 1; number < MAX_ERRNO; number++) {
-        if (text_equal(strerrorname_np(number), name))
-            return number;
-    }
-    return EINVAL;
-}
-
-/* An order is an errno's name and perhaps status bits, as in "EIO 0x2". */
-static bool read_failure_order(const char *controls, const char *name, struct outcome *outcome)
-{
-    struct attribute order;
-
-    if (sysfs_read(controls, name, &order) < 0 || order.text[0] == '\0')
-        return false;
-
-    char *bits = strchrnul(order.text, ' ');
-
-    outcome->status = strtoull(bits, NULL, 0);
-    *bits = '\0';
-    outcome->error_number = errno_named(order.text);
-    return true;
-}
-
 static struct outcome decide_outcome(const struct load_request *request, const char *controls)
 {
     struct outcome outcome = { 0 };
@@ -166,10 +140,7 @@ static struct outcome decide_outcome(const struct load_request *request, const c
     if (outcome.status)
         outcome.error_number = EIO;
 
-    if (read_failure_order(controls, EMULATED_FAIL_NEXT, &outcome))
-        emulated_write(controls, EMULATED_FAIL_NEXT, "");
-    else
-        read_failure_order(controls, EMULATED_FAIL_ALWAYS, &outcome);
+    emulated_take_failure(controls, &outcome.error_number, &outcome.status);
     return outcome;
 }
 
@@ -260,18 +231,9 @@ static const struct variant variant = {
     .emulate_pll = emulate_pll,
 };
 
-/* No kernel has these nodes. The port's folder is mounted instead, where afu_id follows loads. */
 static struct fpga_access describe_access(const struct fpga_port *port, bool manage_card)
 {
-    struct fpga_access access = intel_describe_access(port, manage_card);
-    struct fpga_binding *mount = &access.read_only_mount;
-
-    for (size_t i = 0; i < access.node_count; i++)
-        TEXT_COPY(access.nodes[i].host_path, "/dev/null");
-    TEXT_COPY(mount->host_path, port->sysfs_path);
-    snprintf(mount->container_path, sizeof mount->container_path, "/run/kubefpga/ports/%s",
-             port->name);
-    return access;
+    return emulated_access(intel_describe_access(port, manage_card), port->sysfs_path, port->name);
 }
 
 const struct fpga_driver emulated_driver = {

@@ -65,7 +65,8 @@ static void wrap(const struct emulated_bitstream *bitstream, const struct buffer
                  struct buffer *out)
 {
     if (bitstream->format == BITSTREAM_XCLBIN) {
-        xclbin_write(bitstream->interface_id, bitstream->afu_id, payload, out);
+        xclbin_write(bitstream->interface_id, bitstream->afu_id, bitstream->uses_all_banks, payload,
+                     out);
         return;
     }
     append_gbs_header(bitstream, out);

@@ -115,7 +115,7 @@ int intel_set_clocks(const struct fpga_port *port, struct fpga_clocks limits,
 /* memory.c */
 enum fpga_memory intel_read_memory(const struct fpga_port *port);
 int intel_check_memory(const struct fpga_port *port, struct error *err); /* its calibration */
-int intel_clear_memory(const struct fpga_port *port, struct error *err);
+int intel_clear_memory(struct fpga_hold *hold, struct error *err);
 
 /* load.c */
 int intel_open_port_node(const struct fpga_port *port);

@@ -63,8 +63,9 @@ int intel_check_memory(const struct fpga_port *port, struct error *err)
     return 0;
 }
 
-int intel_clear_memory(const struct fpga_port *port, struct error *err)
+int intel_clear_memory(struct fpga_hold *hold, struct error *err)
 {
+    const struct fpga_port *port = &hold->port;
     AUTO_GLOB glob_t banks = sysfs_glob(port->card.sysfs_path, CLEARABLE_BANKS);
 
     if (banks.gl_pathc == 0 || banks.gl_pathc != count_banks(&port->card, BANKS))
