@@ -15,7 +15,8 @@ AGENT = 'up{job="kubefpga-agent",node="n1"}'
 PORT = '{node="n1",device="0000:05:00.0-0"}'
 STARTS = 'kubefpga_container_starts_total{node="n1",result="error"}'
 CELSIUS = f"kubefpga_device_temperature_celsius{PORT}"
-THRESHOLD = 'kubefpga_device_temperature_threshold_celsius{{node="{}",device="{}",level="{}"}}'.format
+THRESHOLD = ('kubefpga_device_temperature_threshold_celsius'
+             '{{node="{}",device="{}",level="{}"}}').format
 
 # What every story has. The thresholds of other cards, here and elsewhere, must not count.
 BACKGROUND = {

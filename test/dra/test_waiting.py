@@ -32,6 +32,21 @@ def test_a_pod_whose_download_or_load_outlasts_kubelets_patience_is_nudged(rig, 
     assert rig.load_count() == 2
 
 
+def test_a_pod_waits_while_its_loaded_function_is_clocked_too_fast(rig, team):
+    (card,) = rig.start()
+    cards.store_bitstream(rig.store, NLB0, clock_low=100, clock_high=200)
+    assert rig.run_once(team, NLB0).result() == [NLB0]
+    card.port.fix_clocks()
+    card.port.set_clocks(200, 400)
+
+    pod = rig.run_once(team, NLB0)
+    pod.wait_unprepared("[ClocksUnfit]")
+    rig.wait_status(card.port, healthy=True, userClocks={"lowKhz": 200000, "highKhz": 400000})
+    assert not rig.cdi_files()
+    card.port.set_clocks(100, 200)
+    assert (pod.result(), len(card.loads)) == ([NLB0], 1)
+
+
 def test_a_pod_that_lacks_its_file_is_told_so_and_can_be_deleted_while_it_waits(rig, team):
     rig.start(3)
     (rig.store / INTERFACE / f"{MATRIX}.gbs").unlink()

@@ -1,4 +1,4 @@
-"""Setting user clocks through the registers of a PLL, and memory that has failed its calibration."""
+"""Setting user clocks through the registers of a PLL, and a memory bank's calibration."""
 
 import pytest
 
