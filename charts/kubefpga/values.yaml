@@ -211,6 +211,9 @@ agent:
   # For an OFS image that is no reference image: the PCI functions that a load replaces, by interface
   # ID, as in {<interface ID>: [vf0, vf1]}. Pods get all of them, so never name a static one.
   ofsRegions: {}
+  # For an OFS image that is no reference image: the PCI functions that a load replaces, by interface
+  # ID, as in {<interface ID>: [vf0, vf1]}. Pods get all of them, so never name a static one.
+  ofsRegions: {}
   # How long after a pod an FpgaPool may load its port.
   poolIdleTime: 10s
   # An NCCL or RCCL topology file, for what a virtual machine hides. Set at most one.
@@ -223,9 +226,9 @@ agent:
   admissionPolicy:
     enabled: true
   emulate:
-    # A list of {vendor, shell, interfaceId, afuId, pciPath, numaNode}, for demos and tests. Each
-    # node then offers these emulated cards, and none of its real ones. Only interfaceId is required.
-    # The vendor is intel, or amd for an Alveo, which may name its shell.
+    # A list of {vendor, ofs, shell, interfaceId, afuId, pciPath, numaNode}, for demos and tests.
+    # Each node then offers these emulated cards, and none of its real ones. Only interfaceId is
+    # required. The vendor is intel, for a PAC unless ofs is true; or amd, which may name a shell.
     cards: []
     # Where on each node the emulated cards are kept.
     rootDir: /run/kubefpga-emulated

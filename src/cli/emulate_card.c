@@ -16,6 +16,7 @@ struct options {
     const char *root;
     const char *vendor;
     const char *shell;
+    bool ofs;
     const char *interface_id;
     const char *afu_id;
     const char *pci_path;
@@ -40,12 +41,23 @@ static int describe_alveo(const struct options *options, struct emulated_card *c
     return 0;
 }
 
+static int check_ofs(const struct options *options, struct error *err)
+{
+    if (!text_equal(options->vendor, "intel"))
+        return error_set(err, "--ofs is only for --vendor intel");
+    if (options->ports != 1)
+        return error_set(err, "an OFS card has one port; leave out --ports");
+    if (options->pci_path && !text_ends_with(options->pci_path, ".0"))
+        return error_set(err, "the --pci-path of an OFS card must end in .0");
+    return 0;
+}
+
 static int describe_card(const struct options *options, struct emulated_card *card,
                          struct error *err)
 {
     if (options->root[0] == '\0')
         return error_set(err, "--root is empty");
-    if (describe_alveo(options, card, err) < 0)
+    if (describe_alveo(options, card, err) < 0 || (options->ofs && check_ofs(options, err) < 0))
         return -1;
     if ((card->shell ? bitstream_interface_id_parse
                      : bitstream_id_parse)(options->interface_id, card->interface_id, err) < 0)
@@ -61,6 +73,7 @@ static int describe_card(const struct options *options, struct emulated_card *ca
     if (options->pci_path && !emulate_is_pci_path(options->pci_path))
         return error_set(err, "--pci-path must look like pci0000:00/0000:00:02.0/0000:05:00.0");
 
+    card->is_ofs = options->ofs;
     card->index = (int)options->index;
     card->ports = (int)options->ports;
     card->numa_node = (int)options->numa_node;
@@ -90,6 +103,7 @@ static int parse_options(const struct verb *verb, int argc, char **argv, struct 
           .value_name = "NAME",
           .text = &options->shell,
           .help = "an Alveo's shell; unset, that of a U55C" },
+        { .name = "ofs", .enabled = &options->ofs, .help = "make an OFS card, in place of a PAC" },
         { .name = "afu-id",
           .value_name = "ID",
           .text = &options->afu_id,

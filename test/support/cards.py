@@ -63,8 +63,8 @@ def save_as_held(state_directory, port_id, boot_id=None, **more):
 
 
 @contextlib.contextmanager
-def _opened(device):
-    with open(device / "lock") as lock:
+def _opened(device, name="lock"):
+    with open(device / name) as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         yield
 
@@ -153,8 +153,26 @@ class Card:
         _write(self.region / "emulated/fail_reset", 1)
 
     def stop_failing(self):
-        for name in ("fail_next", "fail_always", "miss_ack", "dead", "fail_reset"):
+        for name in ("fail_next", "fail_always", "miss_ack", "dead", "fail_reset", "fail_setup"):
             _write(self.region / "emulated" / name, "")
+
+    def fail_setups(self):
+        _write(self.region / "emulated/fail_setup", 1)
+
+    @property
+    def reads(self):
+        """Of an OFS card: how often its function has been read, and so reset."""
+        return len((self.region / "emulated/reads").read_text().splitlines())
+
+    @property
+    def groups(self):
+        """Of an OFS card: the IOMMU groups of its virtual functions."""
+        links = sorted(self.region.parent.parent.glob("virtfn*/iommu_group"))
+        return [link.resolve().name for link in links]
+
+    def group_opened(self):
+        """As a process that uses a virtual function of an OFS card, and not its port."""
+        return _opened(self.port.path, "vf1")
 
     def fme_opened(self):
         return _opened(self.fme)
@@ -231,7 +249,7 @@ class Card:
 
 
 def add_card(root, interface_id=INTERFACE, load_time="0", **options):
-    """Options: afu_id, index, ports, pci_path, numa_node."""
+    """Options: afu_id, index, ofs, ports, pci_path, numa_node."""
     options.update(root=root, interface_id=interface_id, load_time=load_time)
     first_id = binary.run("emulate", "card", *_flags(options)).stdout.split()[0]
     return Card(root, first_id.rpartition("-")[0])

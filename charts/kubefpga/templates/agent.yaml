@@ -73,6 +73,9 @@ spec:
             {{- with $card.vendor }}
             - --vendor={{ . }}
             {{- end }}
+            {{- if $card.ofs }}
+            - --ofs
+            {{- end }}
             {{- with $card.shell }}
             - {{ print "--shell=" . | quote }}
             {{- end }}
@@ -118,6 +121,9 @@ spec:
             {{- end }}
             {{- if $values.allowWithoutIommu }}
             - --allow-without-iommu
+            {{- end }}
+            {{- range $interface, $functions := $values.ofsRegions }}
+            - --region={{ $interface }}={{ join "," $functions }}
             {{- end }}
             {{- range $interface, $functions := $values.ofsRegions }}
             - --region={{ $interface }}={{ join "," $functions }}

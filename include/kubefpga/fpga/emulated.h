@@ -19,6 +19,7 @@ struct emulated_card {
     const char *pci_path; /* below sys/devices; NULL for one that follows from the index */
     int numa_node;
     const char *shell; /* makes it an Alveo, which has one port; else NULL */
+    bool is_ofs;       /* it has one port too, and must be function 0 of its slot */
 };
 
 /* Whether it is a root bus and then PCI addresses: pci0000:00/0000:00:02.0/0000:05:00.0. */
@@ -27,7 +28,7 @@ bool emulate_is_pci_path(const char *path);
 /*
  * Makes the card under `root`, and gives its PCI address. A card that has the index already keeps
  * its functions and takes the new load time, unless it was made with another interface ID, number
- * of ports, shell, NUMA node or PCI path: that one is replaced.
+ * of ports, family, shell, NUMA node or PCI path: that one is replaced.
  */
 int emulate_card(const char *root, const struct emulated_card *card,
                  char pci_address[FPGA_NAME_SIZE], struct error *err);

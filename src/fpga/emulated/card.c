@@ -68,7 +68,7 @@ int emulated_write_files(const char *directory, const struct emulated_file *file
     return 0;
 }
 
-static int make_link(const char *target, const char *link, struct error *err)
+int emulated_link(const char *target, const char *link, struct error *err)
 {
     AUTO_FREE char *parent = sysfs_parent(link);
 
@@ -113,7 +113,7 @@ static int write_pci_functions(const struct site *site, const struct emulated_ca
         if ((is_card || !sysfs_exists(function, "class")) &&
             emulated_write_files(function, files, err) < 0)
             return -1;
-        if (make_link(target, link, err) < 0)
+        if (emulated_link(target, link, err) < 0)
             return -1;
         *strrchr(path, '/') = '\0';
     }
@@ -184,6 +184,13 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+int emulated_remove(const char *folder, struct error *err)
+{
+    if (nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+        return error_set_errno(err, "remove %s", folder);
+    return 0;
+}
+
 /* Removes the PCI function of the emulated card at `region`, if there is one. */
 static int remove_card(const struct site *site, const char *region, struct error *err)
 {
@@ -199,9 +206,9 @@ static int remove_card(const struct site *site, const char *region, struct error
 
     unlink(from_class);
     unlink(from_bus);
-    if (nftw(function, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
-        return error_set_errno(err, "remove %s", function);
-    return 0;
+    if (emulated_remove_ofs(site->root, function, err) < 0)
+        return -1;
+    return emulated_remove(function, err);
 }
 
 static int check_address_is_free(const struct site *site, struct error *err)
@@ -229,7 +236,10 @@ static int write_devices(const struct site *site, const struct emulated_card *ca
         if (write_port(site, number, card->afu_id, err) < 0)
             return -1;
     }
-    return 0;
+
+    AUTO_FREE char *fme = xasprintf("%s/dfl-fme.%d", site->region, site->index);
+
+    return card->is_ofs ? emulated_write_ofs(site->root, site->function, fme, site->index, err) : 0;
 }
 
 static int build_card(const struct site *site, const struct emulated_card *card,
@@ -257,9 +267,9 @@ static int build_card(const struct site *site, const struct emulated_card *card,
 
 static int ensure_card(const struct site *site, const struct emulated_card *card, struct error *err)
 {
-    AUTO_FREE char *description =
-        xasprintf("interface=%s ports=%d numa=%d%s%s", card->interface_id, card->ports,
-                  card->numa_node, card->shell ? " shell=" : "", card->shell ?: "");
+    AUTO_FREE char *description = xasprintf(
+        "interface=%s ports=%d numa=%d%s%s%s", card->interface_id, card->ports, card->numa_node,
+        card->shell ? " shell=" : "", card->shell ?: "", card->is_ofs ? " ofs" : "");
     AUTO_FREE char *load_time = xasprintf("%" PRId64, card->load_time_ms);
     AUTO_FREE char *link = class_link(site);
     AUTO_FREE char *target =
@@ -276,7 +286,7 @@ static int ensure_card(const struct site *site, const struct emulated_card *card
     if (emulated_write_files(site->region, settings, err) < 0)
         return -1;
     /* Scans go by this link, so they see the card whole or not at all. */
-    return make_link(target, link, err);
+    return emulated_link(target, link, err);
 }
 
 /* A node keeps an index taken while its card has vanished from sys/class. */

@@ -13,6 +13,8 @@
 #define EMULATED_RESET_TIME "reset_time_ms"
 #define EMULATED_FAIL_RESET "fail_reset"
 #define EMULATED_RESET_LOG "resets"
+#define EMULATED_READ_LOG "reads"
+#define EMULATED_FAIL_SETUP "fail_setup"
 
 /* In the folder of a port or an FME. A lock on it stands for having the device open. */
 #define EMULATED_LOCK "lock"
@@ -42,6 +44,16 @@ struct emulated_file {
 
 int emulated_write_files(const char *directory, const struct emulated_file *files,
                          struct error *err);
+int emulated_link(const char *target, const char *link, struct error *err); /* unless it exists */
+int emulated_remove(const char *folder, struct error *err);
+
+/* ofs.c. A card is given as the path of its PCI function; removing does nothing to a PAC. */
+extern const struct vfio_operations emulated_vfio;
+bool emulated_is_ofs(const struct fpga_port *port);
+int emulated_write_ofs(const char *root, const char *card, const char *fme, int index,
+                       struct error *err);
+int emulated_remove_functions(const char *root, const char *card, struct error *err);
+int emulated_remove_ofs(const char *root, const char *card, struct error *err);
 
 /* reset.c */
 bool emulated_can_bind(const struct fpga_driver *driver, const char *function_path);

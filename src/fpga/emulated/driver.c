@@ -70,6 +70,10 @@ static int read_afu_id(const struct fpga_port *port, struct attribute *value)
         if (fme_fd >= 0 && flock(fme_fd, LOCK_SH | LOCK_NB) == 0)
             complete_load(port);
     }
+    if (emulated_is_ofs(port)) {
+        errno = ENOENT;
+        return -1;
+    }
     if (intel_read_afu_id_file(port, value) < 0)
         return -1;
     if (emulated_is_set(controls, EMULATED_DEAD))
@@ -229,6 +233,7 @@ static const struct variant variant = {
     .clear_port_errors = clear_port_errors,
     .load = load,
     .emulate_pll = emulate_pll,
+    .vfio = &emulated_vfio,
 };
 
 static struct fpga_access describe_access(const struct fpga_port *port, bool manage_card)

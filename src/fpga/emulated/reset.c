@@ -1,6 +1,8 @@
 /* An emulated card's reset. As on a real one, the whole card leaves sys/class and comes back. */
 #include "controls.h"
 
+#include "../pci.h"
+
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
@@ -57,12 +59,15 @@ static int bind_again(const struct reset_request *request, struct error *err)
     if (!controls || !resolved_sys || !text_starts_with(controls, resolved_sys))
         return error_set(err, "the card is not in %s/bus/pci/devices", sys);
 
+    AUTO_FREE char *card = pci_function_path(request->root, request->card_id);
     AUTO_FREE char *region = sysfs_parent(controls);
     AUTO_FREE char *link = xasprintf("%s/class/fpga_region/%s", sys, basename(region));
     AUTO_FREE char *target = xasprintf("../..%s", region + strlen(resolved_sys));
 
     if ((unlink(link) < 0 && errno != ENOENT) || emulated_log(controls, EMULATED_RESET_LOG, "") < 0)
         return error_set_errno(err, "take away %s", link);
+    if (emulated_remove_functions(request->root, card, err) < 0)
+        return -1;
     emulated_take_time(controls, EMULATED_RESET_TIME);
     /* The driver finds nothing on a card that reads as all ones. */
     if (emulated_is_set(controls, EMULATED_DEAD))
@@ -77,10 +82,13 @@ int emulated_reset(const struct reset_request *request, struct error *err)
 {
     AUTO_CLOSE int fme = request->card ? emulated_lock(request->card->sysfs_path) : -1;
     AUTO_FREE int *ports = xcalloc(request->port_count + 1, sizeof *ports);
+    AUTO_HELD_GROUPS struct held_groups groups = { 0 };
     size_t held = 0;
 
     if (request->card && fme < 0)
         return driver_explain_open_failure(request->card->node_path, err);
+    if (vfio_hold_card(&emulated_vfio, request->root, request->card_id, &groups, err) < 0)
+        return -1;
     while (held < request->port_count &&
            (ports[held] = emulated_lock(request->ports[held].sysfs_path)) >= 0)
         held++;

@@ -36,8 +36,10 @@ static char *card_path_of(const struct fpga_port *port)
 
 bool region_is_hidden(const struct fpga_port *port)
 {
+    struct attribute afu_id;
+
     if (!vfio_of(port) || intel_is_behind_virtual_function(port) ||
-        sysfs_exists(port->sysfs_path, "afu_id"))
+        variant_of(port->driver)->read_afu_id(port, &afu_id) == 0 || errno != ENOENT)
         return false;
 
     AUTO_FREE char *card = card_path_of(port);
