@@ -19,6 +19,12 @@ spec:
         status: {}
       selectableFields:
         - jsonPath: .spec.nodeName
+        - jsonPath: .status.interfaceId
+        - jsonPath: .status.mode
+        - jsonPath: .status.afuId
+        - jsonPath: .status.healthy
+        - jsonPath: .status.holder.uid
+        - jsonPath: .status.reservedFor
       additionalPrinterColumns:
         - {name: Node, type: string, jsonPath: .spec.nodeName}
         - {name: Mode, type: string, jsonPath: .status.mode}
@@ -244,7 +250,9 @@ spec:
                     afuId: {type: string}
                     sha256: {type: string}
                 bitstreams:
-                  description: The builds of the interface's Bitstreams, and how far this node is with each.
+                  description: >-
+                    The builds of the interface's Bitstreams, and how far this node is with each.
+                    One of the node's ports with that interface has it for all.
                   type: array
                   x-kubernetes-list-type: atomic
                   items:

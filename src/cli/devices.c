@@ -120,9 +120,9 @@ static json_t *fetch_mappings(const struct cluster *cluster, bool of_all_namespa
     struct seen mappings = { 0 };
 
     if (of_all_namespaces)
-        seen_list_mappings(&mappings, cluster->client, NULL);
+        seen_list_mapping_specs(&mappings, cluster->client, NULL);
     if (!mappings.value)
-        seen_list_mappings(&mappings, cluster->client, cluster->namespace);
+        seen_list_mapping_specs(&mappings, cluster->client, cluster->namespace);
     if (!mappings.value)
         fprintf(stderr, "%s: warning: cannot read mappings (%s), so functions may lack names\n",
                 verb_program_name(), seen_why_not(&mappings));
@@ -134,9 +134,10 @@ static int list_devices(const struct cluster *cluster, const char *node, bool al
 {
     AUTO_INVENTORY struct inventory inventory = { 0 };
     AUTO_INSTALL struct install install = { 0 };
+    json_auto_t *nodes = seen_only(node);
     struct error *failure = &inventory.devices.failure;
 
-    inventory_fetch(&inventory, cluster->client, node, node_is_down);
+    inventory_fetch(&inventory, cluster->client, nodes);
     if (!inventory.devices.value) {
         if (failure->code == KUBE_NOT_FOUND)
             error_set(failure, "the cluster has no FpgaDevice CRD: install the chart");
@@ -146,7 +147,7 @@ static int list_devices(const struct cluster *cluster, const char *node, bool al
         fprintf(stderr, "%s: warning: cannot read Nodes (%s), so a card's node may be down\n",
                 verb_program_name(), seen_why_not(&inventory.nodes));
 
-    install_fetch(&install, cluster->client);
+    install_fetch_on(&install, cluster->client, nodes);
     json_auto_t *mappings = fetch_mappings(cluster, all_namespaces);
     json_auto_t *rows = inventory_describe(&inventory, mappings, &install);
     if (format & OUTPUT_DATA)

@@ -49,14 +49,14 @@ static int find_namespace(const struct cluster *cluster, struct kube_target *tar
     return 0;
 }
 
-static int explain(const struct cluster *cluster, const struct kube_target *target,
+static int explain(const struct cluster *cluster, const struct kube_target *target, bool every_node,
                    enum output_format format)
 {
     AUTO_EXPLAIN_SNAPSHOT struct explain_snapshot snapshot = { 0 };
     AUTO_REPORT struct report report = { 0 };
     struct error err = { 0 };
 
-    if (explain_fetch(&snapshot, cluster->client, target, &err) < 0) {
+    if (explain_fetch(&snapshot, cluster->client, target, every_node, &err) < 0) {
         if (err.code == KUBE_NOT_FOUND && target->resource == &kube_pods)
             error_set(&err,
                       "namespace %s has no pod \"%s\"; a pod that was denied does not exist, so "
@@ -72,11 +72,14 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     AUTO_CLUSTER struct cluster cluster = { 0 };
     bool all_namespaces = false;
+    bool every_node = false;
     enum output_format format = OUTPUT_TEXT;
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "all-namespaces", .letter = 'A', .enabled = &all_namespaces,
           .help = "look for the name in every namespace" },
+        { .name = "every-node", .enabled = &every_node,
+          .help = "read all of a large cluster, and not just the likeliest nodes" },
         CLUSTER_FLAGS(&cluster, "where the pod is; else the context's"),
         OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
@@ -98,7 +101,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     target.namespace = cluster.namespace;
     if (all_namespaces && find_namespace(&cluster, &target, &found, &err) < 0)
         return verb_fail(&err);
-    return explain(&cluster, &target, format);
+    return explain(&cluster, &target, every_node, format);
 }
 
 static const struct verb explain_verb = {

@@ -105,7 +105,7 @@ int check_fetch(struct check_snapshot *snapshot, struct kube_client *client,
     snapshot->probe_namespace = probe_namespace;
     send_probe(snapshot, client);
     fetch_daemons(snapshot, client);
-    inventory_fetch(&snapshot->inventory, client, "", node_is_down);
+    inventory_fetch(&snapshot->inventory, client, NULL);
     seen_list(&snapshot->slices, client, &our_slices);
     fetch_declared(snapshot, client);
     seen_list_some(&snapshot->intel_deployments, client,

@@ -167,33 +167,57 @@ static void advise_on_containers(const struct explanation *work)
         explain_container(work, container);
 }
 
-void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, bool with_advice,
-                 struct report *report)
+static void explanation_release(struct explanation *work)
+{
+    for (size_t i = 0; i < work->need_count; i++)
+        mapping_release(work->needs[i].mapping);
+    free(work->needs);
+    json_decref(work->functions);
+    json_decref(work->statuses);
+}
+#define AUTO_EXPLANATION __attribute__((cleanup(explanation_release)))
+
+static struct explanation begin(const struct explain_snapshot *snapshot, const json_t *pod,
+                                const struct inventory *inventory, struct report *report)
 {
     const json_t *subject = pod ?: JSON_AT(snapshot->workload, "spec", "template");
-    const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
-    const struct inventory inventory = inventory_of_node(&snapshot->inventory, node);
-    json_auto_t *statuses = reading_container_statuses(subject);
     struct explanation work = {
         .snapshot = snapshot,
-        .inventory = &inventory,
+        .inventory = inventory,
         .report = report,
         .pod = subject,
         .is_template = !pod,
         .namespace = OBJECT_NAMESPACE(pod ?: snapshot->workload),
-        .node = node,
-        .statuses = statuses,
-        .started = has_started(subject, statuses),
+        .node = JSON_TEXT_AT(pod, "spec", "nodeName"),
+        .statuses = reading_container_statuses(subject),
     };
 
+    work.started = has_started(subject, work.statuses);
     work.answer = last_answer(&work);
+    return work;
+}
+
+void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, bool with_advice,
+                 struct report *report)
+{
+    const struct inventory inventory =
+        inventory_of_node(&snapshot->inventory, JSON_TEXT_AT(pod, "spec", "nodeName"));
+    AUTO_EXPLANATION struct explanation work = begin(snapshot, pod, &inventory, report);
+
     run_steps(&work);
     if (with_advice)
         advise_on_containers(&work);
-    for (size_t i = 0; i < work.need_count; i++)
-        mapping_release(work.needs[i].mapping);
-    free(work.needs);
-    json_decref(work.functions);
+}
+
+void explain_each_need(const struct explain_snapshot *snapshot, const json_t *pod,
+                       need_visitor *visit, void *context)
+{
+    AUTO_REPORT struct report unread = { 0 };
+    AUTO_EXPLANATION struct explanation work = begin(snapshot, pod, &snapshot->inventory, &unread);
+
+    explain_mapping(&work);
+    for (size_t i = 0; i < work.need_count && !report_has(&unread, FINDING_FAILED); i++)
+        visit(&work, &work.needs[i], context);
 }
 
 void explain_decide(const struct explain_snapshot *snapshot, struct report *report)

@@ -137,9 +137,17 @@ static void report_shortage(const struct search *search, struct stock *stock)
     }
 }
 
-static void report_stock(const struct search *search)
+/* Whether no node outside a sample could change what is said of this stock. */
+static bool is_certain(const struct explain_sample *sample, struct tally most, unsigned count)
 {
-    struct report *report = search->work->report;
+    return most.free >= count || !sample->lacks_fitting ||
+           (!sample->lacks_free && most.open >= count);
+}
+
+static void report_stock(struct explanation *work, const struct search *search)
+{
+    struct report *report = work->report;
+    size_t first = report->count;
     const char *name = search->need->mapping->name;
     unsigned count = search->need->count;
     struct stock stock = { 0 };
@@ -155,6 +163,8 @@ static void report_stock(const struct search *search)
     } else {
         report_shortage(search, &stock);
     }
+    if (!is_certain(&work->snapshot->sample, stock.most, count))
+        search_doubt(work, search->need, first);
     listing_release(&stock.holders);
     listing_release(&stock.reserved);
     troubles_release(&stock.troubles);
@@ -213,8 +223,8 @@ void explain_devices(struct explanation *work)
     for (size_t i = 0; were_read && i < work->need_count; i++) {
         AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
 
-        if (work->needs[i].mapping->build_count > 0)
-            report_stock(&search);
+        if (work->needs[i].mapping->build_count > 0 && search.furthest == HURDLES_PASSED)
+            report_stock(work, &search);
     }
     explain_scheduler(work);
 }

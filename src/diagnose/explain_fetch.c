@@ -1,5 +1,6 @@
 #include <kubefpga/diagnose/explain.h>
 
+#include "explain_sample.h"
 #include "reading.h"
 
 #include <kubefpga/objects/bitstream.h>
@@ -132,13 +133,17 @@ static void fetch_pods_of(struct seen *pods, const json_t *workload, struct kube
     }
 }
 
-/* One request for all pods. */
-static json_t *fetch_pod_failures(struct kube_client *client, const char *namespace)
+/* One request, for the pod with this UID or, for "", for all. */
+static json_t *fetch_pod_failures(struct kube_client *client, const char *namespace,
+                                  const char *pod_uid)
 {
+    AUTO_FREE char *selector =
+        xasprintf("involvedObject.kind=Pod,type=Warning,reason!=FailedScheduling%s%s",
+                  pod_uid[0] ? ",involvedObject.uid=" : "", pod_uid);
     const struct kube_target target = {
         &kube_core_events,
         .namespace = namespace,
-        .field_selector = "involvedObject.kind=Pod,type=Warning,reason!=FailedScheduling",
+        .field_selector = selector,
     };
     AUTO_SEEN struct seen events = { 0 };
     json_t *by_pod = json_object();
@@ -154,6 +159,13 @@ static json_t *fetch_pod_failures(struct kube_client *client, const char *namesp
     return by_pod;
 }
 
+static void add_name(json_t *names, const char *name)
+{
+    if (name[0])
+        json_object_set_new(names, name, json_true());
+}
+
+/* Of a pod that was named only its own, and for a workload all of the namespace's. */
 static void fetch_claims(struct explain_snapshot *snapshot, struct kube_client *client,
                          const char *namespace)
 {
@@ -163,14 +175,25 @@ static void fetch_claims(struct explain_snapshot *snapshot, struct kube_client *
         are_needed |= JSON_AT(pod, "spec", "resourceClaims") != NULL;
     if (!are_needed)
         return;
-    seen_list(&snapshot->claims, client,
-              &(struct kube_target){ &kube_resource_claims, .namespace = namespace });
-    seen_list(&snapshot->claim_templates, client,
-              &(struct kube_target){ &kube_resource_claim_templates, .namespace = namespace });
+
+    const json_t *named = snapshot->workload ? NULL : json_array_get(snapshot->pods.value, 0);
+    json_auto_t *claims = named ? json_object() : NULL;
+    json_auto_t *templates = named ? json_object() : NULL;
+
+    JSON_EACH (entry, JSON_AT(named, "spec", "resourceClaims")) {
+        add_name(claims, dra_pod_claim_name(named, JSON_TEXT_AT(entry, "name")));
+        add_name(templates, JSON_TEXT_AT(entry, "resourceClaimTemplateName"));
+    }
+    seen_list_each(&snapshot->claims, client,
+                   &(struct kube_target){ &kube_resource_claims, .namespace = namespace },
+                   "metadata.name", claims, NULL);
+    seen_list_each(&snapshot->claim_templates, client,
+                   &(struct kube_target){ &kube_resource_claim_templates, .namespace = namespace },
+                   "metadata.name", templates, NULL);
 }
 
 int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
-                  const struct kube_target *target, struct error *err)
+                  const struct kube_target *target, bool every_node, struct error *err)
 {
     json_t *object = kube_get(client, target, NULL, err);
 
@@ -183,13 +206,14 @@ int explain_fetch(struct explain_snapshot *snapshot, struct kube_client *client,
         seen_list_events(&snapshot->workload_events, client, object);
         fetch_pods_of(&snapshot->pods, object, client);
     }
-    snapshot->pod_failures = fetch_pod_failures(client, target->namespace);
+    snapshot->pod_failures =
+        fetch_pod_failures(client, target->namespace,
+                           snapshot->workload ? "" : JSON_TEXT_AT(object, "metadata", "uid"));
     fetch_claims(snapshot, client, target->namespace);
     seen_list_mappings(&snapshot->mappings, client, target->namespace);
     seen_list_tunings(&snapshot->tunings, client, target->namespace);
     seen_list(&snapshot->bitstreams, client, &(struct kube_target){ .resource = &kube_bitstreams });
-    inventory_fetch(&snapshot->inventory, client, JSON_TEXT_AT(object, "spec", "nodeName"), NULL);
-    install_fetch(&snapshot->install, client);
+    sample_fetch_nodes(snapshot, client, every_node);
     return 0;
 }
 

@@ -55,6 +55,25 @@ static void list_nodes_without_agent(const struct search *search, struct listing
     }
 }
 
+/* One of the DaemonSet's counts, which speak for the nodes outside a sample too. */
+static json_int_t count_agents(const struct explanation *work, const char *field)
+{
+    const json_t *agent = install_find(&work->snapshot->install.daemon_sets, "agent");
+
+    return json_integer_value(JSON_AT(agent, "status", field));
+}
+
+static bool no_agent_runs(const struct search *search)
+{
+    const struct explanation *work = search->work;
+
+    if (!search->ready_agents)
+        return false;
+    if (work->node[0])
+        return !json_object_get(search->ready_agents, work->node);
+    return json_object_size(search->ready_agents) == 0 && count_agents(work, "numberReady") == 0;
+}
+
 static void report_no_interface(const struct search *search, const char *others)
 {
     const struct explanation *work = search->work;
@@ -70,15 +89,24 @@ static void report_no_interface(const struct search *search, const char *others)
     AUTO_FREE char *wanted = is_shell ? xasprintf("shell %s", shell_of_mapping(mapping->name).text)
                                       : xasprintf("interface %s", listing_text(&interfaces));
 
+    bool is_sampled = work->snapshot->sample.is_taken && !work->node[0];
+    json_int_t unready =
+        count_agents(work, "desiredNumberScheduled") - count_agents(work, "numberReady");
+
     list_nodes_without_agent(search, &unseen);
-    if (listing_count(&unseen) > 0) {
+    if (is_sampled && unready > 0) {
+        report_add(work->report, FINDING_FAILED,
+                   "no card with %s has been found, and the agent is not running on %lld node(s)",
+                   wanted, unready);
+        advise_on_agent(work);
+    } else if (listing_count(&unseen) > 0) {
         report_add(work->report, FINDING_FAILED,
                    "no card with %s has been found, and the agent is not running on %s", wanted,
                    listing_text(&unseen));
         advise_on_agent(work);
     } else if (others[0]) {
-        report_add(work->report, FINDING_FAILED, "%s card with %s; the cards have %s", nobody,
-                   wanted, others);
+        report_add(work->report, FINDING_FAILED, "%s card with %s; %s cards have %s", nobody,
+                   wanted, is_sampled ? "those nodes'" : "the", others);
         if (is_shell)
             report_fix(work->report, "correct the pod's resource, or add such a card");
         else
@@ -87,8 +115,10 @@ static void report_no_interface(const struct search *search, const char *others)
                            ? "add a Bitstream for one of those to FpgaFunction"
                            : "correct interfaceId in mapping",
                        mapping->name);
-    } else if (search->ready_agents && json_object_size(search->ready_agents) == 0) {
-        report_add(work->report, FINDING_FAILED, "no agent is running, so no card has been found");
+    } else if (no_agent_runs(search)) {
+        report_add(work->report, FINDING_FAILED,
+                   "no agent is running%s%s, so no card has been found",
+                   work->node[0] ? " on " : "", work->node);
         advise_on_agent(work);
     } else {
         report_add(work->report, FINDING_FAILED, "%s card with %s, nor any other FPGA", nobody,
@@ -227,15 +257,41 @@ static bool own_agent_is_down(const struct explanation *work)
     return ready_agents && !json_object_get(ready_agents, work->node);
 }
 
-static void report_needs(const struct explanation *work)
+static void report_sample(const struct explanation *work)
 {
-    for (size_t i = 0; i < work->need_count; i++) {
-        AUTO_SEARCH struct search search = search_devices(work, &work->needs[i]);
+    AUTO_BUFFER struct buffer counts = { 0 };
 
-        if (work->inventory->devices.value && work->needs[i].mapping->build_count > 0)
-            report_nodes(&search);
-        else
-            report_nodes_by_mapping(work, &work->needs[i]);
+    for (size_t i = 0; i < work->need_count; i++) {
+        const char *name = work->needs[i].mapping->name;
+        const json_t *devices = JSON_AT(explain_find_mapping(work, name), "status", "devices");
+
+        if (devices)
+            buffer_printf(&counts, "; by its status, %lld device(s) can serve %s",
+                          json_integer_value(devices), name);
+    }
+    report_add(work->report, FINDING_OK,
+               "the cluster is large, so only the %zu likeliest nodes were read, and lists leave "
+               "out all others%s",
+               work->snapshot->sample.node_count, buffer_text(&counts));
+}
+
+static void report_needs(struct explanation *work)
+{
+    const struct explain_sample *sample = &work->snapshot->sample;
+
+    if (!work->node[0] && sample->is_taken && sample->node_count > 0)
+        report_sample(work);
+    for (const struct need *need = work->needs; need < work->needs + work->need_count; need++) {
+        AUTO_SEARCH struct search search = search_devices(work, need);
+        size_t first = work->report->count;
+
+        if (!work->inventory->devices.value || need->mapping->build_count == 0) {
+            report_nodes_by_mapping(work, need);
+            continue;
+        }
+        report_nodes(&search);
+        if (!work->node[0] && sample->lacks_fitting && search.furthest != HURDLES_PASSED)
+            search_doubt(work, need, first);
     }
 }
 

@@ -81,7 +81,10 @@ void explain_scheduler(const struct explanation *work)
     if (!unscheduled || report_has(work->report, FINDING_FAILED))
         return;
     report_add(work->report, FINDING_FAILED, "the scheduler says: %s", message);
-    if (may_be_steered && !all_was_read)
+    if (work->has_doubts)
+        report_fix(work->report, "that is of all nodes; follow it and the warnings above, or have "
+                                 "every node read with --every-node");
+    else if (may_be_steered && !all_was_read)
         advise_on_steering(work->report, authors.user);
     else if (may_be_steered && !authors.user)
         report_fix(work->report, "that affinity is kubefpga's, and leaves the pod a node; wait a "

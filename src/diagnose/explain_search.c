@@ -56,17 +56,27 @@ static bool agent_is_down(const struct search *search, const struct inventory_po
     return port->node && port->state == DEVICE_OFFERED && (!offered[0] || text_equal(offered, "0"));
 }
 
+/* A template does not show whether the webhook will make claims of Intel's names. */
+static bool front_end_fits(const struct explanation *work, enum node_mode mode)
+{
+    return node_mode_traits(mode).by_claims == work->by_claims ||
+           (work->is_template && !work->by_claims);
+}
+
+bool search_mode_fits(const struct explanation *work, const struct need *need, enum node_mode mode)
+{
+    return front_end_fits(work, mode) &&
+           node_mode_serves(mode, need->mapping->mode, need->whole_cards);
+}
+
 static enum hurdle first_hurdle(const struct search *search, const struct inventory_port *port)
 {
     /* A grant stands whatever has become of the FpgaRegion that allowed it. */
     bool whole_cards = search->need->whole_cards ||
                        (explain_pod_holds(search->work, port) && port->device->grant.uid[0]);
     enum match match = device_match(port->device, search->need->mapping, whole_cards);
-    bool by_claims = node_mode_traits(port->device->node_mode).by_claims;
 
-    /* A template does not show whether the webhook will make claims of Intel's names. */
-    if (match != MATCH_NOTHING && by_claims != search->work->by_claims &&
-        (search->work->by_claims || !search->work->is_template))
+    if (match != MATCH_NOTHING && !front_end_fits(search->work, port->device->node_mode))
         return HURDLE_MODE;
     if (match != MATCH_ALL)
         return (enum hurdle)match;
@@ -101,6 +111,32 @@ struct search search_devices(const struct explanation *work, const struct need *
             search.ports[search.count++] = port;
     }
     return search;
+}
+
+void search_doubt(struct explanation *work, const struct need *need, size_t first)
+{
+    struct report *report = work->report;
+    const json_t *unavailable =
+        condition_if(explain_find_mapping(work, need->mapping->name), "Available", "False");
+
+    for (size_t i = first; i < report->count; i++) {
+        struct finding *finding = &report->findings[i];
+
+        if (finding->status != FINDING_FAILED)
+            continue;
+
+        AUTO_FREE char *message = finding->message;
+        finding->message = xasprintf("as far as those %zu nodes show, %s",
+                                     work->snapshot->sample.node_count, message);
+        finding->status = FINDING_WARNING;
+    }
+    work->has_doubts = true;
+    /* A pod may well be scheduled while no node has its file. */
+    if (unavailable && !text_equal(JSON_TEXT_AT(unavailable, "reason"), "NoFile")) {
+        report_add(report, FINDING_FAILED, "the status of %s says, of all nodes: %s",
+                   need->mapping->name, JSON_TEXT_AT(unavailable, "message"));
+        report_fix(report, "follow the warnings above");
+    }
 }
 
 void search_release(struct search *search)

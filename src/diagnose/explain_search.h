@@ -28,5 +28,14 @@ struct search search_devices(const struct explanation *work, const struct need *
 void search_release(struct search *search);
 #define AUTO_SEARCH __attribute__((cleanup(search_release)))
 
+/* Whether the pod could use a device in this mode for the need, if all else fits. */
+bool search_mode_fits(const struct explanation *work, const struct need *need, enum node_mode mode);
+
+/*
+ * For what nodes outside the sample could disprove: makes warnings of the failures from `first`
+ * on, which say so. The scheduler's message and the mapping's status speak for all nodes.
+ */
+void search_doubt(struct explanation *work, const struct need *need, size_t first);
+
 /* Why the scheduler passes the node over, or NULL. Affinity is left to its own message. */
 char *search_node_obstacle(const struct explanation *work, const struct inventory_port *port);

@@ -32,7 +32,7 @@ struct explanation {
     struct report *report;
     const json_t *pod; /* or a workload's template */
     bool is_template;
-    const json_t *statuses; /* of its init containers, then of the others */
+    json_t *statuses; /* of its init containers, then of the others */
     const char *namespace;
     const char *node;     /* "" until it is scheduled */
     bool started;         /* every container that asks for an FPGA has run */
@@ -43,6 +43,8 @@ struct explanation {
     struct need *needs;
     size_t need_count;
     json_t *functions; /* each as an entry of the pod's annotation */
+
+    bool has_doubts; /* since search_doubt() */
 };
 
 /* The admission step, and then explain_pod() for the pod that is worst off. */
@@ -51,6 +53,11 @@ void explain_workload(const struct explain_snapshot *snapshot, struct report *re
 /* Runs the steps below. A NULL pod stands for the workload's template. */
 void explain_pod(const struct explain_snapshot *snapshot, const json_t *pod, bool with_advice,
                  struct report *report);
+
+/* Runs only the step mapping, which needs no inventory, and unless that fails, visits the needs. */
+typedef void need_visitor(const struct explanation *work, const struct need *need, void *context);
+void explain_each_need(const struct explain_snapshot *snapshot, const json_t *pod,
+                       need_visitor *visit, void *context);
 
 void explain_mapping(struct explanation *work);
 void explain_nodes(struct explanation *work);

@@ -28,22 +28,38 @@ static bool is_ours(const json_t *object)
     return install_component_of(object)[0];
 }
 
-static void list_ours(struct seen *seen, struct kube_client *client,
-                      const struct kube_resource *resource)
+/* Every node has an agent, and the spec is most of a pod. */
+static const struct pick_field pod_metadata[] = {
+    { PICK_KEY("labels"), .type = PICK_ANY },
+    { PICK_KEY("deletionTimestamp") },
+    { 0 },
+};
+static const struct pick_field pod_spec[] = { { PICK_KEY("nodeName") }, { 0 } };
+static const struct pick_field pod_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = pod_metadata },
+    { PICK_KEY("spec"), .type = PICK_OBJECT, .fields = pod_spec },
+    { PICK_KEY("status"), .type = PICK_ANY },
+    { 0 },
+};
+
+void install_fetch_on(struct install *install, struct kube_client *client, json_t *nodes)
 {
-    const struct kube_target target = {
-        resource,
+    struct kube_target target = {
+        &kube_deployments,
         .label_selector = COMPONENT_LABEL " in (webhook,controller,agent,check)",
     };
 
-    seen_list_some(seen, client, &target, is_ours);
+    seen_list_some(&install->deployments, client, &target, is_ours);
+    target.resource = &kube_daemon_sets;
+    seen_list_some(&install->daemon_sets, client, &target, is_ours);
+    target.resource = &kube_pods;
+    target.fields[0] = pod_fields;
+    seen_list_each(&install->pods, client, &target, "spec.nodeName", nodes, is_ours);
 }
 
 void install_fetch(struct install *install, struct kube_client *client)
 {
-    list_ours(&install->deployments, client, &kube_deployments);
-    list_ours(&install->daemon_sets, client, &kube_daemon_sets);
-    list_ours(&install->pods, client, &kube_pods);
+    install_fetch_on(install, client, NULL);
 }
 
 void install_release(struct install *install)

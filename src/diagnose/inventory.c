@@ -2,6 +2,42 @@
 
 #include "reading.h"
 
+static const struct pick_field condition_fields[] = {
+    { PICK_KEY("type"), .selects = true, .value_prefixes = { "Ready" } },
+    { PICK_KEY("status") },
+    { 0 },
+};
+static const struct pick_field node_health[] = {
+    { PICK_KEY("conditions"), .type = PICK_LIST, .fields = condition_fields },
+    { 0 },
+};
+static const struct pick_field node_health_fields[] = {
+    { PICK_KEY("status"), .type = PICK_OBJECT, .fields = node_health },
+    { 0 },
+};
+
+static const struct pick_field node_labels[] = { { PICK_KEY("labels"), .type = PICK_ANY }, { 0 } };
+static const struct pick_field node_room[] = { { PICK_KEY("allocatable"), .type = PICK_ANY },
+                                               { 0 } };
+static const struct pick_field node_placement_fields[] = {
+    { PICK_KEY("metadata"), .type = PICK_OBJECT, .fields = node_labels },
+    { PICK_KEY("spec"), .type = PICK_ANY },
+    { PICK_KEY("status"), .type = PICK_OBJECT, .fields = node_room },
+    { 0 },
+};
+
+static const struct pick_field status_without_reports[] = {
+    { PICK_KEY("bitstreams"), .type = PICK_NONE },
+    { PICK_KEY("storedFunctions"), .type = PICK_NONE },
+    { PICK_OTHER_KEYS, .type = PICK_ANY },
+    { 0 },
+};
+static const struct pick_field device_fields_without_reports[] = {
+    { PICK_KEY("spec"), .type = PICK_ANY },
+    { PICK_KEY("status"), .type = PICK_OBJECT, .fields = status_without_reports },
+    { 0 },
+};
+
 static int compare_ports(const void *left, const void *right)
 {
     const struct device *a = ((const struct inventory_port *)left)->device;
@@ -31,48 +67,81 @@ static void judge_node(struct inventory_port *ports, size_t count, const json_t 
     }
 }
 
-static void read_ports(struct inventory *inventory)
+static void judge_ports(struct inventory *inventory)
 {
-    struct inventory_port *ports =
-        xcalloc(json_array_size(inventory->devices.value), sizeof *ports);
+    struct inventory_port *ports = inventory->ports;
     json_auto_t *nodes = json_object();
-    size_t count = 0;
 
     JSON_EACH (node, inventory->nodes.value)
         json_object_set(nodes, OBJECT_NAME(node), node);
-    JSON_EACH (object, inventory->devices.value) {
-        ports[count].device = device_from_json(object);
-        ports[count++].details = device_details_from_json(object);
-    }
-    qsort(ports, count, sizeof *ports, compare_ports);
-    for (size_t first = 0, end = 0; first < count; first = end) {
+    qsort(ports, inventory->count, sizeof *ports, compare_ports);
+    for (size_t first = 0, end = 0; first < inventory->count; first = end) {
         const char *node = ports[first].device->node;
 
-        while (end < count && text_equal(ports[end].device->node, node))
+        while (end < inventory->count && text_equal(ports[end].device->node, node))
             end++;
         judge_node(ports + first, end - first, json_object_get(nodes, node));
     }
-    inventory->ports = ports;
-    inventory->count = count;
 }
 
-void inventory_fetch(struct inventory *inventory, struct kube_client *client, const char *node,
-                     bool (*keep_node)(const json_t *node))
+static void free_ports(struct inventory *inventory)
 {
-    AUTO_FREE char *on_node = node[0] ? xasprintf("spec.nodeName=%s", node) : NULL;
-    AUTO_FREE char *named = node[0] ? xasprintf("metadata.name=%s", node) : NULL;
-    const struct kube_target devices = { &kube_fpga_devices, .field_selector = on_node };
-    const struct kube_target nodes = { &kube_nodes, .field_selector = named };
+    while (inventory->count > 0)
+        device_free(inventory->ports[--inventory->count].device);
+}
 
-    seen_list(&inventory->devices, client, &devices);
-    seen_list_some(&inventory->nodes, client, &nodes, keep_node);
-    read_ports(inventory);
+/* As each comes, since a report on Bitstreams is large as JSON, and small once it is read. */
+static int add_port(json_t *object, void *context, struct error *err)
+{
+    struct inventory *inventory = context;
+
+    (void)err;
+    inventory->ports =
+        xreallocarray(inventory->ports, inventory->count + 1, sizeof *inventory->ports);
+    inventory->ports[inventory->count++] = (struct inventory_port){
+        .device = device_from_json(object),
+        .details = device_details_from_json(object),
+    };
+    json_object_del(JSON_AT(object, "status"), "bitstreams");
+    json_array_append(inventory->devices.value, object);
+    return 0;
+}
+
+static void fetch_ports(struct inventory *inventory, struct kube_client *client, json_t *nodes,
+                        const struct pick_field *fields)
+{
+    const struct kube_target target = { &kube_fpga_devices, .fields = { fields } };
+
+    inventory->ports = xcalloc(1, sizeof *inventory->ports);
+    inventory->devices.value = json_array();
+    if (seen_visit_each(client, &target, "spec.nodeName", nodes, add_port, inventory,
+                        &inventory->devices.failure) < 0) {
+        free_ports(inventory);
+        seen_release(&inventory->devices);
+    }
+    judge_ports(inventory);
+}
+
+void inventory_fetch(struct inventory *inventory, struct kube_client *client, json_t *nodes)
+{
+    const struct kube_target target = { &kube_nodes, .fields = { node_health_fields } };
+
+    seen_list_each(&inventory->nodes, client, &target, "metadata.name", nodes, node_is_down);
+    fetch_ports(inventory, client, nodes, device_fields_without_reports);
+}
+
+void inventory_fetch_in_full(struct inventory *inventory, struct kube_client *client, json_t *nodes)
+{
+    const struct kube_target target = { &kube_nodes,
+                                        .fields = { node_health_fields, node_placement_fields } };
+
+    seen_list_each(&inventory->nodes, client, &target, "metadata.name", nodes, NULL);
+    fetch_ports(inventory, client, nodes, NULL);
 }
 
 void inventory_release(struct inventory *inventory)
 {
-    for (size_t i = 0; i < inventory->count; i++)
-        device_free(inventory->ports[i].device);
+    free_ports(inventory);
     free(inventory->ports);
     seen_release(&inventory->devices);
     seen_release(&inventory->nodes);
@@ -106,15 +175,32 @@ static char *function_key(const char *interface_id, const char *afu_id)
     return xasprintf("%s/%s", interface_id, afu_id);
 }
 
-static void add_to_index(json_t *index, const char *key, json_t *mapping)
+/* Several mappings may name one function. The holder's own comes first, then one of this mode. */
+static const struct preference {
+    bool of_namespace;
+    bool of_mode;
+} preferences[] = { { true, true }, { true, false }, { false, true }, { false, false } };
+
+static char *index_key(const char *function, struct preference preference, const char *namespace,
+                       enum node_mode mode)
 {
-    if (!json_object_get(index, key))
-        json_object_set_new(index, key, json_array());
-    json_array_append(json_object_get(index, key), mapping);
+    return xasprintf("%s %s %s", function, preference.of_namespace ? namespace : "*",
+                     preference.of_mode ? node_mode_name(mode) : "*");
 }
 
-/* The array of the mappings that have both IDs; and by a Bitstream's name, of those that list it.
- */
+static void add_to_index(json_t *index, const char *function, const json_t *mapping)
+{
+    enum node_mode mode = node_mode_parse(JSON_TEXT_AT(mapping, "spec", "mode"));
+
+    for (size_t i = 0; i < ARRAY_SIZE(preferences); i++) {
+        AUTO_FREE char *key = index_key(function, preferences[i], OBJECT_NAMESPACE(mapping), mode);
+
+        if (!json_object_get(index, key))
+            json_object_set(index, key, JSON_AT(mapping, "metadata", "name"));
+    }
+}
+
+/* By index_key(), the first mapping's name. A function is both IDs, or else a Bitstream's name. */
 static json_t *index_functions(const json_t *mappings)
 {
     json_t *index = json_object();
@@ -131,24 +217,18 @@ static json_t *index_functions(const json_t *mappings)
     return index;
 }
 
-/* Several mappings may name one function. The holder's own comes first, then one of this mode. */
-static const char *choose_name(const json_t *candidates, const struct inventory_port *port)
+static const char *choose_name(const json_t *index, const char *function,
+                               const struct device *device)
 {
-    const char *name = NULL;
-    int best = -1;
+    for (size_t i = 0; i < ARRAY_SIZE(preferences); i++) {
+        AUTO_FREE char *key =
+            index_key(function, preferences[i], device->holder.namespace, device->node_mode);
+        const char *name = json_string_value(json_object_get(index, key));
 
-    JSON_EACH (mapping, candidates) {
-        bool of_holder = text_equal(OBJECT_NAMESPACE(mapping), port->device->holder.namespace);
-        bool of_mode =
-            node_mode_parse(JSON_TEXT_AT(mapping, "spec", "mode")) == port->device->node_mode;
-        int rank = 2 * of_holder + of_mode;
-
-        if (rank > best) {
-            best = rank;
-            name = OBJECT_NAME(mapping);
-        }
+        if (name)
+            return name;
     }
-    return name;
+    return NULL;
 }
 
 /* A restarted agent gives no Prepared condition to a running pod, so its lack says nothing. */
@@ -172,8 +252,7 @@ static const char *function_name(const struct inventory_port *port, const json_t
         return device_claim_is_granted(device) ? granted : NULL;
     if (granted && text_equal(device->function.afu_id, device_function(device)))
         return granted;
-    return choose_name(
-        json_object_get(index, device->bitstream.name) ?: json_object_get(index, key), port);
+    return choose_name(index, device->bitstream.name, device) ?: choose_name(index, key, device);
 }
 
 static const char *reason_of(const struct inventory_port *port, bool agent_down)

@@ -14,10 +14,10 @@
 #define JSON_TYPE "application/json"
 #define APPLY_TYPE "application/apply-patch+yaml" /* of which JSON is a part */
 #define METADATA_TYPE(kind) JSON_TYPE ";as=" kind ";g=meta.k8s.io;v=v1," JSON_TYPE
-#define PAGE_SIZE "500"
 
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
+    PAGE_SIZE = 500,
     MAX_RETRIES = 10,
     RECONNECT_DELAY_MS = 1000,
     WATCH_GRACE_MS = 30000,
@@ -256,10 +256,11 @@ static json_t *list_page(struct kube_client *client, const struct list_request *
 {
     struct list_stream stream = { .visit = visit_item, .context = (void *)list };
     AUTO_BUFFER struct buffer path = { 0 };
+    AUTO_FREE char *page_size = xasprintf("%u", list->page_size ?: PAGE_SIZE);
     json_t *page = NULL;
 
     kube_path_append(&path, list->target);
-    kube_path_add_parameter(&path, "limit", list->unpaged ? NULL : PAGE_SIZE);
+    kube_path_add_parameter(&path, "limit", list->unpaged ? NULL : page_size);
     kube_path_add_parameter(&path, "continue", continuation);
     kube_path_add_parameter(&path, "resourceVersion", continuation[0] ? NULL : list->version);
 
@@ -306,6 +307,23 @@ int kube_list(struct kube_client *client, const struct kube_target *target,
     AUTO_FREE char *version = kube_list_from(client, &list, limits, err);
 
     return version ? 0 : -1;
+}
+
+int64_t kube_list_first(struct kube_client *client, const struct kube_target *target,
+                        unsigned limit, kube_object_visitor *visit, void *context,
+                        struct error *err)
+{
+    struct list_request list = { target, .page_size = limit, .visit = visit, .context = context };
+    json_auto_t *page = list_page(client, &list, "", NULL, err);
+    json_int_t remaining = json_integer_value(JSON_AT(page, "metadata", "remainingItemCount"));
+
+    if (!page) {
+        name_failure(err, "list", target);
+        return -1;
+    }
+    if (!JSON_TEXT_AT(page, "metadata", "continue")[0])
+        return 0;
+    return remaining > 0 ? remaining : KUBE_UNCOUNTED;
 }
 
 static int visit_event(const struct buffer *text, void *context, struct error *err)

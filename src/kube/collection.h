@@ -9,6 +9,7 @@ struct list_request {
     bool unpaged;
     kube_object_visitor *visit;
     void *context;
+    unsigned page_size; /* 0 for the usual */
 };
 
 /* Returns the list's resourceVersion, which the caller frees, or NULL. */

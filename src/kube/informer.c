@@ -140,7 +140,7 @@ static int list_once(struct kube_informer *informer, const char *version, bool u
 {
     struct kube_limits limits = { LIST_TIMEOUT_MS, informer->stop };
     struct list_request request = { &informer->options.target, version, unpaged, on_listed,
-                                    informer };
+                                    .context = informer };
     AUTO_FREE char *listed = kube_list_from(informer->client, &request, &limits, err);
 
     if (!listed) {
@@ -214,7 +214,7 @@ static int ignore_object(json_t *object, void *context, struct error *err)
 static enum next_step confirm(struct kube_informer *informer)
 {
     struct kube_target nothing = informer->options.target;
-    struct list_request request = { &nothing, informer->version, true, ignore_object, NULL };
+    struct list_request request = { &nothing, informer->version, true, .visit = ignore_object };
     struct kube_limits limits = { informer->idle_ms, informer->stop };
     struct error err = { 0 };
 

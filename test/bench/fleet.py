@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import fleet_agent, fleet_memory, fleet_rest, fleet_scale, fleet_starts, fleet_steering
+from bench import (fleet_agent, fleet_memory, fleet_rest, fleet_scale, fleet_starts, fleet_steering,
+                   scale_verbs)
 from support.binary import Daemon
 from support.control_plane import CRDS, ControlPlane
 from support.scheduling import count_warm_placements
@@ -25,7 +26,7 @@ def bench_scheduler():
 
 PARTS = {"kubelet": fleet_starts.bench, "agent": fleet_agent.bench, "memory": fleet_memory.bench,
          "scheduler": bench_scheduler, "steering": fleet_steering.bench, "rest": fleet_rest.bench,
-         "scale": fleet_scale.bench}
+         "devices": scale_verbs.bench_devices, "scale": fleet_scale.bench}
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or PARTS:

@@ -7,7 +7,7 @@ import os
 import sys
 import time
 
-from bench import scale_controller
+from bench import scale_controller, scale_verbs
 from bench.simulated import Fleet
 
 SIZES = "500 5000"
@@ -17,6 +17,8 @@ ROWS = {
     "grants": scale_controller.grants,
     "fault": scale_controller.fault,
     "footprint": scale_controller.footprint,
+    "devices": scale_verbs.devices,
+    "explain": scale_verbs.explain,
 }
 
 

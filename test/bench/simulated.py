@@ -12,7 +12,7 @@ import re
 import time
 import urllib.request
 
-from support import workloads
+from support import operating, workloads
 from support.binary import Daemon
 from support.cards import INTERFACE
 from support.control_plane import CRDS, ControlPlane
@@ -98,7 +98,8 @@ def device_status(node, index):
         "temperatureCelsius": 50, "powerWatts": 30, "storedFunctions": [],
         "bitstream": {**build(function), "storeId": afu_id(function),
                       "payloadSha256": digest(f"payload {function}")},
-        "bitstreams": [{**build(each), "state": "Ready"} for each in range(BITSTREAMS)],
+        "bitstreams": [{**build(each), "state": "Ready"}
+                       for each in range(BITSTREAMS)] if index == 0 else None,
         "conditions": [condition("Healthy", "Healthy"), condition("Offered", "Offered")]}
 
 
@@ -116,6 +117,8 @@ def add_node(api, node):
             for index in range(2)]
     api.patch("Pod", pod_name(node, 0), {"status": {"phase": "Running"}}, namespace_of(node),
               "status")
+    operating.daemon_pod(api, namespace_of(node), "agent", f"agent-{name}", name, phase="Running",
+                         running={})
     for index in range(DEVICES_PER_NODE):
         api.create({"apiVersion": "kubefpga.io/v1alpha1", "kind": "FpgaDevice",
                     "metadata": {"name": device_name(node, index)}, "spec": {"nodeName": name}})
@@ -193,6 +196,17 @@ class Fleet(contextlib.ExitStack):
             # The answer comes once the server's cache has caught up with etcd.
             wait_for(lambda: self.api.list(kind, fieldSelector="metadata.name=none") == [],
                      timeout=PATIENCE_SECONDS)
+
+    def set_mapping_count(self, count):
+        """For a fleet that grows no further. Those beyond its own have no Namespace."""
+        mappings = [obj for obj in self._first_block if obj["kind"] == "AcceleratorFunction"]
+        blocks = count // MAPPINGS_PER_BLOCK
+        for block in range(blocks):
+            self._put_in_etcd([etcd_entry(obj, block) for obj in mappings])
+        for node in range(blocks * NODES_PER_BLOCK, self.nodes, NODES_PER_BLOCK):
+            self.api.delete("AcceleratorFunction", None, namespace_of(node))
+        wait_for(lambda: len(self.api.list("AcceleratorFunction")) == count,
+                 timeout=PATIENCE_SECONDS)
 
     def _put_in_etcd(self, entries):
         port = (self.plane.dir / "ports").read_text().split()[0]

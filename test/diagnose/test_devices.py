@@ -64,7 +64,8 @@ def test_a_card_whose_agent_is_down_is_not_vouched_for(api, namespace, run, repo
     set_container(api, pod, "Running", running={})
     api.create(workload("DaemonSet", "agent", labels=labels_of("agent")), namespace)
     agent = daemon_pod(api, namespace, "agent", "agent", running={})
-    assert "Healthy" in run("devices").stdout and not report("explain", "p").steps("warning")
+    assert "Healthy" in run("devices").stdout
+    assert "nodes" not in report("explain", "p").steps("warning")
 
     set_container(api, agent, waiting={"reason": "CrashLoopBackOff"})
     assert "AgentDown" in run("devices").stdout

@@ -1,4 +1,4 @@
-/* The cluster's ports, each with the state of its node. Only inventory_fetch() does any I/O. */
+/* The cluster's ports, each with the state of its node. Only fetching does any I/O. */
 #pragma once
 
 #include <kubefpga/diagnose/install.h>
@@ -21,9 +21,15 @@ struct inventory {
     size_t count;
 };
 
-/* Of one node, or for "" of all. Nodes are large, so `keep_node`, unless NULL, picks among them. */
-void inventory_fetch(struct inventory *inventory, struct kube_client *client, const char *node,
-                     bool (*keep_node)(const json_t *node));
+/*
+ * Of these nodes, as for seen_list_each(). It keeps only the Nodes that are down, and reads no
+ * node's report on Bitstreams.
+ */
+void inventory_fetch(struct inventory *inventory, struct kube_client *client, json_t *nodes);
+
+/* The same with those reports, and with every Node's labels, taints and resources. */
+void inventory_fetch_in_full(struct inventory *inventory, struct kube_client *client,
+                             json_t *nodes);
 void inventory_release(struct inventory *inventory);
 #define AUTO_INVENTORY __attribute__((cleanup(inventory_release)))
 
@@ -39,7 +45,7 @@ struct inventory inventory_of_node(const struct inventory *inventory, const char
 
 /*
  * A row for each port; docs/troubleshooting.md lists its fields. `mappings`, as from
- * seen_list_mappings() or NULL, name the functions. The caller owns the array.
+ * seen_list_mapping_specs() or NULL, name the functions. The caller owns the array.
  */
 json_t *inventory_describe(const struct inventory *inventory, const json_t *mappings,
                            const struct install *install);

@@ -21,10 +21,31 @@ void seen_list_some(struct seen *seen, struct kube_client *client, const struct 
                     bool (*keep)(const json_t *object));
 
 /*
+ * Likewise, only those whose `field` has one of `values`, which are the keys of that object, with
+ * a request for each. NULL stands for all. The target has no field selector of its own.
+ */
+void seen_list_each(struct seen *seen, struct kube_client *client, const struct kube_target *target,
+                    const char *field, json_t *values, bool (*keep)(const json_t *object));
+
+/* The same objects, one at a time, as kube_list() gives them. */
+int seen_visit_each(struct kube_client *client, const struct kube_target *target, const char *field,
+                    json_t *values, kube_object_visitor *visit, void *context, struct error *err);
+
+/* A set of that one value for seen_list_each(), which the caller owns; for "", NULL. */
+json_t *seen_only(const char *value);
+
+/* The first `limit` of them. Returns how many more there are, as kube_list_first() does. */
+int64_t seen_list_first(struct seen *seen, struct kube_client *client,
+                        const struct kube_target *target, unsigned limit);
+
+/*
  * The mappings of every kind, each with its `kind`. A NULL namespace stands for all. Where only the
  * FpgaFunctions cannot be read, it has both a value and a failure.
  */
 void seen_list_mappings(struct seen *seen, struct kube_client *client, const char *namespace);
+
+/* The same, with nothing but their names and specs. */
+void seen_list_mapping_specs(struct seen *seen, struct kube_client *client, const char *namespace);
 
 /* The KernelTunings, without their specs. A NULL namespace stands for all. */
 void seen_list_tunings(struct seen *seen, struct kube_client *client, const char *namespace);

@@ -134,6 +134,14 @@ int kube_list(struct kube_client *client, const struct kube_target *target,
               kube_object_visitor *visit, void *context, const struct kube_limits *limits,
               struct error *err);
 
+/* How many objects are left, where the server does not say; with a selector it never does. */
+#define KUBE_UNCOUNTED INT64_MAX
+
+/* Visits no more than the first `limit` of that list. Returns how many are left, or -1. */
+int64_t kube_list_first(struct kube_client *client, const struct kube_target *target,
+                        unsigned limit, kube_object_visitor *visit, void *context,
+                        struct error *err);
+
 /* The APIResourceList of "group/version", as from kube_get(). Every authenticated user may ask. */
 json_t *kube_discover(struct kube_client *client, const char *api_version,
                       const struct kube_limits *limits, struct error *err);
