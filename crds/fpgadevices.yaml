@@ -113,6 +113,10 @@ spec:
                   properties:
                     name: {type: string}
                     afuId: {type: string, pattern: '^[0-9a-f]{8,40}$'}
+                    bitstream:
+                      description: As in function.
+                      type: string
+                      maxLength: 253
                     rejectedDigests:
                       description: As in function.
                       type: array
@@ -207,7 +211,7 @@ spec:
                   type: object
                   properties:
                     storeId:
-                      description: The AFU ID of a GBS file, or the hash of an AOCX.
+                      description: The AFU ID of a GBS, the hash of an AOCX, or the UUID of an xclbin.
                       type: string
                     payloadSha256: {type: string}
                     sha256:

@@ -237,8 +237,7 @@ static bool holder_waits(const struct device *device)
     if (!device->held || device->prepared)
         return false;
     return !device_claim_is_granted(device) || device->unprepared_because[0] ||
-           (device->function.afu_id[0] &&
-            !text_equal(device->function.afu_id, device_function(device)));
+           (device->function.afu_id[0] && !device_holds_granted(device));
 }
 
 /* What the port still holds is not what a pod that waits will run on, unless it is so named. */
@@ -250,7 +249,7 @@ static const char *function_name(const struct inventory_port *port, const json_t
 
     if (holder_waits(device) && !node_mode_traits(device->node_mode).names_function)
         return device_claim_is_granted(device) ? granted : NULL;
-    if (granted && text_equal(device->function.afu_id, device_function(device)))
+    if (granted && device_holds_granted(device))
         return granted;
     return choose_name(index, device->bitstream.name, device) ?: choose_name(index, key, device);
 }
