@@ -1,8 +1,9 @@
 #include <kubefpga/base/buffer.h>
 
+#include "plain_run.h"
+
 #include <kubefpga/base/text.h>
 
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -11,38 +12,14 @@ enum {
     MIN_CAPACITY = 128
 };
 
-/* Out of line, so that the usual append saves no registers for it. */
-__attribute__((noinline)) static void grow(struct buffer *buffer, size_t needed)
+void buffer_grow(struct buffer *buffer, size_t capacity)
 {
     size_t doubled = MAX(2 * buffer->capacity, MIN_CAPACITY);
 
-    buffer->capacity = MAX(needed, doubled);
-    buffer->data = xreallocarray(buffer->data, buffer->capacity, 1);
+    buffer->capacity = MAX(capacity, doubled);
+    buffer->data =
+        buffer->data ? xreallocarray(buffer->data, buffer->capacity, 1) : xmalloc(buffer->capacity);
     buffer->data[buffer->length] = '\0';
-}
-
-char *buffer_reserve(struct buffer *buffer, size_t extra)
-{
-    size_t needed = buffer->length + extra + 1;
-
-    if (!buffer->data || needed > buffer->capacity)
-        grow(buffer, needed);
-    return buffer->data + buffer->length;
-}
-
-void buffer_append(struct buffer *buffer, const void *bytes, size_t length)
-{
-    char *end = buffer_reserve(buffer, length);
-
-    end[length] = '\0';
-    buffer->length += length;
-    if (length > 0)
-        memcpy(end, bytes, length);
-}
-
-void buffer_append_text(struct buffer *buffer, const char *text)
-{
-    buffer_append(buffer, text, strlen(text));
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
@@ -76,16 +53,10 @@ static void append_escape(struct buffer *buffer, unsigned char byte)
 /* How many bytes at the start of `text` stand for themselves in a JSON string. */
 static size_t literal_length(const char *text, size_t length)
 {
-    static const bool is_plain[UCHAR_MAX + 1] = {
-        [' ' ... '"' - 1] = true,
-        ['"' + 1 ... '\\' - 1] = true,
-        ['\\' + 1 ... 0x7f] = true,
-    };
     size_t at = 0;
 
     for (;;) {
-        while (at < length && is_plain[(unsigned char)text[at]])
-            at++;
+        at = (size_t)(plain_run_short(text + at, text + length) - text);
         if (at == length || (unsigned char)text[at] < 0x80)
             return at;
 
@@ -100,6 +71,7 @@ void buffer_append_json_string(struct buffer *buffer, const char *text, size_t l
 {
     size_t at = 0;
 
+    buffer_reserve(buffer, length + 2);
     buffer_append(buffer, "\"", 1);
     while (at < length) {
         size_t literal = literal_length(text + at, length - at);

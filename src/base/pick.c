@@ -111,6 +111,40 @@ static json_t *decode_lossy(const char *start, const char *end, bool is_key)
     return decode(mended.data, mended.data + mended.length);
 }
 
+/* What the escape at `at` stands for, if that is one byte of ASCII other than NUL; else NUL. */
+static char read_simple_escape(const char *at)
+{
+    if (at[1] == '"' || at[1] == '\\')
+        return at[1];
+    if (at[1] != 'u' || at[2] != '0' || at[3] != '0' || at[4] > '7')
+        return '\0';
+    return (char)strtol((const char[]){ at[4], at[5], '\0' }, NULL, 16);
+}
+
+/*
+ * As decode(), which is slow, for the escapes that selectors are full of: quotes, and Go's for
+ * "&&". NULL if there is another, or a byte that may not be UTF-8.
+ */
+static json_t *decode_simple(const char *start, const char *end)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+
+    buffer_reserve(&text, (size_t)(end - start));
+    for (const char *at = start + 1;; at += at[1] == 'u' ? 6 : 2) {
+        const char *stop = plain_run_short(at, end);
+
+        buffer_append(&text, at, (size_t)(stop - at));
+        at = stop;
+        if (*at == '"')
+            return json_stringn_nocheck(text.data, text.length);
+
+        char byte = *at == '\\' ? read_simple_escape(at) : '\0';
+        if (!byte)
+            return NULL;
+        buffer_append(&text, &byte, 1);
+    }
+}
+
 /* The range includes both quotes, and the scanner has just passed it. */
 static inline struct string read_string(const struct scanner *scanner, const char *start,
                                         const char *end, bool is_key)
@@ -122,7 +156,9 @@ static inline struct string read_string(const struct scanner *scanner, const cha
 
     bool was_in_arena = in_arena;
     in_arena = false;
-    json_t *decoded = scanner->lenient ? decode_lossy(start, end, is_key) : decode(start, end);
+    json_t *decoded = decode_simple(start, end);
+    if (!decoded)
+        decoded = scanner->lenient ? decode_lossy(start, end, is_key) : decode(start, end);
     in_arena = was_in_arena;
     return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
 }
@@ -155,6 +191,8 @@ static json_t *build_scalar(const struct scanner *scanner, const char *start, co
         AUTO_STRING struct string string = read_string(scanner, start, end, false);
 
         value = json_stringn_nocheck(string.bytes, string.length);
+    } else if (end - start == 1) { /* a digit, as most counts are */
+        value = json_integer(*start - '0');
     } else if (*start != '{' && *start != '[' && *start != 't') {
         value = decode(start, end);
     }

@@ -52,9 +52,23 @@ static inline uint64_t plain_run_stops(const char *at)
 }
 #endif
 
+/* As plain_run_scalar(), for a text that is looked at once. */
+static inline const char *plain_run_short(const char *at, const char *end)
+{
+#ifdef PLAIN_RUN_VECTOR
+    for (; end - at >= 16; at += 16) {
+        uint64_t stops = plain_run_stops(at);
+
+        if (stops)
+            return at + (unsigned)__builtin_ctzll(stops);
+    }
+#endif
+    return plain_run_scalar(at, end);
+}
+
 /* The stops among 64 bytes of one text, which usually hold several strings. Start from `{ 0 }`. */
 struct plain_window {
-    uintptr_t start;
+    const char *start;
     uint64_t stops;
 };
 
@@ -63,19 +77,28 @@ __attribute__((always_inline)) static inline const char *plain_run(struct plain_
                                                                    const char *at, const char *end)
 {
 #ifdef PLAIN_RUN_VECTOR
-    uintptr_t offset = (uintptr_t)at - window->start;
+    uintptr_t offset = (uintptr_t)at - (uintptr_t)window->start;
 
-    if (offset < 64 && window->stops >> offset)
+    if (__builtin_expect(offset < 64 && window->stops >> offset, 1))
         return at + (unsigned)__builtin_ctzll(window->stops >> offset);
-    for (; end - at >= 64; at += 64) {
-        uint64_t stops = plain_run_stops(at) | plain_run_stops(at + 16) << 16 |
-                         plain_run_stops(at + 32) << 32 | plain_run_stops(at + 48) << 48;
 
-        if (stops) {
-            *window = (struct plain_window){ (uintptr_t)at, stops };
-            return at + (unsigned)__builtin_ctzll(stops);
+    /* The processor can load the window that follows this one before it has worked `at` out. */
+    const char *block = at;
+    uint64_t ahead = UINT64_MAX;
+    if (__builtin_expect(offset < 128, 1)) {
+        block = window->start + 64;
+        ahead <<= offset > 64 ? offset - 64 : 0;
+    }
+    for (; end - block >= 64; block += 64, ahead = UINT64_MAX) {
+        uint64_t stops = plain_run_stops(block) | plain_run_stops(block + 16) << 16 |
+                         plain_run_stops(block + 32) << 32 | plain_run_stops(block + 48) << 48;
+
+        if (stops & ahead) {
+            *window = (struct plain_window){ block, stops };
+            return block + (unsigned)__builtin_ctzll(stops & ahead);
         }
     }
+    at = block > at ? block : at;
 #else
     (void)window;
 #endif

@@ -23,12 +23,18 @@ struct need {
     unsigned starting; /* by the init container that is being counted */
 };
 
+struct wanted_build {
+    const struct mapping_build *build;
+    struct steering_file file;
+    struct steering_label nofile;
+};
+
 /* What a pod asks for, without repeats. */
 struct wants {
     const char *namespace;
     struct need *needs; /* none for claims, whose selectors leave out reserved cards */
     size_t need_count;
-    const struct mapping_build **builds; /* all of an FpgaFunction's, since it may get any */
+    struct wanted_build *builds; /* all of an FpgaFunction's, since it may get any */
     size_t build_count;
 };
 
@@ -43,26 +49,24 @@ static struct need *need_of(struct wants *wants, const char *resource)
     return &wants->needs[wants->need_count++];
 }
 
-static struct steering_file file_of(const struct mapping_build *build)
-{
-    return steering_file_of(build->afu_id, build->bitstream);
-}
-
 static void add_build(struct wants *wants, const struct mapping_build *build)
 {
-    for (size_t i = 0; i < wants->build_count; i++) {
-        const struct mapping_build *known = wants->builds[i];
+    const struct steering_file file = steering_file_of(build->afu_id, build->bitstream);
 
-        if (text_equal(file_of(known).id, file_of(build).id) &&
-            text_equal(known->interface_id, build->interface_id)) {
+    for (size_t i = 0; i < wants->build_count; i++) {
+        struct wanted_build *known = &wants->builds[i];
+
+        if (text_equal(known->file.id, file.id) &&
+            text_equal(known->build->interface_id, build->interface_id)) {
             /* Mode af has no warm label. */
             if (build->warm.text[0])
-                wants->builds[i] = build;
+                known->build = build;
             return;
         }
     }
-    wants->builds = xreallocarray(wants->builds, wants->build_count + 1, sizeof(void *));
-    wants->builds[wants->build_count++] = build;
+    wants->builds = xreallocarray(wants->builds, wants->build_count + 1, sizeof *wants->builds);
+    wants->builds[wants->build_count++] =
+        (struct wanted_build){ build, file, steering_nofile_label(build->interface_id, file.id) };
 }
 
 static void add_builds(struct wants *wants, const struct resolved_container *container)
@@ -145,9 +149,9 @@ static void require_room(struct alternatives *ours, const struct need *need, con
     operations_format(&ours->for_tenant, "\"%u\"]}", need->units - 1);
 }
 
-static void require_file(struct buffer *list, const struct mapping_build *build)
+static void require_file(struct buffer *list, const struct wanted_build *wanted)
 {
-    begin_expression(list, steering_nofile_label(build->interface_id, file_of(build).id), "NotIn");
+    begin_expression(list, wanted->nofile, "NotIn");
     APPEND_LITERAL(list, "\"" STEERING_BARRED "\"]}");
 }
 
@@ -160,9 +164,9 @@ static struct alternatives alternatives_of(const struct wants *wants)
     for (size_t i = 0; i < wants->need_count; i++)
         require_room(&ours, &wants->needs[i], wants->namespace);
     for (size_t i = 0; i < wants->build_count; i++) {
-        require_file(&ours.for_anyone, wants->builds[i]);
+        require_file(&ours.for_anyone, &wants->builds[i]);
         if (wants->need_count > 0)
-            require_file(&ours.for_tenant, wants->builds[i]);
+            require_file(&ours.for_tenant, &wants->builds[i]);
     }
     return ours;
 }
@@ -343,14 +347,10 @@ static void patch_preferred(struct patch *patch, const struct wants *wants, stru
 {
     struct term_list list = term_list(NODE_AFFINITY, POD_PREFERRED_TERMS, own);
 
-    for (size_t i = 0; i < wants->build_count; i++) {
-        const struct mapping_build *build = wants->builds[i];
-
-        prefer(patch, &list, steering_nofile_label(build->interface_id, file_of(build).id).text,
-               "DoesNotExist");
-    }
+    for (size_t i = 0; i < wants->build_count; i++)
+        prefer(patch, &list, wants->builds[i].nofile.text, "DoesNotExist");
     for (size_t i = 0; warm_placement && i < wants->build_count; i++) {
-        const struct warm_label *warm = &wants->builds[i]->warm;
+        const struct warm_label *warm = &wants->builds[i].build->warm;
 
         if (!warm->text[0])
             continue;
@@ -390,10 +390,10 @@ static struct repulsion *repulsions_of(const struct wants *wants)
         };
     }
     for (size_t i = 0; i < wants->build_count; i++) {
-        const struct mapping_build *build = wants->builds[i];
+        const struct mapping_build *build = wants->builds[i].build;
 
         *next++ = (struct repulsion){
-            .node = steering_draining_label(build->interface_id, file_of(build).id),
+            .node = steering_draining_label(build->interface_id, wants->builds[i].file.id),
             .uses = steering_uses_function_label(build->afu_id),
             .units = 1,
         };

@@ -70,17 +70,40 @@ static struct pod_claim *claim_for(struct pod_claims *claims, const struct mappi
     return &claims->items[claims->count++];
 }
 
-/* Entries that the patch wants in a list of claims, as an array of objects with two texts. */
-static void want(json_t *wanted, unsigned claim, const char *key, json_t *value)
+/* The entries that the patch wants in a list of claims. Each has a name and one more text. */
+struct entries {
+    const char *key;
+    struct entry {
+        struct buffer name;
+        struct buffer value;
+    } * items;
+    size_t count;
+};
+
+static void entries_release(struct entries *entries)
 {
-    json_array_append_new(
-        wanted,
-        json_pack("{s:o, s:o}", "name", json_sprintf(CLAIM_NAME_PREFIX "%u", claim), key, value));
+    for (size_t i = 0; i < entries->count; i++) {
+        buffer_release(&entries->items[i].name);
+        buffer_release(&entries->items[i].value);
+    }
+    free(entries->items);
+}
+#define AUTO_ENTRIES __attribute__((cleanup(entries_release)))
+
+/* Returns the new entry's value, to be filled. */
+static struct buffer *want(struct entries *wanted, unsigned claim)
+{
+    wanted->items = xreallocarray(wanted->items, wanted->count + 1, sizeof *wanted->items);
+
+    struct entry *entry = &wanted->items[wanted->count++];
+    *entry = (struct entry){ 0 };
+    operations_format(&entry->name, CLAIM_NAME_PREFIX "%u", claim);
+    return &entry->value;
 }
 
 /* A plain init container borrows the ports of those that start after it, as kubelet has it do. */
 static int take_ports(struct pod_claims *claims, const struct resolved_container *container,
-                      json_t *wanted, struct error *denial)
+                      struct entries *wanted, struct error *denial)
 {
     for (size_t i = 0; i < container->function_count; i++) {
         const struct resolved_function *function = &container->functions[i];
@@ -102,8 +125,8 @@ static int take_ports(struct pod_claims *claims, const struct resolved_container
                                   "has more for %s",
                                   CLAIM_MAX_REQUESTS, function->mapping->name);
         for (unsigned port = claim->lasting + 1; port <= end; port++)
-            want(wanted, (unsigned)(claim - claims->items), "request",
-                 json_sprintf(CLAIM_REQUEST_PREFIX "%u", port));
+            operations_format(want(wanted, (unsigned)(claim - claims->items)),
+                              CLAIM_REQUEST_PREFIX "%u", port);
         claim->units = MAX(claim->units, end);
         if (container->demand->kind != CONTAINER_INIT)
             claim->lasting = end;
@@ -116,29 +139,34 @@ static bool is_ours(struct pod_part entry)
     return claim_name_is_ours(pod_text(entry, "name"));
 }
 
-static bool has_wanted(struct pod_part list, const json_t *wanted)
+static bool has_text(struct pod_part entry, const char *key, const struct buffer *text)
+{
+    const json_t *value = pod_member(entry, key).json;
+
+    return json_string_length(value) == text->length &&
+           text_equal(json_string_value(value), text->data);
+}
+
+static bool has_wanted(struct pod_part list, const struct entries *wanted)
 {
     size_t found = 0;
 
     for (size_t i = 0; i < json_array_size(list.json); i++) {
         struct pod_part entry = pod_item(list, i);
-        const char *key;
-        const json_t *value;
 
         if (!is_ours(entry))
             continue;
-        json_object_foreach (json_array_get(wanted, found), key, value) {
-            if (!json_equal(value, pod_member(entry, key).json))
-                return false;
-        }
+        if (found == wanted->count || !has_text(entry, "name", &wanted->items[found].name) ||
+            !has_text(entry, wanted->key, &wanted->items[found].value))
+            return false;
         found++;
     }
-    return found == json_array_size(wanted);
+    return found == wanted->count;
 }
 
 /* Ours come after the pod's own, which stay as they are. `container` is NULL for the pod's list. */
 static void patch_list(struct patch *patch, const struct container_demand *container,
-                       struct pod_part list, const json_t *wanted)
+                       struct pod_part list, const struct entries *wanted)
 {
     unsigned length = (unsigned)json_array_size(list.json);
 
@@ -157,14 +185,18 @@ static void patch_list(struct patch *patch, const struct container_demand *conta
             operations_remove(patch, "/spec/resourceClaims/%u", i);
         length--;
     }
-    for (size_t i = 0; i < json_array_size(wanted); i++, length++) {
-        AUTO_FREE char *entry = json_dumps(json_array_get(wanted, i), JSON_COMPACT);
+    for (size_t i = 0; i < wanted->count; i++, length++) {
+        const struct entry *entry = &wanted->items[i];
+        AUTO_BUFFER struct buffer text = { 0 };
 
+        operations_format(&text, "{\"name\":\"%s\",\"%s\":", entry->name.data, wanted->key);
+        buffer_append_json_string(&text, entry->value.data, entry->value.length);
+        APPEND_LITERAL(&text, "}");
         if (container)
-            operations_add(patch, entry, CONTAINER "/resources/claims/%u", CONTAINER_OF(container),
-                           length);
+            operations_add(patch, text.data, CONTAINER "/resources/claims/%u",
+                           CONTAINER_OF(container), length);
         else
-            operations_add(patch, entry, "/spec/resourceClaims/%u", length);
+            operations_add(patch, text.data, "/spec/resourceClaims/%u", length);
     }
 }
 
@@ -195,27 +227,27 @@ int patch_pod_claims(struct patch *patch, const struct resolution *resolution, s
                      struct error *denial)
 {
     struct pod_claims claims = { .count = 0 };
-    json_auto_t *templates = json_array();
+    AUTO_ENTRIES struct entries templates = { .key = "resourceClaimTemplateName" };
 
     for (size_t i = 0; i < resolution->container_count; i++) {
         const struct container_demand *container = resolution->containers[i].demand;
         struct pod_part list = pod_member(spec, container_kind_list(container->kind));
         struct pod_part resources = pod_member(pod_item(list, container->position), "resources");
-        json_auto_t *wanted = json_array();
+        AUTO_ENTRIES struct entries wanted = { .key = "request" };
 
-        if (take_ports(&claims, &resolution->containers[i], wanted, denial) < 0)
+        if (take_ports(&claims, &resolution->containers[i], &wanted, denial) < 0)
             return -1;
         remove_resources(patch, container, resources, "limits");
         remove_resources(patch, container, resources, "requests");
-        patch_list(patch, container, pod_member(resources, "claims"), wanted);
+        patch_list(patch, container, pod_member(resources, "claims"), &wanted);
     }
     for (unsigned i = 0; i < claims.count; i++) {
         const struct pod_claim *claim = &claims.items[i];
 
-        want(templates, i, "resourceClaimTemplateName",
-             json_string(claim_template_name(claim->mapping->name, claim->units).text));
+        buffer_append_text(want(&templates, i),
+                           claim_template_name(claim->mapping->name, claim->units).text);
         warn_of_shortfall(patch, claim->mapping);
     }
-    patch_list(patch, NULL, pod_member(spec, "resourceClaims"), templates);
+    patch_list(patch, NULL, pod_member(spec, "resourceClaims"), &templates);
     return 0;
 }

@@ -8,8 +8,6 @@
 #include <kubefpga/mapping/claim_names.h>
 #include <kubefpga/mapping/quota_catalog.h>
 
-#include <openssl/sha.h>
-
 /* A digest of the requests as their author wrote them, by which a second apply is known. */
 #define ASKED_ANNOTATION "kubefpga.io/asked"
 #define CARD_ATTRIBUTE DRA_DRIVER "/" DRA_ATTRIBUTE_CARD
@@ -78,11 +76,20 @@ static json_t *way_at(const json_t *request, size_t index)
                       : json_array_get(JSON_AT(request, "firstAvailable"), index - 1);
 }
 
-/* As a result or a constraint names it. The caller frees it. */
-static char *way_name(const json_t *request, size_t index)
+struct way_name {
+    char text[128];
+};
+
+/* As a result or a constraint names it. */
+static struct way_name way_name(const json_t *request, size_t index)
 {
-    return xasprintf("%.63s%s%.63s", JSON_TEXT_AT(request, "name"), index > 0 ? "/" : "",
-                     index > 0 ? JSON_TEXT_AT(way_at(request, index), "name") : "");
+    struct way_name name;
+
+    text_copy(name.text, sizeof name.text / 2, JSON_TEXT_AT(request, "name"));
+    if (index > 0)
+        text_copy(stpcpy(strchr(name.text, '\0'), "/"), sizeof name.text / 2,
+                  JSON_TEXT_AT(way_at(request, index), "name"));
+    return name;
 }
 
 /* "" unless it names one of our classes. */
@@ -98,9 +105,7 @@ static const json_t *way_of_result(const json_t *claim, const json_t *result)
 
     json_array_foreach (requests_of(claim), i, request) {
         for (size_t j = 0; j < way_count(request); j++) {
-            AUTO_FREE char *name = way_name(request, j);
-
-            if (text_equal(name, JSON_TEXT_AT(result, "request")))
+            if (text_equal(way_name(request, j).text, JSON_TEXT_AT(result, "request")))
                 return way_at(request, j);
         }
     }
@@ -132,10 +137,9 @@ static void add_requested(struct pod_demand *demand, const json_t *claim)
     json_array_foreach (requests_of(claim), i, request) {
         for (size_t j = 0; j < way_count(request); j++) {
             struct object_name mapping = mapping_of(way_at(request, j));
-            AUTO_FREE char *name = way_name(request, j);
 
             if (mapping.text[0])
-                demand_add_request(demand, name, mapping.text);
+                demand_add_request(demand, way_name(request, j).text, mapping.text);
         }
     }
 }
@@ -146,7 +150,7 @@ static void add_allocated(struct pod_demand *demand, const json_t *claim)
     size_t i;
 
     json_array_foreach (results_of(claim), i, result) {
-        AUTO_FREE char *request = xasprintf("%.127s", JSON_TEXT_AT(result, "request"));
+        AUTO_FREE char *request = xstrndup(JSON_TEXT_AT(result, "request"), 127);
         struct object_name mapping = mapping_of(way_of_result(claim, result));
 
         if (is_port(result) && mapping.text[0])
@@ -174,24 +178,19 @@ struct pod_demand *claim_demand_from_json(const json_t *claim, bool allocated)
 
 static struct claim_digest digest_of_text(const char *text)
 {
-    unsigned char hash[SHA256_DIGEST_LENGTH];
-    struct claim_digest digest = { "" };
+    struct claim_digest digest;
 
-    SHA256((const unsigned char *)text, strlen(text), hash);
-    text_hex_encode(hash, (sizeof digest.text - 1) / 2, digest.text);
+    text_digest(text, (sizeof digest.text - 1) / 2, digest.text);
     return digest;
-}
-
-static char *dump(const json_t *value)
-{
-    return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS) ?: xstrdup("null");
 }
 
 static struct claim_digest digest_of_requests(const json_t *claim)
 {
-    AUTO_FREE char *text = dump(requests_of(claim));
+    AUTO_BUFFER struct buffer text = { 0 };
 
-    return digest_of_text(text);
+    buffer_reserve(&text, USUAL_VALUE_SIZE);
+    json_append(&text, requests_of(claim));
+    return digest_of_text(text.data);
 }
 
 /* Not of the selectors' text, on which two releases that run side by side could disagree. */
@@ -203,13 +202,13 @@ struct claim_digest claim_revision(const struct mapping *mapping)
     for (size_t i = 0; i < mapping->build_count; i++) {
         const struct mapping_build *build = &mapping->builds[i];
 
-        buffer_printf(&text, " %s %s", build->interface_id,
-                      mapping->mode == MAPPING_MODE_AF ? build->afu_id : "");
+        operations_format(&text, " %s %s", build->interface_id,
+                          mapping->mode == MAPPING_MODE_AF ? build->afu_id : "");
     }
     return digest_of_text(text.data);
 }
 
-/* The work on one claim, whose parts are copies. */
+/* The work on one claim. Each part that it changes is a copy, which shares the rest. */
 struct narrowing {
     const struct catalog_view *view;
     const struct resolution *resolution;
@@ -220,9 +219,36 @@ struct narrowing {
 /* Ours comes last, after the author's own. Takes over the selector. */
 static void add_selector(json_t *way, json_t *selector)
 {
-    if (!json_is_array(JSON_AT(way, "selectors")))
-        json_object_set_new(way, "selectors", json_array());
-    json_array_append_new(JSON_AT(way, "selectors"), selector);
+    json_t *own = JSON_AT(way, "selectors");
+    json_t *selectors = json_is_array(own) ? json_copy(own) : json_array();
+
+    json_array_append_new(selectors, selector);
+    json_object_set_new_nocheck(way, "selectors", selectors);
+}
+
+static bool is_small(const json_t *way)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+
+    buffer_reserve(&text, USUAL_VALUE_SIZE);
+    json_append(&text, way);
+    return text.length <= MAX_COPIED_SIZE;
+}
+
+/* Replaces the way by a copy, and returns that. `request` is a copy already. */
+static json_t *copy_way(json_t *request, size_t index)
+{
+    json_t *way = json_copy(way_at(request, index));
+
+    if (index == 0) {
+        json_object_set_new(request, "exactly", way);
+        return way;
+    }
+
+    json_t *alternatives = json_copy(JSON_AT(request, "firstAvailable"));
+    json_array_set_new(alternatives, index - 1, way);
+    json_object_set_new(request, "firstAvailable", alternatives);
+    return way;
 }
 
 static void offer_choices(json_t *request, const struct mapping *mapping, const char *namespace)
@@ -230,7 +256,7 @@ static void offer_choices(json_t *request, const struct mapping *mapping, const 
     json_t *choices = json_array();
 
     for (size_t i = 0; i < selector_choice_count(mapping); i++) {
-        json_t *choice = json_deep_copy(JSON_AT(request, "exactly"));
+        json_t *choice = json_copy(JSON_AT(request, "exactly"));
 
         json_object_del(choice, "adminAccess");
         json_object_set_new(choice, "name", json_string(selector_choice_name(mapping, i)));
@@ -248,41 +274,41 @@ static int narrow_way(struct narrowing *work, json_t *request, size_t index)
         resolution_find_mapping(work->resolution, work->view, mapping_of(way).text);
     json_int_t count = json_integer_value(JSON_AT(way, "count")) ?: 1;
     bool takes_all = text_equal(JSON_TEXT_AT(way, "allocationMode"), "All");
-    AUTO_FREE char *name = way_name(request, index);
+    const struct way_name name = way_name(request, index);
 
     if (!mapping)
         return 0;
     if (json_is_true(JSON_AT(way, "adminAccess")))
         return error_set_code(work->denial, RESOLVE_BAD_POD,
                               "request \"%s\" has adminAccess, but no two pods can have one FPGA",
-                              name);
+                              name.text);
     if (mapping->mode == MAPPING_MODE_REGIONDEVEL && takes_all)
         return error_set_code(work->denial, RESOLVE_BAD_POD,
                               "request \"%s\" is for one whole card, so it needs the number of the "
                               "card's ports as its count, and not allocationMode: All",
-                              name);
+                              name.text);
     if (mapping->mode == MAPPING_MODE_REGIONDEVEL && count > 1)
         json_array_append_new(work->constraints,
-                              json_pack("{s:[o], s:s}", "requests", json_string_lossy(name),
+                              json_pack("{s:[o], s:s}", "requests", json_string_lossy(name.text),
                                         "matchAttribute", CARD_ATTRIBUTE));
 
     /* An alternative is all or nothing, so it can prefer a loaded port only if it takes one. */
     if (way_count(request) == 1 && count == 1 && !takes_all && selector_choice_count(mapping) > 0 &&
-        json_dumpb(way, NULL, 0, JSON_COMPACT) <= MAX_COPIED_SIZE)
+        is_small(way))
         offer_choices(request, mapping, work->view->namespace);
     else
-        add_selector(way, selector_of_all(mapping, work->view->namespace, count));
+        add_selector(copy_way(request, index),
+                     selector_of_all(mapping, work->view->namespace, count));
     return 0;
 }
 
 static int narrow_requests(struct narrowing *work, json_t *requests)
 {
-    json_t *request;
-    size_t i;
-
-    json_array_foreach (requests, i, request) {
+    for (size_t i = 0; i < json_array_size(requests); i++) {
+        json_t *request = json_copy(json_array_get(requests, i));
         size_t count = way_count(request);
 
+        json_array_set_new(requests, i, request);
         for (size_t j = 0; j < count; j++) {
             if (narrow_way(work, request, j) < 0)
                 return -1;
@@ -295,29 +321,32 @@ static int narrow_requests(struct narrowing *work, json_t *requests)
 static void patch_devices(struct patch *patch, const json_t *claim, const char *key,
                           const json_t *wanted)
 {
-    AUTO_FREE char *value = dump(wanted);
+    AUTO_BUFFER struct buffer value = { 0 };
 
-    if (json_array_size(wanted) > 0 && !json_equal(wanted, JSON_AT(claim, "spec", "devices", key)))
-        operations_add(patch, value, "/spec/devices/%s", key);
+    if (json_array_size(wanted) == 0 || json_equal(wanted, JSON_AT(claim, "spec", "devices", key)))
+        return;
+    buffer_reserve(&value, 2 * USUAL_VALUE_SIZE);
+    json_append(&value, wanted);
+    operations_add(patch, value.data, "/spec/devices/%s", key);
+}
+
+static void patch_annotation(struct patch *patch, const char *key, const char *text)
+{
+    AUTO_BUFFER struct buffer value = { 0 };
+
+    buffer_append_json_string(&value, text, strlen(text));
+    operations_add(patch, value.data, "/metadata/annotations/%s", key);
 }
 
 static void patch_annotations(struct patch *patch, const json_t *claim, const char *asked,
                               const char *revision)
 {
-    json_auto_t *ours = json_pack("{s:o, s:o}", ASKED_ANNOTATION, json_string_lossy(asked),
-                                  CLAIM_REVISION_ANNOTATION, json_string_lossy(revision));
-    const char *key;
-    const json_t *text;
-
     if (!json_is_object(JSON_AT(claim, "metadata")))
         operations_add(patch, "{}", "/metadata");
     if (!json_is_object(JSON_AT(claim, "metadata", "annotations")))
         operations_add(patch, "{}", "/metadata/annotations");
-    json_object_foreach (ours, key, text) {
-        AUTO_FREE char *value = dump(text);
-
-        operations_add(patch, value, "/metadata/annotations/%s", key);
-    }
+    patch_annotation(patch, ASKED_ANNOTATION, asked);
+    patch_annotation(patch, CLAIM_REVISION_ANNOTATION, revision);
 }
 
 int patch_claim(const json_t *claim, const struct catalog_view *view,
@@ -333,10 +362,10 @@ int patch_claim(const json_t *claim, const struct catalog_view *view,
     if (quota_catalog_admit(options, view, &resolution, out, denial) < 0)
         return -1;
 
-    const json_t *own_constraints = JSON_AT(claim, "spec", "devices", "constraints");
-    json_auto_t *requests = json_deep_copy(requests_of(claim));
+    json_t *own_constraints = JSON_AT(claim, "spec", "devices", "constraints");
+    json_auto_t *requests = json_copy(requests_of(claim));
     json_auto_t *constraints =
-        json_is_array(own_constraints) ? json_deep_copy(own_constraints) : json_array();
+        json_is_array(own_constraints) ? json_copy(own_constraints) : json_array();
     if (narrow_requests(&(struct narrowing){ view, &resolution, constraints, denial }, requests) <
         0)
         return -1;

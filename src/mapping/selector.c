@@ -1,5 +1,7 @@
 #include "selector.h"
 
+#include "operations.h"
+
 #include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/claim_names.h>
@@ -33,7 +35,7 @@ static const struct choice {
 /* The attribute names no namespace, or this one. */
 static void append_open_to(struct buffer *out, const char *attribute, const char *namespace)
 {
-    buffer_printf(out, "port.%s in ['', ", attribute);
+    operations_format(out, "port.%s in ['', ", attribute);
     buffer_append_json_string(out, namespace, strlen(namespace));
     buffer_append_text(out, "]");
 }
@@ -44,9 +46,9 @@ static void append_holds(struct buffer *out, const struct mapping *mapping)
     for (size_t i = 0; i < mapping->build_count; i++) {
         const struct mapping_build *build = &mapping->builds[i];
 
-        buffer_printf(out, "%s'%s'", i > 0 ? ", " : "", build->afu_id);
+        operations_format(out, "%s'%s'", i > 0 ? ", " : "", build->afu_id);
         if (build->earlier_afu_id[0])
-            buffer_printf(out, ", '%s'", build->earlier_afu_id);
+            operations_format(out, ", '%s'", build->earlier_afu_id);
     }
     buffer_append_text(out, "]");
 }
@@ -55,9 +57,10 @@ static void append_holds(struct buffer *out, const struct mapping *mapping)
 static void open_selector(struct buffer *out, const struct mapping *mapping, size_t first,
                           size_t end, const char *namespace)
 {
+    buffer_reserve(out, USUAL_VALUE_SIZE);
     buffer_append_text(out, OPENING);
     for (size_t i = first; i < end; i++)
-        buffer_printf(out, "%s'%s'", i > first ? ", " : "", mapping->builds[i].interface_id);
+        operations_format(out, "%s'%s'", i > first ? ", " : "", mapping->builds[i].interface_id);
     buffer_append_text(out, "] && ");
     append_open_to(out, DRA_ATTRIBUTE_RESERVED_FOR, namespace);
     if (mapping->mode == MAPPING_MODE_AF) {
@@ -68,8 +71,12 @@ static void open_selector(struct buffer *out, const struct mapping *mapping, siz
 
 static json_t *close_selector(struct buffer *out)
 {
+    json_t *selector = json_object(), *cel = json_object();
+
     buffer_append_text(out, ")");
-    return json_pack("{s:{s:s}}", "cel", "expression", out->data);
+    json_object_set_new_nocheck(cel, "expression", json_stringn_nocheck(out->data, out->length));
+    json_object_set_new_nocheck(selector, "cel", cel);
+    return selector;
 }
 
 static void open_shell_selector(struct buffer *out, const struct mapping *mapping)

@@ -2,7 +2,6 @@
 
 #include <kubefpga/base/text.h>
 
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #define ROOM "room.kubefpga.io/"
@@ -21,13 +20,37 @@ static const char *name_of(const char *resource)
     return resource + strlen(RESOURCE_PREFIX);
 }
 
-struct steering_label steering_room_label(const char *resource, const char *namespace)
+/* Several times as fast as snprintf(), and a pod needs eight. */
+#define LABEL_OF(...) label_of((const char *const[]){ __VA_ARGS__, NULL })
+
+static struct steering_label label_of(const char *const *parts)
 {
     struct steering_label label;
+    size_t length = 0;
 
-    snprintf(label.text, sizeof label.text, "%.63s%s" ROOM "%s", namespace, namespace[0] ? "." : "",
-             name_of(resource));
+    for (; *parts; parts++) {
+        size_t more = strnlen(*parts, sizeof label.text - 1 - length);
+
+        memcpy(label.text + length, *parts, more);
+        length += more;
+    }
+    label.text[length] = '\0';
     return label;
+}
+
+/* One that comes from a file may be longer than Kubernetes allows. */
+static struct steering_label in_namespace(const char *namespace, const char *prefix,
+                                          const char *name)
+{
+    char bounded[64];
+
+    TEXT_COPY(bounded, namespace);
+    return LABEL_OF(bounded, bounded[0] ? "." : "", prefix, name);
+}
+
+struct steering_label steering_room_label(const char *resource, const char *namespace)
+{
+    return in_namespace(namespace, ROOM, name_of(resource));
 }
 
 struct steering_label steering_full_label(const char *resource, const char *namespace,
@@ -43,48 +66,32 @@ struct steering_label steering_full_label(const char *resource, const char *name
 struct steering_file steering_file_of(const char *afu_id, const char *bitstream_or_null)
 {
     struct steering_file file = { NAMED_FILE };
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
-    if (!bitstream_or_null) {
+    if (bitstream_or_null)
+        text_digest(bitstream_or_null, NAME_HASH_BYTES, file.id + strlen(NAMED_FILE));
+    else
         TEXT_COPY(file.id, afu_id);
-        return file;
-    }
-    SHA256((const unsigned char *)bitstream_or_null, strlen(bitstream_or_null), digest);
-    text_hex_encode(digest, NAME_HASH_BYTES, file.id + strlen(NAMED_FILE));
     return file;
 }
 
 struct steering_label steering_nofile_label(const char *interface_id, const char *file_id)
 {
-    struct steering_label label;
-
-    snprintf(label.text, sizeof label.text, "%s." NOFILE "%s", interface_id, file_id);
-    return label;
+    return LABEL_OF(interface_id, "." NOFILE, file_id);
 }
 
 struct steering_label steering_draining_label(const char *interface_id, const char *file_id)
 {
-    struct steering_label label;
-
-    snprintf(label.text, sizeof label.text, "%s." DRAINING "%s", interface_id, file_id);
-    return label;
+    return LABEL_OF(interface_id, "." DRAINING, file_id);
 }
 
 struct steering_label steering_warm_label(struct warm_label warm, const char *namespace)
 {
-    struct steering_label label;
-
-    snprintf(label.text, sizeof label.text, "%.63s%s%s", namespace, namespace[0] ? "." : "",
-             warm.text);
-    return label;
+    return in_namespace(namespace, "", warm.text);
 }
 
 struct steering_label steering_uses_function_label(const char *afu_id)
 {
-    struct steering_label label;
-
-    snprintf(label.text, sizeof label.text, STEERING_USES_PREFIX "%s", afu_id);
-    return label;
+    return LABEL_OF(STEERING_USES_PREFIX, afu_id);
 }
 
 struct steering_label steering_uses_label(const char *resource)

@@ -5,6 +5,8 @@
 #include <kubefpga/mapping/resource_claim.h>
 #include <kubefpga/mapping/update.h>
 
+#include <sys/param.h>
+
 #define API_VERSION "admission.k8s.io/v1"
 #define MARK(field)                                                                                \
     "{\"op\":\"add\",\"path\":\"/metadata/" field "\",\"value\":\"" DEMAND_ADMITTED_UID "\"}"
@@ -12,6 +14,7 @@
 enum {
     MAX_FIELD_LENGTH = 256,
     ENVELOPE_SIZE = 512,
+    HEAD_SIZE = 192,
 };
 
 static const struct pick_field kind_fields[] = { { PICK_KEY("group") },
@@ -19,49 +22,59 @@ static const struct pick_field kind_fields[] = { { PICK_KEY("group") },
                                                  { 0 } };
 static const struct pick_field resource_fields[] = { { PICK_KEY("resource") }, { 0 } };
 
-static const struct pick_field request_fields[] = {
-    { PICK_KEY("uid") },
-    { PICK_KEY("kind"), .type = PICK_OBJECT, .fields = kind_fields },
-    { PICK_KEY("resource"), .type = PICK_OBJECT, .fields = resource_fields },
-    { PICK_KEY("subResource") },
-    { PICK_KEY("name") },
-    { PICK_KEY("namespace") },
-    { PICK_KEY("operation") },
+/* All but the objects. */
+/* clang-format off */
+#define REQUEST_FIELDS                                                                             \
+    { PICK_KEY("uid") },                                                                           \
+    { PICK_KEY("kind"), .type = PICK_OBJECT, .fields = kind_fields },                              \
+    { PICK_KEY("resource"), .type = PICK_OBJECT, .fields = resource_fields },                      \
+    { PICK_KEY("subResource") },                                                                   \
+    { PICK_KEY("name") },                                                                          \
+    { PICK_KEY("namespace") },                                                                     \
+    { PICK_KEY("operation") }
+
+#define REVIEW_FIELDS(request_fields)                                                              \
+    { PICK_KEY("apiVersion") },                                                                    \
+    { PICK_KEY("kind") },                                                                          \
+    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = (request_fields) },                      \
+    { 0 }
+/* clang-format on */
+
+static const struct pick_field new_pod_fields[] = {
+    REQUEST_FIELDS,
     { PICK_KEY("object"), .type = PICK_OBJECT, .fields = pod_fields },
     { 0 },
 };
 
-const struct pick_field review_fields[] = {
-    { PICK_KEY("apiVersion") },
-    { PICK_KEY("kind") },
-    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = request_fields },
-    { 0 },
-};
-
-static const struct pick_field update_request_fields[] = {
-    { PICK_KEY("uid") },
+static const struct pick_field pod_update_fields[] = {
+    REQUEST_FIELDS,
     { PICK_KEY("object"), .type = PICK_OBJECT, .fields = update_fields },
     { PICK_KEY("oldObject"), .type = PICK_OBJECT, .fields = update_fields },
     { 0 },
 };
 
-static const struct pick_field update_review_fields[] = {
-    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = update_request_fields },
+static const struct pick_field one_claim_fields[] = {
+    REQUEST_FIELDS,
+    { PICK_KEY("object"), .type = PICK_OBJECT, .fields = claim_admission_fields },
     { 0 },
 };
 
-static const struct pick_field claim_request_fields[] = {
-    { PICK_KEY("uid") },
-    { PICK_KEY("name") },
-    { PICK_KEY("namespace") },
+static const struct pick_field claim_update_fields[] = {
+    REQUEST_FIELDS,
     { PICK_KEY("object"), .type = PICK_OBJECT, .fields = claim_admission_fields },
     { PICK_KEY("oldObject"), .type = PICK_OBJECT, .fields = claim_admission_fields },
     { 0 },
 };
 
-static const struct pick_field claim_review_fields[] = {
-    { PICK_KEY("request"), .type = PICK_OBJECT, .fields = claim_request_fields },
-    { 0 },
+const struct pick_field review_fields[] = { REVIEW_FIELDS(new_pod_fields) };
+static const struct pick_field pod_update_review[] = { REVIEW_FIELDS(pod_update_fields) };
+static const struct pick_field one_claim_review[] = { REVIEW_FIELDS(one_claim_fields) };
+static const struct pick_field claim_update_review[] = { REVIEW_FIELDS(claim_update_fields) };
+
+static const struct pick_field *const fields_of_topic[] = {
+    [REVIEW_NEW_POD] = review_fields,       [REVIEW_POD_UPDATE] = pod_update_review,
+    [REVIEW_NEW_CLAIM] = one_claim_review,  [REVIEW_CLAIM_UPDATE] = claim_update_review,
+    [REVIEW_ALLOCATION] = one_claim_review,
 };
 
 /* An absent or null field, also of an absent or null parent, reads as "". */
@@ -163,22 +176,37 @@ int review_from_json(const json_t *root, struct review *review, struct error *er
     return read_object(request, review, err);
 }
 
-int review_parse(const char *body, size_t length, struct review *review, struct error *err)
+/* The API server names the kind near the start. A wrong guess costs only a second pass. */
+static const struct pick_field *guess_fields(const char *body, size_t length)
 {
-    if (pick_json(body, length, review_fields, &review->picked, err) < 0)
+    static const char of_claim[] = "\"kind\":{\"group\":\"resource.k8s.io\"";
+    bool seems_claim = memmem(body, MIN(length, HEAD_SIZE), of_claim, strlen(of_claim));
+
+    return fields_of_topic[seems_claim ? REVIEW_NEW_CLAIM : REVIEW_NEW_POD];
+}
+
+static int parse_with(const struct pick_field *fields, const char *body, size_t length,
+                      struct review *review, struct error *err)
+{
+    if (pick_json(body, length, fields, &review->picked, err) < 0)
         return error_wrap(err, "bad JSON");
     if (review_from_json(review->picked.root, review, err) < 0)
         return error_wrap(err, "bad AdmissionReview");
-    if (review->topic == REVIEW_NEW_POD || review->topic == REVIEW_OTHER)
+    return 0;
+}
+
+int review_parse(const char *body, size_t length, struct review *review, struct error *err)
+{
+    const struct pick_field *guessed = guess_fields(body, length);
+
+    if (parse_with(guessed, body, length, review, err) < 0)
+        return -1;
+    if (review->topic == REVIEW_OTHER || fields_of_topic[review->topic] == guessed)
         return 0;
 
-    /* The others need other fields, and a second pass spares new pods the cost of those. */
-    picked_release(&review->picked);
-    if (pick_json(body, length,
-                  review->topic == REVIEW_POD_UPDATE ? update_review_fields : claim_review_fields,
-                  &review->picked, err) < 0)
-        return error_wrap(err, "bad JSON");
-    return read_object(JSON_AT(review->picked.root, "request"), review, err);
+    const struct pick_field *needed = fields_of_topic[review->topic];
+    review_release(review);
+    return parse_with(needed, body, length, review, err);
 }
 
 int review_decide(const struct review *review, const struct catalog_view *view,

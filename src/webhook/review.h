@@ -4,7 +4,7 @@
 #include <kubefpga/base/pick.h>
 #include <kubefpga/mapping/patch.h>
 
-/* All that is read of a request. */
+/* All that is read of a request for a new pod. */
 extern const struct pick_field review_fields[];
 
 enum review_topic {

@@ -33,6 +33,9 @@ size_t text_utf8_char_length(const char *text, size_t available);
 /* Writes 2 * length lower-case digits and a NUL. */
 void text_hex_encode(const void *bytes, size_t length, char *hex);
 
+/* As text_hex_encode(), of the first `bytes` (at most 32) of the text's SHA-256. */
+void text_digest(const char *text, size_t bytes, char *hex);
+
 /* Standard, padded base64. Decoding skips white space, and is false for other bad input. */
 void text_base64_encode(const void *bytes, size_t length, struct buffer *out);
 bool text_base64_decode(const char *text, struct buffer *out);

@@ -1,5 +1,6 @@
 #include <kubefpga/base/text.h>
 
+#include <openssl/evp.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
@@ -96,6 +97,21 @@ static void base64_both_ways(void **state __attribute__((unused)))
     }
 }
 
+static void base64_of_every_length_and_byte(void **state __attribute__((unused)))
+{
+    unsigned char bytes[300], expected[404];
+
+    for (size_t length = 0; length < sizeof bytes; length++) {
+        AUTO_BUFFER struct buffer encoded = { 0 };
+
+        bytes[length] = (unsigned char)(length * 37);
+        EVP_EncodeBlock(expected, bytes, (int)length);
+        text_base64_encode(bytes, length, &encoded);
+        assert_string_equal(encoded.data, (char *)expected);
+        assert_int_equal(encoded.length, strlen(encoded.data));
+    }
+}
+
 static void bad_base64_adds_nothing(void **state __attribute__((unused)))
 {
     static const char *const cases[] = { "YQ", "Y!==", "YWJj-YWJj", "YQ==YQ==", "====" };
@@ -117,6 +133,7 @@ int main(void)
         cmocka_unit_test(only_valid_utf8_has_a_length),
         cmocka_unit_test(hex),
         cmocka_unit_test(base64_both_ways),
+        cmocka_unit_test(base64_of_every_length_and_byte),
         cmocka_unit_test(bad_base64_adds_nothing),
     };
 
