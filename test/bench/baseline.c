@@ -1,7 +1,7 @@
 /*
  * The servers that the webhook is measured against, on the same libmicrohttpd, threads and TLS.
  *
- *     floor    reads the body, drops it, and answers a constant
+ *     floor    reads the body, drops it, and answers with the text of a file
  *     jansson  parses the whole body, and then does what the webhook does
  */
 #include "webhook/review.h"
@@ -17,13 +17,13 @@
 #include <stdio.h>
 
 enum {
-    MAX_PEM_SIZE = 1 << 20
+    MAX_FILE_SIZE = 1 << 20
 };
 
-static enum MHD_Result respond(struct MHD_Connection *connection, const char *text)
+static enum MHD_Result respond(struct MHD_Connection *connection, const struct buffer *text)
 {
     struct MHD_Response *response =
-        MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY);
+        MHD_create_response_from_buffer(text->length, text->data, MHD_RESPMEM_MUST_COPY);
 
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "application/json");
     enum MHD_Result result = MHD_queue_response(connection, MHD_HTTP_OK, response);
@@ -31,13 +31,13 @@ static enum MHD_Result respond(struct MHD_Connection *connection, const char *te
     return result;
 }
 
-static enum MHD_Result serve_floor(void *catalog, struct MHD_Connection *connection,
+static enum MHD_Result serve_floor(void *answer, struct MHD_Connection *connection,
                                    const char *path, const char *method, const char *version,
                                    const char *upload, size_t *upload_size, void **state)
 {
-    (void)catalog, (void)path, (void)method, (void)version, (void)upload;
+    (void)path, (void)method, (void)version, (void)upload;
     if (*state && *upload_size == 0)
-        return respond(connection, "{\"response\":{\"allowed\":true}}");
+        return respond(connection, answer);
     *state = connection;
     *upload_size = 0;
     return MHD_YES;
@@ -61,7 +61,7 @@ static enum MHD_Result admit(struct catalog *catalog, struct MHD_Connection *con
     if (patch_pod(review.object, view, &options, &patch, &err) < 0)
         return MHD_NO;
     review_write_allowed(&review, &patch, &answer);
-    return respond(connection, answer.data);
+    return respond(connection, &answer);
 }
 
 static enum MHD_Result serve_jansson(void *catalog, struct MHD_Connection *connection,
@@ -85,19 +85,15 @@ static enum MHD_Result serve_jansson(void *catalog, struct MHD_Connection *conne
     return result;
 }
 
-static int serve(MHD_AccessHandlerCallback handler, const char *address, const char *cert_file,
-                 const char *key_file, const char *mappings, struct error *err)
+static int serve(MHD_AccessHandlerCallback handler, void *context, char **argv, struct error *err)
 {
+    const char *address = argv[2], *cert_file = argv[3], *key_file = argv[4];
     const struct stop *stop = stop_on_signals();
-    AUTO(catalog_free) struct catalog *catalog = catalog_new();
-    AUTO(tuning_catalog_free) struct tuning_catalog *tunings = tuning_catalog_new();
     AUTO_BUFFER struct buffer cert = { 0 };
     AUTO_BUFFER struct buffer key = { 0 };
 
-    options.tunings = tunings;
-    if (file_read(cert_file, MAX_PEM_SIZE, &cert, err) < 0 ||
-        file_read(key_file, MAX_PEM_SIZE, &key, err) < 0 ||
-        mapping_files_load(mappings, "default", catalog, tunings, err) < 0)
+    if (file_read(cert_file, MAX_FILE_SIZE, &cert, err) < 0 ||
+        file_read(key_file, MAX_FILE_SIZE, &key, err) < 0)
         return -1;
 
     int listener = listener_open(address, err);
@@ -106,7 +102,7 @@ static int serve(MHD_AccessHandlerCallback handler, const char *address, const c
 
     /* clang-format off */
     struct MHD_Daemon *daemon = MHD_start_daemon(
-        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_TLS | MHD_USE_ITC, 0, NULL, NULL, handler, catalog,
+        MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_TLS | MHD_USE_ITC, 0, NULL, NULL, handler, context,
         MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_THREAD_POOL_SIZE, webhook_server_threads(),
         MHD_OPTION_HTTPS_PRIORITIES, WEBHOOK_TLS_PRIORITIES,
@@ -121,16 +117,37 @@ static int serve(MHD_AccessHandlerCallback handler, const char *address, const c
     return 0;
 }
 
+static int run_floor(char **argv, struct error *err)
+{
+    AUTO_BUFFER struct buffer answer = { 0 };
+
+    if (file_read(argv[5], MAX_FILE_SIZE, &answer, err) < 0)
+        return -1;
+    return serve(serve_floor, &answer, argv, err);
+}
+
+static int run_jansson(char **argv, struct error *err)
+{
+    AUTO(catalog_free) struct catalog *catalog = catalog_new();
+    AUTO(tuning_catalog_free) struct tuning_catalog *tunings = tuning_catalog_new();
+
+    options.tunings = tunings;
+    if (mapping_files_load(argv[5], "default", catalog, tunings, err) < 0)
+        return -1;
+    return serve(serve_jansson, catalog, argv, err);
+}
+
 int main(int argc, char **argv)
 {
     struct error err = { 0 };
 
     if (argc != 6 || (!text_equal(argv[1], "floor") && !text_equal(argv[1], "jansson"))) {
-        fputs("usage: baseline floor|jansson ADDR:PORT CERT KEY MAPPINGS\n", stderr);
+        fputs("usage: baseline floor ADDR:PORT CERT KEY ANSWER\n"
+              "       baseline jansson ADDR:PORT CERT KEY MAPPINGS\n",
+              stderr);
         return 2;
     }
-    if (serve(text_equal(argv[1], "floor") ? serve_floor : serve_jansson, argv[2], argv[3], argv[4],
-              argv[5], &err) < 0) {
+    if ((text_equal(argv[1], "floor") ? run_floor(argv, &err) : run_jansson(argv, &err)) < 0) {
         fprintf(stderr, "baseline: %s\n", err.text);
         return 1;
     }

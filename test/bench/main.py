@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from bench import workload
 from bench.servers import (
-    TOOLS, Server, cpu_ratio, interleave, load, median, memory_kib, poll_closely)
+    TOOLS, Server, cpu_ratio, interleave, load, median, memory_kib, poll_closely, post)
 from support.admission import Webhook, make_certificate, write_mappings
 from support.api import load_yaml
 from support.commands import command
@@ -27,12 +27,14 @@ from support.paths import BINARY
 PARTS = ["speed", "soak", "scale"]
 SOAK_STEPS = 10
 WRITERS = 8
+FLOORS = ("floor", "same size")
+SHORTEST_ANSWER = b'{"response":{"allowed":true}}'
 KUBEFPGA = [BINARY, "webhook", "--listen", "127.0.0.1:{port}", "--health-listen", "127.0.0.1:0",
             "--tls-cert", "{cert}", "--tls-key", "{key}", "--mappings", "{mappings}",
             "--warm-placement", "--tuning"]
 
 
-def parse_options():
+def parse_options(words):
     parser = argparse.ArgumentParser(prog="make bench BENCH_FLAGS=", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=9, help="interleaved rounds (9)")
@@ -42,7 +44,7 @@ def parse_options():
         "--row", nargs=2, action="append", default=[], metavar=("NAME", "COMMAND"),
         help="a further webhook, which serves /pods on 127.0.0.1:{port} with {cert} and {key}; "
              "{mappings} is a YAML file")
-    return parser.parse_args()
+    return parser.parse_args(words)
 
 
 def progress(text):
@@ -57,6 +59,14 @@ def print_table(heading, rows):
 
 def mib(kib):
     return f"{kib / 1024:.1f}"
+
+
+def kilobytes(size):
+    return f"{size / 1000:.1f} KB"
+
+
+def baseline(kind):
+    return [TOOLS / "baseline", kind, "127.0.0.1:{port}", "{cert}", "{key}"]
 
 
 def describe_machine(api):
@@ -93,36 +103,61 @@ class Benchmark:
         self.folder = folder
         self.certificate = make_certificate(folder)
         self.few = write_mappings(folder / "few.yaml", workload.few_objects())
+        self.with_function = write_mappings(folder / "function.yaml",
+                                            workload.few_objects() + workload.function_objects())
         self.bodies = {}
+        self.claim_bodies = {}
 
     def server(self, words, mappings=None):
         cert, key = self.certificate
         return Server(words, cert=cert, key=key, mappings=mappings or self.few)
 
-    def speed(self):
-        commands = {
-            "floor": [TOOLS / "baseline", "floor"], "whole-body jansson": [
-                TOOLS / "baseline", "jansson"]}
-        for words in commands.values():
-            words += ["127.0.0.1:{port}", "{cert}", "{key}", "{mappings}"]
-        commands["kubefpga"] = KUBEFPGA
-        commands.update((name, shlex.split(line)) for name, line in self.options.row)
+    def floor(self, answer):
+        path = self.folder / f"answer-{len(answer)}"
+        path.write_bytes(answer)
+        return self.server([*baseline("floor"), path])
 
-        rows = []
+    def compare(self, body, flags, others=None):
+        """Returns the answer's size, and each server's runs and peak RSS by its name."""
+        progress(f"speed, {body.stem} body {' '.join(flags)}")
         with contextlib.ExitStack() as stack:
-            servers = {name: stack.enter_context(self.server(words))
-                       for name, words in commands.items()}
-            for size, body in self.bodies.items():
-                progress(f"speed, {size} body")
-                runs = interleave(servers, body, self.options.rounds, self.options.seconds)
-                rows += [[
-                    f"{body.stat().st_size / 1000:.1f} KB", name, f"{median(own, 'cpu_us'):,.1f}",
-                    f"{cpu_ratio(own, runs['floor']):.2f}", f"{median(own, 'rate'):,.0f}",
-                    f"{median(own, 'p50_us') / 1000:.2f}", f"{median(own, 'p99_us') / 1000:.2f}",
-                    mib(memory_kib(servers[name].pid, "VmHWM")),
-                ] for name, own in runs.items()]
-        print_table(["Body", "Server", "CPU a request, µs", "Times the floor", "Requests a second",
-                     "p50, ms", "p99, ms", "Peak RSS, MiB"], rows)
+            ours = stack.enter_context(self.server(KUBEFPGA + flags, self.with_function))
+            answer = post(ours, self.certificate[0], body)
+            servers = {"floor": self.floor(SHORTEST_ANSWER), "same size": self.floor(answer),
+                       **{name: self.server(words) for name, words in (others or {}).items()}}
+            servers = {name: stack.enter_context(server) for name, server in servers.items()}
+            servers["kubefpga"] = ours
+            runs = interleave(servers, body, self.options.rounds, self.options.seconds)
+            return len(answer), runs, {
+                name: memory_kib(server.pid, "VmHWM") for name, server in servers.items()}
+
+    def speed(self):
+        others = {"whole-body jansson": [*baseline("jansson"), "{mappings}"],
+                  **{name: shlex.split(line) for name, line in self.options.row}}
+        cases = [
+            *(("A pod, by Intel's names", body, [], others) for body in self.bodies.values()),
+            *(("A pod, as claims", body, ["--claims"], {}) for body in self.bodies.values()),
+            ("A pod, by an FpgaFunction", workload.ask_for_function(self.bodies["small"]), [], {}),
+            ("A pod's claim", self.claim_bodies["claim"], ["--claims"], {}),
+            ("That claim's allocation", self.claim_bodies["allocation"], ["--claims"], {})]
+        over_floors, beside_others = [], []
+        for subject, body, flags, rivals in cases:
+            answer_size, runs, peaks = self.compare(body, flags, rivals)
+            size = kilobytes(body.stat().st_size)
+            over_floors.append([
+                subject, size, kilobytes(answer_size),
+                *(f"{median(runs[name], 'cpu_us'):.1f}" for name in (*FLOORS, "kubefpga")),
+                *(f"{cpu_ratio(runs['kubefpga'], runs[name]):.2f}" for name in FLOORS)])
+            beside_others += [[
+                size, name, f"{median(own, 'cpu_us'):,.1f}", f"{median(own, 'rate'):,.0f}",
+                f"{median(own, 'p50_us') / 1000:.2f}", f"{median(own, 'p99_us') / 1000:.2f}",
+                mib(peaks[name]),
+            ] for name, own in runs.items() if rivals and name not in FLOORS]
+        print_table(["Review of", "Body", "Answer", "Bare floor, µs", "Same-size floor, µs",
+                     "kubefpga, µs", "Times the bare floor", "Times the same-size floor"],
+                    over_floors)
+        print_table(["Body", "Server", "CPU a request, µs", "Requests a second", "p50, ms",
+                     "p99, ms", "Peak RSS, MiB"], beside_others)
 
     def soak(self):
         progress(f"{self.options.soak:,} requests")
@@ -185,6 +220,9 @@ class Benchmark:
             self.bodies = workload.capture_bodies(plane.api, self.certificate, self.folder)
             starts = self.measure_starts(plane) if "scale" in parts else None
         if "speed" in parts:
+            with ControlPlane(crds=CRDS) as plane:
+                self.claim_bodies = workload.capture_claim_bodies(
+                    plane, self.certificate, self.folder)
             self.speed()
         if "soak" in parts:
             self.soak()
@@ -192,6 +230,10 @@ class Benchmark:
             self.scale(starts)
 
 
-if __name__ == "__main__":
+def bench(words=("--parts", "speed")):
     with tempfile.TemporaryDirectory(prefix="kubefpga-bench-") as temporary:
-        Benchmark(parse_options(), Path(temporary)).run()
+        Benchmark(parse_options(words), Path(temporary)).run()
+
+
+if __name__ == "__main__":
+    bench(sys.argv[1:])

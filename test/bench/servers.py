@@ -1,8 +1,11 @@
 """Starts the servers under measurement, and puts load on them."""
 
+import contextlib
+import http.client
 import json
 import re
 import socket
+import ssl
 import statistics
 import subprocess
 import time
@@ -38,6 +41,15 @@ def load(server, body, requests):
     """{"cpu_us", "rate", "p50_us", "p99_us"} of one run."""
     result = command(TOOLS / "load", server.port, server.pid, body, requests, timeout=900)
     return json.loads(result.stdout)
+
+
+def post(server, cert, body):
+    """Returns the answer."""
+    tls = ssl.create_default_context(cafile=cert)
+    with contextlib.closing(
+            http.client.HTTPSConnection("127.0.0.1", server.port, context=tls)) as connection:
+        connection.request("POST", "/pods", body.read_bytes(), {"Content-Type": "application/json"})
+        return connection.getresponse().read()
 
 
 class Server:

@@ -6,7 +6,8 @@ import json
 import ssl
 import threading
 
-from support.admission import container, function, pod, registration
+from support import claiming
+from support.admission import NLB0, NLB3, container, function, pod, registration
 from support.api import load_yaml
 from support.paths import REPO
 from support.tuning import EXAMPLE, kernel_tuning
@@ -27,6 +28,12 @@ def few_objects():
     """With the example's four entries for FUNCTION, so that every patch has all its parts."""
     entries = load_yaml(EXAMPLE)[0]["spec"]["entries"]
     return few_mappings() + [kernel_tuning("tuning", [FUNCTION], entries)]
+
+
+def function_objects():
+    """An FpgaFunction with two builds."""
+    return [claiming.build("first", NLB0), claiming.build("second", NLB3, claiming.OTHER_INTERFACE),
+            claiming.fpga_function("either", "first", "second")]
 
 
 def more_mappings():
@@ -115,4 +122,42 @@ def capture_bodies(api, certificate, folder):
             path.write_bytes(server.bodies[-1])
             server.bodies.clear()
         api.delete("MutatingWebhookConfiguration", "recorder")
+    return paths
+
+
+def ask_for_function(body):
+    """The same review, with the FpgaFunction in place of Intel's name."""
+    path = body.with_stem("function")
+    path.write_text(body.read_text().replace(f"fpga.intel.com/{FUNCTION}", "kubefpga.io/either"))
+    return path
+
+
+def capture_claim_bodies(plane, certificate, folder):
+    """As capture_bodies(), for the making and the allocation of the claim of a pod in mode dra."""
+    api = plane.api
+    rules = [{"apiGroups": ["resource.k8s.io"], "apiVersions": ["v1"], "operations": [operation],
+              "resources": [resource]}
+             for operation, resource in (("CREATE", "resourceclaims"),
+                                         ("UPDATE", "resourceclaims/status"))]
+    paths = {name: folder / f"{name}.json" for name in ("claim", "allocation")}
+    with recorder(certificate) as server:
+        # By its name it is called before the webhook, and so sees what that would.
+        api.create(registration("a-recorder", server.server_port, certificate[0], rules=rules,
+                                matchConditions=[]))
+        with claiming.allocating(plane, folder) as daemons:
+            node = claiming.DraNode(api, {}, {})
+            for each in few_objects():
+                api.apply(each)
+            wait_for(lambda: api.list("ResourceClaimTemplate", "default"))
+            server.bodies.clear()
+            name = wait_for(lambda: api.create(pod(container({FUNCTION: 1}))))["metadata"]["name"]
+            wait_for(lambda: api.get("Pod", name, "default")["spec"].get("nodeName") == node.name)
+            daemons.remove_webhook()
+    first = {}
+    for body in server.bodies:
+        request = json.loads(body)["request"]
+        if not request["dryRun"]:
+            first.setdefault(request["operation"], body)
+    paths["claim"].write_bytes(first["CREATE"])
+    paths["allocation"].write_bytes(first["UPDATE"])
     return paths
