@@ -81,6 +81,24 @@ static int find_cards(struct card_choice *choice, const json_t *devices, struct 
     return 0;
 }
 
+/* As for seen_list_each(). A port's ID, which no object's name is, may be on any node. */
+static json_t *find_nodes(const struct card_choice *choice)
+{
+    const struct kube_target target = { .resource = &kube_fpga_devices };
+    json_auto_t *names = json_object();
+    json_auto_t *nodes = json_object();
+    AUTO_SEEN struct seen named = { 0 };
+
+    if (choice->node[0])
+        return seen_only(choice->node);
+    for (size_t i = 0; i < choice->names.count; i++)
+        json_object_set_new_nocheck(names, choice->names.values[i], json_true());
+    seen_list_each(&named, choice->cluster.client, &target, "metadata.name", names, NULL);
+    JSON_EACH (device, named.value)
+        json_object_set_new(nodes, JSON_TEXT_AT(device, "spec", "nodeName"), json_true());
+    return json_array_size(named.value) == json_object_size(names) ? STEAL(nodes) : NULL;
+}
+
 int card_choice_parse(struct card_choice *choice, const struct verb *verb, int argc, char **argv,
                       const struct flag *flags)
 {
@@ -95,7 +113,9 @@ int card_choice_parse(struct card_choice *choice, const struct verb *verb, int a
         return verb_usage_error(verb, "name a device, or a node with --node");
     if (cluster_connect(&choice->cluster, "cli", &err) < 0)
         return verb_fail(&err);
-    seen_list(&devices, choice->cluster.client, &all);
+
+    json_auto_t *nodes = find_nodes(choice);
+    seen_list_each(&devices, choice->cluster.client, &all, "spec.nodeName", nodes, NULL);
     if (!devices.value)
         return verb_fail(&devices.failure);
     return find_cards(choice, devices.value, &err) < 0 ? verb_fail(&err) : FLAGS_PARSED;

@@ -18,6 +18,11 @@ PODS = 2
 BITSTREAMS = 1000
 SECONDS = 40  # longer than the slowest of its regular looks at the store
 CALM_SECONDS = 5
+HEATING_SECONDS = 25
+
+
+def size_kb(device):
+    return len(json.dumps(device["status"], separators=",:")) / 1000
 
 
 def wait_calm(rig):
@@ -31,15 +36,29 @@ def wait_calm(rig):
         time.sleep(CALM_SECONDS)
 
 
+def written_while_heating(rig):
+    """How many KB of statuses the agent writes while every card grows warmer all the time."""
+    def versions():
+        return {device["metadata"]["resourceVersion"]: size_kb(device)
+                for device in rig.api.list("FpgaDevice")}
+
+    before, seen = versions(), {}
+    for second in range(HEATING_SECONDS):
+        for card in rig.cards:
+            card.set_temperature(50 + second)
+        time.sleep(1)
+        seen.update(versions())
+    return sum(size for version, size in seen.items() if version not in before)
+
+
 def measure(rig, mode, count):
     wait_calm(rig)
     before = cpu_seconds(rig.agent)
     time.sleep(SECONDS)
     millicores = (cpu_seconds(rig.agent) - before) / SECONDS * 1000
-    sizes = sorted((len(json.dumps(device["status"], separators=",:")) / 1000
-                    for device in rig.api.list("FpgaDevice")), reverse=True)
-    print(f"|`{mode}`|{count:,}|{millicores:.1f}|{', '.join(f'{size:.1f}' for size in sizes)}|",
-          flush=True)
+    sizes = sorted(map(size_kb, rig.api.list("FpgaDevice")), reverse=True)
+    print(f"|`{mode}`|{count:,}|{millicores:.1f}|{', '.join(f'{size:.1f}' for size in sizes)}|"
+          f"{written_while_heating(rig):.0f}|", flush=True)
 
 
 def declare_many(rig, server):
@@ -71,7 +90,8 @@ def bench_mode(rig, mode):
 
 
 def bench():
-    print("|Mode|Bitstreams|Millicores at rest|Each FpgaDevice's status, KB|\n|-|-|-|-|")
+    print("|Mode|Bitstreams|Millicores at rest|Each FpgaDevice's status, KB|"
+          f"KB written in {HEATING_SECONDS} s of rising temperatures|\n|-|-|-|-|-|")
     with running_node() as rig:
         bench_mode(rig, "region")
     with claiming_cluster() as cluster, cluster.network():
