@@ -230,7 +230,7 @@ class Benchmark:
             self.scale(starts)
 
 
-def bench(words=("--parts", "speed")):
+def bench(words):
     with tempfile.TemporaryDirectory(prefix="kubefpga-bench-") as temporary:
         Benchmark(parse_options(words), Path(temporary)).run()
 
