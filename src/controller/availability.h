@@ -21,7 +21,7 @@ void supply_add(struct supply *supply, const struct fleet_node *nodes, size_t co
 void supply_release(struct supply *supply);
 #define AUTO_SUPPLY __attribute__((cleanup(supply_release)))
 
-/* Whether a device's change can change the supply. Claims, loads and temperatures do not. */
+/* Whether a device's change can change the supply, other than by a reservation or a load. */
 bool supply_differs(const struct device *before, const struct device *after);
 
 /* Borrows the namespace whose mappings are asked about next. */
@@ -29,6 +29,7 @@ void supply_offer_to(struct supply *supply, const struct catalog_view *namespace
 
 struct availability {
     size_t devices;
+    bool has_cards;             /* some device would serve it, were it sound and free to */
     struct condition condition; /* its message may be borrowed from the mapping */
 };
 

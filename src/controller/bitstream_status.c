@@ -49,10 +49,13 @@ static struct tally begin_tally(const struct bitstream_pass *pass, size_t index)
     return tally;
 }
 
-static void add_failure(struct tally *tally, const char *node,
+static void add_failure(struct tally *tally, const struct node_sample *sample,
                         const struct bitstream_failure *failure)
 {
-    if (++tally->failed <= MAX_LISTED_FAILURES)
+    const char *node = sample->node->name;
+
+    tally->failed += sample->weight;
+    if (json_array_size(tally->failures) < MAX_LISTED_FAILURES)
         json_array_append_new(tally->failures,
                               json_pack("{s:s, s:s, s:s}", "node", node, "reason", failure->reason,
                                         "message", failure->message));
@@ -69,8 +72,9 @@ static void note_builds(struct tally *tally, const struct device *device)
 }
 
 /* A node's devices share one store, so the first that reports speaks for all. */
-static void add_node(struct tally *tally, const struct fleet_node *node)
+static void add_node(struct tally *tally, const struct node_sample *sample)
 {
+    const struct fleet_node *node = sample->node;
     const struct bitstream_report *report = NULL;
     bool has_card = false;
 
@@ -88,11 +92,54 @@ static void add_node(struct tally *tally, const struct fleet_node *node)
         /* The object of a card that has gone for good is unhealthy, and reports nothing. */
         has_card |= state < DEVICE_UNHEALTHY || device->bitstreams;
     }
-    tally->wanted += has_card;
+    tally->wanted += has_card ? sample->weight : 0;
     if (report && report->ready)
-        tally->ready++;
+        tally->ready += sample->weight;
     else if (report && report->failure)
-        add_failure(tally, node->name, report->failure);
+        add_failure(tally, sample, report->failure);
+}
+
+/* All that add_node() reads. Devices share what they have in common, so addresses will do. */
+static void describe_files(const struct fleet_node *node, struct buffer *text)
+{
+    for (size_t i = 0; i < node->count && !node->down; i++) {
+        const struct device *device = node->devices[i];
+
+        buffer_printf(text, "%p %p %p %d,", (const void *)device->interface_id,
+                      (const void *)device->bitstreams, (const void *)device->stored_functions,
+                      device->reported_state < DEVICE_UNHEALTHY);
+    }
+}
+
+struct node_samples node_samples_of(const struct fleet_node *nodes, size_t count)
+{
+    struct node_samples samples = { xcalloc(count, sizeof *samples.items), 0 };
+    struct map sorts = { 0 };
+
+    for (const struct fleet_node *node = nodes; node < nodes + count; node++) {
+        AUTO_BUFFER struct buffer files = { 0 };
+
+        describe_files(node, &files);
+        struct sort {
+            size_t kept;
+            struct node_sample *last;
+        } *sort = map_get(&sorts, buffer_text(&files)) ?: xcalloc(1, sizeof *sort);
+
+        map_put(&sorts, buffer_text(&files), sort);
+        if (sort->kept < MAX_LISTED_FAILURES) {
+            sort->kept++;
+            sort->last = &samples.items[samples.count++];
+            sort->last->node = node;
+        }
+        sort->last->weight++;
+    }
+    map_clear(&sorts, free);
+    return samples;
+}
+
+void node_samples_release(struct node_samples *samples)
+{
+    free(samples->items);
 }
 
 static bool is_default(const struct tally *tally)
@@ -324,8 +371,8 @@ json_t *bitstream_status(const struct bitstream_pass *pass, size_t index)
 {
     struct tally tally = begin_tally(pass, index);
 
-    for (size_t i = 0; i < pass->node_count; i++)
-        add_node(&tally, &pass->nodes[i]);
+    for (size_t i = 0; i < pass->samples->count; i++)
+        add_node(&tally, &pass->samples->items[i]);
 
     const struct trial_plan plan = plan_rollout(pass, &tally);
     json_t *status = describe(&tally, &plan, pass->ground->wall_us);

@@ -17,6 +17,7 @@
 enum {
     /* Neither an agent's silence nor the end of a card's rest raises an event. */
     UNPROVEN_RECHECK_MS = 2000,
+    STALE_RETRY_MS = 200,
 };
 
 static struct metric failing = {
@@ -66,11 +67,14 @@ struct pass {
     struct trial_ground ground;
     struct error failure; /* the last */
     bool is_waiting;      /* for something that only time will tell */
+    bool was_stale;
 };
 
 static void note_failure(struct pass *pass, const struct error *failure)
 {
-    if (!write_was_stale(failure))
+    if (write_was_stale(failure))
+        pass->was_stale = true;
+    else
         pass->failure = *failure;
 }
 
@@ -103,8 +107,8 @@ static void announce(const struct pass *pass, const struct declaration *declarat
 static void write_statuses(struct pass *pass, const struct fleet_view *fleet,
                            const struct map *named)
 {
-    const struct bitstream_pass facts = { pass->declared, named, fleet->nodes, fleet->count,
-                                          &pass->ground };
+    AUTO_NODE_SAMPLES struct node_samples samples = node_samples_of(fleet->nodes, fleet->count);
+    const struct bitstream_pass facts = { pass->declared, named, &samples, &pass->ground };
 
     for (size_t i = 0; i < pass->declared->count; i++) {
         const struct declaration *declaration = &pass->declared->items[i];
@@ -215,8 +219,9 @@ static struct map named_bitstreams(const struct controller *controller)
 
 int bitstreams_reconcile(const char *key, void *context, struct error *err)
 {
-    const struct controller *controller = context;
+    struct controller *controller = context;
 
+    jobs_set_settled(controller, JOB_BITSTREAMS, false);
     /* Pools need their trials also where the CRD is not installed. */
     if (jobs_await_cache_if_served(controller, JOB_BITSTREAMS, controller->bitstreams) ||
         jobs_await_cache_if_served(controller, JOB_BITSTREAMS, controller->pools))
@@ -230,8 +235,9 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     struct map named = named_bitstreams(controller);
     struct pass pass = { controller, &declared,
                          .ground = { slots.items, slots.count, is_taken, clock_wall_us() } };
+    bool needs_card = may_need_card(&declared);
 
-    if (may_need_card(&declared)) {
+    if (needs_card) {
         AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);
 
         slots_weigh(&slots, controller, &survey);
@@ -242,6 +248,10 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     write_statuses(&pass, &fleet, &named);
     map_clear(&named, NULL);
 
+    jobs_set_settled(controller, JOB_BITSTREAMS, !needs_card && !pass.is_waiting);
+    /* What has made a write stale may be no change that queues this job. */
+    if (pass.was_stale)
+        jobs_run_again(controller, JOB_BITSTREAMS, key, STALE_RETRY_MS);
     if (pass.is_waiting)
         jobs_run_again(controller, JOB_BITSTREAMS, key, UNPROVEN_RECHECK_MS);
     *err = pass.failure;

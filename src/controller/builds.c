@@ -65,26 +65,31 @@ static size_t contribute(const struct device *device, int sign, struct contribut
     return count;
 }
 
-static bool is_rejected(struct builds *builds, const struct contribution *contribution)
+static enum build_verdict verdict_on(struct builds *builds, const struct contribution *contribution)
 {
-    return add(builds, contribution, (struct build_tally){ 0 }) == BUILD_REJECTED;
+    return add(builds, contribution, (struct build_tally){ 0 });
 }
 
-bool builds_update(struct builds *builds, const struct device *before, const struct device *after)
+struct builds_news builds_update(struct builds *builds, const struct device *before,
+                                 const struct device *after)
 {
     struct contribution changes[4];
-    bool was_rejected[ARRAY_SIZE(changes)];
+    enum build_verdict was[ARRAY_SIZE(changes)];
     size_t count = contribute(before, -1, changes);
-    bool changed = false;
+    struct builds_news news = { 0 };
 
     count += contribute(after, 1, changes + count);
     for (size_t i = 0; i < count; i++)
-        was_rejected[i] = is_rejected(builds, &changes[i]);
+        was[i] = verdict_on(builds, &changes[i]);
     for (size_t i = 0; i < count; i++)
         add(builds, &changes[i], changes[i].amount);
-    for (size_t i = 0; i < count; i++)
-        changed |= is_rejected(builds, &changes[i]) != was_rejected[i];
-    return changed;
+    for (size_t i = 0; i < count; i++) {
+        enum build_verdict is = verdict_on(builds, &changes[i]);
+
+        news.rejected |= (is == BUILD_REJECTED) != (was[i] == BUILD_REJECTED);
+        news.proven |= (is == BUILD_PROVEN) != (was[i] == BUILD_PROVEN);
+    }
+    return news;
 }
 
 static void list_digest(const char *digest, void *tally, void *context)

@@ -9,8 +9,14 @@ struct builds {
     struct map functions; /* private */
 };
 
-/* Accounts for a device's change; either may be NULL. True if the rejected builds changed. */
-bool builds_update(struct builds *builds, const struct device *before, const struct device *after);
+struct builds_news {
+    bool rejected; /* which builds are, has changed */
+    bool proven;
+};
+
+/* Accounts for a device's change; either may be NULL. */
+struct builds_news builds_update(struct builds *builds, const struct device *before,
+                                 const struct device *after);
 
 /* The digests that have this verdict, joined by commas. The caller frees it. */
 char *builds_list(const struct builds *builds, const char *interface_id, const char *store_id,

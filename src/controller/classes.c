@@ -276,6 +276,20 @@ static json_t *cards_of(struct classes *classes)
     return json_deep_copy(classes->cards);
 }
 
+static void queue_view(const struct catalog_view *view, void *queue)
+{
+    kube_queue_add(queue, view->namespace);
+}
+
+static void queue_every_namespace(const struct controller *controller)
+{
+    AUTO_ITEMS struct kube_items templates = kube_informer_list(controller->classes->templates);
+
+    catalog_each(controller->catalog, queue_view, controller->queues[JOB_TEMPLATES]);
+    for (size_t i = 0; i < templates.count; i++)
+        kube_queue_add(controller->queues[JOB_TEMPLATES], namespace_of_kept(templates.items[i]));
+}
+
 int templates_reconcile(const char *namespace, void *context, struct error *err)
 {
     const struct controller *controller = context;
@@ -283,6 +297,10 @@ int templates_reconcile(const char *namespace, void *context, struct error *err)
 
     if (!cards)
         return 0;
+    if (text_equal(namespace, EVERY_NAMESPACE)) {
+        queue_every_namespace(controller);
+        return 0;
+    }
 
     struct pass pass = { controller, .cards = cards, .err = err };
     AUTO(catalog_view_release)
@@ -298,24 +316,6 @@ int templates_reconcile(const char *namespace, void *context, struct error *err)
     remove_unwanted(&pass, &kube_resource_claim_templates, &present, false);
     map_clear(&pass.wanted, NULL);
     return renewal_reconcile(controller, controller->classes->waiting_claims, view, cards, err);
-}
-
-static void queue_view(const struct catalog_view *view, void *queue)
-{
-    kube_queue_add(queue, view->namespace);
-}
-
-void templates_queue_every_namespace(const struct controller *controller)
-{
-    json_auto_t *cards = cards_of(controller->classes);
-
-    if (!cards)
-        return;
-
-    AUTO_ITEMS struct kube_items templates = kube_informer_list(controller->classes->templates);
-    catalog_each(controller->catalog, queue_view, controller->queues[JOB_TEMPLATES]);
-    for (size_t i = 0; i < templates.count; i++)
-        kube_queue_add(controller->queues[JOB_TEMPLATES], namespace_of_kept(templates.items[i]));
 }
 
 /* Returns whether that is news. */
@@ -382,7 +382,7 @@ int classes_reconcile(const char *key, void *context, struct error *err)
         return 0;
     }
     if (count_ports(controller))
-        templates_queue_every_namespace(controller);
+        queue_every_namespace(controller);
 
     AUTO_ITEMS struct kube_items present = kube_informer_list(classes->classes);
     AUTO_ITEMS struct kube_items templates = kube_informer_list(classes->templates);

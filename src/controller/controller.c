@@ -9,8 +9,9 @@
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
 #include <kubefpga/kube/lease.h>
-#include <kubefpga/objects/bitstream.h>
 #include <kubefpga/objects/labels.h>
+
+#include <sys/param.h>
 
 #define WHOLE_CLUSTER "all"
 
@@ -18,6 +19,7 @@ enum {
     REQUEST_TIMEOUT_MS = 10000,
     SYNC_POLL_MS = 20,
     UNSYNCED_RETRY_MS = 1000,
+    UNHURRIED_DEVICES = 2000, /* see gather_time() */
 };
 
 static const struct {
@@ -31,26 +33,29 @@ static const struct {
      */
     int64_t gather_ms;
 } table[JOB_COUNT] = {
-    [JOB_GRANTS] = { "grants", grants_reconcile, CHANGED_DEVICE | CHANGED_REJECTIONS,
+    [JOB_GRANTS] = { "grants", grants_reconcile, CHANGED_DEVICE | CHANGED_USE | CHANGED_REJECTIONS,
                      .workers = 8 },
     [JOB_LABELS] = { "node-labels", node_labels_reconcile,
-                     CHANGED_DEVICE | CHANGED_NODE | CHANGED_SURVEY, .workers = 2 },
+                     CHANGED_DEVICE | CHANGED_USE | CHANGED_NODE | CHANGED_SURVEY, .workers = 2 },
     [JOB_FENCES] = { "node-taints", fences_reconcile, CHANGED_DEVICE | CHANGED_NODE, .workers = 2 },
-    [JOB_EVICTIONS] = { "evictions", evictions_reconcile, CHANGED_DEVICE, .workers = 2 },
+    [JOB_EVICTIONS] = { "evictions", evictions_reconcile, CHANGED_DEVICE | CHANGED_USE,
+                        .workers = 2 },
     [JOB_SURVEY] = { "files", survey_reconcile,
-                     CHANGED_BITSTREAM | CHANGED_STORE | CHANGED_NODE_HEALTH, .workers = 1,
-                     .gather_ms = 100 },
+                     CHANGED_BITSTREAM | CHANGED_STORE | CHANGED_NODE_HEALTH | CHANGED_LOADED,
+                     .workers = 1, .gather_ms = 100 },
     [JOB_POOLS] = { "pools", pools_reconcile,
-                    CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE | CHANGED_MAPPING |
-                        CHANGED_SURVEY | CHANGED_BITSTREAM,
+                    CHANGED_POOL | CHANGED_DEVICE | CHANGED_NODE_HEALTH | CHANGED_SELECTION |
+                        CHANGED_MAPPING | CHANGED_SURVEY | CHANGED_BITSTREAM | CHANGED_REJECTIONS |
+                        CHANGED_MEMBER | CHANGED_PROOFS | CHANGED_USE | CHANGED_PASSING_LABEL,
                     .workers = 1, .gather_ms = 200 },
     [JOB_BITSTREAMS] = { "bitstreams", bitstreams_reconcile,
                          CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH |
-                             CHANGED_MAPPING | CHANGED_POOL,
+                             CHANGED_MAPPING | CHANGED_POOL | CHANGED_USE,
                          .workers = 1, .gather_ms = 200 },
     [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
-                       CHANGED_MAPPING | CHANGED_SUPPLY | CHANGED_NODE_HEALTH | CHANGED_SURVEY |
-                           CHANGED_BITSTREAM,
+                       CHANGED_MAPPING | CHANGED_MAPPING_STATUS | CHANGED_SUPPLY |
+                           CHANGED_NODE_HEALTH | CHANGED_SURVEY | CHANGED_BITSTREAM |
+                           CHANGED_RESERVATION | CHANGED_USE,
                        .workers = 1, .gather_ms = 500 },
     [JOB_TUNINGS] = { "tuning-status", tuning_status_reconcile, CHANGED_TUNING | CHANGED_MAPPING,
                       .workers = 1, .gather_ms = 500 },
@@ -61,20 +66,42 @@ static const struct {
     [JOB_TEMPLATES] = { "claim-templates", templates_reconcile, .workers = 4 },
 };
 
+/*
+ * A pass takes longer in a larger fleet, where pods also come more often. So what they change
+ * gathers for longer there, and takes no larger a share of a CPU.
+ */
+static int64_t gather_time(const struct controller *controller, size_t job, unsigned changes)
+{
+    if (changes & ~(CHANGED_BY_SOME_PODS | CHANGED_BY_EVERY_POD))
+        return table[job].gather_ms;
+    return table[job].gather_ms * MAX(controller->device_count, UNHURRIED_DEVICES) /
+           UNHURRIED_DEVICES;
+}
+
 void jobs_notify(const struct controller *controller, unsigned changes, const char *node)
 {
     if (!controller->leading)
         return;
     for (size_t job = 0; job < JOB_COUNT; job++) {
-        if (!(changes & table[job].depends_on))
+        struct kube_queue *queue = controller->queues[job];
+        unsigned concerning = changes & table[job].depends_on;
+
+        if (controller->is_settled[job])
+            concerning &= ~(unsigned)CHANGED_BY_EVERY_POD;
+        if (!concerning)
             continue;
         if (table[job].gather_ms > 0)
-            kube_queue_add_after(controller->queues[job], WHOLE_CLUSTER, table[job].gather_ms);
+            kube_queue_add_after(queue, WHOLE_CLUSTER, gather_time(controller, job, concerning));
         else if (node)
-            kube_queue_add(controller->queues[job], node);
+            kube_queue_add(queue, node);
         else
-            fleet_queue_every_node(controller->fleet, controller->queues[job]);
+            fleet_queue_every_node(controller->fleet, queue);
     }
+}
+
+void jobs_set_settled(struct controller *controller, enum job job, bool is_settled)
+{
+    controller->is_settled[job] = is_settled;
 }
 
 /* Runs every job on all that the caches hold, and then as it changes, until stopped. */
@@ -170,17 +197,22 @@ static int serve(struct controller *controller, struct stop *stop, struct error 
     return 0;
 }
 
-static void on_mapping_change(const char *namespace, void *context)
+static void on_mapping_news(enum mapping_news news, const char *namespace, void *context)
 {
+    static const enum change changes[] = {
+        [NEWS_OF_CATALOG] = CHANGED_MAPPING,
+        [NEWS_OF_STATUS] = CHANGED_MAPPING_STATUS,
+        [NEWS_OF_BITSTREAM] = CHANGED_BITSTREAM,
+    };
     const struct controller *controller = context;
 
-    jobs_notify(controller, CHANGED_MAPPING, NULL);
-    if (!controller->leading)
+    jobs_notify(controller, changes[news], NULL);
+    if (news != NEWS_OF_CATALOG || !controller->leading)
         return;
     if (namespace)
         jobs_run_again(controller, JOB_TEMPLATES, namespace, 0);
     else
-        templates_queue_every_namespace(controller);
+        jobs_run_again(controller, JOB_TEMPLATES, EVERY_NAMESPACE, table[JOB_CLASSES].gather_ms);
 }
 
 static void on_tuning_change(void *controller)
@@ -195,13 +227,6 @@ static void on_pool_change(const char *name, const void *before, const void *aft
     jobs_notify(controller, CHANGED_POOL, NULL);
 }
 
-static void on_bitstream_change(const char *name, const void *before, const void *after,
-                                void *controller)
-{
-    (void)name, (void)before, (void)after;
-    jobs_notify(controller, CHANGED_BITSTREAM, NULL);
-}
-
 int controller_run(const struct controller_options *options, struct kube_client *client,
                    struct stop *stop, struct error *err)
 {
@@ -213,6 +238,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
         .catalog = catalog_new(),
         .tunings = tuning_catalog_new(),
         .classes = classes_new(),
+        .mapping_rounds = mapping_rounds_new(),
     };
     const struct kube_informer_options pools = {
         .target = { .resource = &kube_fpga_pools },
@@ -226,20 +252,19 @@ int controller_run(const struct controller_options *options, struct kube_client 
     for (size_t job = 0; job < JOB_COUNT; job++)
         controller.queues[job] = kube_queue_new(table[job].name);
     controller.mappings =
-        mapping_watch_start(client, controller.catalog, on_mapping_change, &controller);
+        mapping_watch_start(client, controller.catalog, on_mapping_news, &controller);
     controller.tuning_watch =
         tuning_watch_start(client, controller.tunings, on_tuning_change, &controller);
     controller.fleet = fleet_start(&controller);
     controller.pods = pods_watch(&controller);
     controller.pools = kube_informer_start(client, &pools);
-    controller.bitstreams = declarations_watch(client, on_bitstream_change, &controller);
+    controller.bitstreams = mapping_watch_bitstreams(controller.mappings);
 
     metrics_add_collector(bitstreams_collect_metrics, &controller);
 
     int result = serve(&controller, stop, err);
 
     metrics_remove_collector(bitstreams_collect_metrics, &controller);
-    kube_informer_stop(controller.bitstreams);
     kube_informer_stop(controller.pools);
     kube_informer_stop(controller.pods);
     fleet_stop(controller.fleet);
@@ -249,7 +274,7 @@ int controller_run(const struct controller_options *options, struct kube_client 
     for (size_t job = 0; job < JOB_COUNT; job++)
         kube_queue_free(controller.queues[job]);
     kube_events_stop(controller.events);
-    free(controller.mapping_rounds.cursor);
+    mapping_rounds_free(controller.mapping_rounds);
     tuning_catalog_free(controller.tunings);
     catalog_free(controller.catalog);
     return result;

@@ -204,7 +204,8 @@ static int reconcile_device(const struct controller *controller, const struct de
     if (should_be_closed(device) != device->closed) {
         json_t *labels = json_pack("{s:s?}", LABEL_CLOSED, device->closed ? NULL : "true");
 
-        return write_device_labels(controller, device, labels, err) == 0 || write_was_stale(err)
+        return write_device_labels(controller, device, labels, err) == 0 ||
+                       err->code == KUBE_NOT_FOUND
                    ? 0
                    : -1;
     }

@@ -2,19 +2,21 @@
 
 #include "availability.h"
 #include "jobs.h"
+#include "pool_plan.h"
 
 #include <kubefpga/base/text.h>
 
 #define BY_NODE "node"
 
 struct fleet {
-    const struct controller *controller;
+    struct controller *controller;
     struct kube_informer *nodes;
     struct kube_informer *devices;
     pthread_mutex_t builds_lock;
     struct builds builds;
     pthread_mutex_t survey_lock;
     struct survey survey;
+    bool is_surveying; /* so `survey` may be about to change */
 };
 
 static void *compact_node(json_t *object, void *context)
@@ -36,11 +38,13 @@ static bool is_down(const struct node *node)
 static void on_node_change(const char *name, const void *before, const void *after, void *context)
 {
     const struct fleet *fleet = context;
+    unsigned changes = is_down(before) != is_down(after) ? CHANGED_NODE_HEALTH : 0;
 
-    if (!before || !after || !node_equal(before, after))
-        jobs_notify(fleet->controller, CHANGED_NODE, name);
-    if (is_down(before) != is_down(after))
-        jobs_notify(fleet->controller, CHANGED_NODE_HEALTH, name);
+    if (!before || !after || !node_same_steady_labels(before, after))
+        changes |= CHANGED_NODE | CHANGED_SELECTION;
+    else if (!node_equal(before, after))
+        changes |= CHANGED_NODE | CHANGED_PASSING_LABEL;
+    jobs_notify(fleet->controller, changes, name);
 }
 
 static void *compact_device(json_t *object, void *context)
@@ -59,29 +63,58 @@ static const char *node_of(const void *device)
     return ((const struct device *)device)->node;
 }
 
+static unsigned update_builds(struct fleet *fleet, const struct device *before,
+                              const struct device *after)
+{
+    LOCK_SCOPE(&fleet->builds_lock);
+    const struct builds_news news = builds_update(&fleet->builds, before, after);
+
+    return (news.rejected ? CHANGED_REJECTIONS : 0) | (news.proven ? CHANGED_PROOFS : 0);
+}
+
+static bool changes_survey_by_load(struct fleet *fleet, const struct device *before,
+                                   const struct device *after)
+{
+    LOCK_SCOPE(&fleet->survey_lock);
+    return survey_minds_load(fleet->is_surveying ? &(struct survey){ 0 } : &fleet->survey, before,
+                             after);
+}
+
+static unsigned changes_between(struct fleet *fleet, const struct device *before,
+                                const struct device *after)
+{
+    if (!before || !after)
+        return CHANGED_DEVICE | CHANGED_SUPPLY | CHANGED_STORE;
+
+    enum device_difference difference = device_compare(before, after);
+    if (difference == DEVICE_SAME)
+        return 0;
+    return (difference == DEVICE_DIFFERS_IN_USE ? CHANGED_USE : CHANGED_DEVICE) |
+           (supply_differs(before, after) ? CHANGED_SUPPLY : 0) |
+           (survey_is_affected(before, after) ? CHANGED_STORE : 0) |
+           (changes_survey_by_load(fleet, before, after) ? CHANGED_LOADED : 0) |
+           (pool_minds_use(before, after) ? CHANGED_MEMBER : 0) |
+           (text_equal(before->reserved_for, after->reserved_for) ? 0 : CHANGED_RESERVATION);
+}
+
 static void on_device_change(const char *name, const void *before, const void *after, void *context)
 {
     struct fleet *fleet = context;
+    unsigned changes = changes_between(fleet, before, after);
 
     (void)name;
-    pthread_mutex_lock(&fleet->builds_lock);
-    bool rejections_changed = builds_update(&fleet->builds, before, after);
-    pthread_mutex_unlock(&fleet->builds_lock);
+    if (!changes)
+        return;
+    fleet->controller->device_count += !before - !after;
 
-    if (before)
-        jobs_notify(fleet->controller, CHANGED_DEVICE, node_of(before));
-    if (after)
-        jobs_notify(fleet->controller, CHANGED_DEVICE, node_of(after));
-    if (!before || !after || supply_differs(before, after))
-        jobs_notify(fleet->controller, CHANGED_SUPPLY, NULL);
-    if (!before || !after || survey_is_affected(before, after))
-        jobs_notify(fleet->controller, CHANGED_STORE, NULL);
     /* Grants that stand on other nodes carry the list of rejected builds. */
-    if (rejections_changed)
-        jobs_notify(fleet->controller, CHANGED_REJECTIONS, NULL);
+    jobs_notify(fleet->controller, update_builds(fleet, before, after), NULL);
+    jobs_notify(fleet->controller, changes, node_of(after ?: before));
+    if (before && after && !text_equal(node_of(before), node_of(after)))
+        jobs_notify(fleet->controller, changes, node_of(before));
 }
 
-struct fleet *fleet_start(const struct controller *controller)
+struct fleet *fleet_start(struct controller *controller)
 {
     struct fleet *fleet = xmalloc(sizeof *fleet);
     const struct kube_informer_options nodes = {
@@ -195,12 +228,17 @@ struct survey fleet_survey(struct fleet *fleet)
 
 void fleet_survey_again(struct fleet *fleet, const struct declarations *declared)
 {
+    pthread_mutex_lock(&fleet->survey_lock);
+    fleet->is_surveying = true;
+    pthread_mutex_unlock(&fleet->survey_lock);
+
     AUTO_FLEET_VIEW struct fleet_view view = fleet_view(fleet, NULL);
     struct survey fresh = survey_of(declared, view.nodes, view.count);
 
     pthread_mutex_lock(&fleet->survey_lock);
     AUTO_SURVEY struct survey stale = fleet->survey;
     fleet->survey = fresh;
+    fleet->is_surveying = false;
     pthread_mutex_unlock(&fleet->survey_lock);
 
     if (!survey_equal(&stale, &fresh))

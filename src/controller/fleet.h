@@ -8,7 +8,7 @@
 
 #include <kubefpga/kube/queue.h>
 
-struct fleet *fleet_start(const struct controller *controller);
+struct fleet *fleet_start(struct controller *controller);
 void fleet_stop(struct fleet *fleet);
 int fleet_ready(struct fleet *fleet, struct error *why_not);
 

@@ -31,26 +31,31 @@ enum job {
 
 /* What has changed, as bits. */
 enum change {
-    CHANGED_DEVICE = 1 << 0,
+    CHANGED_DEVICE = 1 << 0, /* in more than its use */
     CHANGED_SUPPLY = 1 << 1, /* what a device can serve */
     CHANGED_REJECTIONS = 1 << 2,
     CHANGED_NODE = 1 << 3,
     CHANGED_NODE_HEALTH = 1 << 4,
-    CHANGED_POOL = 1 << 5,
-    CHANGED_BITSTREAM = 1 << 6,
-    CHANGED_MAPPING = 1 << 7,
-    CHANGED_TUNING = 1 << 8,
-    CHANGED_STORE = 1 << 9, /* the files or the function that a device reports */
-    CHANGED_SURVEY = 1 << 10,
-    CHANGED_CLASS = 1 << 11, /* or a template */
-};
+    CHANGED_SELECTION = 1 << 5, /* which nodes there are, or their steady labels */
+    CHANGED_POOL = 1 << 6,
+    CHANGED_BITSTREAM = 1 << 7,
+    CHANGED_MAPPING = 1 << 8,
+    CHANGED_MAPPING_STATUS = 1 << 9,
+    CHANGED_TUNING = 1 << 10,
+    CHANGED_STORE = 1 << 11, /* the files that a device reports */
+    CHANGED_SURVEY = 1 << 12,
+    CHANGED_CLASS = 1 << 13, /* or a template */
 
-/* What one round of mapping_status.c leaves to the next. */
-struct mapping_rounds {
-    bool has_status[MAPPING_KINDS];
-    int64_t discover_at_ms[MAPPING_KINDS];
-    /* The next round goes on after this key, so that a flapping card starves no mapping. */
-    char *cursor;
+    /* These come with pods, and so the more often the larger the fleet. */
+    CHANGED_USE = 1 << 14, /* see DEVICE_DIFFERS_IN_USE */
+    CHANGED_PASSING_LABEL = 1 << 15,
+    CHANGED_RESERVATION = 1 << 16,
+    CHANGED_MEMBER = 1 << 17, /* see pool_minds_use() */
+    CHANGED_LOADED = 1 << 18, /* see survey_minds_load() */
+    CHANGED_PROOFS = 1 << 19,
+
+    CHANGED_BY_SOME_PODS = CHANGED_RESERVATION | CHANGED_MEMBER | CHANGED_LOADED | CHANGED_PROOFS,
+    CHANGED_BY_EVERY_POD = CHANGED_USE | CHANGED_PASSING_LABEL,
 };
 
 /* What the controller's threads share. Each part is thread-safe. */
@@ -61,6 +66,8 @@ struct controller {
     struct kube_events *events;
     struct kube_queue *queues[JOB_COUNT];
     _Atomic bool leading;
+    _Atomic bool is_settled[JOB_COUNT];
+    _Atomic long device_count;
 
     struct catalog *catalog;
     struct mapping_watch *mappings;
@@ -71,12 +78,17 @@ struct controller {
     struct kube_informer *pools;
     struct kube_informer *bitstreams;
     struct classes *classes;
-
-    struct mapping_rounds mapping_rounds; /* used by one worker */
+    struct mapping_rounds *mapping_rounds;
 };
 
 /* Queues what depends on the changes, for one node or, with NULL, for all. Not on a standby. */
 void jobs_notify(const struct controller *controller, unsigned changes, const char *node);
+
+/*
+ * A settled job has found that CHANGED_BY_EVERY_POD cannot alter its result, and is not run for it.
+ * A job that may settle says false before it reads a cache, so that it misses no change.
+ */
+void jobs_set_settled(struct controller *controller, enum job job, bool is_settled);
 
 void jobs_run_again(const struct controller *controller, enum job job, const char *key,
                     int64_t delay_ms);
@@ -109,7 +121,8 @@ kube_reconciler bitstreams_reconcile;
 kube_reconciler mapping_status_reconcile;
 kube_reconciler tuning_status_reconcile;
 kube_reconciler classes_reconcile;
-kube_reconciler templates_reconcile; /* its key is a namespace */
+kube_reconciler templates_reconcile; /* its key is a namespace, or else: */
+#define EVERY_NAMESPACE "*"
 
 /* A metrics_collector, with the same context. */
 void bitstreams_collect_metrics(void *context);
@@ -117,7 +130,10 @@ void bitstreams_collect_metrics(void *context);
 /* Starts the counters of answers at 0. */
 void grants_init(void);
 
-/* What the last two share. */
+/* What JOB_MAPPINGS keeps between its rounds, and its metrics. */
+struct mapping_rounds *mapping_rounds_new(void);
+void mapping_rounds_free(struct mapping_rounds *rounds);
+
+/* What JOB_CLASSES and JOB_TEMPLATES share. */
 struct classes *classes_new(void);
 void classes_free(struct classes *classes);
-void templates_queue_every_namespace(const struct controller *controller);

@@ -294,6 +294,15 @@ void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *sl
     map_clear(&planning.stocks, free);
 }
 
+bool pool_minds_use(const struct device *before, const struct device *after)
+{
+    return after->pool.name[0] && (!text_equal(device_function(before), device_function(after)) ||
+                                   !text_equal(before->bitstream.name, after->bitstream.name) ||
+                                   !text_equal(coming_function(after), after->pool.afu_id) ||
+                                   !text_equal(before->reserved_for, after->reserved_for) ||
+                                   before->unprepared != after->unprepared);
+}
+
 static void count_member(struct pool_census *census, const struct pool *pool,
                          const struct pool_slot *slot)
 {
@@ -304,8 +313,7 @@ static void count_member(struct pool_census *census, const struct pool *pool,
     if (device_file(slot->reporter, &pool->file) == FILE_UNDELIVERED) {
         if (!trouble[0])
             trouble = device_file_problem(slot->reporter, &pool->file);
-    } else if (holds_function(pool, device) &&
-               device->unprepared != REASON_BITSTREAM_MISSING &&
+    } else if (holds_function(pool, device) && device->unprepared != REASON_BITSTREAM_MISSING &&
                device->unprepared != REASON_BITSTREAM_INVALID &&
                device->unprepared != REASON_BITSTREAM_UNTRUSTED) {
         census->ready++;

@@ -69,5 +69,11 @@ enum loss pool_loss(const struct pool_slot *slot, unsigned modes, const struct w
 void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *slots,
                size_t slot_count);
 
+/*
+ * While every pool has its replicas ready, the plan rests on the members alone. This is whether a
+ * change in a device's use can alter it then.
+ */
+bool pool_minds_use(const struct device *before, const struct device *after);
+
 struct pool_census pool_census(const struct pool *pool, const struct pool_slot *slots,
                                size_t slot_count);

@@ -18,6 +18,7 @@ struct pass {
     size_t slot_count;
     struct error failure; /* the last */
     bool abandoned;
+    bool depends_on_use; /* of other devices than members */
 };
 
 static void follow_bitstream(struct pool *pool, const struct declarations *declared)
@@ -207,6 +208,18 @@ static const char *explain(const struct pool *pool, const struct pool_census *ce
     return "Loading";
 }
 
+static bool selects_by_passing_label(const struct pool *pool)
+{
+    const char *key;
+    const json_t *value;
+
+    json_object_foreach ((json_t *)pool->node_selector, key, value) {
+        if (label_passes(key))
+            return true;
+    }
+    return false;
+}
+
 static void report(struct pass *pass, const struct pool *pool, const struct error *refusal)
 {
     const json_t *object = pool->object;
@@ -220,6 +233,7 @@ static void report(struct pass *pass, const struct pool *pool, const struct erro
         .reason = explain(pool, &census, refusal, &message),
     };
 
+    pass->depends_on_use |= !ready.holds || selects_by_passing_label(pool);
     ready.message = buffer_text(&message);
     json_auto_t *wanted =
         json_pack("{s:I, s:I, s:I, s:[o]}", "replicas", (json_int_t)census.members, "readyReplicas",
@@ -232,9 +246,10 @@ static void report(struct pass *pass, const struct pool *pool, const struct erro
 
 int pools_reconcile(const char *key, void *context, struct error *err)
 {
-    const struct controller *controller = context;
+    struct controller *controller = context;
 
     (void)key;
+    jobs_set_settled(controller, JOB_POOLS, false);
     if (jobs_await_cache(controller, JOB_POOLS, controller->pools))
         return 0;
 
@@ -268,6 +283,7 @@ int pools_reconcile(const char *key, void *context, struct error *err)
         if (!pass.abandoned)
             report(&pass, &pools[i], &refusal);
     }
+    jobs_set_settled(controller, JOB_POOLS, !pass.depends_on_use && !pass.failure.text[0]);
     *err = pass.failure;
     return err->text[0] ? -1 : 0;
 }

@@ -6,11 +6,13 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/bitstream_report.h>
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 struct surveying {
     const struct declarations *declared;
     struct map by_function; /* to a struct surveyed_file */
+    struct map stores;      /* the set of those that have been added */
 };
 
 /* `name` is that of a Bitstream, or NULL for the file that the IDs select. */
@@ -59,6 +61,16 @@ static void note_if_present(const char *key, void *value, void *context)
         entry->stored = device_file(device, &entry->file) == FILE_PRESENT;
 }
 
+/* Most stores are like many others, and devices share what they have in common. */
+static bool is_new_store(struct surveying *surveying, const struct device *device)
+{
+    char key[3 * (sizeof "0x" + 2 * sizeof(void *))];
+
+    snprintf(key, sizeof key, "%p %p %p", (const void *)device->interface_id,
+             (const void *)device->stored_functions, (const void *)device->bitstreams);
+    return !map_put(&surveying->stores, key, surveying);
+}
+
 static void add_files(struct surveying *surveying, const struct device *device)
 {
     json_auto_t *stored = device_list_to_json(device->stored_functions);
@@ -79,6 +91,12 @@ static void collect(const char *key, void *value, void *context)
     survey->items[survey->count++] = *entry;
 }
 
+/* What came from a Bitstream serves no longer than that does. */
+static bool holds_undeclared(const struct device *device)
+{
+    return !device_function_is_blank(device_function(device)) && !device->bitstream.name[0];
+}
+
 struct survey survey_of(const struct declarations *declared, const struct fleet_node *nodes,
                         size_t count)
 {
@@ -94,31 +112,31 @@ struct survey survey_of(const struct declarations *declared, const struct fleet_
 
             if (!device_state_loads(device_state(device, node->down)))
                 continue;
-            /* Most stores are like the one before. */
-            if (!previous || !have_same_files(previous, reporter))
+            if (reporter != previous && is_new_store(&surveying, reporter))
                 add_files(&surveying, reporter);
             previous = reporter;
-            /* What came from a Bitstream serves no longer than that does. */
-            if (!device_function_is_blank(device_function(device)) && !device->bitstream.name[0])
+            if (holds_undeclared(device))
                 entry_for(&surveying, device->interface_id, device_function(device), NULL)->loaded =
                     true;
         }
     }
 
-    struct survey survey = { true, xcalloc(surveying.by_function.count, sizeof *survey.items), 0 };
+    struct survey survey = {
+        .made = true,
+        .items = xcalloc(surveying.by_function.count, sizeof *survey.items),
+        .copies = xcalloc(1, sizeof *survey.copies),
+    };
     map_each(&surveying.by_function, collect, &survey);
     map_clear(&surveying.by_function, free);
+    map_clear(&surveying.stores, NULL);
     return survey;
 }
 
 struct survey survey_copy(const struct survey *survey)
 {
-    struct survey copy = *survey;
-
-    copy.items = xcalloc(survey->count, sizeof *copy.items);
-    for (size_t i = 0; i < survey->count; i++)
-        copy.items[i] = survey->items[i];
-    return copy;
+    if (survey->made)
+        atomic_fetch_add(survey->copies, 1);
+    return *survey;
 }
 
 static int compare_functions(const void *left, const void *right)
@@ -146,6 +164,9 @@ bool survey_equal(const struct survey *a, const struct survey *b)
 
 void survey_release(struct survey *survey)
 {
+    if (!survey->made || atomic_fetch_sub(survey->copies, 1) > 0)
+        return;
+    free(survey->copies);
     free(survey->items);
 }
 
@@ -165,8 +186,25 @@ struct surveyed_file survey_find(const struct survey *survey, const char *interf
 bool survey_is_affected(const struct device *before, const struct device *after)
 {
     return !have_same_files(before, after) ||
-           !text_equal(device_function(before), device_function(after)) ||
            device_state_loads(before->reported_state) !=
                device_state_loads(after->reported_state) ||
            !text_equal(before->node, after->node);
+}
+
+static bool counts_as_loaded(const struct survey *survey, const struct device *device)
+{
+    if (!holds_undeclared(device))
+        return false;
+
+    struct surveyed_file found = survey_find(survey, device->interface_id, device_function(device));
+    return !found.stored && !found.file.declared;
+}
+
+bool survey_minds_load(const struct survey *survey, const struct device *before,
+                       const struct device *after)
+{
+    if (text_equal(device_function(before), device_function(after)) &&
+        holds_undeclared(before) == holds_undeclared(after))
+        return false;
+    return counts_as_loaded(survey, before) || counts_as_loaded(survey, after);
 }

@@ -19,6 +19,7 @@ struct survey {
     bool made;
     struct surveyed_file *items; /* in order of key; also one for each Bitstream that is named */
     size_t count;
+    _Atomic unsigned *copies; /* which share the items */
 };
 
 struct survey survey_of(const struct declarations *declared, const struct fleet_node *nodes,
@@ -32,5 +33,7 @@ void survey_release(struct survey *survey);
 struct surveyed_file survey_find(const struct survey *survey, const char *interface_id,
                                  const char *afu_id);
 
-/* Whether a device's change can change the survey. */
+/* Whether a device's change can change the survey, other than by a load; and whether a load can. */
 bool survey_is_affected(const struct device *before, const struct device *after);
+bool survey_minds_load(const struct survey *survey, const struct device *before,
+                       const struct device *after);

@@ -1,5 +1,6 @@
 #include <kubefpga/objects/device.h>
 
+#include <kubefpga/base/shared_text.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/bitstream_report.h>
 #include <kubefpga/objects/condition.h>
@@ -13,35 +14,33 @@ enum {
 
 const struct kube_resource kube_fpga_devices = { DEVICE_API_VERSION, "fpgadevices" };
 
-#define FIELD(member, ...)                                                                         \
-    {                                                                                              \
-        offsetof(struct device, member),                                                           \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
+/* clang-format off */
+#define FIELD(member, ...) { offsetof(struct device, member), false, { __VA_ARGS__ } }
+#define USE_FIELD(member, ...) { offsetof(struct device, member), true, { __VA_ARGS__ } }
+/* clang-format on */
 
-/* Every string of a device, and where it comes from. An array becomes a joined list. */
+/*
+ * Every shared text of a device, and where it comes from. An array becomes a joined list. Those
+ * without a path are set by device_from_json().
+ */
 static const struct {
     size_t offset;
+    bool is_of_use; /* see DEVICE_DIFFERS_IN_USE */
     const char *path[5];
 } text_fields[] = {
-    FIELD(name, "metadata", "name"),
-    FIELD(uid, "metadata", "uid"),
-    FIELD(resource_version, "metadata", "resourceVersion"),
     FIELD(release, "metadata", "annotations", ANNOTATION_RELEASE),
     FIELD(node, "spec", "nodeName"),
-    FIELD(function.name, "spec", "function", "name"),
-    FIELD(function.interface_id, "spec", "function", "interfaceId"),
-    FIELD(function.afu_id, "spec", "function", "afuId"),
-    FIELD(function.bitstream, "spec", "function", "bitstream"),
-    FIELD(function.rejected_digests, "spec", "function", "rejectedDigests"),
-    FIELD(grant.uid, "spec", "grant", "uid"),
-    FIELD(grant.container, "spec", "grant", "container"),
-    FIELD(refusal.uid, "spec", "refusal", "uid"),
-    FIELD(refusal.container, "spec", "refusal", "container"),
-    FIELD(refusal.claimed_at, "spec", "refusal", "claimedAt"),
-    FIELD(refusal.reason, "spec", "refusal", "reason"),
+    USE_FIELD(function.name, "spec", "function", "name"),
+    USE_FIELD(function.interface_id, "spec", "function", "interfaceId"),
+    USE_FIELD(function.afu_id, "spec", "function", "afuId"),
+    USE_FIELD(function.bitstream, "spec", "function", "bitstream"),
+    USE_FIELD(function.rejected_digests, "spec", "function", "rejectedDigests"),
+    USE_FIELD(grant.uid, "spec", "grant", "uid"),
+    USE_FIELD(grant.container, "spec", "grant", "container"),
+    USE_FIELD(refusal.uid, "spec", "refusal", "uid"),
+    USE_FIELD(refusal.container, "spec", "refusal", "container"),
+    USE_FIELD(refusal.claimed_at, "spec", "refusal", "claimedAt"),
+    USE_FIELD(refusal.reason, "spec", "refusal", "reason"),
     FIELD(pool.name, "spec", "pool", "name"),
     FIELD(pool.afu_id, "spec", "pool", "afuId"),
     FIELD(pool.bitstream, "spec", "pool", "bitstream"),
@@ -56,19 +55,19 @@ static const struct {
     FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
     FIELD(stored_functions, "status", "storedFunctions"),
-    FIELD(last_namespace, "status", "lastNamespace"),
-    FIELD(memory_used_by, "status", "memoryUsedBy"),
-    FIELD(reserved_for, "status", "reservedFor"),
-    FIELD(reserved_at, "status", "reservedAt"),
+    USE_FIELD(last_namespace, "status", "lastNamespace"),
+    USE_FIELD(memory_used_by, "status", "memoryUsedBy"),
+    USE_FIELD(reserved_for, "status", "reservedFor"),
+    USE_FIELD(reserved_at, "status", "reservedAt"),
     FIELD(id, "status", "id"),
     FIELD(pci_address, "status", "pciAddress"),
     FIELD(card_id, "status", "cardId"),
     FIELD(interface_id, "status", "interfaceId"),
-    FIELD(afu_id, "status", "afuId"),
-    FIELD(bitstream.store_id, "status", "bitstream", "storeId"),
-    FIELD(bitstream.payload_sha256, "status", "bitstream", "payloadSha256"),
-    FIELD(bitstream.sha256, "status", "bitstream", "sha256"),
-    FIELD(bitstream.name, "status", "bitstream", "name"),
+    USE_FIELD(afu_id, "status", "afuId"),
+    USE_FIELD(bitstream.store_id, "status", "bitstream", "storeId"),
+    USE_FIELD(bitstream.payload_sha256, "status", "bitstream", "payloadSha256"),
+    USE_FIELD(bitstream.sha256, "status", "bitstream", "sha256"),
+    USE_FIELD(bitstream.name, "status", "bitstream", "name"),
     FIELD(failed_bitstream.sha256, "status", "failedBitstream", "sha256"),
     FIELD(failed_bitstream.name, "status", "failedBitstream", "name"),
     FIELD(failed_bitstream.store_id, "status", "failedBitstream", "storeId"),
@@ -79,84 +78,74 @@ static const struct {
     FIELD(trial_report.message, "status", "trial", "message"),
     FIELD(wants_trial.afu_id, "status", "wantsTrial", "afuId"),
     FIELD(wants_trial.sha256, "status", "wantsTrial", "sha256"),
-    FIELD(holder.namespace, "status", "holder", "namespace"),
-    FIELD(holder.pod, "status", "holder", "pod"),
-    FIELD(holder.uid, "status", "holder", "uid"),
-    FIELD(claim.namespace, "status", "claim", "namespace"),
-    FIELD(claim.pod, "status", "claim", "pod"),
-    FIELD(claim.uid, "status", "claim", "uid"),
-    FIELD(claim.container, "status", "claim", "container"),
-    FIELD(claim.devices, "status", "claim", "devices"),
-    FIELD(claim.claimed_at, "status", "claim", "claimedAt"),
-    FIELD(claim.resource_claim.name, "status", "claim", "resourceClaim", "name"),
-    FIELD(claim.resource_claim.uid, "status", "claim", "resourceClaim", "uid"),
+    USE_FIELD(holder.namespace, "status", "holder", "namespace"),
+    USE_FIELD(holder.pod, "status", "holder", "pod"),
+    USE_FIELD(holder.uid, "status", "holder", "uid"),
+    USE_FIELD(claim.namespace, "status", "claim", "namespace"),
+    USE_FIELD(claim.pod, "status", "claim", "pod"),
+    USE_FIELD(claim.uid, "status", "claim", "uid"),
+    USE_FIELD(claim.container, "status", "claim", "container"),
+    USE_FIELD(claim.devices, "status", "claim", "devices"),
+    USE_FIELD(claim.claimed_at, "status", "claim", "claimedAt"),
+    USE_FIELD(claim.resource_claim.name, "status", "claim", "resourceClaim", "name"),
+    USE_FIELD(claim.resource_claim.uid, "status", "claim", "resourceClaim", "uid"),
+    FIELD(shell, NULL),
+    FIELD(offered_function, NULL),
+    USE_FIELD(unprepared_because, NULL),
+    FIELD(failed_holder_because, NULL),
+    FIELD(unhealthy_since, NULL),
 };
 
-/* Adds a string, or an array as a joined list, and returns where it begins. */
-static size_t pack_text(struct buffer *texts, const json_t *value)
+static const char **text_at(const struct device *device, size_t field)
 {
-    size_t start = texts->length;
+    return (const char **)((const char *)device + text_fields[field].offset);
+}
 
-    buffer_append_text(texts, json_text_or_empty(value));
+/* Of a string, or of an array as a joined list. */
+static const char *share_value(const json_t *value)
+{
+    AUTO_BUFFER struct buffer list = { 0 };
+
+    if (!json_is_array(value))
+        return text_share(json_text_or_empty(value));
     for (size_t i = 0; i < json_array_size(value); i++)
-        buffer_printf(texts, "%s%s", i > 0 ? "," : "",
+        buffer_printf(&list, "%s%s", i > 0 ? "," : "",
                       json_text_or_empty(json_array_get(value, i)));
-    if (texts->length == start)
-        return 0;
-    buffer_append(texts, "", 1);
-    return start;
+    return text_share(buffer_text(&list));
 }
 
 /* A faulty port shows no true AFU ID, but keeps its resource name. */
-static json_t *offered_function(const json_t *status, enum node_mode mode)
+static const char *share_offered_function(const json_t *status, enum node_mode mode)
 {
     struct resource_ids ids;
 
     if (!node_mode_traits(mode).names_function)
-        return NULL;
+        return text_share("");
     if (resource_parse(JSON_TEXT_AT(status, "resource"), &ids) && ids.afu_id[0])
-        return json_string(ids.afu_id);
-    return json_incref(JSON_AT(status, "afuId"));
+        return text_share(ids.afu_id);
+    return text_share(JSON_TEXT_AT(status, "afuId"));
 }
 
-static json_t *shell_of(const json_t *status)
+static struct shell shell_of(const json_t *status)
 {
-    const struct shell shell =
-        shell_of_card(JSON_TEXT_AT(status, "shell"),
-                      (uint64_t)json_integer_value(JSON_AT(status, "shellTimestamp")));
-
-    return shell.text[0] ? json_string(shell.text) : NULL;
+    return shell_of_card(JSON_TEXT_AT(status, "shell"),
+                         (uint64_t)json_integer_value(JSON_AT(status, "shellTimestamp")));
 }
 
-/* One allocation: the struct, the "" that most fields share, and then the other texts. */
-static struct device *new_with_texts(const json_t *object, const json_t *function,
-                                     const json_t *unprepared_because)
+/* One allocation for the struct, and the three texts that no other device has. */
+static struct device *new_with_identity(const json_t *metadata)
 {
-    AUTO_BUFFER struct buffer texts = { 0 };
-    json_auto_t *shell = shell_of(JSON_AT(object, "status"));
-    size_t starts[ARRAY_SIZE(text_fields)];
+    const char *name = JSON_TEXT_AT(metadata, "name");
+    const char *uid = JSON_TEXT_AT(metadata, "uid");
+    const char *version = JSON_TEXT_AT(metadata, "resourceVersion");
+    size_t name_size = strlen(name) + 1, uid_size = strlen(uid) + 1;
+    size_t version_size = strlen(version) + 1;
+    struct device *device = xcalloc(1, sizeof *device + name_size + uid_size + version_size);
+    char *texts = (char *)(device + 1);
 
-    buffer_append(&texts, "", 1);
-    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
-        starts[i] = pack_text(&texts, json_at_path(object, text_fields[i].path));
-    size_t shell_start = pack_text(&texts, shell);
-    size_t function_start = pack_text(&texts, function);
-    size_t because_start = pack_text(&texts, unprepared_because);
-    size_t harm_start =
-        pack_text(&texts, JSON_AT(condition_if(object, "Intact", "False"), "message"));
-    size_t since_start =
-        pack_text(&texts, JSON_AT(condition_if(object, "Healthy", "False"), "lastTransitionTime"));
-
-    struct device *device = xcalloc(1, sizeof *device + texts.length);
-    const char *packed = memcpy(device + 1, buffer_text(&texts), texts.length);
-
-    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
-        *(const char **)((char *)device + text_fields[i].offset) = packed + starts[i];
-    device->shell = packed + shell_start;
-    device->offered_function = packed + function_start;
-    device->unprepared_because = packed + because_start;
-    device->failed_holder_because = packed + harm_start;
-    device->unhealthy_since = packed + since_start;
+    device->name = memcpy(texts, name, name_size);
+    device->uid = memcpy(texts + name_size, uid, uid_size);
+    device->resource_version = memcpy(texts + name_size + uid_size, version, version_size);
     return device;
 }
 
@@ -184,8 +173,19 @@ struct device *device_from_json(const json_t *object)
     const json_t *status = JSON_AT(object, "status");
     const json_t *unprepared = condition_if(object, "Prepared", "False");
     enum node_mode mode = node_mode_parse(JSON_TEXT_AT(status, "mode"));
-    json_auto_t *function = offered_function(status, mode);
-    struct device *device = new_with_texts(object, function, JSON_AT(unprepared, "message"));
+    struct device *device = new_with_identity(JSON_AT(object, "metadata"));
+
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
+        if (text_fields[i].path[0])
+            *text_at(device, i) = share_value(json_at_path(object, text_fields[i].path));
+    }
+    device->shell = text_share(shell_of(status).text);
+    device->offered_function = share_offered_function(status, mode);
+    device->unprepared_because = text_share(JSON_TEXT_AT(unprepared, "message"));
+    device->failed_holder_because =
+        text_share(JSON_TEXT_AT(condition_if(object, "Intact", "False"), "message"));
+    device->unhealthy_since =
+        text_share(JSON_TEXT_AT(condition_if(object, "Healthy", "False"), "lastTransitionTime"));
 
     device->closed = JSON_AT(object, "metadata", "labels", LABEL_CLOSED) != NULL;
     device->trial_report.state = trial_state_parse(JSON_TEXT_AT(status, "trial", "state"));
@@ -204,9 +204,42 @@ struct device *device_from_json(const json_t *object)
 
 void device_free(struct device *device)
 {
-    if (device)
-        bitstream_reports_free(device->bitstreams);
+    if (!device)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
+        text_unshare(*text_at(device, i));
+    bitstream_reports_free(device->bitstreams);
     free(device);
+}
+
+/* Equal texts and reports have one address. So any field, also a new one, counts by its bytes. */
+static bool have_same_bytes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct device)) == 0;
+}
+
+enum device_difference device_compare(const struct device *a, const struct device *b)
+{
+    struct device blend; /* b, with more and more of a */
+
+    if (!text_equal(a->name, b->name) || !text_equal(a->uid, b->uid))
+        return DEVICE_DIFFERS;
+    memcpy(&blend, b, sizeof blend);
+    blend.name = a->name;
+    blend.uid = a->uid;
+    blend.resource_version = a->resource_version;
+    if (have_same_bytes(a, &blend))
+        return DEVICE_SAME;
+
+    for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
+        if (text_fields[i].is_of_use)
+            *text_at(&blend, i) = *text_at(a, i);
+    }
+    blend.held = a->held;
+    blend.prepared = a->prepared;
+    blend.unprepared = a->unprepared;
+    blend.program_count = a->program_count;
+    return have_same_bytes(a, &blend) ? DEVICE_DIFFERS_IN_USE : DEVICE_DIFFERS;
 }
 
 struct device_details device_details_from_json(const json_t *object)

@@ -2,7 +2,7 @@
 
 #include "mapping_rechecks.h"
 
-#include <kubefpga/base/clock.h>
+#include <kubefpga/base/shared_text.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/kube/queue.h>
 #include <kubefpga/mapping/claim_names.h>
@@ -50,23 +50,28 @@ const struct kube_resource mapping_resources[MAPPING_KINDS] = {
     [MAPPING_FPGA_FUNCTION] = { DEVICE_API_VERSION, "fpgafunctions" },
 };
 
-static struct mapping_status *status_from_json(const json_t *object)
+static struct mapping_status status_from_json(const json_t *object)
 {
-    const char *namespace = JSON_TEXT_AT(object, "metadata", "namespace");
-    const json_t *condition = condition_find(JSON_AT(object, "status", "conditions"), "Available");
-    size_t namespace_size = strlen(namespace) + 1;
-    struct mapping_status *status = xmalloc(sizeof *status + namespace_size);
+    const json_t *status = JSON_AT(object, "status");
+    const json_t *condition = condition_find(JSON_AT(status, "conditions"), "Available");
 
-    status->generation = json_integer_value(JSON_AT(object, "metadata", "generation"));
-    status->observed_generation =
-        json_integer_value(JSON_AT(object, "status", "observedGeneration"));
-    status->devices = json_integer_value(JSON_AT(object, "status", "devices"));
-    status->available = text_equal(JSON_TEXT_AT(condition, "status"), "True");
-    TEXT_COPY(status->reason, JSON_TEXT_AT(condition, "reason"));
-    status->message = xstrdup(JSON_TEXT_AT(condition, "message"));
-    TEXT_COPY(status->since.text, JSON_TEXT_AT(condition, "lastTransitionTime"));
-    memcpy(status->namespace, namespace, namespace_size);
-    return status;
+    return (struct mapping_status){
+        .generation = json_integer_value(JSON_AT(object, "metadata", "generation")),
+        .observed_generation = json_integer_value(JSON_AT(status, "observedGeneration")),
+        .devices = json_integer_value(JSON_AT(status, "devices")),
+        .available = text_equal(JSON_TEXT_AT(condition, "status"), "True"),
+        .reason = text_share(JSON_TEXT_AT(condition, "reason")),
+        .message = text_share(JSON_TEXT_AT(condition, "message")),
+        .since = text_share(JSON_TEXT_AT(condition, "lastTransitionTime")),
+        .namespace = text_share(JSON_TEXT_AT(object, "metadata", "namespace")),
+    };
+}
+
+static void announce(const struct mapping_watch *watch, enum mapping_news news,
+                     const char *namespace)
+{
+    if (watch->changed)
+        watch->changed(news, namespace, watch->context);
 }
 
 /* A watch that keeps no statuses caches the bare mappings, which spares the webhook's memory. */
@@ -93,9 +98,18 @@ static void free_with_status(void *item)
     struct watched_mapping *watched = item;
 
     mapping_release(watched->mapping);
-    free(watched->status->message);
-    free(watched->status);
+    text_unshare(watched->status.reason);
+    text_unshare(watched->status.message);
+    text_unshare(watched->status.since);
+    text_unshare(watched->status.namespace);
     free(watched);
+}
+
+/* An object that was made again may have the old generation, but has no status until we write. */
+static bool has_same_spec(const struct watched_mapping *before, const struct watched_mapping *after)
+{
+    return before && after && before->status.generation == after->status.generation &&
+           after->status.observed_generation == after->status.generation;
 }
 
 static void on_change(const char *key, const void *before, const void *after, void *context)
@@ -112,7 +126,7 @@ static void on_change(const char *key, const void *before, const void *after, vo
         catalog_remove(watch->catalog, namespace, kind->kind, mapping->name);
     rechecks_answer_cured(watch->rechecks, namespace);
     if (watch->changed)
-        watch->changed(namespace, watch->context);
+        announce(watch, has_same_spec(before, after) ? NEWS_OF_STATUS : NEWS_OF_CATALOG, namespace);
 }
 
 static void *compact_bitstream(json_t *object, void *context)
@@ -132,8 +146,17 @@ static void on_bitstream_change(const char *name, const void *before, const void
     if (before && after && memcmp(before, after, sizeof(struct declared_ids)) == 0)
         return;
     catalog_set_bitstream(watch->catalog, name, after);
-    if (watch->changed)
-        watch->changed(NULL, watch->context);
+    announce(watch, NEWS_OF_CATALOG, NULL);
+}
+
+static void on_declaration_change(const char *name, const void *before, const void *after,
+                                  void *watch)
+{
+    AUTO_FREE void *ids_before = before ? compact_bitstream((json_t *)before, watch) : NULL;
+    AUTO_FREE void *ids_after = after ? compact_bitstream((json_t *)after, watch) : NULL;
+
+    on_bitstream_change(name, ids_before, ids_after, watch);
+    announce(watch, NEWS_OF_BITSTREAM, NULL);
 }
 
 void mapping_watch_recheck(struct mapping_watch *watch, const char *namespace,
@@ -175,8 +198,7 @@ static int discover_claim_api(const char *api_version, void *context, struct err
 
     if (kube_discovery_has(group, "resourceclaims", NULL)) {
         watch->claim_api = CLAIM_API_SERVED;
-        if (watch->changed)
-            watch->changed(NULL, watch->context);
+        announce(watch, NEWS_OF_CATALOG, NULL);
         return 0;
     }
 
@@ -231,7 +253,8 @@ struct mapping_watch *mapping_watch_start(struct kube_client *client, struct cat
         .changed = on_bitstream_change,
         .context = watch,
     };
-    watch->bitstreams = kube_informer_start(client, &bitstreams);
+    watch->bitstreams = changed ? declarations_watch(client, on_declaration_change, watch)
+                                : kube_informer_start(client, &bitstreams);
     return watch;
 }
 
@@ -271,4 +294,9 @@ int mapping_watch_ready(struct mapping_watch *watch, struct error *why_not)
 struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind)
 {
     return kube_informer_list(watch->kinds[kind].informer);
+}
+
+struct kube_informer *mapping_watch_bitstreams(const struct mapping_watch *watch)
+{
+    return watch->bitstreams;
 }

@@ -84,17 +84,17 @@ const struct declaration *rollout_source(const struct declarations *declared,
                                          const char *interface_id, const char *afu_id,
                                          const char *name)
 {
-    const struct declaration *leaving = NULL;
+    const struct declaration *end = declared->items + declared->count;
 
-    for (size_t i = 0; i < declared->count; i++) {
-        const struct declaration *each = &declared->items[i];
-
-        if (!text_equal(each->interface_id, interface_id))
-            continue;
-        if (name[0] ? text_equal(each->name, name) : text_equal(each->afu_id, afu_id))
+    for (const struct declaration *each = declared->items; each < end; each++) {
+        if ((name[0] ? text_equal(each->name, name) : text_equal(each->afu_id, afu_id)) &&
+            text_equal(each->interface_id, interface_id))
             return each;
-        if (!name[0] && !leaving && rollout_of(each, afu_id).count > 0)
-            leaving = each;
     }
-    return leaving;
+    /* One that is leaving the function. Reading rollouts is slow, so this comes second. */
+    for (const struct declaration *each = declared->items; each < end && !name[0]; each++) {
+        if (text_equal(each->interface_id, interface_id) && rollout_of(each, afu_id).count > 0)
+            return each;
+    }
+    return NULL;
 }

@@ -404,13 +404,13 @@ def test_a_status_is_applied_and_keeps_the_conditions_of_others(api, controller,
     def passes():
         return controller.metric("kubefpga_reconciles_total", queue="bitstreams")
 
-    def writes_after_a_pass(temperature):
+    def writes_after_a_pass(card):
         before = passes()
-        node.set_status(0, temperatureCelsius=temperature)
+        node.set_status(0, cardId=card)
         wait_for(lambda: passes() > before)
         return api.count_requests("PATCH", "APPLY", resource="bitstreams")
 
-    assert writes_after_a_pass(60) == writes_after_a_pass(61)
+    assert writes_after_a_pass("a") == writes_after_a_pass("b")
 
 
 @pytest.fixture

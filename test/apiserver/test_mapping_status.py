@@ -174,13 +174,33 @@ def test_it_is_written_only_on_change(api, namespace, interface, expect, daemon,
     assert status["conditions"][0]["lastTransitionTime"] == since
 
 
-def test_more_mappings_than_one_round_writes(api, namespace, interface, expect):
-    names = [f"f{number}" for number in range(60)]
+def test_a_failed_card_has_conditions_written_at_once_and_many_counts_later(
+        api, namespace, interface, expect, controller):
+    def gauge(mode):
+        return controller.metric("kubefpga_mapping_devices", interface_id=interface, mode=mode)
+
+    names = [f"f{number}" for number in range(52)]  # more than one round writes
+    failing = [add_device(api, "n", 1, interfaceId=interface),
+               add_device(api, "n", 2, interfaceId=interface, mode="af", afuId=NLB0)]
+    add_device(api, "n", 3, interfaceId=interface)
+    api.create(function_mapping("fixed", NLB0, "af", interface), namespace)
     for name in names:
-        api.create(function_mapping(name, NLB3, "region", interface), namespace)
-    add_device(api, "n", 1, interfaceId=interface)
+        api.create(function_mapping(name, uuid.uuid4().hex, "region", interface), namespace)
+    for name in names:
+        expect(name, 2, "DevicesFound")
+    assert sum(interface in series for series in controller.metrics()) == 2
+
+    writes = status_writes(api)
+    for device in failing:
+        set_device(api, device, healthy=False)
+    expect("fixed", 0, "Unhealthy")
+    assert (gauge("region"), gauge("af")) == (1, 0)
+    assert controller.metric("kubefpga_mapping_counts_outdated") == len(names)
+    wait_for(lambda: status_writes(api) == writes + 1)
+
     for name in names:
         expect(name, 1, "DevicesFound")
+    wait_for(lambda: controller.metric("kubefpga_mapping_counts_outdated") == 0)
     api.delete("AcceleratorFunction", None, namespace)
 
 

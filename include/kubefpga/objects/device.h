@@ -56,7 +56,10 @@ struct device_build {
     const char *name;   /* of the Bitstream that declared it */
 };
 
-/* Caches hold thousands. A text that the object does not have is "". */
+/*
+ * Caches hold thousands, so all texts but the first three are shared texts. One that the object
+ * does not have is "".
+ */
 struct device {
     const char *name;
     const char *uid;
@@ -164,6 +167,15 @@ struct device {
 struct device *device_from_json(const json_t *object);
 void device_free(struct device *device);
 DEFINE_CLEANUP(struct device *, device_free)
+
+enum device_difference {
+    DEVICE_SAME,           /* in all but resource_version, as after a new temperature */
+    DEVICE_DIFFERS_IN_USE, /* only in what changes as pods come, have it loaded, and go */
+    DEVICE_DIFFERS,
+};
+
+/* Of two that device_from_json() has made. */
+enum device_difference device_compare(const struct device *a, const struct device *b);
 
 /* What only people are shown, and so no cache keeps. It borrows from the object. */
 struct device_details {

@@ -20,29 +20,37 @@ struct mapping_status {
     json_int_t observed_generation;
     json_int_t devices;
     bool available; /* these four are of its condition */
-    char reason[24];
-    char *message;
-    struct timestamp since;
-    char namespace[];
+    const char *reason;
+    const char *message;
+    const char *since;
+    const char *namespace;
 };
 
 struct watched_mapping {
     struct mapping *mapping; /* an FpgaFunction has its builds only in the catalog */
-    struct mapping_status *status;
+    struct mapping_status status;
 };
 
-/* `namespace` is NULL where any may be affected. */
-typedef void mapping_watch_listener(const char *namespace, void *context);
+enum mapping_news {
+    NEWS_OF_CATALOG,   /* `namespace` is NULL where any may be affected */
+    NEWS_OF_STATUS,    /* a mapping has changed, but not what the catalog says of it */
+    NEWS_OF_BITSTREAM, /* whatever has changed in it */
+};
+
+typedef void mapping_watch_listener(enum mapping_news news, const char *namespace, void *context);
 
 /*
  * The client and the catalog must outlive the watch. Never fails. Unless `changed` is NULL, the
- * watch also keeps statuses, and calls that once the catalog shows a change.
+ * watch also keeps statuses and whole Bitstreams, and calls that once it shows a change.
  */
 struct mapping_watch *mapping_watch_start(struct kube_client *client, struct catalog *catalog,
                                           mapping_watch_listener *changed, void *context);
 
 /* Only for a watch that keeps statuses. The items are struct watched_mapping. */
 struct kube_items mapping_watch_list(struct mapping_watch *watch, enum mapping_kind kind);
+
+/* Likewise. It is a declarations_watch(), and stops with the watch. */
+struct kube_informer *mapping_watch_bitstreams(const struct mapping_watch *watch);
 
 /* Answers every open recheck, and frees. Every other function is thread-safe. */
 void mapping_watch_stop(struct mapping_watch *watch);

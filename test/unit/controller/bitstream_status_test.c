@@ -52,7 +52,8 @@ static json_t *status_on(const struct declarations *declared, const char *const 
             devices[count][i] = make_device(count, letters[i]);
     }
 
-    const struct bitstream_pass pass = { declared, &(struct map){ 0 }, nodes, count,
+    AUTO_NODE_SAMPLES struct node_samples samples = node_samples_of(nodes, count);
+    const struct bitstream_pass pass = { declared, &(struct map){ 0 }, &samples,
                                          &(struct trial_ground){ 0 } };
     json_t *status = bitstream_status(&pass, 0);
     for (size_t node = 0; node < count; node++) {
@@ -80,6 +81,7 @@ static void nodes_are_counted_once_each(void **state)
         { { "-R" }, "0/0", "NoMatchingCard", 0, 0 },
         { { "D", "FF" }, "0/2", "DiskFull", 1, 1 },
         { { "F", "F", "F", "F", "F", "F", "R" }, "1/7", "DiskFull", 6, 5 },
+        { { "R", "R", "R", "F", "R", "R", "R" }, "6/7", "DiskFull", 1, 1 },
     };
     json_auto_t *object = json_pack("{s:{s:s}, s:{s:s, s:s}, s:{s:{s:s, s:s}}}", "metadata", "name",
                                     "fft", "spec", "interfaceId", "ours", "sha256", "new", "status",

@@ -97,7 +97,9 @@ static void pass_once(void)
     }
     trial_ground_note(&ground, &declaration);
 
-    const struct bitstream_pass pass = { &declared, &(struct map){ 0 }, fleet, CARDS, &ground };
+    AUTO_NODE_SAMPLES struct node_samples samples = node_samples_of(fleet, CARDS);
+    const struct map named = { 0 };
+    const struct bitstream_pass pass = { &declared, &named, &samples, &ground };
     json_object_set_new(world.bitstream, "status", bitstream_status(&pass, 0));
     for (int card = 0; card < CARDS; card++)
         device_free((struct device *)devices[card]);

@@ -62,12 +62,50 @@ static void test_a_device_outlives_its_object(void **state)
     assert_string_equal(device->id, "");
 }
 
+static struct device *device_with(const char *version, const char *fields)
+{
+    AUTO_FREE char *text =
+        xasprintf("{'metadata': {'name': 'd', 'resourceVersion': '%s'}, %s}", version, fields);
+    json_auto_t *object = fixture_json(text);
+
+    return device_from_json(object);
+}
+
+static void test_a_change_is_of_use_only_if_pods_make_it(void **state)
+{
+    static const struct {
+        const char *fields;
+        enum device_difference want;
+    } cases[] = {
+        { "'status': {'id': 'a', 'temperatureCelsius': 70}", DEVICE_SAME },
+        { "'status': {'id': 'a', 'holder': {}}", DEVICE_DIFFERS_IN_USE },
+        { "'status': {'id': 'a', 'claim': {'devices': ['a']}}", DEVICE_DIFFERS_IN_USE },
+        { "'status': {'id': 'a', 'afuId': 'f', 'programCount': 1}", DEVICE_DIFFERS_IN_USE },
+        { "'status': {'id': 'a'}, 'spec': {'grant': {'uid': 'u'}}", DEVICE_DIFFERS_IN_USE },
+        { "'status': {'id': 'b', 'holder': {}}", DEVICE_DIFFERS },
+        { "'status': {'id': 'a', 'healthy': true}", DEVICE_DIFFERS },
+        { "'status': {'id': 'a', 'bitstreams': [{'name': 'b'}]}", DEVICE_DIFFERS },
+        { "'status': {'id': 'a', 'wantsTrial': {'afuId': 'f'}}", DEVICE_DIFFERS },
+        { "'status': {'id': 'a'}, 'spec': {'pool': {'name': 'p'}}", DEVICE_DIFFERS },
+    };
+    AUTO(device_free) struct device *before = device_with("1", "'status': {'id': 'a'}");
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        AUTO(device_free) struct device *after = device_with("2", cases[i].fields);
+
+        if (device_compare(before, after) != cases[i].want)
+            fail_msg("%s", cases[i].fields);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_name_has_no_colon),
         cmocka_unit_test(test_the_longest_nodes_get_valid_and_distinct_names),
         cmocka_unit_test(test_a_list_has_only_whole_items),
+        cmocka_unit_test(test_a_change_is_of_use_only_if_pods_make_it),
         cmocka_unit_test(test_a_device_outlives_its_object),
     };
 
