@@ -470,7 +470,7 @@ void delivery_add_interface(struct delivery *delivery, const char *interface_id)
 {
     char parsed[BITSTREAM_ID_SIZE];
 
-    if (bitstream_id_parse(interface_id, parsed, &(struct error){ 0 }) < 0)
+    if (bitstream_interface_id_parse(interface_id, parsed, &(struct error){ 0 }) < 0)
         return;
 
     LOCK_SCOPE(&delivery->lock);
