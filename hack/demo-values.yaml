@@ -1,9 +1,7 @@
-# The chart's values for the demo: two emulated cards of each of two kinds.
+# The chart's values for the demo: an emulated card of each vendor.
 agent:
   mode: dra
   emulate:
     cards:
-      - interfaceId: 69528db6eb31577a8c3668f9faa081f6 # Arria 10
-      - interfaceId: 69528db6eb31577a8c3668f9faa081f6
-      - interfaceId: bfac4d851ee856fe8c95865ce1bbaa2d # D5005
-      - interfaceId: bfac4d851ee856fe8c95865ce1bbaa2d
+      - {vendor: amd, interfaceId: b7ac1abe1e3e1cb686d5a81232452676} # Alveo U55C
+      - {interfaceId: 69528db6eb31577a8c3668f9faa081f6} # Arria 10

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Shows a pod's way from a function's name to a card that holds it. Only the card is emulated.
+# Shows a pod's way from a function's name to a card that holds it. Only the cards are emulated.
 # Without root it shows admission alone, on a control plane. `make demo` sets up and builds first.
 #
 #   demo.sh [--keep]    run it; --keep leaves the cluster up to explore
@@ -46,7 +46,7 @@ start_node() {
 	enter=(hack/cluster/node.sh exec "$dir")
 	step "Starting a one-node cluster: etcd, kube-apiserver, scheduler, kubelet, containerd"
 	hack/cluster/node.sh up "$dir"
-	step "Installing charts/kubefpga with Helm, in mode dra, on emulated cards of two kinds"
+	step "Installing charts/kubefpga with Helm, in mode dra, on an emulated Alveo and Arria 10"
 	quietly hack/cluster/deploy.sh "$dir" --values=hack/demo-values.yaml
 	show kubectl get pods --namespace kubefpga-system
 }
@@ -140,17 +140,18 @@ serve_files() {
 	await 60 "${enter[@]}" curl --fail --silent --noproxy '*' "http://$files_host:$files_port/"
 }
 
-# make_build NAME INTERFACE_ID AFU_ID
+# make_build NAME FORMAT INTERFACE_ID AFU_ID
 make_build() {
-	quietly kubefpga emulate bitstream --interface-id "$2" --afu-id "$3" --out "$dir/files/$1.gbs"
-	builds+=("$dir/files/$1.gbs" --name "$1" --url "http://$files_host:$files_port/$1.gbs")
+	local file=$dir/files/$1.$2
+	quietly kubefpga emulate bitstream --format "$2" --interface-id "$3" --afu-id "$4" --out "$file"
+	builds+=("$file" --name "$1" --url "http://$files_host:$files_port/$1.$2")
 }
 
 declare_function() {
 	local builds=()
-	step "An FpgaFunction gives it a function, with a build for each kind of card"
-	make_build compress-d5005 bfac4d851ee856fe8c95865ce1bbaa2d c0de0000000000000000000000000001
-	make_build compress-arria10 69528db6eb31577a8c3668f9faa081f6 c0de0000000000000000000000000002
+	step "An FpgaFunction gives it a function, with an xclbin for the Alveo first, and then a GBS"
+	make_build compress-u55c xclbin b7ac1abe1e3e1cb686d5a81232452676 c0de0000000000000000000000000001
+	make_build compress-arria10 gbs 69528db6eb31577a8c3668f9faa081f6 c0de0000000000000000000000000002
 	echo "  \$ kubefpga bitstream manifest --function compress FILE --url URL ... | kubectl apply -f -"
 	kubefpga bitstream manifest --function compress "${builds[@]}" | kubectl apply --filename=- | indent
 }
@@ -171,10 +172,22 @@ admit_pod() {
 	kubectl create --filename $pod --output=json | summarize
 }
 
-run_pod() {
-	step "The pod goes to a port that holds the function, or else one is loaded before it starts"
-	quietly kubectl wait pod/job --for=jsonpath='{.status.phase}=Succeeded' --timeout=180s
-	show kubectl logs job
+has_printed() {
+	[[ $(kubectl logs "$1" 2>&1) == *"its vendor"* ]]
+}
+
+show_output() {
+	await 180 has_printed "$1"
+	show kubectl logs "$1"
+}
+
+run_pods() {
+	step "The pod gets the Alveo, which holds the function before the container starts"
+	show_output job
+	step "While that is busy, the same pod gets Intel's card, and the build for it"
+	sed 's/name: job/name: job-2/' $pod | kubectl create --filename=- | indent
+	show_output job-2
+	show kubectl get fpgadevices
 }
 
 # ---- Main ----
@@ -206,7 +219,7 @@ if [ "$(id -u)" = 0 ]; then
 	declare_function
 	await_delivery
 	admit_pod
-	run_pod
+	run_pods
 else
 	start_control_plane
 	show_denial

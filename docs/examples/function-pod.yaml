@@ -14,6 +14,8 @@ spec:
         - |
           echo "my port holds AFU $(cat /run/kubefpga/ports/*/afu_id)"
           echo "its vendor is $KUBEFPGA_VENDOR, and its file $(sha256sum "$KUBEFPGA_BITSTREAM")"
+          trap exit TERM
+          sleep 600 & wait
       resources:
         limits:
           kubefpga.io/compress: 1

@@ -57,8 +57,8 @@ test-unit:
 		[ "$$CI" != true ] || [ -z "$$KUBEFPGA_SAMPLES" ]; \
 	fi
 
-# A second vendor's driver, for test/dra.
-$(BUILD)/dra/idle_driver: $(BUILD)/obj/test/dra/idle_driver.o $(LIBRARY)
+# Other vendors' DRA driver and device plugin, for test/dra.
+$(BUILD)/dra/idle_driver $(BUILD)/dra/idle_plugin: $(BUILD)/dra/%: $(BUILD)/obj/test/dra/%.o $(LIBRARY)
 	@mkdir -p $(@D)
 	@$(CC) $(ALL_LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
 

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from support import workloads
-from support.alveo import U55C
 from support.api import ApiError
 from support.cards import INTERFACE, NLB0, NLB3
 from support.claiming import (DRA, DRIVER, GPU, OTHER_INTERFACE, Team, allocating, add_gpu, asking,
                               class_of, quota_key, request, resource_claim)
 from support.control_plane import CRDS, ControlPlane
+from support.shells import U55C
 from support.waiting import wait_for
 from support.workloads import MATRIX, PREFIX, REGION, function_mapping, region_mapping
 

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from support.alveo import U55C, U55C_MAPPING
 from support.claiming import asking, quota_key, request, resource_claim
+from support.shells import U55C, U55C_MAPPING
 from support.workloads import REGION, pod, region_mapping
 
 ON = "--amd-plugin-names"

@@ -6,7 +6,6 @@ import shlex
 import pytest
 
 from support import operating, tuning, workloads
-from support.alveo import U55C
 from support.api import load_yaml
 from support.cards import NLB0, NLB3
 from support.chart import CHART
@@ -17,6 +16,7 @@ from support.manifests import EXAMPLE_MAPPINGS
 from support.operating import (
     INTEL_WEBHOOK, OUR_WEBHOOK, add_device, add_node, condition, daemon_pod, labels_of, lose_node,
     set_container, set_status, webhook_configuration, workload)
+from support.shells import U55C
 from support.waiting import wait_for
 from support.workloads import container, function_mapping
 

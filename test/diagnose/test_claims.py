@@ -5,12 +5,12 @@ import json
 import pytest
 
 from support import operating, workloads
-from support.alveo import U55C, U55C_MAPPING, U55C_SHELL
 from support.api import ApiError
 from support.cards import INTERFACE, NLB0, NLB3
 from support.claiming import (DRA, OTHER_INTERFACE, DraNode, Team, allocating, asking, class_of,
                               quota_key, request, resource_claim)
 from support.operating import condition, labels_of, set_container, set_status, workload
+from support.shells import U55C, U55C_MAPPING, U55C_SHELL
 from support.waiting import wait_for
 from support.workloads import function_mapping
 

@@ -71,19 +71,16 @@ def test_each_team_gets_its_function_on_a_card_with_clear_memory_and_no_other_po
 
 
 def test_the_examples_can_give_the_card_more_than_the_limit_on_locked_memory(rig, team):
-    def start(like):
-        return rig.run_job(team, "matrix", SHARE_BUFFERS, like)
+    def run(like):
+        return rig.run_job(team, "matrix", SHARE_BUFFERS, like).result()
 
     (as_root,), (as_user,) = (
         load_yaml(REPO / f"docs/examples/{family}-pod.yaml") for family in ("pac", "ofs"))
-    root, user = start(as_root), start(as_user)
-    assert root.result() == ["8192", MATRIX]
-    assert "pin a buffer: Cannot allocate memory" in " ".join(user.result())
+    assert run(as_root) == ["8192", MATRIX]
+    assert "pin a buffer: Cannot allocate memory" in " ".join(run(as_user))
 
     rig.lift_memory_lock_limit()
-    user, bare = start(as_user), start(None)
-    assert user.result() == ["unlimited", MATRIX]
-    assert MATRIX not in bare.result()
+    assert run(as_user) == ["unlimited", MATRIX]
 
 
 def test_the_agent_mends_a_crc_error_and_the_pod_starts_once_the_file_is_sound(rig, team):

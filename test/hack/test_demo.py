@@ -45,9 +45,9 @@ def assert_admission_is_shown(output):
 def test_the_whole_demo(temporary):
     output = command(DEMO, env={"TMPDIR": temporary}, timeout=550).stdout
     assert_admission_is_shown(output)
-    assert re.search(r"compress .* 4 +DevicesFound", output)
-    assert "my port holds AFU c0de" in output
-    assert re.search(r"its vendor is intel, and its file [0-9a-f]{64} ", output)
+    assert re.search(r"compress .* 2 +DevicesFound", output)
+    started = r"my port holds AFU c0de0+(\d)\s+its vendor is (\w+), and its file [0-9a-f]{64} "
+    assert re.findall(started, output) == [("1", "amd"), ("2", "intel")]
     assert_nothing_is_left(temporary)
 
 

@@ -22,7 +22,8 @@ def claiming_cluster():
     with running_cluster() as cluster, contextlib.ExitStack() as stack:
         with cluster.network():
             cluster.api.apply_crds(*CRDS)
-            daemons = claiming.Daemons(cluster, cluster.dir, {"agent": {"mode": "dra"}})
+            values = {"agent": {"mode": "dra"}, "amd": {"pluginNames": True}}
+            daemons = claiming.Daemons(cluster, cluster.dir, values)
             stack.enter_context(daemons)
             cluster.controller = daemons.start_controller()
             daemons.start_webhook()
