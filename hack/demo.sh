@@ -156,10 +156,16 @@ declare_function() {
 	kubefpga bitstream manifest --function compress "${builds[@]}" | kubectl apply --filename=- | indent
 }
 
+# Else the scheduler would prefer the one card that it knows to need no load.
+both_cards_are_loaded() {
+	[ "$(kubectl get resourceslices --output=yaml | grep -c 'string: c0de0')" = 2 ]
+}
+
 await_delivery() {
 	step "The node downloads and verifies both files, and an idle card tries each"
 	quietly kubectl wait bitstreams --all --for=condition=Ready --timeout=120s
 	quietly kubectl wait fpgafunction/compress --for=condition=Available --timeout=120s
+	await 120 both_cards_are_loaded
 	show kubectl get bitstreams
 	show kubectl get fpgafunctions
 	show kubectl get fpgadevices

@@ -1,12 +1,13 @@
 """Alveo cards beside Intel's, and the move from AMD's device plugin."""
 
 import contextlib
+import re
 import subprocess
 
-from support import alveos, operating, workloads
+from support import alveos, binary, operating, workloads
 from support.alveos import VADD
 from support.api import load_yaml
-from support.cards import INTERFACE
+from support.cards import INTERFACE, NLB3, OTHER_INTERFACE
 from support.claiming import asking, device_name, fpga_function, quota_key
 from support.commands import make
 from support.delivery import Build, Declaration
@@ -14,8 +15,9 @@ from support.paths import REPO
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, condition
 from support.shells import U55C, U55C_MAPPING, U55C_SHELL
 from support.waiting import wait_for
+from support.workloads import function_mapping
 
-PRINT_NODES = "find /dev -type c | grep -E 'dri|xfpga|mgmt|dfl' | sort"
+PRINT_NODES = "find /dev -type c | grep -E 'dri|xfpga|mgmt|dfl|vfio' | sort"
 
 
 def add_alveo(rig, **options):
@@ -29,24 +31,14 @@ def declare(rig, server, build):
     return declared.name
 
 
-def example(family):
-    """Without its huge pages, of which this node has none; test/driver's has."""
-    (pod,) = load_yaml(REPO / f"docs/examples/{family}-pod.yaml")
-    pod["spec"]["containers"][0]["resources"]["limits"].pop("hugepages-2Mi", None)
-    return pod["spec"]
-
-
-def run_example(rig, team, family):
-    spec = example(family)
-    return rig.run(team, *spec.pop("containers"), **spec)
-
-
 def test_one_function_runs_on_the_alveo_while_it_is_free_and_else_on_intels_card(rig, team, server):
-    alveo = add_alveo(rig, index=8)
+    alveo = add_alveo(rig, index=8, shell="xilinx_u200_qdma_201920_1")
     (intel,) = rig.start()
     xclbin, gbs = Build(alveos.U55C, format="xclbin"), Build(INTERFACE)
     rig.api.create(fpga_function("compress", *(declare(rig, server, each)
                                                for each in (xclbin, gbs))), team)
+    # The trials have left the function on both, so neither is preferred for needing no load.
+    wait_for(lambda: all(each["afuId"] for each in rig.sliced().values()))
     script = (f"echo $KUBEFPGA_VENDOR; {PRINT_FUNCTIONS}; sha256sum <$KUBEFPGA_BITSTREAM; "
               f"touch $KUBEFPGA_BITSTREAM 2>&1 | grep -o Read-only; {PRINT_NODES}; echo end; "
               f"{KEEP_RUNNING}")
@@ -55,20 +47,50 @@ def test_one_function_runs_on_the_alveo_while_it_is_free_and_else_on_intels_card
         pod = rig.run(team, asking("main", {"compress": 1}, script=script)).wait_phase("Running")
         return pod, wait_for(lambda: "end" in pod.output() and pod.output()[:-1])
 
+    instance = int(alveo.pci_address[5:7], 16) * 256 + int(alveo.pci_address[-1])
     first, printed = start()
     assert printed == ["amd", xclbin.afu_id, xclbin.sha256, "-", "Read-only",
-                       f"/dev/dri/{alveo.port.name}"]
-    second, printed = start()
+                       f"/dev/dri/{alveo.port.name}", f"/dev/xfpga/dma.qdma.u{instance}.0"]
+    _, printed = start()
     assert printed == ["intel", gbs.afu_id, gbs.sha256, "-", "Read-only",
                        f"/dev/{intel.port.name}"]
-    row = next(row for row in rig.cluster.kubectl("get", "fpgadevices").stdout.splitlines()
-               if rig.device_name(alveo.port) in row)
-    assert xclbin.afu_id in row and first.name in row
 
-    first.remove()
-    assert run_example(rig, team, "alveo").result() == [
-        "opened", f"/dev/dri/{alveo.port.name}", "xclbin2"]
-    second.remove()
+    assert re.search(f"{rig.device_name(alveo.port)} .*{xclbin.afu_id} .*{first.name} ",
+                     rig.cluster.kubectl("get", "fpgadevices").stdout)
+    assert re.search(f"{alveo.port.id} .* dra +compress +{team}/{first.name} +Healthy +\\d+C",
+                     binary.run("devices", "--kubeconfig", rig.cluster.kubeconfig).stdout)
+    for gauge in "healthy", "held", "temperature_celsius", "power_watts":
+        assert rig.agent.metric(f"kubefpga_device_{gauge}", device=alveo.port.id) > 0
+
+
+def test_the_example_of_each_family_opens_nodes_that_are_its_users(rig, team, server):
+    alveo = add_alveo(rig, index=8)
+    (ofs,) = rig.add_cards(index=1, ofs="true", interface_id=OTHER_INTERFACE)
+    (pac,) = rig.start(index=2)
+    rig.api.create(function_mapping("arria10.dcp1.2-nlb3-orchestrated", NLB3), team)
+
+    def start(family, namespace):
+        (pod,) = load_yaml(REPO / f"docs/examples/{family}-pod.yaml")
+        (container,) = pod["spec"].pop("containers")
+        # This node has none; that of test/driver has.
+        container["resources"]["limits"].pop("hugepages-2Mi", None)
+        container["command"][-1] += f"\necho; {PRINT_NODES} | xargs stat -c %u:%g | uniq"
+        return rig.run(namespace, container, **pod["spec"])
+
+    def restricted_team(build):
+        namespace = rig.make_team([])
+        rig.api.patch("Namespace", namespace, {"metadata": {"labels": {
+            "pod-security.kubernetes.io/enforce": "restricted"}}})
+        rig.api.create(fpga_function("compress", declare(rig, server, build)), namespace)
+        return namespace
+
+    pods = [start("pac", team), start("ofs", restricted_team(Build(OTHER_INTERFACE))),
+            start("alveo", restricted_team(Build(alveos.U55C, format="xclbin")))]
+    assert [sorted(set(pod.result()) - {"opened"}) for pod in pods] == [
+        [f"/dev/{pac.port.name}", "0:0"],
+        [f"/dev/{ofs.port.name}", *(f"/dev/vfio/{group}" for group in ofs.groups), "/dev/vfio/vfio",
+         "1000:1000"],
+        [f"/dev/dri/{alveo.port.name}", "1000:1000", "xclbin2"]]
 
 
 def test_a_pod_for_amds_plugin_gets_a_whole_card_that_is_cleaned_after_it(rig, team, server):
