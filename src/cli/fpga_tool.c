@@ -316,6 +316,23 @@ static const struct command {
     { "assign", assign, NEEDS_SCAN | NEEDS_DEVICE },
 };
 
+static void keep_intels(struct fpga_scan *scan)
+{
+    size_t ports = 0;
+    size_t cards = 0;
+
+    for (size_t i = 0; i < scan->port_count; i++) {
+        if (text_equal(fpga_driver_vendor(scan->ports[i].driver), "intel"))
+            scan->ports[ports++] = scan->ports[i];
+    }
+    for (size_t i = 0; i < scan->card_count; i++) {
+        if (text_equal(fpga_driver_vendor(scan->cards[i].driver), "intel"))
+            scan->cards[cards++] = scan->cards[i];
+    }
+    scan->port_count = ports;
+    scan->card_count = cards;
+}
+
 static int run_command(const struct verb *verb, const struct command *command, struct job job)
 {
     AUTO(bitstream_close) struct bitstream *bitstream = NULL;
@@ -336,6 +353,7 @@ static int run_command(const struct verb *verb, const struct command *command, s
     }
     if ((command->needs & NEEDS_SCAN) && cards_scan(job.root, &scan, &err) < 0)
         return verb_fail(&err);
+    keep_intels(&scan);
     job.bitstream = bitstream;
     job.scan = &scan;
     return command->run(&job, &err) < 0 ? verb_fail(&err) : EXIT_OK;

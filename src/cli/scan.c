@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    ALVEO_COLUMNS = 3 /* the last, which show only where there is such a card */
+};
+
 static const struct output_column columns[] = {
     { "ID", false },
     { "DRIVER", false },
@@ -180,8 +184,10 @@ static void add_errors_cell(struct output_table *table, const struct fpga_port *
     output_table_cell(table, "%s", buffer_text(&list));
 }
 
-static void add_link_cell(struct output_table *table, const struct fpga_port *port)
+static void add_alveo_cells(struct output_table *table, const struct fpga_port *port)
 {
+    output_table_cell(table, "%s", port->shell.name);
+    output_table_cell(table, "%s", port->serial);
     if (port->link_width > 0)
         output_table_cell(table, "x%d/x%d", port->link_width, port->max_link_width);
     else
@@ -198,6 +204,11 @@ static void print_problems(const struct fpga_port *port)
         fprintf(stderr,
                 "%s: the card has %d of its %d PCIe lanes; seat it again, or in a wider slot\n",
                 port->id, port->link_width, port->max_link_width);
+    if (is_alveo(port) && port->healthy && port->memory == FPGA_MEMORY_UNCLEARABLE)
+        fprintf(stderr,
+                "%s: the card's memory cannot be cleared, so it stays with the first namespace "
+                "that uses it; docs/alveo.md says what clearing needs\n",
+                port->id);
     /* No setting gives out a hidden function without an IOMMU. */
     if (iommu_problem && !(port->hides_function && port->iommu == FPGA_IOMMU_MISSING))
         fprintf(stderr, "%s: %s. Until then pods get it only with agent.allowWithoutIommu=true\n",
@@ -206,7 +217,16 @@ static void print_problems(const struct fpga_port *port)
 
 static void print_table(const struct fpga_scan *scan, enum output_format format)
 {
-    AUTO(output_table_free) struct output_table *table = output_table_new(columns, format);
+    struct output_column shown[ARRAY_SIZE(columns)];
+    bool has_alveo = false;
+
+    for (size_t i = 0; i < scan->port_count; i++)
+        has_alveo |= is_alveo(&scan->ports[i]);
+    memcpy(shown, columns, sizeof shown);
+    if (!has_alveo)
+        shown[ARRAY_SIZE(columns) - 1 - ALVEO_COLUMNS] = (struct output_column){ 0 };
+
+    AUTO(output_table_free) struct output_table *table = output_table_new(shown, format);
 
     for (size_t i = 0; i < scan->port_count; i++) {
         const struct fpga_port *port = &scan->ports[i];
@@ -224,9 +244,8 @@ static void print_table(const struct fpga_scan *scan, enum output_format format)
         add_errors_cell(table, port);
         output_table_cell(table, "%s", iommu_names[port->iommu]);
         output_table_cell(table, "%s", memory_names[port->memory]);
-        output_table_cell(table, "%s", port->shell.name);
-        output_table_cell(table, "%s", port->serial);
-        add_link_cell(table, port);
+        if (has_alveo)
+            add_alveo_cells(table, port);
     }
     output_table_print(table);
     fflush(stdout);

@@ -18,6 +18,7 @@ static const struct remedy health_remedies[] = {
 
 /* By the reason of a false Offered condition. */
 static const struct remedy offer_remedies[] = {
+    { "NeedsDra", "put the node in mode dra, the only one that offers Alveo cards" },
     { "NoIommu", "turn the node's IOMMU on, without passthrough, and reboot it; or, if every "
                  "function may reach all of the node's memory, set agent.allowWithoutIommu" },
     { "ForeignDevices", "stop the other device plugin on that node, and then delete the pods that "

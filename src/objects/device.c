@@ -160,7 +160,7 @@ static enum device_state reported_state(const json_t *object)
     if (json_is_true(JSON_AT(object, "spec", "cordoned")) ||
         text_equal(JSON_TEXT_AT(unoffered, "reason"), DEVICE_REASON_CORDONED))
         return DEVICE_CORDONED;
-    if (TEXT_IS_ONE_OF(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices", "NoIommu",
+    if (TEXT_IS_ONE_OF(JSON_TEXT_AT(unoffered, "reason"), "ForeignDevices", "NoIommu", "NeedsDra",
                        DEVICE_REASON_CDI_OFF))
         return DEVICE_WITHHELD;
     if (text_equal(JSON_TEXT_AT(unoffered, "reason"), "Moving"))

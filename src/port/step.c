@@ -197,7 +197,9 @@ static struct verdict find_obstacle(const struct port_table *table, const struct
     port_name_nodes(port, nodes);
     if (!port->present)
         return port_health(port);
-    if (port->seen.needs_reset || port->stuck)
+    /* Such a card does not show meanwhile whether its memory can be cleared. */
+    if (port->seen.needs_reset || port->stuck ||
+        (port->seen.clears_by_loading && !port->seen.healthy))
         return verdict_against(reason_name(REASON_UNHEALTHY), "%s", port_health(port).message);
     /* Kubelet keeps the paths that it was given, and by now they may be another card's. */
     if (port->reserved_nodes[0] && !text_equal(port->reserved_nodes, nodes))

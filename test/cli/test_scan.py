@@ -67,7 +67,7 @@ def test_every_field(tree):
 
     assert scan(f"{tree.root}/") == [{
         "id": f"{FIRST}-1", "pciAddress": FIRST, "port": 1, "card": FIRST, "driver": tree.driver,
-        "name": port.name, "devicePath": f"{tree.root}/dev/{port.name}",
+        "vendor": "intel", "name": port.name, "devicePath": f"{tree.root}/dev/{port.name}",
         "fmeDevicePath": f"{tree.root}/dev/{fme.name}", "sysfsPath": str(port),
         "interfaceId": INTERFACE, "afuId": NLB0, "healthy": True, "busy": False, "reason": "",
         "hidesFunction": False, "functions": [], "needsSetup": False,

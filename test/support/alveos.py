@@ -50,6 +50,9 @@ class Alveo(cards.Card):
         """Until the card is reset."""
         self.set("device_bad_state", 1)
 
+    def die(self):
+        self.set("ready", "0x0")
+
     def set_temperature(self, celsius):
         self.set("xmc.u.1/xmc_fpga_temp", round(celsius))
 

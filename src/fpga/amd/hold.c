@@ -73,14 +73,15 @@ static bool leads_to_node(const char *link, const struct fpga_port *port, const 
 static long find_other_process(const struct fpga_port *port, int fd)
 {
     AUTO_GLOB glob_t links = sysfs_glob("/proc", "[0-9]*/fd/*");
+    char self[32] = ""; /* /proc may be of another namespace than getpid() */
     struct stat node;
 
-    if (fstat(fd, &node) < 0)
+    if (readlink("/proc/self", self, sizeof self - 1) < 0 || fstat(fd, &node) < 0)
         return 0;
     for (size_t i = 0; i < links.gl_pathc; i++) {
         long process = strtol(links.gl_pathv[i] + strlen("/proc/"), NULL, 10);
 
-        if (process != getpid() && leads_to_node(links.gl_pathv[i], port, &node))
+        if (process != strtol(self, NULL, 10) && leads_to_node(links.gl_pathv[i], port, &node))
             return process;
     }
     return 0;
@@ -112,7 +113,6 @@ int xocl_hold(struct fpga_hold *hold, struct error *err)
 
     if (!port->name[0])
         return error_set_code(err, ENODEV, "%s", port->reason);
-    /* Before the node, which is another driver's to judge. */
     if (xocl_check_version(root, err) < 0)
         return -1;
 
@@ -132,7 +132,7 @@ int xocl_hold(struct fpga_hold *hold, struct error *err)
     if (check_alone(root, hold, err) < 0)
         return -1;
 
-    /* It takes root and cgroup v2, which a load does not. The driver refuses one under a user. */
+    /* It takes root and cgroup v2, which a load does not, and it only shuts out a latecomer. */
     int gate = gate_shut(root, fd, &(struct error){ 0 });
 
     if (gate < 0)

@@ -15,7 +15,7 @@ enum {
     RESET_POLL_NS = 50 * 1000 * 1000,
 };
 
-/* Each leaves the card able to take the next load, unless it says otherwise. */
+/* Any other is put down to the card. */
 static const struct {
     int error_number;
     enum fpga_load_failure blame;
@@ -84,10 +84,28 @@ int xocl_check_fit(const struct fpga_port *port, const struct bitstream *bitstre
     return xclbin_check_fit(bitstream, &now, err) < 0 ? driver_blame(FPGA_LOAD_REFUSED, err) : 0;
 }
 
+/* The driver takes the UUID from the file, so another one is never the file's fault. */
+static int read_back(const struct fpga_port *port, const struct bitstream *bitstream,
+                     struct error *err)
+{
+    char uuid[BITSTREAM_ID_SIZE];
+
+    if (xocl_identify(port, uuid, err) < 0) {
+        error_wrap(err, "after the load");
+        return driver_blame(FPGA_LOAD_CARD_FAULT, err);
+    }
+    if (text_equal(uuid, bitstream->afu_id))
+        return 0;
+    return error_set_code(err, FPGA_LOAD_CARD_FAULT,
+                          "the driver took the file, but the card shows UUID %s and not %s; the "
+                          "kernel's log may say why",
+                          uuid, bitstream->afu_id);
+}
+
 int xocl_load(struct fpga_hold *hold, const struct bitstream *bitstream, struct error *err)
 {
     if (xocl_calls_of(&hold->port)->load(hold, bitstream) == 0)
-        return 0;
+        return read_back(&hold->port, bitstream, err);
 
     int code = errno;
 

@@ -1,0 +1,71 @@
+"""An Alveo trusts no pod: whoever has had it may have loaded anything, and filled any bank."""
+
+from support import alveos, workloads
+from support.alveos import CLEARING, U55C, VADD, VMUL
+from support.cards import BLANK
+from support.claiming import asking
+from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, condition
+from support.waiting import wait_for
+from support.workloads import PREFIX
+
+
+def test_an_alveo_passes_between_teams_and_through_a_reset(rig):
+    card = alveos.add_alveo(rig.root, shell="xilinx_v70_gen5x8_qdma_base_2")
+    port = card.port
+    rig.cards.append(card)
+    alveos.store_xclbin(rig.store, VADD)
+    rig.start(0)
+    rig.wait_status(port, vendor="amd", serial="EMULATED0000", linkWidth=16, maxLinkWidth=16)
+    first, second = rig.make_team(), rig.make_team()
+    for team in (first, second):
+        rig.api.create(workloads.function_mapping("vadd", VADD, interface_id=U55C), team)
+    rig.api.create(workloads.region_mapping("card", U55C), first)
+
+    def run(team, name="vadd", script=PRINT_FUNCTIONS):
+        return rig.run(team, asking("main", {PREFIX + name: 1}, script=script))
+
+    # A pod's own load does it no harm. Afterwards the same UUID proves nothing, even to its team.
+    nodes = "ls -d /dev/dri/* /dev/xfpga/* /dev/xclmgmt* 2>/dev/null"
+    pod = run(first, script=f"{nodes}; {KEEP_RUNNING}").wait_phase("Running")
+    wait_for(lambda: pod.output() == ["/dev/dri/renderD128", "/dev/xfpga/dma.qdma.u1281.0"])
+    assert card.all_loads == [CLEARING, VADD]
+    port.reset(VMUL)
+    rig.wait_status(port, afuId=VMUL)
+    rig.wait_surveys()
+    assert not condition(rig.device(port), "Intact") and rig.cdi_files()
+    port.reset(VADD)
+    pod.remove()
+    assert run(first).result() == [VADD]
+    card.use_memory()
+    assert run(first).result() == [VADD]
+    assert card.all_loads[2:] == [VADD, VADD] and not card.memory_is_clear
+
+    # The other team starts only on zeros, also in the bank that its file leaves out.
+    card.fail_clearing()
+    pod = run(second)
+    pod.wait_unprepared("[MemoryNotCleared]")
+    card.use_memory()
+    wait_for(lambda: pod.events("CardReset"))
+    rig.wait_sliced(port)
+    pod.nudge()
+    assert pod.result() == [VADD] and card.memory_is_clear
+    assert card.all_loads[-2:] == [CLEARING, VADD] and len(card.resets) == 1
+
+    # A hung card is reset only when nothing has it open, and is healthy though blank.
+    with port.opened():
+        card.hang()
+        wait_for(lambda: "as soon as it can" in condition(rig.device(port), "Healthy").get("message", ""))
+        assert len(card.resets) == 1
+    rig.wait_status(port, healthy=True, afuId=BLANK)
+
+    # A whole card needs no file of the last team's, whose own the store does not have.
+    port.reset(VMUL)
+    card.use_memory()
+    assert run(first, "card").result() == [CLEARING] and card.memory_is_clear
+
+    card.set("nodma", 1)
+    rig.wait_status(port, reservedFor=first)
+    rig.wait_released()
+    rig.set_mode("region")
+    assert "to dra" in rig.wait_condition(port, "Offered", "NeedsDra")["message"]
+    assert "resource" not in rig.device(port)["status"]
