@@ -88,6 +88,11 @@ struct broker *broker_open(const struct node *node, struct error *err)
 
     if (!state_file)
         return NULL;
+    if (by_hand_note_regions(options->state_directory, options->regions, options->region_count,
+                             err) < 0) {
+        state_file_close(state_file);
+        return NULL;
+    }
 
     json_auto_t *state = state_file_read(state_file);
     struct broker *broker = xmalloc(sizeof *broker);

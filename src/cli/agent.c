@@ -104,6 +104,8 @@ static int run(const struct verb *verb, int argc, char **argv)
             options.usage.scraper);
     if (fpga_override_regions(regions.values, regions.count, &err) < 0)
         return verb_usage_error(verb, "%s", err.text);
+    options.node.regions = regions.values;
+    options.node.region_count = regions.count;
     options.delivery.pull_secrets = pull_secrets.values;
     options.delivery.pull_secret_count = pull_secrets.count;
     options.health_listen = common.health_listen;

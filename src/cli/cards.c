@@ -9,12 +9,17 @@
 #include <unistd.h>
 
 int cards_parse_flags(const struct verb *verb, int argc, char **argv, const struct flag *flags,
-                      struct operands *operands, const struct flag_list *regions)
+                      struct operands *operands, const struct flag_list *regions,
+                      const char *const *state_directory)
 {
     struct error err = { 0 };
     int status = flags_parse(verb, argc, argv, flags, operands);
 
-    if (status == FLAGS_PARSED && fpga_override_regions(regions->values, regions->count, &err) < 0)
+    if (status != FLAGS_PARSED)
+        return status;
+    if (regions->count == 0)
+        return by_hand_adopt_regions(*state_directory, &err) < 0 ? verb_fail(&err) : status;
+    if (fpga_override_regions(regions->values, regions->count, &err) < 0)
         return verb_usage_error(verb, "%s", err.text);
     return status;
 }

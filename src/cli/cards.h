@@ -43,9 +43,10 @@ struct cards_change {
     bool dry_run;
 };
 
-/* As flags_parse(), and puts what was given to CARDS_REGION_FLAG into effect. */
+/* As flags_parse(), and puts into effect the flag's regions, or else those of the node's agent. */
 int cards_parse_flags(const struct verb *verb, int argc, char **argv, const struct flag *flags,
-                      struct operands *operands, const struct flag_list *regions);
+                      struct operands *operands, const struct flag_list *regions,
+                      const char *const *state_directory);
 
 /* As fpga_scan(), but a root that does not exist is a mistake, not a machine without cards. */
 int cards_scan(const char *root, struct fpga_scan *scan, struct error *err);

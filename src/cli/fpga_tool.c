@@ -396,7 +396,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         { 0 },
     };
     struct operands words = { .least = 1, .most = 1 };
-    int status = cards_parse_flags(verb, argc, argv, flags, &words, &regions);
+    int status =
+        cards_parse_flags(verb, argc, argv, flags, &words, &regions, &job.change.state_directory);
 
     if (status != FLAGS_PARSED)
         return status;

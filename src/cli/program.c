@@ -57,7 +57,8 @@ static int run(const struct verb *verb, int argc, char **argv)
     };
     struct operands files = { .least = 1, .most = 1 };
     struct error err = { 0 };
-    int status = cards_parse_flags(verb, argc, argv, flags, &files, &regions);
+    int status =
+        cards_parse_flags(verb, argc, argv, flags, &files, &regions, &change.state_directory);
 
     if (status != FLAGS_PARSED)
         return status;

@@ -61,7 +61,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         { 0 },
     };
     struct error err = { 0 };
-    int status = cards_parse_flags(verb, argc, argv, flags, NULL, &regions);
+    int status =
+        cards_parse_flags(verb, argc, argv, flags, NULL, &regions, &change.state_directory);
 
     if (status != FLAGS_PARSED)
         return status;

@@ -257,16 +257,18 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     const char *root = "/";
     enum output_format format = OUTPUT_TEXT;
+    const char *state_directory = AGENT_DEFAULT_STATE_DIRECTORY;
     struct flag_list regions = { 0 };
     const struct flag flags[] = {
         CARDS_REGION_FLAG(&regions),
         CARDS_ROOT_FLAG(&root),
+        CARDS_STATE_FLAG(&state_directory),
         OUTPUT_FLAG(&format, OUTPUT_DATA | OUTPUT_WIDE, "json, yaml or wide"),
         { 0 },
     };
     AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
     struct error err = { 0 };
-    int status = cards_parse_flags(verb, argc, argv, flags, NULL, &regions);
+    int status = cards_parse_flags(verb, argc, argv, flags, NULL, &regions, &state_directory);
 
     if (status != FLAGS_PARSED)
         return status;

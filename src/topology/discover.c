@@ -127,6 +127,27 @@ static struct element *ensure_pci(struct element *system, const char *function, 
     return pci;
 }
 
+static bool has_match(const char *folder, const char *pattern)
+{
+    AUTO_GLOB glob_t found = sysfs_glob(folder, pattern);
+
+    return found.gl_pathc > 0;
+}
+
+/* An OFS card and an Alveo have several PCI functions. The one with the port stands for them. */
+static bool is_lesser_function(const char *function)
+{
+    const char *address = basename(function);
+    int slot_length = (int)strlen(address) - 1;
+    AUTO_FREE char *alveo = xasprintf("../%.*s?/user_pf", slot_length, address);
+    AUTO_FREE char *fme = xasprintf("../%.*s0/fpga_region/*/dfl-fme.*", slot_length, address);
+
+    if (sysfs_exists(function, "mgmt_pf"))
+        return has_match(function, alveo);
+    return !has_match(function, "fpga_region/*/dfl-[fp]*") &&
+           (has_match(function, fme) || has_match(function, "physfn/fpga_region/*/dfl-port.*"));
+}
+
 /* A NIC's virtual functions are where the NIC is, and there may be hundreds. */
 static bool is_of_interest(const char *function)
 {
@@ -136,7 +157,9 @@ static bool is_of_interest(const char *function)
 
     enum topology_kind kind = pci_kind(probe);
 
-    return kind == TOPOLOGY_FPGA || (kind != TOPOLOGY_OTHER && !sysfs_exists(function, "physfn"));
+    if (kind == TOPOLOGY_FPGA)
+        return !is_lesser_function(function);
+    return kind != TOPOLOGY_OTHER && !sysfs_exists(function, "physfn");
 }
 
 static void add_function(struct element *system, const char *link)

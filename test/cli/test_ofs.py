@@ -249,6 +249,12 @@ def test_a_reset_holds_the_groups_throughout_and_brings_the_region_back(machine)
     assert "the host's /dev" in machine.run("reset", "--device", CARD, status=1).stderr
 
 
+def test_a_card_is_one_fpga_to_topology(kubefpga, machine):
+    machine.set_up()
+    shown = kubefpga("topology", "--root", machine.root).stdout
+    assert f"FPGA0 = {machine.function(0).name}" in shown and "FPGA1" not in shown
+
+
 def test_other_cards_need_no_setting_up(kubefpga, tmp_path):
     address = cards.add_card(tmp_path).pci_address
     assert "needs no setting up" in kubefpga("setup", "--root", tmp_path, "-d", address).stdout

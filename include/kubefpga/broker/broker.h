@@ -16,6 +16,8 @@ struct node_options {
     enum node_mode mode; /* unless the Node's annotation says otherwise */
     const char *root;
     const char *state_directory;
+    const char *const *regions; /* as given to fpga_override_regions() */
+    size_t region_count;
     bool reload_between_namespaces;
     bool share_card_memory;
     bool allow_without_iommu;
