@@ -211,9 +211,6 @@ agent:
   # For an OFS image that is no reference image: the PCI functions that a load replaces, by interface
   # ID, as in {<interface ID>: [vf0, vf1]}. Pods get all of them, so never name a static one.
   ofsRegions: {}
-  # For an OFS image that is no reference image: the PCI functions that a load replaces, by interface
-  # ID, as in {<interface ID>: [vf0, vf1]}. Pods get all of them, so never name a static one.
-  ofsRegions: {}
   # How long after a pod an FpgaPool may load its port.
   poolIdleTime: 10s
   # An NCCL or RCCL topology file, for what a virtual machine hides. Set at most one.

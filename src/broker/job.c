@@ -88,6 +88,7 @@ static int read_function(struct job *job, struct error *err)
     if (job->hold ? fpga_identify_held(job->hold, found->afu_id, err) < 0
                   : fpga_identify(seen, found->afu_id, err) < 0) {
         found->afu_id[0] = '\0';
+        found->found_disabled = err->code == ESHUTDOWN;
         return -1;
     }
     found->read_hidden_function = seen->hides_function && job->hold;

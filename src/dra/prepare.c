@@ -133,11 +133,16 @@ static int prepare_ports(struct preparation *work, struct error *err)
 {
     const struct node *node = work->dra->node;
     int64_t began_ms = clock_monotonic_ms();
+    struct error last = { 0 };
     bool wait_reported = false;
 
     while (attempt(work, err) < 0) {
-        if (err->code == REASON_PORT_IN_USE && work->pause_ms == LONGEST_PAUSE_MS &&
-            !wait_reported) {
+        /* Time ran out on a job that waits for the port, as the last one did. */
+        if (err->code == REASON_LOADING && last.code == REASON_PORT_IN_USE)
+            *err = last;
+        last = *err;
+        if (err->code == REASON_PORT_IN_USE &&
+            clock_monotonic_ms() - began_ms >= LONGEST_PAUSE_MS && !wait_reported) {
             handover_report_wait(node, &work->claim.owner, err);
             wait_reported = true;
         }

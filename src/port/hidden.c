@@ -1,6 +1,7 @@
 /*
- * The function of a port that hides it. Reading that resets it, so no scan does. It is read by a job
- * that has the port to itself, and remembered in `seen.afu_id` until someone may have changed it.
+ * The function of a port that hides it. Reading that resets it, so no scan does. It is read by a
+ * job that has the port to itself, and remembered in `seen.afu_id` until someone may have changed
+ * it.
  */
 #include "rules.h"
 
@@ -53,9 +54,10 @@ void hidden_conclude_job(struct step *step, struct port *port, const struct port
         TEXT_COPY(port->seen.afu_id, found->afu_id);
         *hidden = (struct hidden_function){ .was_read = true };
         step->effects->survey_now |= job->reads_function;
-    } else if (job->reads_function || (found->done[TASK_OPEN] && found->done[TASK_IDENTIFY] &&
-                                       !found->afu_id[0])) {
+    } else if (job->reads_function ||
+               (found->done[TASK_OPEN] && found->done[TASK_IDENTIFY] && !found->afu_id[0])) {
         *hidden = (struct hidden_function){ .retry_ms = step->event->now_ms + RETRY_MS };
+        hidden->needs_reset = found->found_disabled;
         if (found->failure.code == REASON_UNHEALTHY)
             TEXT_COPY(hidden->failure, found->failure.text);
     }

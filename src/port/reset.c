@@ -21,7 +21,8 @@ bool port_needs_reset(const struct port *port)
 {
     if (!port->present)
         return port->left_for_reset;
-    return port->seen.needs_reset || port->stuck || (port->fault.message[0] && port->seen.healthy);
+    return port->seen.needs_reset || port->stuck || port->hidden.needs_reset ||
+           (port->fault.message[0] && port->seen.healthy);
 }
 
 bool port_awaits_reset(const struct port *port)

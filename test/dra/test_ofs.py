@@ -35,9 +35,8 @@ def test_a_card_is_set_up_and_a_pod_gets_its_region_undisturbed(rig, team):
     with card.group_opened():
         pod.remove()
         waiting = rig.run_once(team, NLB3)
-        waiting.wait_unprepared("[PortInUse]")
+        assert "has the port open" in wait_for(lambda: waiting.events("WaitingForPort"))[0]
         assert (card.reads, len(card.loads)) == (reads, 1)
-    waiting.nudge()
     assert waiting.result() == [NLB3]
     rig.wait_status(card.port, afuId=NLB3, reservedFor=team)
 

@@ -125,9 +125,6 @@ spec:
             {{- range $interface, $functions := $values.ofsRegions }}
             - --region={{ $interface }}={{ join "," $functions }}
             {{- end }}
-            {{- range $interface, $functions := $values.ofsRegions }}
-            - --region={{ $interface }}={{ join "," $functions }}
-            {{- end }}
             - --warm-placement={{ .Values.warmPlacement }}
             - --pool-idle-time={{ $values.poolIdleTime }}
             - --download-max-mib={{ $delivery.maxMiB }}

@@ -158,6 +158,7 @@ struct hidden_function {
     bool was_read; /* by this agent, and since anyone may have changed it */
     int64_t retry_ms;
     char failure[512]; /* of the last attempt, unless the port was merely in use */
+    bool needs_reset;  /* by that failure */
 };
 
 /* See reset.c. */

@@ -56,6 +56,7 @@ struct findings {
     bool has_earlier; /* another build would do */
     char afu_id[BITSTREAM_ID_SIZE];
     bool read_hidden_function;
+    bool found_disabled;        /* on identifying it */
     struct hand_load hand_load; /* as of opening or identifying the port */
     bool has_file;
     struct contents file;      /* its identity once found, and the rest once read */
