@@ -12,6 +12,7 @@
 #include "renewal.h"
 #include "writes.h"
 
+#include <kubefpga/base/shared_text.h>
 #include <kubefpga/base/text.h>
 #include <kubefpga/objects/dra.h>
 #include <kubefpga/objects/labels.h>
@@ -38,9 +39,9 @@ struct spec_digest {
 
 /* A class or a template that has one of our names, whoever made it. */
 struct kept {
-    char *namespace;
-    char *name;
-    char *mapping;
+    const char *namespace;
+    const char *name;
+    const char *mapping;
     struct spec_digest spec;
     bool is_labelled;
     bool has_finalizers;
@@ -70,9 +71,9 @@ static void *compact_kept(json_t *object, void *context)
 
     struct kept *kept = xmalloc(sizeof *kept);
     *kept = (struct kept){
-        .namespace = xstrdup(namespace),
-        .name = xstrdup(name),
-        .mapping = xstrdup(mapping.text),
+        .namespace = text_share(namespace),
+        .name = text_share(name),
+        .mapping = text_share(mapping.text),
         .spec = digest_of_spec(object),
         .is_labelled =
             text_equal(JSON_TEXT_AT(metadata, "labels", LABEL_MANAGED_BY), MANAGED_BY_CONTROLLER),
@@ -86,9 +87,9 @@ static void free_kept(void *item)
 {
     struct kept *kept = item;
 
-    free(kept->namespace);
-    free(kept->name);
-    free(kept->mapping);
+    text_unshare(kept->namespace);
+    text_unshare(kept->name);
+    text_unshare(kept->mapping);
     free(kept);
 }
 

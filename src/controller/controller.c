@@ -11,6 +11,7 @@
 #include <kubefpga/kube/lease.h>
 #include <kubefpga/objects/labels.h>
 
+#include <malloc.h>
 #include <sys/param.h>
 
 #define WHOLE_CLUSTER "all"
@@ -20,6 +21,8 @@ enum {
     SYNC_POLL_MS = 20,
     UNSYNCED_RETRY_MS = 1000,
     UNHURRIED_DEVICES = 2000, /* see gather_time() */
+    OWN_MAPPING_SIZE = 64 << 10,
+    HEAPS = 2,
 };
 
 static const struct {
@@ -112,14 +115,14 @@ static void jobs_run(struct controller *controller, const struct stop *stop)
     /* Without the survey, the other jobs would first undo what the last leader made of it. */
     survey_reconcile(WHOLE_CLUSTER, controller, &unused);
 
-    /* In this order, a change is either in the caches by now or finds us leading. */
-    controller->leading = true;
-    jobs_notify(controller, ~0U, NULL);
-
     log_info("answering claims");
     for (size_t job = 0; job < JOB_COUNT; job++)
         kube_queue_start(controller->queues[job], table[job].workers, table[job].reconcile,
                          controller);
+
+    /* In this order, a change is either in the caches by now or finds us leading. */
+    controller->leading = true;
+    jobs_notify(controller, ~0U, NULL);
     stop_wait(stop, -1);
     for (size_t job = 0; job < JOB_COUNT; job++)
         kube_queue_stop(controller->queues[job]);
@@ -227,9 +230,23 @@ static void on_pool_change(const char *name, const void *before, const void *aft
     jobs_notify(controller, CHANGED_POOL, NULL);
 }
 
+/*
+ * A pass over the cluster takes a few large arrays. Left to itself, glibc would keep that memory
+ * afterwards, and again for each job's thread.
+ */
+static void limit_heap_retention(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_SIZE);
+    mallopt(M_ARENA_MAX, HEAPS);
+#endif
+}
+
 int controller_run(const struct controller_options *options, struct kube_client *client,
                    struct stop *stop, struct error *err)
 {
+    limit_heap_retention();
+
     struct controller controller = {
         .options = options,
         .client = client,

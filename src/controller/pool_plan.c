@@ -258,14 +258,13 @@ static void take(struct planning *planning, struct share *share, enum claim_stre
     }
 }
 
-static void stake_claims(struct planning *planning, struct share *share)
+static void stake_claim(struct planning *planning, struct share *share, size_t index)
 {
-    share->claims = xcalloc(planning->slot_count, sizeof *share->claims);
-    for (size_t i = 0; i < planning->slot_count; i++) {
-        share->claims[i] = (uint8_t)claim_on(share->pool, &planning->slots[i]);
-        if (share->claims[i] != NO_CLAIM && is_member(share->pool, planning->slots[i].device))
-            planning->keepers[i] = share;
-    }
+    const struct pool_slot *slot = &planning->slots[index];
+
+    share->claims[index] = (uint8_t)claim_on(share->pool, slot);
+    if (share->claims[index] != NO_CLAIM && is_member(share->pool, slot->device))
+        planning->keepers[index] = share;
 }
 
 void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *slots,
@@ -275,13 +274,14 @@ void pool_plan(const struct pool *pools, size_t pool_count, struct pool_slot *sl
     AUTO_FREE struct share **keepers = xcalloc(slot_count, sizeof(void *));
     struct planning planning = { slots, slot_count, .keepers = keepers };
 
+    for (size_t i = 0; i < pool_count; i++)
+        shares[i] = (struct share){ &pools[i], .claims = xcalloc(slot_count, sizeof(uint8_t)) };
+    /* Device by device, since fetching one from memory costs more than judging it. */
     for (size_t i = 0; i < slot_count; i++) {
         if (is_in_stock(&slots[i]))
             ++*stock_of(&planning, slots[i].device);
-    }
-    for (size_t i = 0; i < pool_count; i++) {
-        shares[i].pool = &pools[i];
-        stake_claims(&planning, &shares[i]);
+        for (size_t j = 0; j < pool_count; j++)
+            stake_claim(&planning, &shares[j], i);
     }
     for (enum claim_strength strength = 0; strength < NO_CLAIM; strength++) {
         for (size_t i = 0; i < pool_count; i++)
@@ -331,13 +331,17 @@ struct pool_census pool_census(const struct pool *pool, const struct pool_slot *
     struct pool_census census = { 0 };
 
     for (const struct pool_slot *slot = slots; slot < slots + slot_count; slot++) {
+        if (slot->pool == pool)
+            count_member(&census, pool, slot);
+    }
+    if (census.ready >= pool->replicas)
+        return census;
+    for (const struct pool_slot *slot = slots; slot < slots + slot_count; slot++) {
         const struct device *device = slot->device;
 
-        if (!is_selected(pool, slot))
+        if (slot->pool == pool || !is_selected(pool, slot))
             continue;
-        if (slot->pool == pool) {
-            count_member(&census, pool, slot);
-        } else if (slot->pool) {
+        if (slot->pool) {
             census.in_other_pools++;
         } else if (!is_fit(slot)) {
             census.unfit++;

@@ -26,14 +26,16 @@ struct pool {
 struct pool_census {
     size_t members;
     size_t ready;
+    const struct device *troubled; /* a member that its agent cannot load, or NULL */
+    const char *trouble;
+
+    /* The rest is counted only for a pool that is short of ready members. */
     size_t held;
     size_t in_other_pools;
     size_t unfit;    /* unhealthy, withheld, in regiondevel mode or on a node that is down */
     size_t reserved; /* for a namespace that has no mapping for the function */
     size_t last_cards;
     const struct device *last_card; /* the first of those, or NULL */
-    const struct device *troubled;  /* a member that its agent cannot load, or NULL */
-    const char *trouble;
 };
 
 /* A set of mappings' modes is a mask of these. */

@@ -3,6 +3,7 @@
 #include <kubefpga/base/clock.h>
 #include <kubefpga/base/log.h>
 #include <kubefpga/base/metrics.h>
+#include <kubefpga/base/set.h>
 #include <kubefpga/kube/client.h>
 
 #include <string.h>
@@ -20,14 +21,14 @@ enum {
 
 /* Exists while it is wanted, delayed or running. */
 struct work {
+    const char *key; /* the bytes just after it */
     TAILQ_ENTRY(work) ready_link;   /* while wanted and not running */
     TAILQ_ENTRY(work) delayed_link; /* while delayed */
     bool wanted;
     bool delayed;
     bool running;
-    int64_t due_ms;
     unsigned failures;
-    char key[];
+    int64_t due_ms;
 };
 
 TAILQ_HEAD(work_list, work);
@@ -42,7 +43,7 @@ struct kube_queue {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct map works;
+    struct set works;
     struct work_list ready;
     struct work_list delayed; /* the earliest first */
     int64_t next_retry_ms;
@@ -73,14 +74,14 @@ static struct metric reconcile_duration = {
 
 static struct work *find_or_add(struct kube_queue *queue, const char *key)
 {
-    struct work *work = map_get(&queue->works, key);
+    struct work *work = set_get(&queue->works, key);
 
     if (!work) {
         size_t key_size = strlen(key) + 1;
 
         work = xcalloc(1, sizeof *work + key_size);
-        memcpy(work->key, key, key_size);
-        map_put(&queue->works, key, work);
+        work->key = memcpy(work + 1, key, key_size);
+        set_put(&queue->works, work);
     }
     return work;
 }
@@ -179,7 +180,7 @@ static void finish(struct kube_queue *queue, struct work *work, bool failed)
     if (work->wanted)
         make_ready(queue, work);
     else if (!work->delayed)
-        free(map_remove(&queue->works, work->key));
+        free(set_remove(&queue->works, work->key));
 }
 
 static void *run_worker(void *context)
@@ -259,7 +260,7 @@ void kube_queue_free(struct kube_queue *queue)
         return;
     kube_queue_stop(queue);
     series_set(queue->depth, 0);
-    map_clear(&queue->works, free);
+    set_clear(&queue->works, free);
     pthread_cond_destroy(&queue->changed);
     pthread_mutex_destroy(&queue->lock);
     free(queue->workers);

@@ -15,6 +15,7 @@ ROWS = {
     "start": scale_controller.start,
     "temperatures": scale_controller.temperatures,
     "grants": scale_controller.grants,
+    "short-pool": scale_controller.short_pool,
     "fault": scale_controller.fault,
     "footprint": scale_controller.footprint,
     "devices": scale_verbs.devices,

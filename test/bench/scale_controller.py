@@ -5,13 +5,13 @@ import time
 
 from bench import simulated
 from bench.processes import cpu_seconds
+from support import workloads
 from support.binary import parse_metrics
-from support.waiting import wait_for
 
 REST_SECONDS = 10
 TEMPERATURE_CHANGES = 50
 CLAIMS = 200
-# Slower than the jobs gather changes, so that what each change sets off is counted.
+# So that both sizes see the same rate, and a job's passes cannot hide behind one burst.
 CHANGE_INTERVAL_SECONDS = 0.1
 WRITES = "POST", "PUT", "PATCH", "APPLY", "DELETE"
 
@@ -49,30 +49,55 @@ def grant_of(fleet, node):
     return fleet.api.get("FpgaDevice", simulated.device_name(node, 1))["spec"].get("grant")
 
 
+def in_turns(nodes, change):
+    """Returns how long each change took, in milliseconds."""
+    times = []
+    for node in nodes:
+        began = time.monotonic()
+        change(node)
+        times.append((time.monotonic() - began) * 1000)
+        time.sleep(max(began + CHANGE_INTERVAL_SECONDS - time.monotonic(), 0))
+    return times
+
+
 def grants(fleet):
     controller = fleet.controller()
-    nodes = last_nodes(fleet, CLAIMS)
-    pods = [fleet.api.get("Pod", simulated.pod_name(node, 1), simulated.namespace_of(node))
-            for node in nodes]
-    before = cpu_seconds(controller)
-    times = []
-    for node, pod in zip(nodes, pods):
-        sent = time.monotonic()
-        fleet.set_status(node, 1, **simulated.holding(pod, 1))
-        while not grant_of(fleet, node):
-            assert time.monotonic() < sent + simulated.PATIENCE_SECONDS
-        times.append((time.monotonic() - sent) * 1000)
-        time.sleep(max(sent + CHANGE_INTERVAL_SECONDS - time.monotonic(), 0))
-    fleet.wait_for_rest()
-    cpu = (cpu_seconds(controller) - before) / len(nodes) * 1000
+    pods = {node: fleet.api.get("Pod", simulated.pod_name(node, 1), simulated.namespace_of(node))
+            for node in last_nodes(fleet, CLAIMS)}
 
-    for node in nodes:
-        fleet.set_status(node, 1, holder=None, claim=None)
-    wait_for(lambda: not grant_of(fleet, nodes[-1]))
-    fleet.wait_for_rest()
+    def claim(node):
+        fleet.set_status(node, 1, **simulated.holding(pods[node], 1))
+        deadline = time.monotonic() + simulated.PATIENCE_SECONDS
+        while not grant_of(fleet, node):
+            assert time.monotonic() < deadline
+
+    def load_and_end(node):
+        fleet.set_status(node, 1, **simulated.loaded(simulated.WANTED_FUNCTION))
+        fleet.set_status(node, 1, holder=None, claim=None,
+                         **simulated.loaded(simulated.function_on(node, 1)))
+
+    def measure(change):
+        before = cpu_seconds(controller)
+        times = in_turns(pods, change)
+        fleet.wait_for_rest()
+        return times, f"{(cpu_seconds(controller) - before) / len(pods) * 1000:.2f} ms"
+
+    times, cpu = measure(claim)
     centiles = statistics.quantiles(times, n=100, method="inclusive")
-    return {"CPU a grant": f"{cpu:.2f} ms",
-            "From claim to grant, p50 and p99": f"{centiles[49]:.0f} and {centiles[98]:.0f} ms"}
+    return {"CPU a grant": cpu,
+            "From claim to grant, p50 and p99": f"{centiles[49]:.0f} and {centiles[98]:.0f} ms",
+            "CPU for its load and its end": measure(load_and_end)[1]}
+
+
+def short_pool(fleet):
+    """Any device's change may help such a pool, so each sets off a pass."""
+    fleet.controller()
+    fleet.api.create(workloads.pool("short", simulated.afu_id(0), 1, nodeSelector={"no": "node"}))
+    fleet.wait_for_rest()
+    cpu = grants(fleet)["CPU a grant"]
+    fleet.api.delete("FpgaPool", "short")
+    fleet.wait_for_rest()
+    return {"CPU a grant while a pool is short": cpu}
 
 
 def fault(fleet):

@@ -22,6 +22,7 @@ NODES_PER_BLOCK = 5
 DEVICES_PER_NODE = 4
 MAPPINGS_PER_BLOCK = 10
 BITSTREAMS = 20
+WANTED_FUNCTION = 0  # by the pods that have yet to claim
 POOLS = 10
 POOL_REPLICAS = 5
 LABELS_PER_NODE = 30
@@ -88,16 +89,19 @@ def condition(kind, reason):
             "lastTransitionTime": LONG_AGO}
 
 
+def loaded(function):
+    return {"afuId": afu_id(function),
+            "bitstream": {**build(function), "storeId": afu_id(function),
+                          "payloadSha256": digest(f"payload {function}")}}
+
+
 def device_status(node, index):
-    function = function_on(node, index)
     address = device_id(index).partition("-")[0]
     return {
         "id": device_id(index), "pciAddress": address, "cardId": address, "driver": "dfl",
-        "numaNode": 0, "interfaceId": INTERFACE, "afuId": afu_id(function), "mode": "region",
-        "resource": workloads.REGION, "healthy": True, "programCount": 1,
+        "numaNode": 0, "interfaceId": INTERFACE, **loaded(function_on(node, index)),
+        "mode": "region", "resource": workloads.REGION, "healthy": True, "programCount": 1,
         "temperatureCelsius": 50, "powerWatts": 30, "storedFunctions": [],
-        "bitstream": {**build(function), "storeId": afu_id(function),
-                      "payloadSha256": digest(f"payload {function}")},
         "bitstreams": [{**build(each), "state": "Ready"}
                        for each in range(BITSTREAMS)] if index == 0 else None,
         "conditions": [condition("Healthy", "Healthy"), condition("Offered", "Offered")]}
@@ -111,10 +115,11 @@ def add_node(api, node):
                 "metadata": {"name": name, "labels": {**labels, "kubernetes.io/hostname": name}},
                 "status": {"capacity": room, "conditions": [{"type": "Ready", "status": "True"}]}})
     api.patch("Node", name, {"spec": {"taints": None}})
-    container = workloads.admitted_container("main", afu_id(0))
+    containers = [workloads.admitted_container("main", afu_id(function))
+                  for function in (function_on(node, 0), WANTED_FUNCTION)]
     pods = [api.create(workloads.pod(container, name=pod_name(node, index), nodeName=name,
                                      labels={"kubefpga.io/fpga": "true"}), namespace_of(node))
-            for index in range(2)]
+            for index, container in enumerate(containers)]
     api.patch("Pod", pod_name(node, 0), {"status": {"phase": "Running"}}, namespace_of(node),
               "status")
     operating.daemon_pod(api, namespace_of(node), "agent", f"agent-{name}", name, phase="Running",
@@ -130,7 +135,7 @@ def add_first_block(api):
     api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace_of(0)}})
     for function in range(BITSTREAMS):
         api.create(workloads.bitstream(afu_id=afu_id(function), **build(function)))
-    for function in range(MAPPINGS_PER_BLOCK):
+    for function in range(0, BITSTREAMS, BITSTREAMS // MAPPINGS_PER_BLOCK):
         api.create(workloads.function_mapping(f"f{function}", afu_id(function)), namespace_of(0))
     for node in range(NODES_PER_BLOCK):
         add_node(api, node)
