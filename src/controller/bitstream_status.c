@@ -168,7 +168,7 @@ static bool was_in_service(const struct trial_ground *ground, const struct decla
 
         if (!text_equal(device->interface_id, declaration->interface_id))
             continue;
-        if (text_equal(device->failed_bitstream.store_id, declaration->afu_id))
+        if (text_equal(device->rare->failed_bitstream.store_id, declaration->afu_id))
             return false;
         is_held |= text_equal(device->bitstream.store_id, declaration->afu_id) &&
                    !device->bitstream.sha256[0];

@@ -148,7 +148,7 @@ static struct order find_order(struct pass *pass, size_t index, const char *now)
                                    each->sha256 };
     }
     if (trial_for_pool(&pass->ground, index))
-        return (struct order){ device->trial.id[0] ? device->trial.id : now,
+        return (struct order){ device->rare->trial.id[0] ? device->rare->trial.id : now,
                                .afu_id = device->pool.afu_id };
     return (struct order){ .id = "" };
 }
@@ -174,8 +174,8 @@ static void write_orders(struct pass *pass)
         const struct order order = find_order(pass, i, now.text);
         struct error failure = { 0 };
 
-        pass->is_waiting |= order.id[0] || device->wants_trial.afu_id[0];
-        if (text_equal(order.id, device->trial.id))
+        pass->is_waiting |= order.id[0] || device->rare->wants_trial.afu_id[0];
+        if (text_equal(order.id, device->rare->trial.id))
             continue;
 
         json_t *spec =

@@ -59,9 +59,9 @@ static size_t contribute(const struct device *device, int sign, struct contribut
     if (device->bitstream.payload_sha256[0])
         out[count++] =
             (struct contribution){ device->interface_id, &device->bitstream, { .holders = sign } };
-    if (device->failed_bitstream.payload_sha256[0])
+    if (device->rare->failed_bitstream.payload_sha256[0])
         out[count++] =
-            (struct contribution){ device->interface_id, &device->failed_bitstream, failure };
+            (struct contribution){ device->interface_id, &device->rare->failed_bitstream, failure };
     return count;
 }
 

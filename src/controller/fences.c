@@ -18,14 +18,14 @@ enum {
 static bool awaits_fence(const struct device *device)
 {
     return device->move_requested_at[0] &&
-           !text_equal(device->fence.request, device->move_requested_at);
+           !text_equal(device->rare->fence.request, device->move_requested_at);
 }
 
 /* Times of this one form sort as text. */
 static bool needs_taint(const struct device *device, const char *now)
 {
     return awaits_fence(device) ||
-           (device->move_requested_at[0] && strcmp(now, device->fence.expires_at) < 0);
+           (device->move_requested_at[0] && strcmp(now, device->rare->fence.expires_at) < 0);
 }
 
 /* Reads the Node afresh: the cache may not yet show that we have just removed the taint. */
@@ -71,7 +71,7 @@ static int update_fence(const struct controller *controller, const struct device
                                  json_pack("{s:{s:s, s:s}}", "fence", "request",
                                            device->move_requested_at, "expiresAt", expiry.text),
                                  err);
-    if (!device->move_requested_at[0] && device->fence.request[0])
+    if (!device->move_requested_at[0] && device->rare->fence.request[0])
         return write_device_spec(controller, device, json_pack("{s:n}", "fence"), err);
     return 0;
 }

@@ -83,8 +83,8 @@ bool trial_has_proof(const struct trial_ground *ground, const struct declaration
         const struct device *device = ground->slots[i].device;
 
         if (text_equal(device->bitstream.sha256, declaration->sha256) ||
-            (device->trial_report.state == TRIAL_PASSED &&
-             text_equal(device->trial_report.sha256, declaration->sha256)))
+            (device->rare->trial_report.state == TRIAL_PASSED &&
+             text_equal(device->rare->trial_report.sha256, declaration->sha256)))
             return true;
     }
     return false;
@@ -101,10 +101,11 @@ static const char *judge(const struct trial_ground *ground, const struct pool_sl
         return STATE_LOST;
 
     const struct device *device = slot->device;
-    enum trial_state said =
-        text_equal(device->trial_report.id, id) ? device->trial_report.state : TRIAL_NONE;
+    enum trial_state said = text_equal(device->rare->trial_report.id, id)
+                                ? device->rare->trial_report.state
+                                : TRIAL_NONE;
 
-    *message = device->trial_report.message;
+    *message = device->rare->trial_report.message;
     if (trial_has_ended(said))
         return trial_state_name(said);
     if (!is_down(slot) && !is_older(id, ground, said ? TRIAL_SECONDS : ANSWER_SECONDS))
@@ -222,7 +223,7 @@ static bool is_rejected(const struct trial_ground *ground, const struct declarat
         const struct device *device = ground->slots[i].device;
 
         if (device->failure_blames_file &&
-            text_equal(device->failed_bitstream.sha256, declaration->sha256)) {
+            text_equal(device->rare->failed_bitstream.sha256, declaration->sha256)) {
             tally.blames++;
             error_set(failure, "%s: it is that port's failedBitstream", device->name);
         }
@@ -300,12 +301,13 @@ static bool shows_trial(const struct trial_ground *ground, const struct pool_slo
                         const char *afu_id)
 {
     const struct device *device = slot->device;
-    bool is_ordered = device->trial.id[0] && (!afu_id || text_equal(device->trial.afu_id, afu_id));
-    bool is_reported =
-        device->trial_report.id[0] && (!afu_id || text_equal(device->trial_report.afu_id, afu_id));
+    bool is_ordered =
+        device->rare->trial.id[0] && (!afu_id || text_equal(device->rare->trial.afu_id, afu_id));
+    bool is_reported = device->rare->trial_report.id[0] &&
+                       (!afu_id || text_equal(device->rare->trial_report.afu_id, afu_id));
 
     /* An agent that is gone takes nothing back. */
-    return !is_down(slot) && (is_ordered || (is_reported && !is_older(device->trial_report.id,
+    return !is_down(slot) && (is_ordered || (is_reported && !is_older(device->rare->trial_report.id,
                                                                       ground, TRIAL_SECONDS)));
 }
 
@@ -362,7 +364,7 @@ static struct search search_for_card(const struct trial_ground *ground,
         if (is_down(slot) || !report || report->failure)
             continue;
 
-        enum fitness fitness = text_equal(device->wants_trial.sha256, declaration->sha256)
+        enum fitness fitness = text_equal(device->rare->wants_trial.sha256, declaration->sha256)
                                    ? FIT_ASKS
                                    : idle_fitness(slot, declaration, is_default);
         if (fitness < search.fitness)
@@ -414,8 +416,8 @@ struct trial_plan trial_plan(struct trial_ground *ground, const struct declarati
 
 static bool asks_for_pool(const struct device *device)
 {
-    return device->wants_trial.afu_id[0] && !device->wants_trial.sha256[0] && !device->held &&
-           text_equal(device->wants_trial.afu_id, device->pool.afu_id);
+    return device->rare->wants_trial.afu_id[0] && !device->rare->wants_trial.sha256[0] &&
+           !device->held && text_equal(device->rare->wants_trial.afu_id, device->pool.afu_id);
 }
 
 bool trial_for_pool(struct trial_ground *ground, size_t index)
@@ -424,9 +426,10 @@ bool trial_for_pool(struct trial_ground *ground, size_t index)
     const struct device *device = slot->device;
     const char *message;
 
-    if (device->trial.id[0])
-        return !device->trial.sha256[0] && text_equal(device->trial.afu_id, device->pool.afu_id) &&
-               !judge(ground, slot, device->trial.id, &message);
+    if (device->rare->trial.id[0])
+        return !device->rare->trial.sha256[0] &&
+               text_equal(device->rare->trial.afu_id, device->pool.afu_id) &&
+               !judge(ground, slot, device->rare->trial.id, &message);
     if (!asks_for_pool(device) || is_down(slot) || ground->is_taken[index] ||
         shows_trial(ground, slot, NULL) ||
         is_being_tried(ground, device->interface_id, device->pool.afu_id))

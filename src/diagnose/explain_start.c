@@ -115,7 +115,7 @@ static bool card_blames_file(struct answer setback)
 
     return (setback.reason == REASON_LOAD_FAILED || setback.reason == REASON_UNHEALTHY) && device &&
            device->failure_blames_file &&
-           text_equal(device->failed_bitstream.store_id, device->function.afu_id);
+           text_equal(device->rare->failed_bitstream.store_id, device->function.afu_id);
 }
 
 /* Makes the table's advice exact, where the device and the Bitstreams could be read. */

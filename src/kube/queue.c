@@ -21,7 +21,7 @@ enum {
 
 /* Exists while it is wanted, delayed or running. */
 struct work {
-    const char *key; /* the bytes just after it */
+    const char *key;                /* the bytes just after it */
     TAILQ_ENTRY(work) ready_link;   /* while wanted and not running */
     TAILQ_ENTRY(work) delayed_link; /* while delayed */
     bool wanted;

@@ -17,17 +17,17 @@ const struct kube_resource kube_fpga_devices = { DEVICE_API_VERSION, "fpgadevice
 /* clang-format off */
 #define FIELD(member, ...) { offsetof(struct device, member), false, { __VA_ARGS__ } }
 #define USE_FIELD(member, ...) { offsetof(struct device, member), true, { __VA_ARGS__ } }
+#define RARE_FIELD(member, ...) { offsetof(struct device_rarities, member), false, { __VA_ARGS__ } }
 /* clang-format on */
 
-/*
- * Every shared text of a device, and where it comes from. An array becomes a joined list. Those
- * without a path are set by device_from_json().
- */
-static const struct {
+/* A shared text, and where it comes from. An array becomes a joined list. */
+struct text_field {
     size_t offset;
-    bool is_of_use; /* see DEVICE_DIFFERS_IN_USE */
-    const char *path[5];
-} text_fields[] = {
+    bool is_of_use;      /* see DEVICE_DIFFERS_IN_USE */
+    const char *path[5]; /* empty where device_from_json() sets it */
+};
+
+static const struct text_field text_fields[] = {
     FIELD(release, "metadata", "annotations", ANNOTATION_RELEASE),
     FIELD(node, "spec", "nodeName"),
     USE_FIELD(function.name, "spec", "function", "name"),
@@ -46,13 +46,6 @@ static const struct {
     FIELD(pool.bitstream, "spec", "pool", "bitstream"),
     FIELD(pool.rejected_digests, "spec", "pool", "rejectedDigests"),
     FIELD(pool.proven_digests, "spec", "pool", "provenDigests"),
-    FIELD(trial.id, "spec", "trial", "id"),
-    FIELD(trial.afu_id, "spec", "trial", "afuId"),
-    FIELD(trial.bitstream, "spec", "trial", "bitstream"),
-    FIELD(trial.sha256, "spec", "trial", "sha256"),
-    FIELD(trial.rejected_digests, "spec", "trial", "rejectedDigests"),
-    FIELD(fence.request, "spec", "fence", "request"),
-    FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
     FIELD(move_requested_at, "status", "moveRequestedAt"),
     FIELD(stored_functions, "status", "storedFunctions"),
     USE_FIELD(last_namespace, "status", "lastNamespace"),
@@ -68,16 +61,6 @@ static const struct {
     USE_FIELD(bitstream.payload_sha256, "status", "bitstream", "payloadSha256"),
     USE_FIELD(bitstream.sha256, "status", "bitstream", "sha256"),
     USE_FIELD(bitstream.name, "status", "bitstream", "name"),
-    FIELD(failed_bitstream.sha256, "status", "failedBitstream", "sha256"),
-    FIELD(failed_bitstream.name, "status", "failedBitstream", "name"),
-    FIELD(failed_bitstream.store_id, "status", "failedBitstream", "storeId"),
-    FIELD(failed_bitstream.payload_sha256, "status", "failedBitstream", "payloadSha256"),
-    FIELD(trial_report.id, "status", "trial", "id"),
-    FIELD(trial_report.afu_id, "status", "trial", "afuId"),
-    FIELD(trial_report.sha256, "status", "trial", "sha256"),
-    FIELD(trial_report.message, "status", "trial", "message"),
-    FIELD(wants_trial.afu_id, "status", "wantsTrial", "afuId"),
-    FIELD(wants_trial.sha256, "status", "wantsTrial", "sha256"),
     USE_FIELD(holder.namespace, "status", "holder", "namespace"),
     USE_FIELD(holder.pod, "status", "holder", "pod"),
     USE_FIELD(holder.uid, "status", "holder", "uid"),
@@ -96,9 +79,37 @@ static const struct {
     FIELD(unhealthy_since, NULL),
 };
 
-static const char **text_at(const struct device *device, size_t field)
+static const struct text_field rare_fields[] = {
+    RARE_FIELD(trial.id, "spec", "trial", "id"),
+    RARE_FIELD(trial.afu_id, "spec", "trial", "afuId"),
+    RARE_FIELD(trial.bitstream, "spec", "trial", "bitstream"),
+    RARE_FIELD(trial.sha256, "spec", "trial", "sha256"),
+    RARE_FIELD(trial.rejected_digests, "spec", "trial", "rejectedDigests"),
+    RARE_FIELD(fence.request, "spec", "fence", "request"),
+    RARE_FIELD(fence.expires_at, "spec", "fence", "expiresAt"),
+    RARE_FIELD(failed_bitstream.sha256, "status", "failedBitstream", "sha256"),
+    RARE_FIELD(failed_bitstream.name, "status", "failedBitstream", "name"),
+    RARE_FIELD(failed_bitstream.store_id, "status", "failedBitstream", "storeId"),
+    RARE_FIELD(failed_bitstream.payload_sha256, "status", "failedBitstream", "payloadSha256"),
+    RARE_FIELD(trial_report.id, "status", "trial", "id"),
+    RARE_FIELD(trial_report.afu_id, "status", "trial", "afuId"),
+    RARE_FIELD(trial_report.sha256, "status", "trial", "sha256"),
+    RARE_FIELD(trial_report.message, "status", "trial", "message"),
+    RARE_FIELD(wants_trial.afu_id, "status", "wantsTrial", "afuId"),
+    RARE_FIELD(wants_trial.sha256, "status", "wantsTrial", "sha256"),
+};
+
+static const struct device_rarities no_rarities = {
+    .trial = { "", "", "", "", "" },
+    .fence = { "", "" },
+    .trial_report = { "", "", "", "", TRIAL_NONE },
+    .wants_trial = { "", "" },
+    .failed_bitstream = { "", "", "", "" },
+};
+
+static const char **text_at(const void *owner, const struct text_field *field)
 {
-    return (const char **)((const char *)device + text_fields[field].offset);
+    return (const char **)((const char *)owner + field->offset);
 }
 
 /* Of a string, or of an array as a joined list. */
@@ -130,6 +141,31 @@ static struct shell shell_of(const json_t *status)
 {
     return shell_of_card(JSON_TEXT_AT(status, "shell"),
                          (uint64_t)json_integer_value(JSON_AT(status, "shellTimestamp")));
+}
+
+static const struct device_rarities *rarities_from_json(const json_t *object)
+{
+    AUTO_FREE struct device_rarities *rare = xcalloc(1, sizeof *rare);
+
+    rare->trial_report.state = trial_state_parse(JSON_TEXT_AT(object, "status", "trial", "state"));
+
+    bool has_any = rare->trial_report.state != TRIAL_NONE;
+    for (size_t i = 0; i < ARRAY_SIZE(rare_fields); i++) {
+        const char *text = share_value(json_at_path(object, rare_fields[i].path));
+
+        *text_at(rare, &rare_fields[i]) = text;
+        has_any |= text[0] != '\0';
+    }
+    return has_any ? STEAL(rare) : &no_rarities;
+}
+
+static void rarities_free(const struct device_rarities *rare)
+{
+    if (rare == &no_rarities)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(rare_fields); i++)
+        text_unshare(*text_at(rare, &rare_fields[i]));
+    free((void *)rare);
 }
 
 /* One allocation for the struct, and the three texts that no other device has. */
@@ -177,7 +213,8 @@ struct device *device_from_json(const json_t *object)
 
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
         if (text_fields[i].path[0])
-            *text_at(device, i) = share_value(json_at_path(object, text_fields[i].path));
+            *text_at(device, &text_fields[i]) =
+                share_value(json_at_path(object, text_fields[i].path));
     }
     device->shell = text_share(shell_of(status).text);
     device->offered_function = share_offered_function(status, mode);
@@ -188,7 +225,7 @@ struct device *device_from_json(const json_t *object)
         text_share(JSON_TEXT_AT(condition_if(object, "Healthy", "False"), "lastTransitionTime"));
 
     device->closed = JSON_AT(object, "metadata", "labels", LABEL_CLOSED) != NULL;
-    device->trial_report.state = trial_state_parse(JSON_TEXT_AT(status, "trial", "state"));
+    device->rare = rarities_from_json(object);
     device->cordoned = json_is_true(JSON_AT(object, "spec", "cordoned"));
     device->node_mode = mode;
     device->reported_state = reported_state(object);
@@ -207,39 +244,42 @@ void device_free(struct device *device)
     if (!device)
         return;
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++)
-        text_unshare(*text_at(device, i));
+        text_unshare(*text_at(device, &text_fields[i]));
+    rarities_free(device->rare);
     bitstream_reports_free(device->bitstreams);
     free(device);
 }
 
 /* Equal texts and reports have one address. So any field, also a new one, counts by its bytes. */
-static bool have_same_bytes(const void *a, const void *b)
+static bool have_same_bytes(const void *a, const void *b, size_t size)
 {
-    return memcmp(a, b, sizeof(struct device)) == 0;
+    return memcmp(a, b, size) == 0;
 }
 
 enum device_difference device_compare(const struct device *a, const struct device *b)
 {
     struct device blend; /* b, with more and more of a */
 
-    if (!text_equal(a->name, b->name) || !text_equal(a->uid, b->uid))
+    if (!text_equal(a->name, b->name) || !text_equal(a->uid, b->uid) ||
+        !have_same_bytes(a->rare, b->rare, sizeof *a->rare))
         return DEVICE_DIFFERS;
     memcpy(&blend, b, sizeof blend);
+    blend.rare = a->rare;
     blend.name = a->name;
     blend.uid = a->uid;
     blend.resource_version = a->resource_version;
-    if (have_same_bytes(a, &blend))
+    if (have_same_bytes(a, &blend, sizeof blend))
         return DEVICE_SAME;
 
     for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
         if (text_fields[i].is_of_use)
-            *text_at(&blend, i) = *text_at(a, i);
+            *text_at(&blend, &text_fields[i]) = *text_at(a, &text_fields[i]);
     }
     blend.held = a->held;
     blend.prepared = a->prepared;
     blend.unprepared = a->unprepared;
     blend.program_count = a->program_count;
-    return have_same_bytes(a, &blend) ? DEVICE_DIFFERS_IN_USE : DEVICE_DIFFERS;
+    return have_same_bytes(a, &blend, sizeof blend) ? DEVICE_DIFFERS_IN_USE : DEVICE_DIFFERS;
 }
 
 struct device_details device_details_from_json(const json_t *object)

@@ -327,12 +327,12 @@ static void recall_failure(struct port *port, const struct device *stored)
     bool says_more =
         !fault->build.store_id[0] || (stored->failure_blames_file && !fault->blames_file);
 
-    if (!stored->failed_bitstream.store_id[0] || !says_more)
+    if (!stored->rare->failed_bitstream.store_id[0] || !says_more)
         return;
-    TEXT_COPY(fault->build.store_id, stored->failed_bitstream.store_id);
-    TEXT_COPY(fault->build.payload_sha256, stored->failed_bitstream.payload_sha256);
-    TEXT_COPY(fault->build.sha256, stored->failed_bitstream.sha256);
-    TEXT_COPY(fault->build.name, stored->failed_bitstream.name);
+    TEXT_COPY(fault->build.store_id, stored->rare->failed_bitstream.store_id);
+    TEXT_COPY(fault->build.payload_sha256, stored->rare->failed_bitstream.payload_sha256);
+    TEXT_COPY(fault->build.sha256, stored->rare->failed_bitstream.sha256);
+    TEXT_COPY(fault->build.name, stored->rare->failed_bitstream.name);
     fault->blames_file = stored->failure_blames_file;
 }
 
@@ -464,6 +464,7 @@ void observe_stored(struct step *step)
     see_answer(port, stored);
     see_pool(step, port, stored);
     trial_observe_stored(step, port);
-    if (move->request[0] && !move->fenced_ms && text_equal(stored->fence.request, move->request))
+    if (move->request[0] && !move->fenced_ms &&
+        text_equal(stored->rare->fence.request, move->request))
         move->fenced_ms = step->event->now_ms;
 }

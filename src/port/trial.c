@@ -18,18 +18,18 @@ static void conclude(struct trial *trial, enum trial_state state, const char *me
 static void take_order(struct port *port, const struct device *stored)
 {
     struct trial *trial = &port->trial;
-    enum trial_state said = text_equal(stored->trial_report.id, stored->trial.id)
-                                ? stored->trial_report.state
+    enum trial_state said = text_equal(stored->rare->trial_report.id, stored->rare->trial.id)
+                                ? stored->rare->trial_report.state
                                 : TRIAL_NONE;
 
-    TEXT_COPY(trial->id, stored->trial.id);
-    TEXT_COPY(trial->sha256, stored->trial.sha256);
+    TEXT_COPY(trial->id, stored->rare->trial.id);
+    TEXT_COPY(trial->sha256, stored->rare->trial.sha256);
     TEXT_COPY(trial->function.name,
-              stored->trial.bitstream[0] ? stored->trial.bitstream : stored->pool.name);
+              stored->rare->trial.bitstream[0] ? stored->rare->trial.bitstream : stored->pool.name);
     TEXT_COPY(trial->function.interface_id, stored->interface_id);
-    TEXT_COPY(trial->function.afu_id, stored->trial.afu_id);
-    TEXT_COPY(trial->function.bitstream, stored->trial.bitstream);
-    TEXT_COPY(trial->function.rejected_digests, stored->trial.rejected_digests);
+    TEXT_COPY(trial->function.afu_id, stored->rare->trial.afu_id);
+    TEXT_COPY(trial->function.bitstream, stored->rare->trial.bitstream);
+    TEXT_COPY(trial->function.rejected_digests, stored->rare->trial.rejected_digests);
 
     /* What an earlier agent said stands. A build that takes its node down must not do so twice. */
     if (!trial->id[0])
@@ -37,7 +37,7 @@ static void take_order(struct port *port, const struct device *stored)
     else if (said == TRIAL_LOADING)
         conclude(trial, TRIAL_FAILED, "the agent or its node stopped during the load");
     else if (trial_has_ended(said))
-        conclude(trial, said, stored->trial_report.message);
+        conclude(trial, said, stored->rare->trial_report.message);
     else
         conclude(trial, TRIAL_ACCEPTED, "");
 }
@@ -51,8 +51,9 @@ void trial_observe_stored(struct step *step, struct port *port)
     if (port->job.has_trial)
         return;
 
-    bool is_new = !text_equal(trial->id, stored->trial.id);
-    bool is_shown = stored->trial.id[0] && text_equal(stored->trial_report.id, stored->trial.id);
+    bool is_new = !text_equal(trial->id, stored->rare->trial.id);
+    bool is_shown = stored->rare->trial.id[0] &&
+                    text_equal(stored->rare->trial_report.id, stored->rare->trial.id);
 
     if (is_new) {
         port->pool.needs_move &= trial->state != TRIAL_ACCEPTED;

@@ -56,6 +56,36 @@ struct device_build {
     const char *name;   /* of the Bitstream that declared it */
 };
 
+/* What few devices have at one time. */
+struct device_rarities {
+    /* Of the spec. */
+    struct {
+        const char *id;
+        const char *afu_id;
+        const char *bitstream;
+        const char *sha256;
+        const char *rejected_digests;
+    } trial;
+    struct {
+        const char *request;
+        const char *expires_at;
+    } fence;
+
+    /* Of the status. */
+    struct {
+        const char *id;
+        const char *afu_id;
+        const char *sha256;
+        const char *message;
+        enum trial_state state;
+    } trial_report;
+    struct {
+        const char *afu_id;
+        const char *sha256;
+    } wants_trial;
+    struct device_build failed_bitstream;
+};
+
 /*
  * Caches hold thousands, so all texts but the first three are shared texts. One that the object
  * does not have is "".
@@ -66,6 +96,7 @@ struct device {
     const char *resource_version;
     const char *release; /* ANNOTATION_RELEASE */
     bool closed;         /* LABEL_CLOSED */
+    const struct device_rarities *rare;
 
     /* The spec. */
     const char *node;
@@ -94,17 +125,6 @@ struct device {
         const char *rejected_digests;
         const char *proven_digests;
     } pool;
-    struct {
-        const char *id;
-        const char *afu_id;
-        const char *bitstream;
-        const char *sha256;
-        const char *rejected_digests;
-    } trial;
-    struct {
-        const char *request;
-        const char *expires_at;
-    } fence;
 
     /* The status. */
     const char *id;
@@ -137,19 +157,7 @@ struct device {
     const char *reserved_at; /* "" where the reservation ends with the card's pods */
     int64_t program_count;
     struct device_build bitstream;
-    struct device_build failed_bitstream;
     struct bitstream_reports *bitstreams;
-    struct {
-        const char *id;
-        const char *afu_id;
-        const char *sha256;
-        const char *message;
-        enum trial_state state;
-    } trial_report;
-    struct {
-        const char *afu_id;
-        const char *sha256;
-    } wants_trial;
     struct {
         const char *namespace;
         const char *pod;

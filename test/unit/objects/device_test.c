@@ -96,6 +96,9 @@ static void test_a_change_is_of_use_only_if_pods_make_it(void **state)
 
         if (device_compare(before, after) != cases[i].want)
             fail_msg("%s", cases[i].fields);
+
+        AUTO(device_free) struct device *again = device_with("3", cases[i].fields);
+        assert_int_equal(device_compare(after, again), DEVICE_SAME);
     }
 }
 

@@ -84,11 +84,11 @@ static json_t *describe_answer(const struct device *device)
 /* An order stands until it has ended. Now and then one comes that nobody has asked for. */
 static json_t *order_trial(struct world *world, int index, const struct device *device)
 {
-    const char *afu_id = device->wants_trial.afu_id;
+    const char *afu_id = device->rare->wants_trial.afu_id;
 
-    if (device->trial.id[0] && !trial_has_ended(device->trial_report.state))
+    if (device->rare->trial.id[0] && !trial_has_ended(device->rare->trial_report.state))
         return json_incref(JSON_AT(world->objects[index], "spec", "trial"));
-    if (device->trial.id[0] || device->trial_report.id[0] || !device->pool.afu_id[0] ||
+    if (device->rare->trial.id[0] || device->rare->trial_report.id[0] || !device->pool.afu_id[0] ||
         !(afu_id[0] || one_in(world, 10)))
         return NULL;
     return json_pack("{s:o, s:s}", "id", json_sprintf("%ld", world->step), "afuId",
