@@ -231,10 +231,9 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
         declarations_find(controller->bitstreams, NULL, NULL);
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
     AUTO_SLOTS struct slots slots = slots_of(&fleet);
-    AUTO_FREE bool *is_taken = xcalloc(slots.count, sizeof *is_taken);
     struct map named = named_bitstreams(controller);
     struct pass pass = { controller, &declared,
-                         .ground = { slots.items, slots.count, is_taken, clock_wall_us() } };
+                         .ground = trial_ground_of(slots.items, slots.count, clock_wall_us()) };
     bool needs_card = may_need_card(&declared);
 
     if (needs_card) {
@@ -247,6 +246,7 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     write_orders(&pass);
     write_statuses(&pass, &fleet, &named);
     map_clear(&named, NULL);
+    trial_ground_release(&pass.ground);
 
     jobs_set_settled(controller, JOB_BITSTREAMS, !needs_card && !pass.is_waiting);
     /* What has made a write stale may be no change that queues this job. */

@@ -53,11 +53,44 @@ static const struct pool_slot *find_slot(const struct trial_ground *ground, cons
 {
     const char *name = JSON_TEXT_AT(trial, "device");
 
+    for (size_t i = 0; i < ground->marked_count; i++) {
+        if (text_equal(ground->marked[i]->device->name, name))
+            return ground->marked[i];
+    }
     for (size_t i = 0; i < ground->count; i++) {
         if (text_equal(ground->slots[i].device->name, name))
             return &ground->slots[i];
     }
     return NULL;
+}
+
+struct trial_ground trial_ground_of(const struct pool_slot *slots, size_t count, int64_t wall_us)
+{
+    static char present;
+    struct trial_ground ground = { slots, count, xcalloc(count, sizeof(bool)), wall_us,
+                                   .marked = xcalloc(count, sizeof(void *)) };
+
+    for (const struct pool_slot *slot = slots; slot < slots + count; slot++) {
+        const struct device *device = slot->device;
+        const struct device_rarities *rare = device->rare;
+
+        map_put(&ground.proven, device->bitstream.sha256, &present);
+        if (rare->trial_report.state == TRIAL_PASSED)
+            map_put(&ground.proven, rare->trial_report.sha256, &present);
+        if (device->bitstreams)
+            map_put(&ground.interfaces, device->interface_id, &present);
+        if (rare->trial.id[0] || rare->trial_report.id[0] || device->failure_blames_file)
+            ground.marked[ground.marked_count++] = slot;
+    }
+    return ground;
+}
+
+void trial_ground_release(struct trial_ground *ground)
+{
+    map_clear(&ground->interfaces, NULL);
+    map_clear(&ground->proven, NULL);
+    free(ground->marked);
+    free(ground->is_taken);
 }
 
 const json_t *trial_under_way(const struct declaration *declaration)
@@ -79,15 +112,7 @@ void trial_ground_note(struct trial_ground *ground, const struct declaration *de
 
 bool trial_has_proof(const struct trial_ground *ground, const struct declaration *declaration)
 {
-    for (size_t i = 0; i < ground->count; i++) {
-        const struct device *device = ground->slots[i].device;
-
-        if (text_equal(device->bitstream.sha256, declaration->sha256) ||
-            (device->rare->trial_report.state == TRIAL_PASSED &&
-             text_equal(device->rare->trial_report.sha256, declaration->sha256)))
-            return true;
-    }
-    return false;
+    return map_get(&ground->proven, declaration->sha256);
 }
 
 /* The record. */
@@ -219,8 +244,8 @@ static bool is_rejected(const struct trial_ground *ground, const struct declarat
         error_set(failure, "%s: %s", JSON_TEXT_AT(trial, "device"), JSON_TEXT_AT(trial, "message"));
     }
     /* A device remembers its last bad file also where the Bitstream is another, or new. */
-    for (size_t i = 0; i < ground->count && tally.blames == 0; i++) {
-        const struct device *device = ground->slots[i].device;
+    for (size_t i = 0; i < ground->marked_count && tally.blames == 0; i++) {
+        const struct device *device = ground->marked[i]->device;
 
         if (device->failure_blames_file &&
             text_equal(device->rare->failed_bitstream.sha256, declaration->sha256)) {
@@ -314,8 +339,8 @@ static bool shows_trial(const struct trial_ground *ground, const struct pool_slo
 static bool is_being_tried(const struct trial_ground *ground, const char *interface_id,
                            const char *afu_id)
 {
-    for (size_t i = 0; i < ground->count; i++) {
-        const struct pool_slot *slot = &ground->slots[i];
+    for (size_t i = 0; i < ground->marked_count; i++) {
+        const struct pool_slot *slot = ground->marked[i];
 
         if (text_equal(slot->device->interface_id, interface_id) &&
             shows_trial(ground, slot, afu_id))
@@ -355,6 +380,8 @@ static struct search search_for_card(const struct trial_ground *ground,
     uint64_t key = bitstream_report_key(declaration->name, declaration->sha256);
     struct search search = { .fitness = UNFIT };
 
+    if (!map_get(&ground->interfaces, declaration->interface_id))
+        return search;
     for (size_t i = 0; i < ground->count; i++) {
         const struct pool_slot *slot = &ground->slots[i];
         const struct device *device = slot->device;

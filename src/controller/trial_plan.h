@@ -9,6 +9,7 @@
 
 #include "pool_plan.h"
 
+#include <kubefpga/base/map.h>
 #include <kubefpga/objects/rollout.h>
 
 /* The devices of one pass. */
@@ -17,7 +18,17 @@ struct trial_ground {
     size_t count;
     bool *is_taken; /* for each slot: some Bitstream's record names it */
     int64_t wall_us;
+
+    /* So that not every Bitstream walks every slot. */
+    const struct pool_slot **marked; /* those that have a trial, or blame a file */
+    size_t marked_count;
+    struct map proven;     /* the set of digests that a card holds, or says that it has */
+    struct map interfaces; /* the set of those for which some node reports files */
 };
+
+/* Borrows the slots. */
+struct trial_ground trial_ground_of(const struct pool_slot *slots, size_t count, int64_t wall_us);
+void trial_ground_release(struct trial_ground *ground);
 
 /* The trial that a Bitstream's status has under way for its declared build, or NULL. */
 const json_t *trial_under_way(const struct declaration *declaration);

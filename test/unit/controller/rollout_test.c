@@ -84,8 +84,6 @@ static void pass_once(void)
     struct node nodes[CARDS] = { 0 };
     struct fleet_node fleet[CARDS];
     struct pool_slot slots[CARDS];
-    bool is_taken[CARDS] = { 0 };
-    struct trial_ground ground = { slots, CARDS, is_taken, world.seconds * 1000000 };
 
     for (int card = 0; card < CARDS; card++) {
         devices[card] = device_from_json(world.devices[card]);
@@ -95,12 +93,15 @@ static void pass_once(void)
         slots[card] = (struct pool_slot){ devices[card], devices[card], &nodes[card],
                                           .loss = world.spare[card] ? LOSS_NONE : LOSS_PASSING };
     }
+
+    struct trial_ground ground = trial_ground_of(slots, CARDS, world.seconds * 1000000);
     trial_ground_note(&ground, &declaration);
 
     AUTO_NODE_SAMPLES struct node_samples samples = node_samples_of(fleet, CARDS);
     const struct map named = { 0 };
     const struct bitstream_pass pass = { &declared, &named, &samples, &ground };
     json_object_set_new(world.bitstream, "status", bitstream_status(&pass, 0));
+    trial_ground_release(&ground);
     for (int card = 0; card < CARDS; card++)
         device_free((struct device *)devices[card]);
 }
