@@ -4,8 +4,7 @@
  * The memory controllers are part of the xclbin, so the driver reaches only the banks that the
  * loaded file uses. But a pod can load any file, and so fill or read any bank. Clearing therefore
  * loads a file that uses all of them, which also ends whatever the last pod's logic was doing. The
- * platform's own bandwidth test may be one. Without such a file the memory cannot be
- * cleared.
+ * platform's own bandwidth test may be one. Without such a file the memory cannot be cleared.
  */
 #include "xocl.h"
 
