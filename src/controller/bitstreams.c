@@ -197,6 +197,13 @@ static bool may_need_card(const struct declarations *declared)
     return false;
 }
 
+static bool has_part_in_trial(const struct device *device)
+{
+    const struct device_rarities *rare = device->rare;
+
+    return rare->trial.id[0] || rare->trial_report.id[0] || rare->wants_trial.afu_id[0];
+}
+
 /* The set of those that any FpgaFunction lists, or any FpgaPool names. */
 static struct map named_bitstreams(const struct controller *controller)
 {
@@ -230,11 +237,11 @@ int bitstreams_reconcile(const char *key, void *context, struct error *err)
     AUTO_DECLARATIONS struct declarations declared =
         declarations_find(controller->bitstreams, NULL, NULL);
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
-    AUTO_SLOTS struct slots slots = slots_of(&fleet);
+    bool needs_card = may_need_card(&declared);
+    AUTO_SLOTS struct slots slots = slots_of(&fleet, needs_card ? NULL : has_part_in_trial);
     struct map named = named_bitstreams(controller);
     struct pass pass = { controller, &declared,
                          .ground = trial_ground_of(slots.items, slots.count, clock_wall_us()) };
-    bool needs_card = may_need_card(&declared);
 
     if (needs_card) {
         AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);

@@ -264,7 +264,7 @@ int pools_reconcile(const char *key, void *context, struct error *err)
     }
 
     AUTO_FLEET_VIEW struct fleet_view fleet = fleet_view(controller->fleet, NULL);
-    AUTO_SLOTS struct slots slots = slots_of(&fleet);
+    AUTO_SLOTS struct slots slots = slots_of(&fleet, NULL);
     struct pass pass = { controller, slots.items, .slot_count = slots.count };
     AUTO_FREE struct pool *pools = xcalloc(cached.count, sizeof *pools);
     AUTO_SURVEY struct survey survey = fleet_survey(controller->fleet);

@@ -71,17 +71,20 @@ void slots_weigh(struct slots *slots, const struct controller *controller,
     map_clear(&mapped, free);
 }
 
-struct slots slots_of(const struct fleet_view *fleet)
+struct slots slots_of(const struct fleet_view *fleet, bool (*is_wanted)(const struct device *))
 {
     struct slots slots = { xcalloc(fleet->devices.count, sizeof *slots.items), 0 };
 
     for (const struct fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->count; node++) {
-        for (size_t i = 0; i < node->count; i++)
+        for (size_t i = 0; i < node->count; i++) {
+            if (is_wanted && !is_wanted(node->devices[i]))
+                continue;
             slots.items[slots.count++] = (struct pool_slot){
                 .device = node->devices[i],
                 .reporter = device_reporter(node->devices[i], node->devices, node->count),
                 .node = node->node,
             };
+        }
     }
     return slots;
 }

@@ -9,8 +9,8 @@ struct slots {
     size_t count;
 };
 
-/* Borrows from the view. */
-struct slots slots_of(const struct fleet_view *fleet);
+/* Borrows from the view. With NULL for `is_wanted`, of every device. */
+struct slots slots_of(const struct fleet_view *fleet, bool (*is_wanted)(const struct device *));
 void slots_release(struct slots *slots);
 #define AUTO_SLOTS __attribute__((cleanup(slots_release)))
 

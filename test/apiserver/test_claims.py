@@ -192,6 +192,23 @@ def test_a_waiting_pod_says_so_if_its_quota_has_no_room_for_a_new_claim(team):
     assert len(team.api.list("ResourceClaim", team.namespace)) == 1
 
 
+def test_a_new_claim_that_came_after_its_pod_had_started_is_deleted(team):
+    team.node()
+    team.map("compress", team.declare(NLB0))
+    pod = team.run({"compress": 1})
+    in_use = team.allocated(pod)["metadata"]
+    team.api.patch("Pod", pod, {"status": {"phase": "Running"}}, team.namespace, "status")
+
+    entry = in_use["annotations"]["resource.kubernetes.io/pod-claim-name"]
+    late = resource_claim(request("compress"), name=f"{entry}-{in_use['uid']}")
+    late["metadata"].update(
+        labels=in_use["labels"], ownerReferences=in_use["ownerReferences"],
+        annotations={"resource.kubernetes.io/pod-claim-name": entry})
+    team.create(late)
+    wait_for(lambda: [claim["metadata"]["name"] for claim in team.api.list(
+        "ResourceClaim", team.namespace)] == [in_use["name"]])
+
+
 def wait_barred(node):
     wait_for(lambda: any("/bitstream-" in key and value == "barred"
                          for key, value in node.simulated.labels().items()))

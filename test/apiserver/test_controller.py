@@ -62,8 +62,13 @@ def test_a_grant_stands_until_its_claim_is_cleared(api, controller, make_node, t
     wait_for(lambda: node.spec() == {"nodeName": node.name})
 
 
-def test_a_pod_without_the_label_is_fetched(controller, make_node, team):
-    node = make_node()
+def test_a_pod_that_runs_or_has_no_label_is_fetched(api, controller, make_node, team):
+    node = make_node(BLANK, BLANK)
+    running = node.run(team, admitted_container("main", NLB0))
+    api.patch("Pod", running["metadata"]["name"], {"status": {"phase": "Running"}}, team, "status")
+    node.claim(running, [1])
+    assert node.granted(1) == NLB0
+
     node.claim(node.run(team, admitted_container("main", NLB3), labels={}))
     assert node.granted() == NLB3
 
