@@ -4,36 +4,43 @@
 #include <errno.h>
 #include <fcntl.h>
 
-/* FNV-1a of the file's identity, or of why it has none. Sums of these stand for several files. */
+/* A hash of the file's identity, or why it has none. A sum of these stands for several files. */
 static uint64_t stamp_of(int folder_fd, const char *path)
 {
-    struct bitstream_identity identity = { 0 };
     struct stat status;
-    uint64_t stamp = 0xcbf29ce484222325;
+    uint64_t stamp = 0;
 
-    if (fstatat(folder_fd, path, &status, 0) == 0)
-        identity = bitstream_identity_of(&status);
-    else
-        identity.size = -errno;
-    for (size_t i = 0; i < sizeof identity; i++)
-        stamp = (stamp ^ ((const uint8_t *)&identity)[i]) * 0x100000001b3;
+    if (fstatat(folder_fd, path, &status, 0) < 0)
+        return (uint64_t)errno;
+
+    const struct bitstream_identity identity = bitstream_identity_of(&status);
+    const uint64_t parts[] = { identity.device, identity.inode, (uint64_t)identity.size,
+                               (uint64_t)identity.modified_ns, (uint64_t)identity.changed_ns };
+
+    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+        stamp = (stamp ^ parts[i]) * 0x9e3779b97f4a7c15;
+        stamp ^= stamp >> 32;
+    }
     return stamp;
 }
 
-static uint64_t stamp_of_files(const char *path, size_t *count)
+static int is_visible(const struct dirent *entry)
 {
-    DIR *folder = opendir(path);
+    return entry->d_name[0] != '.';
+}
+
+static uint64_t stamp_of_files(const char *path, size_t *total)
+{
+    AUTO_CLOSE int folder_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = folder_fd < 0 ? 0 : scandirat(folder_fd, ".", &entries, is_visible, NULL);
     uint64_t stamp = 0;
 
-    if (!folder)
-        return 0;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_name[0] == '.')
-            continue;
-        stamp += stamp_of(dirfd(folder), entry->d_name);
-        ++*count;
+    for (int i = 0; i < count; i++) {
+        stamp += stamp_of(folder_fd, entries[i]->d_name);
+        free(entries[i]);
+        ++*total;
     }
-    closedir(folder);
     return stamp;
 }
 

@@ -36,8 +36,9 @@ enum answer_kind {
 struct sampling {
     struct kube_client *client;
     struct explain_sample *sample;
-    json_t *nodes;   /* its keys are those that were taken */
-    json_t *answers; /* by selector, since a workload's pods ask the same */
+    json_t *nodes;                /* its keys are those that were taken */
+    json_t *answers;              /* by selector, since a workload's pods ask the same */
+    struct error devices_failure; /* of any request for them */
 };
 
 static const struct pick_field node_name_field[] = { { PICK_KEY("nodeName") }, { 0 } };
@@ -95,6 +96,8 @@ static enum answer_kind ask(struct sampling *sampling, const struct kube_target 
     bool has_all = seen_list_first(&found, sampling->client, target, limit) == 0;
     json_auto_t *counts = count_by_node(found.value);
 
+    if (!found.value && target->resource == &kube_fpga_devices)
+        sampling->devices_failure = found.failure;
     if (has_all && json_object_size(counts) <= MOST_NODES)
         answer = json_object_size(counts) > 0 ? ANSWER_COMPLETE : ANSWER_EMPTY;
     take_best(sampling->nodes, counts,
@@ -221,13 +224,15 @@ static void take_for_need(const struct explanation *work, const struct need *nee
     }
 }
 
-/* `first` gets one of them, or why they cannot be read. */
 static bool are_more_than(int64_t few, const struct kube_resource *resource,
-                          struct kube_client *client, struct seen *first)
+                          struct kube_client *client, struct error *failure)
 {
     const struct kube_target target = { resource, .metadata_only = true };
+    AUTO_SEEN struct seen first = { 0 };
+    int64_t others = seen_list_first(&first, client, &target, 1);
 
-    return seen_list_first(first, client, &target, 1) >= few;
+    *failure = first.failure;
+    return others >= few;
 }
 
 static void fetch_nodes(struct explain_snapshot *snapshot, struct kube_client *client,
@@ -238,39 +243,40 @@ static void fetch_nodes(struct explain_snapshot *snapshot, struct kube_client *c
 }
 
 /* A list of no nodes takes no request, and so does not show that it would have been refused. */
-static void copy_failure(struct seen *seen, const struct seen *first)
+static void copy_failure(struct seen *seen, const struct error *failure)
 {
-    if (first->value || json_array_size(seen->value) > 0)
+    if (!failure->text[0] || json_array_size(seen->value) > 0)
         return;
     seen_release(seen);
-    seen->failure = first->failure;
+    seen->failure = *failure;
 }
 
 static void fetch_for_pending(struct explain_snapshot *snapshot, struct kube_client *client,
                               json_t *nodes)
 {
-    AUTO_SEEN struct seen first_device = { 0 };
-    AUTO_SEEN struct seen first_node = { 0 };
-    bool many_devices = are_more_than(SMALL_DEVICES, &kube_fpga_devices, client, &first_device);
-    bool many_nodes = are_more_than(SMALL_NODES, &kube_nodes, client, &first_node);
     json_auto_t *answers = json_object();
-    struct sampling sampling = { client, &snapshot->sample, nodes, answers };
+    struct sampling sampling = { client, &snapshot->sample, nodes, .answers = answers };
+    struct error nodes_failure = { 0 };
+    bool many_devices =
+        are_more_than(SMALL_DEVICES, &kube_fpga_devices, client, &sampling.devices_failure);
+    bool many_nodes = are_more_than(SMALL_NODES, &kube_nodes, client, &nodes_failure);
+    bool may_ask = !sampling.devices_failure.text[0];
 
     if (!many_devices && !many_nodes) {
         fetch_nodes(snapshot, client, NULL);
         return;
     }
     JSON_EACH (pod, snapshot->pods.value) {
-        if (first_device.value && !JSON_AT(pod, "spec", "nodeName"))
+        if (may_ask && !JSON_AT(pod, "spec", "nodeName"))
             explain_each_need(snapshot, pod, take_for_need, &sampling);
     }
-    if (first_device.value && json_array_size(snapshot->pods.value) == 0)
+    if (may_ask && json_array_size(snapshot->pods.value) == 0)
         explain_each_need(snapshot, NULL, take_for_need, &sampling);
     snapshot->sample.is_taken = true;
     snapshot->sample.node_count = json_object_size(nodes);
     fetch_nodes(snapshot, client, nodes);
-    copy_failure(&snapshot->inventory.devices, &first_device);
-    copy_failure(&snapshot->inventory.nodes, &first_node);
+    copy_failure(&snapshot->inventory.devices, &sampling.devices_failure);
+    copy_failure(&snapshot->inventory.nodes, &nodes_failure);
 }
 
 void sample_fetch_nodes(struct explain_snapshot *snapshot, struct kube_client *client,

@@ -66,7 +66,7 @@ static struct reports_digest digest_of(const json_t *array)
     static const char *const keys[] = { "name", "sha256", "state", "message" };
     AUTO_BUFFER struct buffer texts = { 0 };
     uint8_t bytes[SHA256_DIGEST_LENGTH];
-    struct reports_digest digest;
+    struct reports_digest digest = { "" };
 
     for (size_t i = 0; i < json_array_size(array); i++) {
         for (size_t j = 0; j < ARRAY_SIZE(keys); j++) {

@@ -38,7 +38,7 @@ def pending(api, placed):
 
 
 def test_it_reads_no_more_as_the_cluster_grows_and_still_finds_the_one_free_card(
-        api, namespace, report, placed, pending):
+        api, namespace, report, placed, pending, member):
     def reads():
         return [reads_of(api, lambda: report("explain", pod)) for pod in ("settled", "late")]
 
@@ -64,6 +64,9 @@ def test_it_reads_no_more_as_the_cluster_grows_and_still_finds_the_one_free_card
     found = agrees("late")
     found.says("nodes", "ok", "only the 4 likeliest nodes were read")
     found.fails_at("devices", "no node has more than 0 free", "others/hog")
+    found = report("explain", "late", kubeconfig=member(devices=True))
+    found.fails_at("devices", "no node has more than 0 free")
+    found.says("nodes", "unknown", "cannot read the nodes' health")
 
     set_device(api, device_of(148), holder=None, **RESERVED)
     set_device(api, device_of(146), healthy=False)
