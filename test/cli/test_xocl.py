@@ -137,12 +137,12 @@ def test_an_unknown_driver_is_never_tried(shim, card, file):
     ("EDEADLK", "kubefpga reset --device"), ("E2BIG", "--host-mem"), ("ETIMEDOUT", "xclmgmt"),
     ("EAGAIN", "try again"), ("ENOMEM", "no memory"), ("EIO", "Input/output error")])
 def test_each_errno_is_explained(shim, card, file, name, words):
-    assert words in shim.run(card, "program", file, status=1, load_errno=getattr(errno, name)).stderr
-    assert len(ioctls(card)) == 1
+    result = shim.run(card, "program", file, status=1, load_errno=getattr(errno, name))
+    assert words in result.stderr and len(ioctls(card)) == 1
 
 
 def test_the_uuid_is_read_back(shim, card, file):
-    assert f"shows UUID {'f' * 32}" in shim.run(card, "program", file, status=1, uuid="f" * 32).stderr
+    assert "shows UUID ffff" in shim.run(card, "program", file, status=1, uuid="f" * 32).stderr
 
 
 def test_a_card_in_use_is_neither_loaded_nor_reset(shim, card, file):

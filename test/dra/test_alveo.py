@@ -54,7 +54,8 @@ def test_an_alveo_passes_between_teams_and_through_a_reset(rig):
     # A hung card is reset only when nothing has it open, and is healthy though blank.
     with port.opened():
         card.hang()
-        wait_for(lambda: "as soon as it can" in condition(rig.device(port), "Healthy").get("message", ""))
+        wait_for(lambda: "as soon as it can"
+                 in condition(rig.device(port), "Healthy").get("message", ""))
         assert len(card.resets) == 1
     rig.wait_status(port, healthy=True, afuId=BLANK)
 

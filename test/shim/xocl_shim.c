@@ -123,6 +123,7 @@ static int open_any(const char *path, int flags, mode_t mode)
     return fd;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
 int open(const char *path, int flags, ...)
 {
     va_list arguments;
