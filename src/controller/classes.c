@@ -351,7 +351,7 @@ static void want_shells(struct pass *pass)
 
     for (const struct fleet_node *node = fleet.nodes; node < fleet.nodes + fleet.count; node++) {
         for (size_t i = 0; i < node->count; i++) {
-            struct shell shell;
+            struct shell shell = { "" };
 
             if (TEXT_COPY(shell.text, node->devices[i]->shell) && shell.text[0])
                 want(pass, shell_mapping_name(shell).text);

@@ -178,7 +178,7 @@ struct pod_demand *claim_demand_from_json(const json_t *claim, bool allocated)
 
 static struct claim_digest digest_of_text(const char *text)
 {
-    struct claim_digest digest;
+    struct claim_digest digest = { "" };
 
     text_digest(text, (sizeof digest.text - 1) / 2, digest.text);
     return digest;

@@ -418,5 +418,6 @@ def test_explain_advises_on_what_opae_needs_only_for_a_real_intel_card(api, name
     # Who cannot see the card gets the advice once the container has failed.
     kubeconfig = member()
     assert advice("bare", kubeconfig=kubeconfig) == []
-    set_container(api, bare, "Failed", terminated={"exitCode": 1, "startedAt": "2020-01-01T00:00:00Z"})
+    set_container(api, bare, "Failed",
+                  terminated={"exitCode": 1, "startedAt": "2020-01-01T00:00:00Z"})
     assert len(advice("bare", kubeconfig=kubeconfig)) == 2

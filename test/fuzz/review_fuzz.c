@@ -151,6 +151,7 @@ static struct catalog_view *make_view(void)
     json_auto_t *function = json_pack("{s:{s:s}, s:{s:[s,s,s]}}", "metadata", "name", "f", "spec",
                                       "bitstreams", "one", "two", "missing");
 
+    catalog_set_shell_policy(catalog, (struct shell_policy){ .is_on = true });
     catalog_set_bitstream(catalog, "one", &(struct declared_ids){ "11111111", "22222222", "" });
     catalog_set_bitstream(catalog, "two", &(struct declared_ids){ "33333333", "22222222", "" });
     catalog_put(catalog, "default", mapping_from_json(MAPPING_FPGA_FUNCTION, function));

@@ -46,7 +46,7 @@ struct declared_ids {
 /* What a mapping stands for on the cards of one interface. */
 struct mapping_build {
     char interface_id[RESOURCE_INTERFACE_ID_SIZE];
-    char afu_id[RESOURCE_AFU_ID_SIZE]; /* "" for an FpgaRegion */
+    char afu_id[RESOURCE_AFU_ID_SIZE];         /* "" for an FpgaRegion */
     char earlier_afu_id[RESOURCE_AFU_ID_SIZE]; /* as in struct declared_ids */
     struct resource_name resource;
     struct warm_label warm; /* "" unless the mode is region or function */
