@@ -61,10 +61,9 @@ static int read_header(struct bytes head, size_t file_size, struct file_header *
                          file_size, length);
     if (sections > MAX_SECTIONS ||
         sizeof *header + sections * sizeof(struct section_record) > length)
-        return error_set(err,
-                         "the xclbin is damaged: it claims %" PRIu64 " sections in %" PRIu64
-                         " bytes",
-                         sections, length);
+        return error_set(
+            err, "the xclbin is damaged: it claims %" PRIu64 " sections in %" PRIu64 " bytes",
+            sections, length);
     if (le16toh(header->mode) > XCLBIN_MODE_HW_EMU_PARTIAL)
         return error_set(err, "the xclbin is damaged: it has the unknown mode %u",
                          le16toh(header->mode));

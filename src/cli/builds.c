@@ -38,10 +38,10 @@ static void add_spec(json_t *specs, const struct bitstream *bitstream, const cha
 {
     const char *format = bitstream->xclbin ? bitstream_format_name(bitstream->format) : NULL;
 
-    json_array_append_new(specs, json_pack("{s:s*, s:s, s:s, s:o, s:s}", "format", format,
-                                           "interfaceId", bitstream->interface_id, "afuId",
-                                           bitstream->store_id, "url", json_string_lossy(url),
-                                           "sha256", sha256));
+    json_array_append_new(specs,
+                          json_pack("{s:s*, s:s, s:s, s:o, s:s}", "format", format, "interfaceId",
+                                    bitstream->interface_id, "afuId", bitstream->store_id, "url",
+                                    json_string_lossy(url), "sha256", sha256));
 }
 
 bool builds_have_xclbin(const json_t *specs)

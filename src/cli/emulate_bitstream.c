@@ -60,7 +60,8 @@ static int run(const struct verb *verb, int argc, char **argv)
           .value_name = "ID",
           .text = &interface_id,
           .required = true,
-          .help = "the interface that it is built for; of 16 digits, an old Alveo shell's timestamp" },
+          .help =
+              "the interface that it is built for; of 16 digits, an old Alveo shell's timestamp" },
         { .name = "afu-id",
           .value_name = "ID",
           .text = &afu_id,

@@ -28,7 +28,8 @@ def device_tree(*interfaces, parent="interfaces"):
         return data + bytes(-len(data) % 4)
 
     def node(name, contents):
-        return struct.pack(">I", 1) + padded(name.encode() + b"\0") + contents + struct.pack(">I", 2)
+        begin, end = struct.pack(">I", 1), struct.pack(">I", 2)
+        return begin + padded(name.encode() + b"\0") + contents + end
 
     def uuid(text):
         return struct.pack(">III", 3, len(text) + 1, 0) + padded(text.encode() + b"\0")

@@ -90,9 +90,9 @@ static void test_the_slot_size_follows_the_units_and_the_largest_arguments(void 
         uint64_t arguments_end;
         uint32_t slot_size;
     } cases[] = {
-        { 0, 0, 4096 },   { 7, 64, 4096 },    { 8, 64, 2048 },   { 16, 64, 1024 },
-        { 32, 64, 682 },  { 128, 64, 512 },   { 1, 5000, 5041 }, { 128, 1100, 1024 },
-        { 1, 65536, 65536 },
+        { 0, 0, 4096 },    { 7, 64, 4096 },     { 8, 64, 2048 },
+        { 16, 64, 1024 },  { 32, 64, 682 },     { 128, 64, 512 },
+        { 1, 5000, 5041 }, { 128, 1100, 1024 }, { 1, 65536, 65536 },
     };
 
     (void)state;
@@ -117,15 +117,24 @@ static void test_a_file_fits_only_the_shell_that_it_was_built_for(void **state)
         { { FIRST }, 7, XCLBIN_HW, { "base", SECOND "\n" FIRST, 0 }, NULL },
         { { FIRST, SECOND }, 0, XCLBIN_HW, { "base", SECOND "\n" FIRST "\n", 0 }, NULL },
         { { NULL }, 255, XCLBIN_HW, { "base", "", 255 }, NULL },
-        { { FIRST, SECOND }, 0, XCLBIN_HW, { "base", FIRST "\n", 0 },
+        { { FIRST, SECOND },
+          0,
+          XCLBIN_HW,
+          { "base", FIRST "\n", 0 },
           "built for platform with interface " FIRST " and " SECOND
           ", but the card has base with interface " FIRST ";" },
         { { FIRST }, 0, XCLBIN_HW, { "base", FIRST SECOND "\n", 0 }, "but the card has base" },
-        { { NULL }, 255, XCLBIN_HW, { "base", "", 254 },
+        { { NULL },
+          255,
+          XCLBIN_HW,
+          { "base", "", 254 },
           "timestamp 255 (interface 00000000000000ff), but the card has base with timestamp 254" },
         { { NULL }, 255, XCLBIN_HW, { "base", FIRST "\n", 255 }, "but the card has base" },
         { { FIRST }, 255, XCLBIN_HW, { "base", "", 255 }, "but the card has base" },
-        { { FIRST }, 0, XCLBIN_HW_EMU, { "base", FIRST "\n", 0 },
+        { { FIRST },
+          0,
+          XCLBIN_HW_EMU,
+          { "base", FIRST "\n", 0 },
           "the card, which has base with interface " FIRST ": its target is hw_emu" },
     };
 
