@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import binary
+from support.alveos import add_alveo
 from support.api import ApiError
 from support.delivery import Build, Declaration, new_id
 from support.file_server import FileServer, redirect, status
@@ -12,6 +13,7 @@ from support.registry import (
     PASSWORD, USER, Front, Registry, TokenServer, docker_config, encode, push, push_image,
     push_index)
 from support.waiting import wait_for
+from support.xclbins import U55C_INTERFACE, UUID, xclbin
 
 
 def holds(node, build):
@@ -41,6 +43,21 @@ def test_what_oras_pushes_is_staged_and_then_left_alone(
     node.start().wait_looks(3)
     assert sorted(request.target.rpartition(":")[2] for request in front.requests) == sorted(
         build.sha256 for build in builds)
+
+
+def test_an_xclbin_is_staged_unless_no_card_can_run_it(api, node, registry):
+    alveo = add_alveo(node.folder / "cards", U55C_INTERFACE)
+    good = Build(U55C_INTERFACE, format="xclbin")
+    emulation = Build(U55C_INTERFACE, UUID, xclbin(mode=4))
+    url = registry.url(push(registry, {"vadd.xclbin": good.data, "emu.xclbin": emulation.data}))
+    staged, refused = (Declaration(api, build, url) for build in (good, emulation))
+
+    node.start()
+
+    staged.wait(ready="1/1")
+    assert good.wait_in(node.store).suffix == ".xclbin"
+    refused.wait("WrongContents", "its target is hw_emu")
+    assert not holds(node, emulation) and UUID not in alveo.all_loads
 
 
 def test_a_moved_tag_changes_nothing(api, node, registry, interface):
