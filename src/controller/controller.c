@@ -53,7 +53,7 @@ static const struct {
                     .workers = 1, .gather_ms = 200 },
     [JOB_BITSTREAMS] = { "bitstreams", bitstreams_reconcile,
                          CHANGED_BITSTREAM | CHANGED_DEVICE | CHANGED_NODE_HEALTH |
-                             CHANGED_MAPPING | CHANGED_POOL | CHANGED_USE,
+                             CHANGED_SELECTION | CHANGED_MAPPING | CHANGED_POOL | CHANGED_USE,
                          .workers = 1, .gather_ms = 200 },
     [JOB_MAPPINGS] = { "mapping-status", mapping_status_reconcile,
                        CHANGED_MAPPING | CHANGED_MAPPING_STATUS | CHANGED_SUPPLY |

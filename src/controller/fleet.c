@@ -75,9 +75,10 @@ static unsigned update_builds(struct fleet *fleet, const struct device *before,
 static bool changes_survey_by_load(struct fleet *fleet, const struct device *before,
                                    const struct device *after)
 {
+    static const struct survey unknown;
+
     LOCK_SCOPE(&fleet->survey_lock);
-    return survey_minds_load(fleet->is_surveying ? &(struct survey){ 0 } : &fleet->survey, before,
-                             after);
+    return survey_minds_load(fleet->is_surveying ? &unknown : &fleet->survey, before, after);
 }
 
 static unsigned changes_between(struct fleet *fleet, const struct device *before,
@@ -109,8 +110,9 @@ static void on_device_change(const char *name, const void *before, const void *a
 
     /* Grants that stand on other nodes carry the list of rejected builds. */
     jobs_notify(fleet->controller, update_builds(fleet, before, after), NULL);
-    jobs_notify(fleet->controller, changes, node_of(after ?: before));
-    if (before && after && !text_equal(node_of(before), node_of(after)))
+    if (after)
+        jobs_notify(fleet->controller, changes, node_of(after));
+    if (before && !(after && text_equal(node_of(before), node_of(after))))
         jobs_notify(fleet->controller, changes, node_of(before));
 }
 

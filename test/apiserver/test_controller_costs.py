@@ -45,7 +45,7 @@ def test_a_pod_sets_off_a_pass_over_the_cluster_only_if_a_pool_minds(api, namesp
         """Putting a mapping's status right is the slowest job, and sets off no other."""
         api.patch("AcceleratorFunction", "nlb0", {"status": {"conditions": None}}, namespace,
                   "status")
-        wait_for(lambda: "conditions" in api.get("AcceleratorFunction", "nlb0", namespace)["status"])
+        wait_for(lambda: "Available" in str(api.get("AcceleratorFunction", "nlb0", namespace)))
         return [controller.metric("kubefpga_reconciles_total", queue=job)
                 for job in WHOLE_CLUSTER_JOBS]
 

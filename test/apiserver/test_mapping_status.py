@@ -109,6 +109,19 @@ def test_a_function_counts_the_devices_that_have_their_builds_file(
     assert f"are both for interface {other}" in message(0, "InterfaceClash")
 
 
+def test_it_follows_loads_and_reservations_in_mode_dra(
+        api, namespace, interface, expect, controller, daemon, control_plane):
+    controller.stop()
+    daemon("controller", "--kubeconfig", control_plane.kubeconfig, "--claims")
+    device = add_device(api, "n", 1, interfaceId=interface, mode="dra", afuId=NLB0)
+    api.create(function_mapping("fixed", NLB3, "af", interface), namespace)
+    expect("fixed", 0, "NotLoaded")
+    set_device(api, device, afuId=NLB3)
+    expect("fixed", 1, "DevicesFound")
+    set_device(api, device, reservedFor="others")
+    expect("fixed", 0, "Reserved")
+
+
 def test_it_follows_a_nodes_death_and_return(api, namespace, interface, expect):
     nodes = [SimulatedNode(api, [], "region") for _ in range(2)]
     for node in nodes:
