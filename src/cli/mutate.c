@@ -319,7 +319,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "mappings",
           .value_name = "FILE",
           .list = &mappings,
-          .help = "mappings, Bitstreams, KernelTunings and ResourceQuotas, in the same forms" },
+          .help = "mappings, Bitstreams, KernelTunings and ResourceQuotas, in the same forms "
+                  "(required without --amd-plugin-names)" },
         { .name = "namespace",
           .letter = 'n',
           .value_name = "NAME",
