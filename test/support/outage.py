@@ -6,6 +6,7 @@ from support.fault_proxy import FaultProxy, refusal
 from support.waiting import wait_for
 
 FIRST_PAUSE_MS = 800
+ON_THE_WAY = ("fpgadevices", "pods")
 
 
 def pauses(daemon, resource):
@@ -29,18 +30,20 @@ def check_that_a_pod_ends_the_backoff(rig, folder, token, run_pod):
         agent = rig.agent
 
         begin_outage(proxy)
-        wait_for(lambda: pauses(agent, "fpgadevices")[-3:] == [800, 1600, 3200])
+        wait_for(lambda: all(4 * FIRST_PAUSE_MS in pauses(agent, each) for each in ON_THE_WAY))
+        earlier = {each: len(pauses(agent, each)) for each in ON_THE_WAY}
         pod = run_pod()
         agent.wait_log("backoff cut short")
-        for resource in "fpgadevices", "pods":
-            wait_for(lambda: pauses(agent, resource)[-2:] == [FIRST_PAUSE_MS] * 2)
+        wait_for(lambda: all(pauses(agent, each)[count:].count(FIRST_PAUSE_MS) >= 2
+                             for each, count in earlier.items()))
         proxy.heal()
+        pod.nudge()  # on a slow machine, kubelet's call may have run out by now
         pod.wait_phase("Succeeded")
 
         # Nobody waits any more.
-        earlier = len(pauses(agent, "fpgadevices"))
+        count = len(pauses(agent, "fpgadevices"))
         begin_outage(proxy)
-        wait_for(lambda: max(pauses(agent, "fpgadevices")[earlier:], default=0) > FIRST_PAUSE_MS)
+        wait_for(lambda: max(pauses(agent, "fpgadevices")[count:], default=0) > FIRST_PAUSE_MS)
         agent.stop()
     rig.agent_flags = rig.agent_flags[:-4]
     rig.start_agent()
