@@ -147,7 +147,7 @@ static int list_devices(const struct cluster *cluster, const char *node, bool al
         fprintf(stderr, "%s: warning: cannot read Nodes (%s), so a card's node may be down\n",
                 verb_program_name(), seen_why_not(&inventory.nodes));
 
-    install_fetch_on(&install, cluster->client, nodes);
+    install_fetch_on(&install, cluster->client, nodes, false);
     json_auto_t *mappings = fetch_mappings(cluster, all_namespaces);
     json_auto_t *rows = inventory_describe(&inventory, mappings, &install);
     if (format & OUTPUT_DATA)

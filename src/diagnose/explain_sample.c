@@ -114,6 +114,7 @@ static enum answer_kind ask_for_devices(struct sampling *sampling, const char *t
     const struct kube_target target = {
         &kube_fpga_devices,
         .field_selector = selector + (selector[0] == ','),
+        .may_lag = true,
         .fields = { device_node_fields },
     };
 
@@ -125,7 +126,7 @@ static bool take_selected_nodes(struct sampling *sampling, const json_t *pod)
 {
     AUTO_BUFFER struct buffer selector = { 0 };
     json_t *labels = JSON_AT(pod, "spec", "nodeSelector");
-    struct kube_target target = { &kube_nodes, .metadata_only = true };
+    struct kube_target target = { &kube_nodes, .metadata_only = true, .may_lag = true };
     const char *key;
     const json_t *value;
 
@@ -238,8 +239,8 @@ static bool are_more_than(int64_t few, const struct kube_resource *resource,
 static void fetch_nodes(struct explain_snapshot *snapshot, struct kube_client *client,
                         json_t *nodes)
 {
-    inventory_fetch_in_full(&snapshot->inventory, client, nodes);
-    install_fetch_on(&snapshot->install, client, nodes);
+    inventory_fetch_in_full(&snapshot->inventory, client, nodes, snapshot->sample.is_taken);
+    install_fetch_on(&snapshot->install, client, nodes, snapshot->sample.is_taken);
 }
 
 /* A list of no nodes takes no request, and so does not show that it would have been refused. */
@@ -251,52 +252,53 @@ static void copy_failure(struct seen *seen, const struct error *failure)
     seen->failure = *failure;
 }
 
-static void fetch_for_pending(struct explain_snapshot *snapshot, struct kube_client *client,
-                              json_t *nodes)
+static void take_for_pods(struct sampling *sampling, const struct explain_snapshot *snapshot)
 {
-    json_auto_t *answers = json_object();
-    struct sampling sampling = { client, &snapshot->sample, nodes, .answers = answers };
-    struct error nodes_failure = { 0 };
-    bool many_devices =
-        are_more_than(SMALL_DEVICES, &kube_fpga_devices, client, &sampling.devices_failure);
-    bool many_nodes = are_more_than(SMALL_NODES, &kube_nodes, client, &nodes_failure);
-    bool may_ask = !sampling.devices_failure.text[0];
-
-    if (!many_devices && !many_nodes) {
-        fetch_nodes(snapshot, client, NULL);
-        return;
-    }
     JSON_EACH (pod, snapshot->pods.value) {
-        if (may_ask && !JSON_AT(pod, "spec", "nodeName"))
-            explain_each_need(snapshot, pod, take_for_need, &sampling);
+        if (!JSON_AT(pod, "spec", "nodeName"))
+            explain_each_need(snapshot, pod, take_for_need, sampling);
     }
-    if (may_ask && json_array_size(snapshot->pods.value) == 0)
-        explain_each_need(snapshot, NULL, take_for_need, &sampling);
-    snapshot->sample.is_taken = true;
-    snapshot->sample.node_count = json_object_size(nodes);
-    fetch_nodes(snapshot, client, nodes);
-    copy_failure(&snapshot->inventory.devices, &sampling.devices_failure);
-    copy_failure(&snapshot->inventory.nodes, &nodes_failure);
+    if (json_array_size(snapshot->pods.value) == 0)
+        explain_each_need(snapshot, NULL, take_for_need, sampling);
+}
+
+/* False if a pod has none yet, or there is only a template. */
+static bool take_own_nodes(json_t *nodes, const json_t *pods)
+{
+    bool all_have_one = json_array_size(pods) > 0;
+
+    JSON_EACH (pod, pods) {
+        const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
+
+        all_have_one &= node[0] != '\0';
+        if (node[0])
+            json_object_set_new(nodes, node, json_true());
+    }
+    return all_have_one;
 }
 
 void sample_fetch_nodes(struct explain_snapshot *snapshot, struct kube_client *client,
                         bool every_node)
 {
     json_auto_t *nodes = json_object();
-    bool has_pending = json_array_size(snapshot->pods.value) == 0;
+    json_auto_t *answers = json_object();
+    struct sampling sampling = { client, &snapshot->sample, nodes, .answers = answers };
+    struct error nodes_failure = { 0 };
+    bool many_devices =
+        are_more_than(SMALL_DEVICES, &kube_fpga_devices, client, &sampling.devices_failure);
+    bool many_nodes = are_more_than(SMALL_NODES, &kube_nodes, client, &nodes_failure);
+    bool needs_one = take_own_nodes(nodes, snapshot->pods.value) && json_object_size(nodes) == 1;
 
-    JSON_EACH (pod, snapshot->pods.value) {
-        const char *node = JSON_TEXT_AT(pod, "spec", "nodeName");
-
-        has_pending |= !node[0];
-        if (node[0])
-            json_object_set_new(nodes, node, json_true());
+    /* Each node takes three requests, so for a wide workload too a list of all is cheaper. */
+    if (every_node || !(many_devices || many_nodes) || json_object_size(nodes) > MOST_NODES) {
+        fetch_nodes(snapshot, client, needs_one ? nodes : NULL);
+        return;
     }
-    /* Each node takes three requests, so for a wide workload a list of all is cheaper. */
-    if ((every_node && has_pending) || json_object_size(nodes) > MOST_NODES)
-        fetch_nodes(snapshot, client, NULL);
-    else if (has_pending)
-        fetch_for_pending(snapshot, client, nodes);
-    else
-        fetch_nodes(snapshot, client, nodes);
+    if (!sampling.devices_failure.text[0])
+        take_for_pods(&sampling, snapshot);
+    snapshot->sample.is_taken = true;
+    snapshot->sample.node_count = json_object_size(nodes);
+    fetch_nodes(snapshot, client, nodes);
+    copy_failure(&snapshot->inventory.devices, &sampling.devices_failure);
+    copy_failure(&snapshot->inventory.nodes, &nodes_failure);
 }

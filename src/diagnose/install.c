@@ -42,7 +42,8 @@ static const struct pick_field pod_fields[] = {
     { 0 },
 };
 
-void install_fetch_on(struct install *install, struct kube_client *client, json_t *nodes)
+void install_fetch_on(struct install *install, struct kube_client *client, json_t *nodes,
+                      bool may_lag)
 {
     struct kube_target target = {
         &kube_deployments,
@@ -54,12 +55,13 @@ void install_fetch_on(struct install *install, struct kube_client *client, json_
     seen_list_some(&install->daemon_sets, client, &target, is_ours);
     target.resource = &kube_pods;
     target.fields[0] = pod_fields;
+    target.may_lag = may_lag;
     seen_list_each(&install->pods, client, &target, "spec.nodeName", nodes, is_ours);
 }
 
 void install_fetch(struct install *install, struct kube_client *client)
 {
-    install_fetch_on(install, client, NULL);
+    install_fetch_on(install, client, NULL, false);
 }
 
 void install_release(struct install *install)

@@ -108,13 +108,11 @@ static int add_port(json_t *object, void *context, struct error *err)
 }
 
 static void fetch_ports(struct inventory *inventory, struct kube_client *client, json_t *nodes,
-                        const struct pick_field *fields)
+                        const struct kube_target *target)
 {
-    const struct kube_target target = { &kube_fpga_devices, .fields = { fields } };
-
     inventory->ports = xcalloc(1, sizeof *inventory->ports);
     inventory->devices.value = json_array();
-    if (seen_visit_each(client, &target, "spec.nodeName", nodes, add_port, inventory,
+    if (seen_visit_each(client, target, "spec.nodeName", nodes, add_port, inventory,
                         &inventory->devices.failure) < 0) {
         free_ports(inventory);
         seen_release(&inventory->devices);
@@ -127,16 +125,20 @@ void inventory_fetch(struct inventory *inventory, struct kube_client *client, js
     const struct kube_target target = { &kube_nodes, .fields = { node_health_fields } };
 
     seen_list_each(&inventory->nodes, client, &target, "metadata.name", nodes, node_is_down);
-    fetch_ports(inventory, client, nodes, device_fields_without_reports);
+    fetch_ports(
+        inventory, client, nodes,
+        &(struct kube_target){ &kube_fpga_devices, .fields = { device_fields_without_reports } });
 }
 
-void inventory_fetch_in_full(struct inventory *inventory, struct kube_client *client, json_t *nodes)
+void inventory_fetch_in_full(struct inventory *inventory, struct kube_client *client, json_t *nodes,
+                             bool may_lag)
 {
     const struct kube_target target = { &kube_nodes,
                                         .fields = { node_health_fields, node_placement_fields } };
 
     seen_list_each(&inventory->nodes, client, &target, "metadata.name", nodes, NULL);
-    fetch_ports(inventory, client, nodes, NULL);
+    fetch_ports(inventory, client, nodes,
+                &(struct kube_target){ &kube_fpga_devices, .may_lag = may_lag });
 }
 
 void inventory_release(struct inventory *inventory)

@@ -263,6 +263,11 @@ static json_t *list_page(struct kube_client *client, const struct list_request *
     kube_path_add_parameter(&path, "limit", list->unpaged ? NULL : page_size);
     kube_path_add_parameter(&path, "continue", continuation);
     kube_path_add_parameter(&path, "resourceVersion", continuation[0] ? NULL : list->version);
+    /* Version 0 says the same, but has the limit ignored. */
+    if (list->target->may_lag && !list->version && !continuation[0]) {
+        kube_path_add_parameter(&path, "resourceVersion", "1");
+        kube_path_add_parameter(&path, "resourceVersionMatch", "NotOlderThan");
+    }
 
     struct transport_request request = {
         .method = "GET",

@@ -8,6 +8,7 @@ from support.operating import (
     RESERVED, add_device, condition, daemon_pod, labels_of, set_container, set_device, set_status,
     workload)
 from support.reading import reads_of
+from support.waiting import wait_for
 from support.workloads import admitted_container, container, function_mapping
 
 BUSY = {"holder": {"namespace": "others", "pod": "hog", "uid": "1"}}
@@ -28,6 +29,21 @@ def device_of(number):
 
 
 @pytest.fixture
+def report(api, report):
+    """A sample comes from the API server's cache, which is first given time to catch up."""
+    def versions(kind, **query):
+        return {each["metadata"]["resourceVersion"] for each in api.list(kind, **query)}
+
+    def caught_up(*args, **options):
+        for kind in ("FpgaDevice", "Pod"):
+            current = versions(kind)
+            wait_for(lambda: versions(kind, resourceVersion="0") == current)
+        return report(*args, **options)
+
+    return caught_up
+
+
+@pytest.fixture
 def pending(api, placed):
     def create(name, **fields):
         pod = placed(name, node=None, **fields)
@@ -38,9 +54,11 @@ def pending(api, placed):
 
 
 def test_it_reads_no_more_as_the_cluster_grows_and_still_finds_the_one_free_card(
-        api, namespace, report, placed, pending, member):
+        api, namespace, report, run, placed, pending, member):
     def reads():
-        return [reads_of(api, lambda: report("explain", pod)) for pod in ("settled", "late")]
+        report("explain", "late")
+        return [reads_of(api, lambda: run("explain", "-n", namespace, pod, status=None))
+                for pod in ("settled", "late")]
 
     def agrees(pod):
         """With what every node shows."""

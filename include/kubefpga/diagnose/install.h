@@ -27,8 +27,9 @@ struct install {
 
 void install_fetch(struct install *install, struct kube_client *client);
 
-/* The same, with the pods of only these nodes, as for seen_list_each(). */
-void install_fetch_on(struct install *install, struct kube_client *client, json_t *nodes);
+/* The same, with the pods of only these nodes, as for seen_list_each() and kube_target. */
+void install_fetch_on(struct install *install, struct kube_client *client, json_t *nodes,
+                      bool may_lag);
 void install_release(struct install *install);
 #define AUTO_INSTALL __attribute__((cleanup(install_release)))
 

@@ -28,8 +28,8 @@ struct inventory {
 void inventory_fetch(struct inventory *inventory, struct kube_client *client, json_t *nodes);
 
 /* The same with those reports, and with every Node's labels, taints and resources. */
-void inventory_fetch_in_full(struct inventory *inventory, struct kube_client *client,
-                             json_t *nodes);
+void inventory_fetch_in_full(struct inventory *inventory, struct kube_client *client, json_t *nodes,
+                             bool may_lag);
 void inventory_release(struct inventory *inventory);
 #define AUTO_INVENTORY __attribute__((cleanup(inventory_release)))
 

@@ -52,6 +52,11 @@ struct kube_target {
     const char *field_selector;
     bool metadata_only; /* objects come as PartialObjectMetadata */
     bool dry_run;       /* for writes */
+    /*
+     * A list may come from the server's cache, a moment behind. Else, with an older etcd, the
+     * server reads every object of the kind from that to apply a selector.
+     */
+    bool may_lag;
 
     /*
      * Which fields of the server's objects to read: those of either static table, and always the
