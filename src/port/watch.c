@@ -139,6 +139,14 @@ static bool may_be_pods_own_load(const struct port *port)
     return port->seen.holder_can_load && !device_function_is_blank(port->seen.afu_id);
 }
 
+/* The pod may have an earlier build than the grant's, but an AOCX is known only by its hash. */
+static const char *watched_function(const struct port *port)
+{
+    bool is_hash = strlen(port->grant.afu_id) >= BITSTREAM_ID_SIZE;
+
+    return port->grant.bitstream[0] && !is_hash ? port->watch.afu_id : port->grant.afu_id;
+}
+
 static void judge_contents(struct step *step, struct port *port)
 {
     struct error why = { 0 };
@@ -148,7 +156,7 @@ static void judge_contents(struct step *step, struct port *port)
         error_set(&why, "the port %s%s, and no longer function %s (%s)",
                   device_function_is_blank(port->seen.afu_id) ? "is blank" : "holds ",
                   device_function_is_blank(port->seen.afu_id) ? "" : port->seen.afu_id,
-                  port->grant.name, port_granted_function(port));
+                  port->grant.name, watched_function(port));
         declare(step, port, HARM_WRONG_FUNCTION, why.text);
     } else if (is_renamed(port)) {
         error_set(&why, "the card has been reset, and is no longer the %s that the pod was given",
