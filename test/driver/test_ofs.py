@@ -5,9 +5,7 @@ import pytest
 from support.cards import INTERFACE, NLB0, NLB3
 from support.vm.guest import Guest
 from support.vm.model import Pac
-from support.vm.ofs import OfsBench, OfsCard
-
-VFIO_MODULES = "vfio-pci", "vfio_iommu_type1"
+from support.vm.ofs import VFIO_MODULES, OfsBench, OfsCard
 
 
 @pytest.fixture(scope="module")

@@ -129,7 +129,7 @@ def test_the_agents_pod_can_keep_processes_from_a_port_that_cannot_be_released(r
 
 
 def test_in_mode_dra_a_pod_whose_card_times_out_starts_once_it_is_reset(rig, team):
-    # This comes last, since the node and the webhook stay in that mode.
+    # This comes late, since the node and the webhook stay in that mode.
     rig.set_mode("dra")
     rig.deploy("--set", "webhook.claims=true")
     for port in rig.ports:
@@ -143,3 +143,24 @@ def test_in_mode_dra_a_pod_whose_card_times_out_starts_once_it_is_reset(rig, tea
     pod.wait_unprepared("gives no reason")
     assert sorted(pod.result()) == [NLB3, NLB3, "refused"]
     assert [load.errors for load in rig.card.reconfiguration.loads[loads:]] == [cards.TIMEOUT, 0]
+
+
+def test_the_agent_sets_up_an_ofs_card_and_a_pod_gets_its_group_but_not_its_fme(rig):
+    # This comes last, since the card stays and the other one is left cordoned.
+    for other in rig.ports:
+        rig.wait_status(other, healthy=True)
+        rig.api.patch("FpgaDevice", rig.device_name(other), {"spec": {"cordoned": True}})
+        rig.wait_condition(other, "Offered", "Cordoned")
+    port = rig.add_ofs_card()
+    rig.wait_status(port, healthy=True, afuId=cards.BLANK)
+    group = rig.guest.sh("echo /dev/vfio/[0-9]*")
+
+    script = f"trap exit TERM; exec 3<{group}; ls /dev/dfl-* /dev/vfio/*; sleep 3600 & wait"
+    job = rig.run_job(rig.make_team(), "nlb3", script)
+    wait_for(lambda: job.output() == ["/dev/dfl-port.2", group, "/dev/vfio/vfio"])
+    rig.wait_status(port, afuId=NLB3)
+
+    resets = port.registers.resets, rig.ofs_card.region[0].resets
+    refusal = rig.in_agent("reset", "--force", "--device", port.id, check=False)
+    assert f"{group} is in use" in refusal.stderr
+    assert (port.registers.resets, rig.ofs_card.region[0].resets) == resets

@@ -12,8 +12,9 @@ from support.commands import command
 from support.paths import REPO, tool
 from support.rig import Rig
 from support.vm import model
-from support.vm.benches import renew_cards
+from support.vm.benches import PCI_DRIVER, renew_cards
 from support.vm.guest import Guest
+from support.vm.ofs import VFIO_MODULES, OfsCard
 from support.waiting import wait_for
 
 GUEST_NODE, GUEST_POD_NET, TAP = "node2", "10.244.2.0/24", "guest"
@@ -35,6 +36,10 @@ def program_folders():
     return sorted({str(Path(tool(name)).resolve().parent) for name in programs})
 
 
+def override_of(card):
+    return f"/sys/bus/pci/devices/{card.physical.address}/driver_override"
+
+
 @dataclass
 class Port:
     id: str
@@ -42,14 +47,25 @@ class Port:
 
 
 class GuestRig(Rig):
-    """`card` is the model of the node's one card, which has two ports."""
+    """`card` is the model of the node's one card, which has two ports.
 
-    def __init__(self, cluster, guest, card):
+    `ofs_card` has no driver until add_ofs_card().
+    """
+
+    def __init__(self, cluster, guest, card, ofs_card):
         super().__init__(cluster.api, GUEST_NODE, "/", guest.folder / "store")
         self.cluster = cluster
         self.guest = guest
         self.card = card
+        self.ofs_card = ofs_card
         self.ports = [Port(f"{card.physical.address}-{each.number}", each) for each in card.ports]
+
+    def add_ofs_card(self):
+        """Returns its port."""
+        address = self.ofs_card.physical.address
+        self.guest.run("load-modules", *VFIO_MODULES)
+        self.guest.sh(f"echo >{override_of(self.ofs_card)}; echo {address} >{PCI_DRIVER}/bind")
+        return Port(f"{address}-0", self.ofs_card.ports[0])
 
     def store_bitstream(self, afu_id, **options):
         folder = self.store / INTERFACE
@@ -136,16 +152,18 @@ class GuestRig(Rig):
 def guest_node(cluster):
     """Gives the rig of a guest whose one link is to the cluster's bridge, which leads nowhere."""
     card = model.Pac("05", port_count=2)
+    ofs_card = OfsCard("06", is_reference=True)
     cluster.run("ip", "-batch", "-", stdin=(
         f"tuntap add {TAP} mode tap\nlink set {TAP} master cni0 up\n"
         f"route add {GUEST_POD_NET} dev cni0\n"))
     guest = Guest(
-        card.functions, memory_mib=1536,
+        card.functions + ofs_card.functions, memory_mib=1536,
         read_only=[REPO / "hack", cluster.dir / "cp", *program_folders()],
         qemu_flags=["-netdev", f"tap,id=link,ifname={TAP},script=no,downscript=no",
                     "-device", "virtio-net-pci,netdev=link,romfile="])
     with contextlib.ExitStack() as stack:
         with cluster.network():
             stack.enter_context(guest)
+        guest.sh(f"echo none >{override_of(ofs_card)}")
         renew_cards(guest, [card])
-        yield GuestRig(cluster, guest, card)
+        yield GuestRig(cluster, guest, card, ofs_card)

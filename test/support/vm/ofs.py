@@ -8,6 +8,7 @@ from support.vm.benches import DriverBench
 from support.vm.pci import EXPRESS_CAPABILITY, Bar, Function, ones
 
 OFS, N6001 = 0xbcce, 0x1771
+VFIO_MODULES = "vfio-pci", "vfio_iommu_type1"
 UNUSED = "d15ab1ed000000000000000000000000"
 DEVICE_CAPABILITIES, DEVICE_CONTROL = EXPRESS_CAPABILITY + 4, EXPRESS_CAPABILITY + 8
 CAN_RESET, RESET = 1 << 28, 1 << 15
@@ -36,9 +37,10 @@ class OfsCard(model.Pac):
     """PF0 has the FME and the port, PF1 and PF2 are the region, and PF3 is static.
 
     The accelerator is on the function that `accelerator_on` numbers, and leaves the other unused.
+    With `is_reference`, it has only PF0 and PF1, as the reference image of that kind.
     """
 
-    def __init__(self, slot):
+    def __init__(self, slot, is_reference=False):
         super().__init__(slot)
 
         def answers():
@@ -54,6 +56,8 @@ class OfsCard(model.Pac):
             model.PORT_BAR: model.bar_of(model.PORT_SIZE, self._port_lists)}, answers, N6001)
         self.region, self.static = [further(1), further(2)], further(3)
         self.functions = [self.physical, *self.region, self.static]
+        if is_reference:
+            del self.region[1:], self.functions[2:]
 
     def power_on(self):
         super().power_on()
