@@ -172,7 +172,7 @@ def print_rows(scheduler, pods, remark=""):
         for stack, count in stacks[name].items():
             text = " ".join(stack)
             counts[next((share for share in SHARES if SHARES[share] in text), None)] += count
-        shares = "|".join(f"{counts[share] / counts.total():.0%}" for share in SHARES)
+        shares = "|".join(f"{counts[share] / (counts.total() or 1):.0%}" for share in SHARES)
         print(f"|{name}{remark}|{rate:.0f}|{ratio:.2f}|{apiserver_ms:.1f}|{scheduler_ms:.1f}"
               f"|{shares}|", flush=True)
 
