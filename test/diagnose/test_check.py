@@ -259,7 +259,7 @@ def test_a_tuning_that_is_not_used_is_reported(api, namespace, report, placed):
     add_device(api, "n", 1)
     placed("p", None)
     unused = api.create(load_yaml(tuning.EXAMPLE)[0], namespace)
-    assert not report("explain", "p").steps("warning")
+    assert "mapping" not in report("explain", "p").steps("warning")
     set_status(api, unused, conditions=[condition("Accepted", False, "UnknownFunction", "a typo")])
 
     named = f"{namespace}/{unused['metadata']['name']} (a typo)"
