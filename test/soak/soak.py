@@ -13,6 +13,7 @@ import time
 
 from soak.faults import COMPONENTS, Faults, find_daemon, footprint
 from support import cards, workloads
+from support.alveos import U55C, add_alveo
 from support.api import ApiError
 from support.claiming import asking, fpga_function
 from support.cluster import NODE_IP, SYSTEM_NAMESPACE, running_cluster
@@ -22,13 +23,12 @@ from support.multinode import NOTICE_SOONER, RECOVERY_SECONDS, VALUES
 from support.rig import Rig
 from support.waiting import wait_for
 
-ALVEO_INTERFACE = "a1e0" * 8
 # Each function's builds, best first. Every node has two Intel cards, and in mode dra an Alveo.
 FUNCTIONS = {
-    "either": [ALVEO_INTERFACE, cards.INTERFACE],
-    "other": [cards.INTERFACE, ALVEO_INTERFACE],
+    "either": [U55C, cards.INTERFACE],
+    "other": [cards.INTERFACE, U55C],
     "intel": [cards.INTERFACE],
-    "alveo": [ALVEO_INTERFACE],
+    "alveo": [U55C],
 }
 IN_FLIGHT = 10  # one more than there are cards
 FAULT_CHANCE = 0.1
@@ -41,7 +41,7 @@ def declare_functions(api, files, teams, mode):
     """Returns the AFU IDs that each resource name may give a pod."""
     allowed = {}
     for name, interfaces in FUNCTIONS.items():
-        builds = [Build(each, new_id(), **({"format": "xclbin"} if each == ALVEO_INTERFACE else {}))
+        builds = [Build(each, new_id(), **({"format": "xclbin"} if each == U55C else {}))
                   for each in interfaces if mode == "dra" or each == cards.INTERFACE]
         names = [Declaration(api, build, files.serve(f"/{build.sha256}", build.data)).name
                  for build in builds]
@@ -190,7 +190,7 @@ def soak(cluster, files, options):
     chance = random.Random(options.seed)
     nodes = [cluster, cluster.add_node("node2"), cluster.add_node("node3")]
     for node in nodes if options.mode == "dra" else []:
-        cards.add_card(node.cards, ALVEO_INTERFACE, "300ms", index=2, vendor="amd")
+        add_alveo(node.cards, load_time="200ms", index=2)
     cluster.deploy("--values", VALUES, f"--set=agent.mode={options.mode}")
     teams = [cluster.create_namespace(), cluster.create_namespace()]
     allowed = declare_functions(cluster.api, files, teams, options.mode)
