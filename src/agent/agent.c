@@ -212,6 +212,7 @@ int agent_run(const struct agent_options *options, struct kube_client *client, s
 
     if (!state_directory)
         return -1;
+    memory_use_few_heaps();
     *node = (struct node){
         .options = options->node,
         .client = client,

@@ -22,7 +22,6 @@ enum {
     UNSYNCED_RETRY_MS = 1000,
     UNHURRIED_DEVICES = 2000, /* see gather_time() */
     OWN_MAPPING_SIZE = 64 << 10,
-    HEAPS = 2,
 };
 
 static const struct {
@@ -238,8 +237,8 @@ static void limit_heap_retention(void)
 {
 #ifdef __GLIBC__
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_SIZE);
-    mallopt(M_ARENA_MAX, HEAPS);
 #endif
+    memory_use_few_heaps();
 }
 
 int controller_run(const struct controller_options *options, struct kube_client *client,

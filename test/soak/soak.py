@@ -154,7 +154,8 @@ def churn(cluster, stream, draw_pod, options):
         for component, pid in pids.items():
             samples[component].append(footprint(cluster, pid))
         if number % 100 == 99:
-            print(f"{number + 1} pods made", file=sys.stderr, flush=True)
+            sizes = [f"{name} {series[-1].kib:,}" for name, series in samples.items() if series]
+            print(f"{number + 1} pods made; RSS in KiB: {', '.join(sizes)}", file=sys.stderr, flush=True)
     stream.wait_fewer_than(1)
     return samples
 

@@ -18,6 +18,10 @@ __attribute__((returns_nonnull)) char *xstrdup(const char *text);
 __attribute__((returns_nonnull)) char *xstrndup(const char *text, size_t max_length);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
 
+/* Before any thread starts. Left to itself, glibc keeps up to eight heaps a core, each at its peak.
+ */
+void memory_use_few_heaps(void);
+
 /* Starts a joinable thread, or aborts. ps and gdb show the first 15 bytes of its name. */
 pthread_t xthread_start(const char *name, void *(*run)(void *), void *argument);
 
