@@ -96,6 +96,8 @@ webhook:
     requests:
       cpu: 20m
       memory: 32Mi
+    limits:
+      memory: 256Mi
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
@@ -140,10 +142,13 @@ controller:
   admissionPolicy:
     enabled: true
   healthPort: 8081
+  # The pods of helm test and helm uninstall have these too.
   resources:
     requests:
       cpu: 20m
       memory: 64Mi
+    limits:
+      memory: 512Mi
   nodeSelector:
     kubernetes.io/os: linux
   tolerations: []
@@ -240,6 +245,8 @@ agent:
     requests:
       cpu: 10m
       memory: 32Mi
+    limits:
+      memory: 1Gi
   nodeSelector:
     kubernetes.io/os: linux
   # Nodes with cards are often tainted, and the agent idles on a node that has none.

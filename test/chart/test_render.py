@@ -61,6 +61,7 @@ def test_replicas_probes_requests_and_budgets(defaults, component):
     assert deployment["replicas"] == 2
     assert (budget["selector"], budget["maxUnavailable"]) == (deployment["selector"], 1)
     assert container["resources"]["requests"].keys() == {"cpu", "memory"}
+    assert container["resources"]["limits"].keys() == {"memory"}
     assert container["readinessProbe"]["httpGet"]["path"] == "/readyz"
     assert container["livenessProbe"]["httpGet"]["path"] == "/healthz"
 

@@ -6,11 +6,9 @@ import re
 import pytest
 import yaml
 
-from support import bitstreams, pages
+from support import alveos, bitstreams, pages
 from support.api import load_yaml
-from support.cards import INTERFACE
 from support.chart import template
-from support.claiming import OTHER_INTERFACE
 from support.commands import command, make
 from support.control_plane import CRDS, ControlPlane
 from support.paths import REPO, tool
@@ -66,9 +64,8 @@ def control_plane(tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
     for folder in "build", "charts", "docs":
         (checkout / folder).symlink_to(REPO / folder)
-    for card, interface_id in ("arria10", INTERFACE), ("d5005", OTHER_INTERFACE):
-        build = bitstreams.gbs(bitstreams.metadata(interface_id))
-        (checkout / f"{card}.gbs").write_bytes(build)
+    (checkout / "n6001.gbs").write_bytes(bitstreams.gbs())
+    alveos.make_xclbin(checkout / "u55c.xclbin", alveos.VADD)
     with ControlPlane() as plane:
         path = os.pathsep.join([*(os.path.dirname(tool(name)) for name in ("helm", "kubectl")),
                                 os.environ["PATH"]])
