@@ -1,4 +1,4 @@
-# Whole cards, on nodes in mode regiondevel. A pod that has one can load any bitstream at all, so
+# Whole cards, in mode dra or regiondevel. A pod that has one can load any bitstream at all, so
 # apply these only in a namespace whose members you would trust with the node:
 #
 #     kubectl apply -n NAMESPACE -f whole-cards.yaml
