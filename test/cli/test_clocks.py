@@ -73,3 +73,26 @@ def test_a_function_that_stays_keeps_its_clocks(card, program, tmp_path):
 def test_a_clock_below_the_cards_range_is_refused(card, program, tmp_path):
     assert "no lower than 10 MHz" in program(clocked(tmp_path, 5, 10), status=1).stderr
     assert (card.loads, card.port.clocks) == ([], (156.25, 312.5))
+
+
+@pytest.mark.parametrize("device, before, after", [
+    ("0x09c4", (10, 20), (155.555, 311.111)), ("0x09c4", (300, 600), (155.555, 311.111)),
+    ("0x09c4", (156.25, 312.5), (156.25, 312.5)),
+    ("0xbcc0", (200, 400), (200, 400)), ("0xbcc0", (10, 20), (200, 400)),
+    ("0x0b30", (10, 20), (10, 20)), ("0x0b30", (300, 600), (155.555, 311.111))])
+def test_a_file_that_names_no_clock_is_sped_up_only_to_a_known_default(
+        card, program, tmp_path, device, before, after):
+    write(card.port.path / "../../../device", device)
+    write(card.port.path / "dfl_dev.1/userclk/frequency",
+          " ".join(str(int(mhz * 1000)) for mhz in before))
+    assert program(make_bitstream(tmp_path / "function.gbs", NLB3)).stderr == ""
+    assert card.port.clocks == after
+
+
+@pytest.mark.parametrize("clocks, words", [((300, 600), "high 600 MHz"), ((0, 0), "stopped")])
+def test_a_file_that_names_no_clock_is_warned_of_clocks_that_cannot_be_set(
+        card, program, tmp_path, clocks, words):
+    card.port.set_clocks(*clocks)
+    card.port.fix_clocks()
+    warning = program(make_bitstream(tmp_path / "function.gbs", NLB3)).stderr
+    assert "names no clock" in warning and words in warning and card.port.afu_id == NLB3

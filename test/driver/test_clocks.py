@@ -18,13 +18,14 @@ def give_io_pll(driver, revision, modules=("uio_dfl",)):
     return port.features[-1].pll
 
 
-def test_each_function_runs_at_its_own_clock_and_one_that_names_none_no_faster_than_at_first(bench):
+def test_each_function_runs_at_its_own_clock_and_one_that_names_none_as_at_first(bench):
     assert "low 200 MHz, high 400 MHz" in bench.program(NLB3, clocks=(200, 400)).stdout
     assert bench.clocks() == (200, 400) and bench.clocks(1) == (156.25, 312.5)
     bench.program(NLB0)
     assert 310 < bench.clocks()[1] <= 312.5
     bench.program(NLB3, clocks=(50, 100))
-    assert "clocks" not in bench.program(NLB0).stdout and bench.clocks() == (50, 100)
+    bench.program(NLB0)
+    assert 310 < bench.clocks()[1] <= 312.5
 
 
 def test_an_arria_is_set_before_the_load_and_only_if_need_be(driver):

@@ -11,10 +11,12 @@
 enum {
     ALLOWED_EXCESS = 2,
     COUNTER_ERROR = 1,
+    DEFAULT_SHORTFALL = 5, /* a PAC starts at 155.87 MHz */
 };
 
-/* What Intel's images start with, and so what a build that names no clock can be taken to bear. */
-static const struct fpga_clocks image_default = { .low_khz = 156250, .high_khz = 312500 };
+/* What images start with, and so what a build for them that names no clock was built to bear. */
+static const struct fpga_clocks card_default = { .low_khz = 156250, .high_khz = 312500 };
+static const struct fpga_clocks integrated_default = { .low_khz = 200000, .high_khz = 400000 };
 
 static bool exceeds(int64_t khz, int64_t limit_khz)
 {
@@ -59,16 +61,50 @@ static int adjust(const struct pll *pll, struct fpga_clocks limits,
                                                  : 0;
 }
 
-/* Slower only costs speed. An image's own default is not known, so they are never made faster. */
-static void slow_to_default(const struct pll *pll, struct fpga_clock_report *report)
+/* Only as captures of their sysfs show it, and else NULL. Other boards share the N6001's IDs. */
+static const struct fpga_clocks *find_default(const struct fpga_port *port)
 {
-    struct error obstacle = { 0 };
-    bool runs = report->measured.low_khz > 0;
+    const char *fme = port->card.sysfs_path;
+    struct attribute device;
+    struct attribute subsystem;
 
-    if ((!runs || is_too_fast(report->measured, image_default)) &&
-        adjust(pll, image_default, report, &obstacle) < 0 && report->changed)
-        snprintf(report->warning, sizeof report->warning,
-                 "the user clocks were not set back to their default: %.200s", obstacle.text);
+    sysfs_read(fme, INTEL_PCI_FUNCTION "device", &device);
+    sysfs_read(fme, INTEL_PCI_FUNCTION "subsystem_device", &subsystem);
+
+    bool is_pac = TEXT_IS_ONE_OF(device.text, "0x09c4", "0x0b2b");
+    bool is_n600x = port->hides_function && TEXT_IS_ONE_OF(subsystem.text, "0x1770", "0x1771") &&
+                    sysfs_read_index(fme, INTEL_PCI_FUNCTION "sriov_totalvfs") == 3;
+
+    if (is_pac || is_n600x)
+        return &card_default;
+    return text_equal(device.text, "0xbcc0") ? &integrated_default : NULL;
+}
+
+static bool falls_short(struct fpga_clocks clocks, struct fpga_clocks wanted)
+{
+    return wanted.low_khz - clocks.low_khz > wanted.low_khz * DEFAULT_SHORTFALL / 1000;
+}
+
+/* Slower only costs speed, so where the default is not known they are merely kept to the usual. */
+static void set_default(const struct fpga_port *port, const struct pll *pll,
+                        struct fpga_clock_report *report)
+{
+    const struct fpga_clocks *known = find_default(port);
+    const struct fpga_clocks wanted = known ? *known : card_default;
+    bool is_too_slow =
+        known ? falls_short(report->measured, wanted) : report->measured.low_khz == 0;
+    struct error obstacle = { 0 };
+
+    if ((!is_too_slow && !is_too_fast(report->measured, wanted)) ||
+        adjust(pll, wanted, report, &obstacle) == 0)
+        return;
+
+    AUTO_FREE char *measured = fpga_describe_clocks(report->measured);
+
+    snprintf(report->warning, sizeof report->warning,
+             "the bitstream names no clock, and the user clocks (%s) may not suit it and were not "
+             "set: %.180s",
+             measured[0] ? measured : "stopped", obstacle.text);
 }
 
 static int judge_unset(struct fpga_clocks limits, const char *obstacle,
@@ -115,7 +151,7 @@ int intel_set_clocks(const struct fpga_port *port, struct fpga_clocks limits,
     pll_measure(&pll, &report->before, &obstacle);
     report->measured = report->before;
     if (!is_named) {
-        slow_to_default(&pll, report);
+        set_default(port, &pll, report);
         return 0;
     }
     if (adjust(&pll, limits, report, &obstacle) == 0)
