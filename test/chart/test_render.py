@@ -287,3 +287,14 @@ def test_with_an_own_secret_the_webhook_has_no_right_to_any():
     assert {base64.b64decode(webhook["clientConfig"]["caBundle"])
             for configuration in of_kind(objects, "MutatingWebhookConfiguration")
             for webhook in configuration["webhooks"]} == {b"PEM\n"}
+
+
+def test_ofs_regions_and_an_emulated_ofs_card_reach_the_agent():
+    interface = "ce3139c959cf528ca27751c50829797a"
+    agent = pod_spec(render({"agent": {
+        "ofsRegions": {interface: ["vf0", "pf1"]},
+        "emulate": {"cards": [{"interfaceId": interface, "ofs": True}, {"interfaceId": interface}]},
+    }}), "agent")
+    assert f"--region={interface}=vf0,pf1" in agent["containers"][0]["args"]
+    assert ["--ofs" in each["args"] for each in agent["initContainers"]
+            if "card" in each["args"]] == [True, False]
