@@ -84,15 +84,17 @@ static int read_function(struct job *job, struct error *err)
 {
     const struct fpga_port *seen = &job->port->seen;
     struct findings *found = &job->found;
+    /* A read that times out makes the card block all traffic, a load's too. */
+    bool may_read = job->hold && !job->port->hidden.is_silent;
 
-    if (job->hold ? fpga_identify_held(job->hold, found->afu_id, err) < 0
-                  : fpga_identify(seen, found->afu_id, err) < 0) {
+    if (may_read ? fpga_identify_held(job->hold, found->afu_id, err) < 0
+                 : fpga_identify(seen, found->afu_id, err) < 0) {
         found->afu_id[0] = '\0';
         found->found_disabled = err->code == ESHUTDOWN;
         return -1;
     }
-    found->read_hidden_function = seen->hides_function && job->hold;
-    if (seen->hides_function && !job->hold)
+    found->read_hidden_function = seen->hides_function && may_read;
+    if (seen->hides_function && !may_read)
         TEXT_COPY(found->afu_id, seen->afu_id);
     return 0;
 }

@@ -65,6 +65,12 @@ int setups_run(struct setups *setups, const char *root, const struct port_table 
 
         if (!seen->needs_setup || (port && !port_may_be_set_up(port)))
             continue;
+        if (seen->setup_replaces_functions && !(port && port_may_lose_functions(table, port))) {
+            TEXT_COPY(scan->ports[i].reason,
+                      "the card has too few virtual functions, and making more takes away those "
+                      "that it has; the agent does so once no pod has the port");
+            continue;
+        }
 
         struct setup_failure failure = last_failure(setups, seen->card.id);
 

@@ -2,6 +2,7 @@
 #include "verb.h"
 
 #include <kubefpga/base/text.h>
+#include <kubefpga/fpga/by_hand.h>
 
 #include <stdio.h>
 
@@ -25,7 +26,22 @@ static void print_functions(const struct fpga_scan *scan, const char *card_id)
         printf("Card %s needs no setting up\n", card_id);
 }
 
-static int set_up(const char *root, const char *device, struct error *err)
+/* A container need not have its groups open. */
+static int check_free(const struct fpga_scan *scan, const char *card_id,
+                      const char *state_directory, struct error *err)
+{
+    for (size_t i = 0; i < scan->port_count; i++) {
+        const struct fpga_port *port = &scan->ports[i];
+
+        if (text_equal(port->card.id, card_id) && port->setup_replaces_functions &&
+            by_hand_check_free(state_directory, port, true, err) < 0)
+            return error_wrap(err, "replace the card's virtual functions");
+    }
+    return 0;
+}
+
+static int set_up(const char *root, const char *device, const char *state_directory,
+                  struct error *err)
 {
     AUTO_FPGA_SCAN struct fpga_scan before = { 0 };
     AUTO_FPGA_SCAN struct fpga_scan after = { 0 };
@@ -37,7 +53,8 @@ static int set_up(const char *root, const char *device, struct error *err)
 
     if (!fpga_scan_find_card(&before, card_id))
         return cards_explain_unknown(&before, device, err);
-    if (fpga_setup(root, card_id, err) < 0 || fpga_scan(root, &after, err) < 0)
+    if (check_free(&before, card_id, state_directory, err) < 0 ||
+        fpga_setup(root, card_id, err) < 0 || fpga_scan(root, &after, err) < 0)
         return error_wrap(err, "set up %s", card_id);
     print_functions(&after, card_id);
     return 0;
@@ -61,7 +78,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 
     if (status != FLAGS_PARSED)
         return status;
-    return set_up(root, device, &err) < 0 ? verb_fail(&err) : EXIT_OK;
+    return set_up(root, device, state_directory, &err) < 0 ? verb_fail(&err) : EXIT_OK;
 }
 
 static const struct verb setup_verb = {

@@ -271,7 +271,7 @@ int fpga_check_load(const struct fpga_port *port, const struct bitstream *bitstr
         return error_set_code(err, FPGA_LOAD_REFUSED,
                               "the bitstream is for emulated cards, and would disable this real "
                               "one; use a build from the card's own tools");
-    if (port->needs_reset)
+    if (port->needs_reset || port->memory_has_failed)
         return error_set_code(err, FPGA_LOAD_CARD_FAULT, "%s", port->reason);
     if ((port->driver->check_fit ?: check_interface)(port, bitstream, err) < 0)
         return -1;

@@ -51,6 +51,7 @@ void observe_reset(struct port *port, bool succeeded)
     if (!succeeded)
         return;
     fault_recover(&port->fault);
+    port->hidden.follows_reset = port->seen.hides_function;
     port->busy_since_ms = 0;
     port->had_fatal_error = false;
     port->left_for_reset = false;

@@ -3,7 +3,7 @@
 
 #include <kubefpga/base/text.h>
 
-static bool has_other_tenant(const struct port *port)
+bool port_has_other_tenant(const struct port *port)
 {
     const char *tenant = port->contents.tenant;
 
@@ -16,7 +16,7 @@ static struct function_order find_wipe(const struct port *port)
     const char *ours = port->contents.build.store_id;
     struct function_order wipe = { .name = "the port's last function" };
 
-    if (!has_other_tenant(port) || device_function_is_blank(port->seen.afu_id))
+    if (!port_has_other_tenant(port) || device_function_is_blank(port->seen.afu_id))
         return (struct function_order){ 0 };
     TEXT_COPY(wipe.interface_id, port->seen.interface_id);
     TEXT_COPY(wipe.afu_id, ours[0] ? ours : port->seen.afu_id);
@@ -47,7 +47,7 @@ struct port_job job_for_claim(const struct port_table *table, const struct port 
         return job;
     /* That wipes it too, and needs no file of the last pod's, which may have brought its own. */
     if (port->seen.clears_by_loading && port->seen.memory == FPGA_MEMORY_CLEARABLE)
-        job.clears_memory |= has_other_tenant(port);
+        job.clears_memory |= port_has_other_tenant(port);
     else
         job.wipe = find_wipe(port);
     return job;

@@ -270,6 +270,12 @@ bool port_may_be_set_up(const struct port *port)
            port->job.state == JOB_NONE;
 }
 
+/* A container need not have its groups open, and would be left with nodes that lead nowhere. */
+bool port_may_lose_functions(const struct port_table *table, const struct port *port)
+{
+    return table->holders_known && (!port_is_given_out(port) || port->holder_is_waiting);
+}
+
 bool claim_equal(const struct claim *a, const struct claim *b)
 {
     return text_equal(a->owner.uid, b->owner.uid) && text_equal(a->container, b->container) &&

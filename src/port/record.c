@@ -83,6 +83,7 @@ static const struct field {
     FIELD("restoreInterfaceId", FIELD_TEXT, trial.restore.interface_id),
     FIELD("restoreAfuId", FIELD_TEXT, trial.restore.afu_id),
     FIELD("restoreBitstream", FIELD_TEXT, trial.restore.bitstream),
+    FIELD("unansweredSinceReset", FIELD_FLAG, hidden.follows_reset),
     FIELD("objectUid", FIELD_TEXT, object_uid),
     FIELD("programCount", FIELD_NUMBER, program_count),
 };

@@ -57,6 +57,7 @@ struct verdict job_verdict(const struct findings *found);
 void fault_recover(struct fault *fault);
 
 /* plan.c */
+bool port_has_other_tenant(const struct port *port); /* than its claim's namespace */
 struct port_job job_for_claim(const struct port_table *table, const struct port *port,
                               int64_t now_ms);
 

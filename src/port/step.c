@@ -188,6 +188,18 @@ static void unprepare(struct step *step)
 
 /* Starting. */
 
+/* Such a pod names no function, so the port's own is loaded to wipe it. */
+static bool is_new_on_whole_card(const struct port *port)
+{
+    return !port->grant.afu_id[0] && !port_has_started(port);
+}
+
+static bool cannot_be_wiped(const struct port_table *table, const struct port *port)
+{
+    return table->reload_between_namespaces && is_new_on_whole_card(port) &&
+           port_has_other_tenant(port) && (hidden_is_unknown(port) || port->hidden.is_silent);
+}
+
 /* Why no job can prepare the port for its claim. The reason is NULL if one can. */
 static struct verdict find_obstacle(const struct port_table *table, const struct port *port)
 {
@@ -199,6 +211,7 @@ static struct verdict find_obstacle(const struct port_table *table, const struct
         return port_health(port);
     /* Such a card does not show meanwhile whether its memory can be cleared. */
     if (port->seen.needs_reset || port->stuck ||
+        (port->seen.memory_has_failed && !port_has_started(port)) ||
         (port->seen.clears_by_loading && !port->seen.healthy))
         return verdict_against(reason_name(REASON_UNHEALTHY), "%s", port_health(port).message);
     /* Kubelet keeps the paths that it was given, and by now they may be another card's. */
@@ -210,7 +223,19 @@ static struct verdict find_obstacle(const struct port_table *table, const struct
     if (!port_has_started(port) &&
         port_check_namespace(table, port, port->claim.owner.namespace, &err) < 0)
         return verdict_against(reason_name(err.code), "%s", err.text);
+    if (cannot_be_wiped(table, port))
+        return verdict_against(
+            reason_name(REASON_UNHEALTHY),
+            "another namespace has used the port, and its function could not be "
+            "read, so it cannot be loaded anew; if that lasts, load any function "
+            "with `kubefpga program`");
     return (struct verdict){ 0 };
+}
+
+/* After a reset the function may be silent, which would fail the job that is to replace it. */
+static bool must_read_first(const struct port *port)
+{
+    return is_new_on_whole_card(port) || port->hidden.follows_reset;
 }
 
 /* An earlier job is waited for, never interrupted, and so are the card's clearing and reset. */
@@ -223,15 +248,15 @@ void step_prepare_when_free(struct step *step, struct port *port)
         trial_awaits_recovery(table, port))
         return;
 
+    if (must_read_first(port) && hidden_begin_read(step, port))
+        return;
+
     const struct verdict obstacle = find_obstacle(table, port);
     if (obstacle.reason) {
         port->holder = HOLDER_FAILED;
         port->prepared = obstacle;
         return;
     }
-    /* A pod with the whole card names no function, so the port's own is loaded to wipe it. */
-    if (!port->grant.afu_id[0] && !port_has_started(port) && hidden_begin_read(step, port))
-        return;
     step_begin_job(step, port, job_for_claim(table, port, step->event->now_ms));
 }
 

@@ -148,6 +148,18 @@ def test_too_few_virtual_functions_are_replaced_only_while_idle(machine):
     assert machine.bound_to_vfio() == [5, 6, 7]
 
 
+def test_functions_are_created_for_a_pod_but_not_replaced_under_one(machine, tmp_path):
+    flags = ("--state-dir", tmp_path / "state")
+    flags[1].mkdir()
+    cards.save_as_held(flags[1], f"{CARD}-0")
+    machine.set_virtual_functions(1)
+    refused = machine.set_up(*flags, status=1)
+    assert "team/job" in refused.stderr and refused.calls == []
+    machine.set_virtual_functions(0)
+    machine.set_up(*flags)
+    assert machine.bound_to_vfio() == [5, 6, 7]
+
+
 @pytest.mark.parametrize("refusal, remedy", [
     (errno.EINVAL, "install Intel's driver, OFS/linux-dfl-backport"), (errno.ENOMEM, "pci=realloc"),
     (errno.EIO, os.strerror(errno.EIO))])
@@ -226,14 +238,58 @@ def test_health_is_judged_without_an_afu_id(machine):
             (manager, "write", ["healthy", "busy"], "being loaded"),
             (manager, "write complete error", ["needsReset"], "a failed load"),
             (machine.port / "errors/errors", "0x80", ["healthy"], ""),
-            (machine.port / "errors/errors", "0x80000080", ["needsReset"], "blocks the function's"),
             (machine.port / "errors/errors", ALL_ONES, ["needsReset"], "blocks the function's"),
-            (machine.fme / "bitstream_id", ALL_ONES, [], "power-cycle")]:
+            (machine.fme / "bitstream_id", ALL_ONES, ["needsReset"], "blocks the function's")]:
         before = file.read_text()
         write(file, text)
         row = machine.scan()
         assert state(row) == expected and words in row["reason"], text
         file.write_text(before)
+
+    write(machine.fme / "bitstream_id", ALL_ONES)
+    (machine.function(0) / "config").write_bytes(b"\xff" * 64)
+    row = machine.scan()
+    assert state(row) == [] and "power-cycle" in row["reason"]
+
+
+def test_a_reset_of_a_card_that_blocks_traffic_closes_its_port(machine):
+    machine.set_up()
+    write(machine.fme / "bitstream_id", ALL_ONES)
+    # The stand-in for the kernel has no port that this would cure.
+    result = machine.run("reset", "--device", CARD, status=1)
+    assert "close dfl-port.0" in nodes(result) and "no better for it" in result.stderr
+
+
+@pytest.fixture
+def emulated(kubefpga, tmp_path):
+    card = cards.add_card(tmp_path / "root", ofs="true")
+
+    def run(verb, *args, status=0):
+        return kubefpga(verb, "--root", tmp_path / "root", "--state-dir", tmp_path / "state",
+                        "--device", card.port.id, *args, status=status)
+    run("setup")
+    return card, run, cards.make_bitstream(tmp_path / "function.gbs", NLB3)
+
+
+def test_a_reset_ends_blocked_traffic_but_only_a_load_ends_silence(emulated):
+    card, run, file = emulated
+    card.port.set_errors(2**64 - 1)
+    assert "blocks the function's" in run("program", file, status=1).stderr
+    run("reset")
+    card.fail_next("ETIMEDOUT")
+    run("program", file, status=1)
+    run("reset")
+    assert card.port.afu_id == cards.DEAD
+    run("program", file)
+    assert card.port.afu_id == NLB3
+
+
+def test_a_card_whose_memory_failed_its_calibration_is_not_loaded(emulated):
+    card, run, file = emulated
+    [bank] = card.region.glob("dfl-fme.*/*/inf0_cal_fail")
+    write(bank, 1)
+    assert "failed its calibration" in run("program", file, status=1).stderr
+    assert card.loads == []
 
 
 def test_a_reset_holds_the_groups_throughout_and_brings_the_region_back(machine):

@@ -40,6 +40,14 @@ def test_a_card_is_set_up_and_a_pod_gets_its_region_undisturbed(rig, team):
     assert waiting.result() == [NLB3]
     rig.wait_status(card.port, afuId=NLB3, reservedFor=team)
 
+    # Making up for a missing function replaces the others, which this pod has but has not opened.
+    waiting.remove()
+    pod = rig.run(team, rig.container("main", NLB3, script=KEEP_RUNNING)).wait_phase("Running")
+    (card.port.path / "../../../virtfn2").unlink()
+    assert "once no pod has" in rig.wait_condition(card.port, "Healthy", "Faulty")["message"]
+    pod.remove()
+    rig.wait_status(card.port, healthy=True)
+
 
 def test_a_card_is_reset_and_set_up_again_after_a_failed_load_or_a_silent_function(rig, team):
     (card,) = rig.start(ofs="true")
@@ -58,3 +66,14 @@ def test_a_card_is_reset_and_set_up_again_after_a_failed_load_or_a_silent_functi
     wait_for(lambda: len(card.resets) == 2)
     rig.wait_status(card.port, healthy=True, afuId=NLB0)
     assert len(card.groups) == 3
+
+    # No reset cures this, and reading the function again would block the load.
+    rig.agent.stop()
+    card.port.die()
+    rig.start_agent()
+    wait_for(lambda: len(card.resets) == 3)
+    rig.wait_status(card.port, healthy=True, afuId=BLANK)
+    rig.wait_sliced(card.port)
+    reads = card.reads
+    assert rig.run_once(team, NLB3).result() == [NLB3]
+    assert (len(card.resets), card.reads) == (3, reads + 1)

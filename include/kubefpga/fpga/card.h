@@ -103,6 +103,8 @@ struct fpga_port {
 
     bool healthy;
     bool needs_setup;              /* it is unhealthy until fpga_setup() */
+    bool setup_replaces_functions; /* which then takes away those that the card has */
+    bool memory_has_failed;        /* it is unhealthy, though it answers */
     bool needs_reset;              /* it is unhealthy until fpga_reset() */
     bool busy;                     /* it shows no AFU ID while its card is being loaded */
     bool card_is_loading;          /* which can hide that the port needs a reset */

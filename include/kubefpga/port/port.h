@@ -157,8 +157,10 @@ struct fault {
 struct hidden_function {
     bool was_read; /* by this agent, and since anyone may have changed it */
     int64_t retry_ms;
-    char failure[512]; /* of the last attempt, unless the port was merely in use */
-    bool needs_reset;  /* by that failure */
+    char failure[512];  /* of the last attempt, unless the port was merely in use */
+    bool needs_reset;   /* by that failure */
+    bool follows_reset; /* the card has been reset since the function last answered */
+    bool is_silent;     /* even so. It counts as blank, and is not read again before a load */
 };
 
 /* See reset.c. */
@@ -386,6 +388,7 @@ struct verdict port_health(const struct port *port);
 
 /* False while its card is someone else's to work on, or is being reset. */
 bool port_may_be_set_up(const struct port *port);
+bool port_may_lose_functions(const struct port_table *table, const struct port *port);
 
 /* Whether a survey should find out its `activity`. */
 bool port_awaits_reset(const struct port *port);

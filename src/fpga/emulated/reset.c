@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define BLANK_ID "00000000000000000000000000000000"
+#define MMIO_TIMEOUT "0x80"
 #define REGION_PATTERN "fpga_region/region*/" EMULATED_CONTROLS
 
 bool emulated_can_bind(const struct fpga_driver *driver, const char *function_path)
@@ -19,16 +20,30 @@ bool emulated_can_bind(const struct fpga_driver *driver, const char *function_pa
     return found.gl_pathc > 0;
 }
 
+/* An OFS port's reset ends the blocking of its traffic. The error that caused it stays. */
+static int unblock_port(const char *path)
+{
+    uint64_t errors = 0;
+
+    sysfs_read_bits(path, "errors/errors", &errors);
+    return errors == UINT64_MAX ? emulated_write(path, "errors/errors", MMIO_TIMEOUT) : 0;
+}
+
+/* On OFS, what a failed load has left of a function stays silent until the next load. */
 static int revive_port(const char *path)
 {
     struct attribute afu_id;
     AUTO_FREE char *kept = xasprintf("%s/" EMULATED_KEPT_AFU_ID, path);
+    bool is_ofs = sysfs_exists(path, INTEL_PCI_FUNCTION "sriov_totalvfs");
+    const char *destroyed = is_ofs ? DEAD_ID : BLANK_ID;
 
+    if (is_ofs && unblock_port(path) < 0)
+        return -1;
     if (sysfs_read(path, "afu_id", &afu_id) < 0 || afu_id.text[0])
         return 0;
     sysfs_read(path, EMULATED_KEPT_AFU_ID, &afu_id);
     unlink(kept);
-    return emulated_write(path, "afu_id", afu_id.text[0] ? afu_id.text : BLANK_ID);
+    return emulated_write(path, "afu_id", afu_id.text[0] ? afu_id.text : destroyed);
 }
 
 static int revive_card(const char *region, const char *controls)

@@ -155,6 +155,11 @@ static bool has_function(const struct fpga_port *port, const char *address)
     return false;
 }
 
+static bool lacks_functions(const struct fpga_port *port)
+{
+    return has_function(port, "");
+}
+
 static int report_no_iommu(struct error *err)
 {
     return error_set(err, "the card is behind no IOMMU, without which " VFIO_DRIVER " cannot give "
@@ -250,6 +255,8 @@ int region_read(struct fpga_port *port, struct error *err)
 
     if (!region || list_functions(port, region, err) < 0)
         return -1;
+    port->setup_replaces_functions =
+        lacks_functions(port) && sysfs_exists(port->sysfs_path, INTEL_PCI_FUNCTION "virtfn0");
     return check_functions(root, port, err);
 }
 
@@ -358,11 +365,6 @@ static int create_functions(const char *root, const struct fpga_port *port, stru
         return error_wrap(err, "replace the card's virtual functions");
     return vfio_of(port)->create_functions(root, port->pci_address,
                                            count_possible_virtual_functions(port), err);
-}
-
-static bool lacks_functions(const struct fpga_port *port)
-{
-    return has_function(port, "");
 }
 
 int region_set_up(const char *root, const struct fpga_port *port, struct error *err)

@@ -4,11 +4,9 @@
 #include <kubefpga/base/text.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
-
-/* In the errors of an OFS port. While it holds, the whole register may read as all ones. */
-#define TRAFFIC_IS_BLOCKED (UINT64_C(1) << 31)
 
 /* What the FPGA manager says of the card's current or last load. */
 enum manager_state {
@@ -148,6 +146,36 @@ static int report_disabled(const struct fpga_port *port, enum manager_state stat
     return driver_advise_reset(port, err);
 }
 
+/* The kernel reads this one from the card each time, and the interface ID only once. */
+static bool is_fme_silent(const struct fpga_port *port)
+{
+    uint64_t bits = 0;
+
+    return sysfs_read_bits(port->card.sysfs_path, "bitstream_id", &bits) == 0 && bits == UINT64_MAX;
+}
+
+/* Its configuration space is outside the logic that blocks traffic. */
+static bool answers_on_pcie(const struct fpga_port *port)
+{
+    AUTO_FREE char *path = xasprintf("%s/" INTEL_PCI_FUNCTION "config", port->sysfs_path);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint16_t vendor;
+
+    return fd >= 0 && read(fd, &vendor, sizeof vendor) == sizeof vendor && vendor != UINT16_MAX;
+}
+
+/*
+ * After a function has broken the protocol, the card answers every read with all ones, the FME's
+ * too. Writes still arrive, and the port's soft reset ends it. That is what closing the port does,
+ * with which a reset of the card begins.
+ */
+static int report_blocked(const struct fpga_port *port, struct error *err)
+{
+    error_set_code(err, ESHUTDOWN,
+                   "the card blocks the function's traffic, since that broke the PCIe protocol");
+    return driver_advise_reset(port, err);
+}
+
 /* All that such a port shows without being opened. A missed acknowledgement is not among it. */
 static int check_hidden_function(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE],
                                  struct error *err)
@@ -155,8 +183,9 @@ static int check_hidden_function(const struct fpga_port *port, char afu_id[BITST
     enum manager_state state = read_manager_state(port);
     uint64_t bits = 0;
 
-    /* The kernel reads this one from the card each time, and the interface ID only once. */
-    if (sysfs_read_bits(port->card.sysfs_path, "bitstream_id", &bits) == 0 && bits == UINT64_MAX) {
+    if (is_fme_silent(port)) {
+        if (answers_on_pcie(port))
+            return report_blocked(port, err);
         text_copy(afu_id, BITSTREAM_ID_SIZE, DEAD_ID);
         return report_dead("FME's bitstream_id", err);
     }
@@ -164,12 +193,9 @@ static int check_hidden_function(const struct fpga_port *port, char afu_id[BITST
         return error_set_code(err, EBUSY, "the card is being loaded; try again shortly");
     if (state == MANAGER_FAILED)
         return report_disabled(port, state, err);
-    if (sysfs_read_bits(port->sysfs_path, "errors/errors", &bits) < 0 ||
-        !(bits & TRAFFIC_IS_BLOCKED))
-        return 0;
-    error_set_code(err, ESHUTDOWN,
-                   "the card blocks the function's traffic, since that broke the PCIe protocol");
-    return driver_advise_reset(port, err);
+    if (sysfs_read_bits(port->sysfs_path, "errors/errors", &bits) == 0 && bits == UINT64_MAX)
+        return report_blocked(port, err);
+    return 0;
 }
 
 int intel_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], struct error *err)
@@ -345,7 +371,8 @@ void intel_read_state(const char *root, struct fpga_port *port)
     }
 
     /* What a dead card's other registers read as means nothing. */
-    uint64_t fatal_errors = why.code == ENODEV ? 0 : read_sensors_and_errors(port);
+    bool is_silent = why.code == ENODEV || (port->hides_function && is_fme_silent(port));
+    uint64_t fatal_errors = is_silent ? 0 : read_sensors_and_errors(port);
 
     if (fatal_errors && !why.text[0]) {
         error_set_code(&why, ESHUTDOWN, "the card reports a fatal error (catfatal 0x%" PRIx64 ")",
@@ -354,7 +381,7 @@ void intel_read_state(const char *root, struct fpga_port *port)
     }
     /* Also during a load, which would otherwise make the card look healthy for its time. */
     if (port->card.name[0] && (!why.text[0] || why.code == EBUSY))
-        intel_check_memory(port, &why);
+        port->memory_has_failed = intel_check_memory(port, &why) < 0;
     port->has_fatal_error = fatal_errors != 0;
     port->busy = why.code == EBUSY;
     port->needs_setup = why.code == REGION_NEEDS_SETUP;

@@ -27,6 +27,8 @@ enum act {
     SCAN_HAND_LOAD_BEGUN,
     SCAN_HAND_LOAD_DONE,
     SCAN_NO_IOMMU,
+    SCAN_UNCALIBRATED,
+    SCAN_REGROUPED,
     VANISH,
     SURVEY,       /* finds no holder */
     SURVEY_BLIND, /* can read none of kubelet's records */
@@ -34,6 +36,7 @@ enum act {
     SURVEY_FOREIGN,
     WAIT, /* for longer than any grace */
     WAIT_AN_HOUR,
+    HIDING, /* the port hides its function from now on */
     AUTO_RESET,
     MODE_AF,
     MODE_WHOLE,
@@ -50,6 +53,7 @@ enum act {
     NOTHING,
     CORDON,
     GRANT,
+    CARD_GRANT, /* of no function */
     OTHERS_GRANT,
     REFUSAL,
     POOL,
@@ -59,6 +63,7 @@ enum act {
     TRIAL_CUT_SHORT,
     FENCE,
     LAST_NAMESPACE,
+    OTHER_NAMESPACE,
     BLAMED_BUILD,
 
     /* The job: */
@@ -72,6 +77,8 @@ enum act {
     JOB_AWAITS_FILE,
     JOB_AWAITS_TRIAL,
     JOB_MUST_MOVE,
+    JOB_READS_FUNCTION,
+    JOB_FINDS_SILENCE,
 };
 
 #define OFFERED SCAN, SURVEY
@@ -90,6 +97,13 @@ enum act {
 #define TRY_AGAIN SCAN_DISABLED, SCAN, CLAIM, ADVANCE, ASK_LEAVE
 #define TRYING OFFERED, TRIAL_ORDER, TRIAL_ANSWER, SURVEY, ASK_LEAVE
 #define CORDONED USABLE, CORDON, SURVEY, FENCE, WAIT, SURVEY
+#define HIDDEN_STARTED                                                                             \
+    HIDING, OFFERED, JOB_READS_FUNCTION, RESERVE, CLAIM, GRANT, ADVANCE, ASK_LEAVE, HANDED_OVER,   \
+        START
+#define SILENT AUTO_RESET, HIDING, OFFERED, JOB_FINDS_SILENCE, SURVEY, WAIT, SURVEY, JOB_OK, OFFERED
+#define CARD_OF_OTHERS                                                                             \
+    HIDING, MODE_WHOLE, OFFERED, JOB_FINDS_PORT_OPEN, SURVEY, WAIT, OTHER_NAMESPACE, RESERVE,      \
+        CLAIM, CARD_GRANT, ADVANCE
 
 /* clang-format off */
 static const struct story {
@@ -377,6 +391,28 @@ static const struct story {
         JOB_BLAMES_FILE, ADVANCE },
       { HOLDER_FAILED, .contents = CONTENTS_UNKNOWN, .refused = REASON_BITSTREAM_AWAITED,
         .trial = TRIAL_REFUSED } },
+
+    { "memory that failed its calibration stops a first start",
+      { GRANTED, SCAN_UNCALIBRATED, ADVANCE, ADVANCE }, { HOLDER_FAILED, .refused = REASON_UNHEALTHY } },
+    { "a hidden function is intact under its pod", { HIDDEN_STARTED, SCAN },
+      { HOLDER_READY, .contents = CONTENTS_LOADED } },
+    { "until its groups change", { HIDDEN_STARTED, SCAN_REGROUPED },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .harm = HARM_RENAMED } },
+    { "or another program's load is seen", { HIDDEN_STARTED, SCAN_BUSY, SCAN },
+      { HOLDER_GRANTED, .harm = HARM_WRONG_FUNCTION } },
+    { "a silent function gets a reset, and is read again", { SILENT }, { .job = JOB_PROBING } },
+    { "if still silent, it gets no other", { SILENT, JOB_FINDS_SILENCE, OFFERED, WAIT, OFFERED },
+      { .contents = CONTENTS_UNKNOWN } },
+    { "nor from the next agent", { SILENT, JOB_FINDS_SILENCE, CRASH, OFFERED, JOB_FINDS_SILENCE, OFFERED },
+      { .contents = CONTENTS_UNKNOWN } },
+    { "but a load", { SILENT, JOB_FINDS_SILENCE, STARTED },
+      { HOLDER_READY, .contents = CONTENTS_LOADED, .may_start = true } },
+    { "one that has answered since gets a reset again",
+      { SILENT, JOB_READS_FUNCTION, CRASH, OFFERED, JOB_FINDS_SILENCE, SURVEY }, { .reset = RESET_DUE } },
+    { "a whole card is wiped for another namespace once its function is read",
+      { CARD_OF_OTHERS, JOB_READS_FUNCTION }, { HOLDER_PREPARING, .job = JOB_CHECKING } },
+    { "and refused while it is not", { CARD_OF_OTHERS, JOB_FINDS_PORT_OPEN, ADVANCE },
+      { HOLDER_FAILED, .refused = REASON_UNHEALTHY } },
 };
 /* clang-format on */
 
@@ -406,7 +442,11 @@ static json_t *describe_object(enum act act, const struct port *port, bool cordo
         json_pack("{s:{s:s, s:s}}", "function", "interfaceId", INTERFACE, "afuId", NEW_AFU);
     json_t *status = json_pack("{s:o}", "claim", answer);
 
-    if (act == GRANT || act == OTHERS_GRANT || act == REFUSAL)
+    if (act == CARD_GRANT)
+        json_object_del(json_object_get(spec, "function"), "afuId");
+    if (act == OTHER_NAMESPACE)
+        json_object_set_new(status, "lastNamespace", json_string("others"));
+    if (act == GRANT || act == CARD_GRANT || act == OTHERS_GRANT || act == REFUSAL)
         json_object_set(spec, act == REFUSAL ? "refusal" : "grant", answer);
     if (act == POOL || act == UNTRIED_POOL || port->pool.proven_digests[0])
         json_object_set_new(spec, "pool",
@@ -443,6 +483,7 @@ static struct findings describe_findings(enum act act, const struct port *port)
         [JOB_AWAITS_FILE] = REASON_BITSTREAM_AWAITED,
         [JOB_AWAITS_TRIAL] = REASON_BITSTREAM_UNTRIED,
         [JOB_MUST_MOVE] = REASON_WRONG_FUNCTION,
+        [JOB_FINDS_SILENCE] = REASON_UNHEALTHY,
     };
     struct findings found = {
         .wanted.store_id = NEW_AFU,
@@ -451,6 +492,11 @@ static struct findings describe_findings(enum act act, const struct port *port)
         .failure = { failures[act], "why" },
     };
 
+    if (act >= JOB_READS_FUNCTION)
+        return (struct findings){ .afu_id = OLD_AFU,
+                                  .read_hidden_function = act == JOB_READS_FUNCTION,
+                                  .found_disabled = act == JOB_FINDS_SILENCE,
+                                  .failure = found.failure };
     TEXT_COPY(found.afu_id, port->seen.afu_id);
     found.done[TASK_LOAD] = act == JOB_LOADED || found.failure.code == REASON_LOAD_FAILED;
     found.load_failure = act == JOB_BLAMES_FILE ? FPGA_LOAD_FILE_FAULT : FPGA_LOAD_CARD_FAULT;
@@ -466,7 +512,13 @@ static struct port_event describe_event(struct stage *stage, enum act act)
         TEXT_COPY(stage->seen.afu_id, act == SCAN_LOADED || act == SCAN_FAULTY ? NEW_AFU : OLD_AFU);
         stage->seen.has_fatal_error = act == SCAN_FATAL;
         stage->seen.needs_reset = act == SCAN_DISABLED || act == SCAN_FATAL;
-        stage->seen.healthy = act != SCAN_FAULTY && !stage->seen.needs_reset;
+        stage->seen.healthy =
+            act != SCAN_FAULTY && act != SCAN_UNCALIBRATED && !stage->seen.needs_reset;
+        stage->seen.memory_has_failed = act == SCAN_UNCALIBRATED;
+        stage->seen.function_count = stage->seen.hides_function;
+        stage->seen.functions[0].group = act == SCAN_REGROUPED ? 8 : 7;
+        if (stage->seen.hides_function)
+            stage->seen.afu_id[0] = '\0';
         if (act == SCAN_RESET_BY_HAND)
             TEXT_COPY(stage->hand_load.reset_stamp, "reset");
         stage->seen.busy = act == SCAN_BUSY;
@@ -543,6 +595,7 @@ static void check_story(void **state)
         if (*act == CRASH || *act == LOSE_STATE)
             restart(&stage, *act == CRASH);
         stage.table.auto_reset = stage.auto_reset |= *act == AUTO_RESET;
+        stage.seen.hides_function |= *act == HIDING;
         if (*act == CRASH || *act == LOSE_STATE || (*act >= WAIT && *act <= AUTO_RESET))
             continue;
 
