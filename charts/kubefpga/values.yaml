@@ -40,6 +40,9 @@ amd:
   pluginNames: false
   # The namespaces whose pods may use those names. With none, all may, as under that plugin.
   namespaces: []
+  # The node's folder in which the agent finds the files that clear an Alveo's memory, below
+  # kubefpga/ and xilinx/. With "" none is mounted, and each Alveo stays with its first namespace.
+  optDir: /opt
 
 # How agents fetch and check the files that Bitstreams name. Proxies go in agent.extraEnv.
 delivery:

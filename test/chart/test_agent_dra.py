@@ -47,6 +47,18 @@ def test_the_runtimes_folder_can_be_left_out(socket, mounted):
     assert "plugin-registry" in str(spec)
 
 
+@pytest.mark.parametrize("amd, folders", [
+    ({}, ["/opt"]), (None, ["/opt"]), ({"optDir": "/srv"}, ["/srv"]), ({"optDir": ""}, [])],
+    ids=["default", "values of a release without it", "another", "none"])
+def test_the_folder_of_clearing_files_leaves_opt_to_the_user(amd, folders):
+    spec = pod_spec(render({"amd": amd}), "agent")
+    mounts = {mount["name"]: mount["mountPath"] for mount in spec["containers"][0]["volumeMounts"]}
+    assert [volume["hostPath"]["path"] for volume in spec["volumes"]
+            if mounts.get(volume["name"]) == "/run/kubefpga-host-opt"] == folders
+    assert mounts.keys() == {volume["name"] for volume in spec["volumes"]}
+    assert "opt" not in mounts and "/opt" not in mounts.values()
+
+
 def refusal(call, *args, **options):
     try:
         call(*args, dryRun="All", **options)

@@ -2,6 +2,7 @@
 {{- $values := .Values.agent }}
 {{- $emulate := $values.emulate }}
 {{- $delivery := .Values.delivery }}
+{{- $optDir := dig "optDir" "/opt" (.Values.amd | default dict) }}
 {{- $pullSecrets := list }}
 {{- range $delivery.pullSecrets }}
 {{- $pullSecrets = append $pullSecrets (kindIs "string" . | ternary (dict "name" .) .).name | uniq }}
@@ -179,8 +180,10 @@ spec:
             {{- if $dra }}
             - {name: plugin-registry, mountPath: /var/lib/kubelet/plugins_registry}
             - {name: cdi, mountPath: /run/cdi}
+            {{- end }}
+            {{- if and $dra $optDir }}
             # For the files with which an Alveo's memory is cleared.
-            - {name: opt, mountPath: /opt, readOnly: true}
+            - {name: kubefpga-host-opt, mountPath: /run/kubefpga-host-opt, readOnly: true}
             {{- end }}
             {{- if and $dra $runtimeSocket }}
             # The folder, since the socket is made anew at each start. Containers' mounts lie below
@@ -227,10 +230,12 @@ spec:
         {{- if $dra }}
         - name: plugin-registry
           hostPath: {path: {{ quote $pluginRegistryDir }}, type: DirectoryOrCreate}
-        - name: opt
-          hostPath: {path: /opt, type: DirectoryOrCreate}
         - name: cdi
           hostPath: {path: {{ $values.cdiDir | default "/var/run/cdi" | quote }}, type: DirectoryOrCreate}
+        {{- end }}
+        {{- if and $dra $optDir }}
+        - name: kubefpga-host-opt
+          hostPath: {path: {{ quote $optDir }}, type: DirectoryOrCreate}
         {{- end }}
         {{- if and $dra $runtimeSocket }}
         - name: container-runtime
