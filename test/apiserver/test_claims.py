@@ -10,7 +10,7 @@ from support.cards import INTERFACE, NLB0, NLB3
 from support.claiming import (DRA, DRIVER, GPU, OTHER_INTERFACE, Team, allocating, add_gpu, asking,
                               class_of, quota_key, request, resource_claim)
 from support.control_plane import CRDS, ControlPlane
-from support.shells import U55C
+from support.shells import U55C, U55C_MAPPING, U55C_SHELL
 from support.waiting import wait_for
 from support.workloads import MATRIX, PREFIX, REGION, function_mapping, region_mapping
 
@@ -25,7 +25,8 @@ def control_plane():
 
 @pytest.fixture(scope="module", autouse=True)
 def daemons(control_plane, tmp_path_factory):
-    with allocating(control_plane, tmp_path_factory.mktemp("daemons")) as started:
+    shells = ["--amd-plugin-names", "--amd-namespace=elsewhere"]
+    with allocating(control_plane, tmp_path_factory.mktemp("daemons"), shells) as started:
         yield started
 
 
@@ -406,7 +407,9 @@ def test_while_the_webhook_is_down_ports_are_given_back_but_not_out(team, daemon
 def test_without_the_webhook_the_controller_still_grants_only_what_is_mapped(team, daemons):
     pair = {"card": "0000:a0:00.0", "cardPorts": 2}
     node = team.node(*[{"model": str(number), **port}
-                       for number, port in enumerate([{}, OTHER, {}, {}, pair, pair])])
+                       for number, port in enumerate([{}, OTHER, {}, {}, {"shell": U55C_SHELL},
+                                                      pair, pair])])
+    node.simulated.set_status(4, shell=U55C_SHELL.removesuffix("-0").replace("-", "_"))
     neighbour = Team(team.api)
     neighbour.map("theirs", neighbour.declare(NLB3))
     team.map("compress", team.declare(NLB0))
@@ -418,6 +421,7 @@ def test_without_the_webhook_the_controller_still_grants_only_what_is_mapped(tea
               (request("compress"), "has no build for interface"),
               (request("compress", adminAccess=True), "no two pods can have one FPGA"),
               ({"name": "any", "exactly": {"deviceClassName": "anything"}}, "names no mapping"),
+              (request(U55C_MAPPING), "amd.namespaces"),
               (request("card"), "gives whole cards")]
 
     with daemons.webhook_down():

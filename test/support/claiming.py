@@ -166,8 +166,8 @@ class Daemons(contextlib.ExitStack):
                                       "--webhook-configuration"))]
         return self.enter_context(Daemon(component, "--kubeconfig", kubeconfig, *chosen, *flags))
 
-    def start_controller(self):
-        return self._start("controller").wait_ready()
+    def start_controller(self, *flags):
+        return self._start("controller", *flags).wait_ready()
 
     def start_webhook(self):
         authority = new_authority(self.folder)
@@ -212,13 +212,13 @@ class Daemons(contextlib.ExitStack):
 
 
 @contextlib.contextmanager
-def allocating(plane, folder, **values):
+def allocating(plane, folder, controller_flags=(), **values):
     """Runs all that a pod meets until it has a node, and yields the Daemons."""
     controllers = "--controllers=resourceclaim-controller,resourcequota-controller"
     with running_scheduler(plane), \
             running_component(plane, "kube-controller-manager", controllers), \
             Daemons(plane, folder, {"webhook": {"claims": True}, **values}) as daemons:
-        daemons.start_controller()
+        daemons.start_controller(*controller_flags)
         daemons.start_webhook()
         yield daemons
 
