@@ -68,10 +68,11 @@ int store_find(const char *store, const char *interface_id, const char *store_id
 
     AUTO_FREE char *path = store_likely_path(store, entry->interface_id, entry->store_id);
 
+    /* The IDs do not tell a GBS from an xclbin. */
     return error_set_code(err, ENOENT,
-                          "the bitstream %s is missing; put it there, for example "
+                          "the bitstream %s%s is missing; put it there, for example "
                           "with kubefpga bitstream install",
-                          path);
+                          path, text_ends_with(path, ".gbs") ? " (.xclbin for an Alveo)" : "");
 }
 
 int store_list(const char *store, const char *interface_id, struct map *ids, struct error *err)

@@ -182,10 +182,16 @@ char *broker_loaded_file(struct broker *broker, const char *id)
     AUTO_PORT_TABLE struct port_table table = broker_copy_table(broker);
     const struct port *port = port_find(&table, id);
 
-    if (!port || port->contents.state != CONTENTS_LOADED || !port->contents.build.sha256[0])
+    if (!port)
         return NULL;
-    return delivery_pin(broker->node->delivery, port->seen.interface_id,
-                        port->contents.build.store_id, port->contents.build.sha256);
+
+    const struct build *build =
+        port->contents.state == CONTENTS_LOADED ? &port->contents.build : &port->given;
+
+    if (!build->sha256[0])
+        return NULL;
+    return delivery_pin(broker->node->delivery, port->seen.interface_id, build->store_id,
+                        build->sha256);
 }
 
 struct job_thread {
@@ -296,6 +302,8 @@ static void tell_files_in_use(struct broker *broker, const struct port_table *ta
     PORTS_EACH (port, table) {
         if (port->holder != HOLDER_FREE && port->contents.build.sha256[0])
             buffer_printf(&digests, "%s,", port->contents.build.sha256);
+        if (port->given.sha256[0])
+            buffer_printf(&digests, "%s,", port->given.sha256);
     }
     delivery_set_in_use(broker->node->delivery, buffer_text(&digests));
 }

@@ -43,25 +43,6 @@ static void forget_build(struct port *port)
     doubt_preparation(port);
 }
 
-void observe_reset(struct port *port, bool succeeded)
-{
-    forget_build(port);
-    hidden_forget(port);
-    doubt_preparation(port);
-    if (!succeeded)
-        return;
-    fault_recover(&port->fault);
-    port->hidden.follows_reset = port->seen.hides_function;
-    port->busy_since_ms = 0;
-    port->had_fatal_error = false;
-    port->left_for_reset = false;
-}
-
-bool hand_load_is_news(const struct port *port, const struct hand_load *load)
-{
-    return load->stamp[0] && !text_equal(load->stamp, port->hand_load_stamp);
-}
-
 /* A holder whose namespace is not known yet may be, unless it has only just come. */
 static bool is_held_by_last_namespace(const struct port *port)
 {
@@ -74,6 +55,29 @@ static bool is_held_by_last_namespace(const struct port *port)
     if (holder->uid[0] && port->started_uid[0])
         return text_equal(holder->uid, port->started_uid);
     return !port->reserved_ms;
+}
+
+void observe_reset(struct port *port, bool succeeded)
+{
+    forget_build(port);
+    hidden_forget(port);
+    doubt_preparation(port);
+    if (!succeeded)
+        return;
+    /* Such a card comes back blank, until a pod that still has it loads it again. */
+    if (port->seen.holder_can_load && !is_held_by_last_namespace(port))
+        port->contents.tenant[0] = '\0';
+    port->awaits_wipe = false;
+    fault_recover(&port->fault);
+    port->hidden.follows_reset = port->seen.hides_function;
+    port->busy_since_ms = 0;
+    port->had_fatal_error = false;
+    port->left_for_reset = false;
+}
+
+bool hand_load_is_news(const struct port *port, const struct hand_load *load)
+{
+    return load->stamp[0] && !text_equal(load->stamp, port->hand_load_stamp);
 }
 
 /* An administrator's load leaves nothing of earlier pods, but one that holds the port goes on. */

@@ -147,17 +147,25 @@ static void record_failure(const struct port_table *table, struct port *port,
     TEXT_COPY(fault->message, found->failure.text);
 }
 
+/* For which no build is to blame. */
+static void record_card_fault(struct port *port, const struct findings *found)
+{
+    port->fault.port_went_down = false;
+    TEXT_COPY(port->fault.message, found->failure.text);
+}
+
 static void record_load(const struct port_table *table, struct port *port,
                         const struct findings *found)
 {
     if (found->failure.code != REASON_LOAD_FAILED)
         record_success(port, found);
+    else if (found->load_failure == FPGA_LOAD_CARD_HUNG)
+        record_card_fault(port, found);
     else if (found->load_failure != FPGA_LOAD_REFUSED)
         record_failure(table, port, found);
 }
 
-/* Another file was loaded for it, or may have been. If that fails the card, no build is to blame.
- */
+/* Another file was loaded for it, or may have been. The driver passes over one that is at fault. */
 static void record_clearing(struct port *port, const struct findings *found)
 {
     bool has_failed = found->failure.code == REASON_MEMORY_NOT_CLEARED;
@@ -165,8 +173,9 @@ static void record_clearing(struct port *port, const struct findings *found)
     port->contents.state = CONTENTS_UNKNOWN;
     if (!has_failed)
         port->contents.tenant[0] = '\0';
-    else if (found->load_failure == FPGA_LOAD_CARD_FAULT)
-        TEXT_COPY(port->fault.message, found->failure.text);
+    else if (found->load_failure == FPGA_LOAD_CARD_FAULT ||
+             found->load_failure == FPGA_LOAD_CARD_HUNG)
+        record_card_fault(port, found);
 }
 
 struct verdict job_verdict(const struct findings *found)

@@ -23,6 +23,18 @@ static struct function_order find_wipe(const struct port *port)
     return wipe;
 }
 
+/*
+ * Where a pod can load, its file may be one that we lack, and a load that fails shows no ID while
+ * the old logic runs on. So only clearing, or else a reset, wipes the card for a pod without a
+ * file.
+ */
+bool job_needs_blank_card(const struct port_table *table, const struct port *port)
+{
+    return table->reload_between_namespaces && port->seen.holder_can_load &&
+           !port->grant.afu_id[0] && port_has_other_tenant(port) &&
+           !(port->seen.clears_by_loading && port->seen.memory == FPGA_MEMORY_CLEARABLE);
+}
+
 static bool is_beside_pod(const struct port_table *table, const struct port *port)
 {
     CARD_EACH (other, table, port) {
@@ -83,6 +95,13 @@ static bool clears_first(const struct port *port)
 static bool may_hold_anything(const struct port *port)
 {
     return port->seen.holder_can_load && port->contents.tenant[0] && !is_restart(port);
+}
+
+/* It may be running a file of its own. Any load of ours since would have ended its tenancy. */
+static bool keeps_what_it_loaded(const struct port *port, const struct findings *found)
+{
+    return is_restart(port) && port->seen.holder_can_load && port->contents.tenant[0] &&
+           !device_function_is_blank(found->afu_id);
 }
 
 static enum load_reason ask_contents(const struct port *port, const struct findings *found)
@@ -206,7 +225,9 @@ static enum job_task plan_function(const struct port *port, struct findings *fou
     /* A pod that programs the card itself may be the one to mend it. */
     if (!has_function)
         return TASK_END;
-    return found->done[TASK_IDENTIFY] ? plan_load(port, found) : TASK_IDENTIFY;
+    if (!found->done[TASK_IDENTIFY])
+        return TASK_IDENTIFY;
+    return keeps_what_it_loaded(port, found) ? TASK_END : plan_load(port, found);
 }
 
 static enum job_task plan(const struct port *port, struct findings *found)

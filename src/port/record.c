@@ -40,6 +40,8 @@ static const struct field {
     FIELD("grantedAfuId", FIELD_TEXT, grant.afu_id),
     FIELD("grantedBitstream", FIELD_TEXT, grant.bitstream),
     FIELD("grantedRejectedDigests", FIELD_TEXT, grant.rejected_digests),
+    FIELD("givenStoreId", FIELD_TEXT, given.store_id),
+    FIELD("givenSha256", FIELD_TEXT, given.sha256),
     FIELD("exclusiveFor", FIELD_TEXT, started_uid),
     FIELD("storeId", FIELD_TEXT, contents.build.store_id),
     FIELD("payloadSha256", FIELD_TEXT, contents.build.payload_sha256),

@@ -4,6 +4,9 @@
  * The pause before a reset grows with those of the last hour. A card that needs one too many is
  * given up until it works again. A reset is counted, and that is saved, before it begins, so no
  * crash makes for more. Each of the card's ports has the same copy of all this.
+ *
+ * A sound card is reset too where nothing else can wipe it for the next pod. It stays healthy
+ * meanwhile, and such a reset counts only if it fails.
  */
 #include "rules.h"
 
@@ -23,6 +26,11 @@ bool port_needs_reset(const struct port *port)
         return port->left_for_reset;
     return port->seen.needs_reset || port->stuck || port->hidden.needs_reset ||
            (port->fault.message[0] && port->seen.healthy);
+}
+
+static bool wants_reset(const struct port *port)
+{
+    return port_needs_reset(port) || port->awaits_wipe;
 }
 
 bool port_awaits_reset(const struct port *port)
@@ -130,7 +138,25 @@ bool reset_is_imminent(const struct port_table *table, const struct port *port)
     if (!table->auto_reset || !table->holders_known || port->reset.state == RESET_GIVEN_UP ||
         port->reset.has_failed)
         return false;
-    return any_of_card(table, port, port_needs_reset) && !find_obstacle(table, port);
+    return any_of_card(table, port, wants_reset) && !find_obstacle(table, port);
+}
+
+struct verdict reset_order_wipe(struct step *step, struct port *port)
+{
+    const struct port_table *table = step->table;
+
+    port->awaits_wipe = table->auto_reset && !reset_is_used_up(port, step->event->now_ms);
+    if (port->awaits_wipe && !port->reset.has_failed && !find_obstacle(table, port))
+        return (struct verdict){ 0 };
+    if (port->awaits_wipe)
+        return verdict_against(reason_name(REASON_PORT_IN_USE),
+                               "another namespace's logic may still run there, so the agent resets "
+                               "the card %s",
+                               find_obstacle(table, port) ?: port->reset.obstacle);
+    return verdict_against(reason_name(REASON_PORT_IN_USE),
+                           "another namespace's logic may still run there, and the agent may not "
+                           "reset the card now; do that by hand (" FPGA_RESET_COMMAND ")",
+                           port->seen.card.id);
 }
 
 /* The port that needs it runs the job, so that the news is of that one. */
@@ -201,11 +227,18 @@ void reset_advance(struct step *step)
     PORTS_EACH (port, table) {
         if (any_of_card(table, port, is_resetting))
             continue;
-        if (!table->auto_reset || !any_of_card(table, port, port_needs_reset))
+        if (!table->auto_reset || !any_of_card(table, port, wants_reset))
             rest(&port->reset);
-        else if (port_needs_reset(port))
+        else if (wants_reset(port))
             advance_card(step, port);
     }
+}
+
+/* The one that it displaced was old. */
+static void uncount(struct card_reset *reset)
+{
+    memmove(reset->began_ms, &reset->began_ms[1], sizeof reset->began_ms - sizeof *reset->began_ms);
+    reset->began_ms[RESETS_PER_HOUR - 1] = 0;
 }
 
 void reset_conclude(struct step *step, struct port *port)
@@ -217,9 +250,7 @@ void reset_conclude(struct step *step, struct port *port)
     reset.state = RESET_DUE;
     reset.has_failed = true;
     if (failure->code == REASON_PORT_IN_USE) {
-        /* The card was not touched, so it does not count. The one that it displaced was old. */
-        memmove(reset.began_ms, &reset.began_ms[1], sizeof reset.began_ms - sizeof *reset.began_ms);
-        reset.began_ms[RESETS_PER_HOUR - 1] = 0;
+        uncount(&reset); /* since the card was not touched */
         reset.due_ms = step->event->now_ms + REFUSED_RETRY_MS;
         error_set(&obstacle, "as soon as it can: %s", failure->text);
     } else {
@@ -229,6 +260,8 @@ void reset_conclude(struct step *step, struct port *port)
     TEXT_COPY(reset.obstacle, obstacle.text);
     if (!failure->code)
         rest(&reset);
+    if (!failure->code && port->awaits_wipe && !port_needs_reset(port))
+        uncount(&reset);
     share(step->table, port, reset);
 
     CARD_EACH (other, step->table, port) {

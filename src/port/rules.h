@@ -58,6 +58,7 @@ void fault_recover(struct fault *fault);
 
 /* plan.c */
 bool port_has_other_tenant(const struct port *port); /* than its claim's namespace */
+bool job_needs_blank_card(const struct port_table *table, const struct port *port);
 struct port_job job_for_claim(const struct port_table *table, const struct port *port,
                               int64_t now_ms);
 
@@ -110,6 +111,7 @@ bool reset_is_used_up(const struct port *port, int64_t now_ms); /* one more woul
 bool reset_is_imminent(const struct port_table *table, const struct port *port);
 bool reset_may_show_in_passing(const struct port_table *table, const struct fpga_port *seen);
 struct verdict reset_describe(const struct port *port, struct verdict health);
+struct verdict reset_order_wipe(struct step *step, struct port *port); /* no reason: it is coming */
 void reset_advance(struct step *step);
 void reset_conclude(struct step *step, struct port *port);
 bool reset_observe_scan(struct port *port); /* false if the scan says nothing of the port */

@@ -34,6 +34,8 @@ void step_drop_claim(struct port *port)
         port->reserved_nodes[0] = '\0';
     port->claim = (struct claim){ 0 };
     port->grant = (struct function_order){ 0 };
+    port->given = (struct build){ 0 };
+    port->awaits_wipe = false;
     port->watch = (struct watch){ 0 };
     port->prepared = (struct verdict){ 0 };
     port->job.abandoned |= !port->job.for_pool;
@@ -251,7 +253,13 @@ void step_prepare_when_free(struct step *step, struct port *port)
     if (must_read_first(port) && hidden_begin_read(step, port))
         return;
 
-    const struct verdict obstacle = find_obstacle(table, port);
+    struct verdict obstacle = find_obstacle(table, port);
+
+    if (!obstacle.reason && job_needs_blank_card(table, port)) {
+        obstacle = reset_order_wipe(step, port);
+        if (!obstacle.reason)
+            return;
+    }
     if (obstacle.reason) {
         port->holder = HOLDER_FAILED;
         port->prepared = obstacle;
@@ -329,6 +337,8 @@ static enum progress judge_progress(const struct port_table *table, const struct
 static void hand_over(struct step *step, struct port *port)
 {
     port->holder = HOLDER_READY;
+    if (port->contents.state == CONTENTS_LOADED && port->grant.afu_id[0])
+        port->given = port->contents.build;
     if (port_has_started(port))
         return;
     TEXT_COPY(port->last_namespace, port->claim.owner.namespace);

@@ -117,7 +117,7 @@ static enum trial_state judge_job(const struct findings *found)
 {
     enum reason reason = found->failure.code;
 
-    if (!found->is_trial)
+    if (!found->is_trial || found->load_failure == FPGA_LOAD_CARD_HUNG)
         return TRIAL_DECLINED;
     if (reason == REASON_LOAD_FAILED && found->load_failure != FPGA_LOAD_REFUSED)
         return found->load_failure == FPGA_LOAD_FILE_FAULT ? TRIAL_REFUSED : TRIAL_FAILED;

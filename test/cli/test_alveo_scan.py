@@ -70,6 +70,7 @@ BROKEN = {
     "hung": (having({"device_bad_state": 1}), "hung", "kubefpga reset --device 0000:81:00.1"),
     "no interface": (having({"interface_uuids": None}), "neither", "packages"),
     "long interface": (having({"interface_uuids": "a" * 64}), "too old", "flash"),
+    "U30": (having({"rom.u.7/VBNV": "xilinx_u30_gen3x4_base_2"}), "not supported", "AMD's own"),
     "AWS": (having({"rom.u.7/VBNV": "xilinx_aws-vu9p-f1_shell"}), "not supported", "AWS's own"),
 }
 

@@ -177,19 +177,19 @@ def test_a_reset_that_cannot_be_made_says_why(shim, card):
     assert "turned resets off" in shim.run(card, "reset", status=1,
                                            reset_errno=errno.EOPNOTSUPP).stderr
     card.set({"rom.u.7/VBNV": "xilinx_u30_gen3x4_base_2"})
-    assert "other FPGA" in shim.run(card, "reset", status=1).stderr and not card.calls
+    assert "not supported" in shim.run(card, "reset", status=1).stderr and not card.calls
     card.go_offline()
     assert "already" in shim.run(card, "reset", status=1).stderr and not card.calls
 
 
 MIB = 1 << 20
 ALL_BANKS = [(6, 1, 40 << 10, 0, b"HBM[0]"), (1, 1, 1 << 10, 1 << 38, b"DDR[0]"),
-             (2, 0, 128, 1 << 39, b"PLRAM[0]"), (2, 1, 1 << 10, 1 << 40, b"HOST[0]"),
+             (2, 0, 128, 1 << 39, b"PLRAM[0]"), (2, 0, 1 << 10, 1 << 40, b"HOST[0]"),
              (9, 1, 0, 0, b"stream")]
 
 
-def install_bandwidth_test(card, banks=ALL_BANKS, interface=U55C):
-    path = card.root / "opt/xilinx/firmware/u55c/gen3x16-xdma/base/test/bandwidth.xclbin"
+def install_bandwidth_test(card, banks=ALL_BANKS, interface=U55C, opt="opt"):
+    path = card.root / opt / "xilinx/firmware/u55c/gen3x16-xdma/base/test/bandwidth.xclbin"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(xclbin({BANKS: xclbins.banks(*banks),
                              DEVICE_TREE: xclbins.device_tree(interface)}))
@@ -216,8 +216,15 @@ def test_clearing_loads_a_file_that_reaches_every_bank_and_zeroes_them_all(card,
     assert "bandwidth.xclbin" in clear(card, load_errno=errno.EIO).stderr and len(ioctls(card)) == 1
 
 
+def test_a_clearing_file_may_be_in_the_charts_mount_and_for_any_interface_of_the_card(card, clear):
+    install_bandwidth_test(card, opt="run/kubefpga-host-opt")
+    card.set({"interface_uuids": f"{cards.INTERFACE}\n{U55C}"})
+    assert card.scan()["memory"] == "clearable" and clear(card).returncode == 0
+
+
 @pytest.mark.parametrize("test, attributes", [
     ({"banks": [*ALL_BANKS, (1, 0, 0, 0, b"DDR[1]")]}, {}), ({"banks": ALL_BANKS[2:]}, {}),
+    ({"banks": [*ALL_BANKS, (2, 1, 1 << 10, 1 << 41, b"HOST[1]")]}, {}),
     ({"interface": cards.INTERFACE}, {}), ({}, {"nodma": 1}),
     ({}, {"address_translator.u.4/host_mem_size": 1 << 30})])
 def test_memory_that_cannot_all_be_reached_is_not_called_clear(card, clear, test, attributes):

@@ -4,7 +4,7 @@ from support import alveos, workloads
 from support.alveos import CLEARING, U55C, VADD, VMUL
 from support.cards import BLANK
 from support.claiming import asking
-from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, condition
+from support.rig import PRINT_FUNCTIONS, condition
 from support.waiting import wait_for
 from support.workloads import PREFIX
 
@@ -19,20 +19,29 @@ def test_an_alveo_passes_between_teams_and_through_a_reset(rig):
     first, second = rig.make_team(), rig.make_team()
     for team in (first, second):
         rig.api.create(workloads.function_mapping("vadd", VADD, interface_id=U55C), team)
-    rig.api.create(workloads.region_mapping("card", U55C), first)
+        rig.api.create(workloads.region_mapping("card", U55C), team)
 
-    def run(team, name="vadd", script=PRINT_FUNCTIONS):
-        return rig.run(team, asking("main", {PREFIX + name: 1}, script=script))
+    def run(team, name="vadd", script=PRINT_FUNCTIONS, **fields):
+        return rig.run(team, asking("main", {PREFIX + name: 1}, script=script), **fields)
 
     # A pod's own load does it no harm. Afterwards the same UUID proves nothing, even to its team.
     nodes = "ls -d /dev/dri/* /dev/xfpga/* /dev/xclmgmt* 2>/dev/null"
-    pod = run(first, script=f"{nodes}; {KEEP_RUNNING}").wait_phase("Running")
-    wait_for(lambda: pod.output() == ["/dev/dri/renderD128", "/dev/xfpga/dma.qdma.u1281.0"])
+    script = (f"{nodes}; test -s $KUBEFPGA_BITSTREAM && echo has-file; trap exit TERM; "
+              "until test -e /run/kubefpga/ports/*/crash; do sleep 0.1; done; echo crashed; "
+              "while test -e /run/kubefpga/ports/*/crash; do sleep 0.1; done")
+    given = ["/dev/dri/renderD128", "/dev/xfpga/dma.qdma.u1281.0", "has-file"]
+    pod = run(first, script=script, restartPolicy="Always").wait_phase("Running")
+    wait_for(lambda: pod.output() == given)
     assert card.all_loads == [CLEARING, VADD]
     port.reset(VMUL)
     rig.wait_status(port, afuId=VMUL)
     rig.wait_surveys()
     assert not condition(rig.device(port), "Intact") and rig.cdi_files()
+    crash = card.function / "drm/renderD128/crash"
+    crash.touch()
+    wait_for(lambda: "crashed" in pod.output())
+    crash.unlink()
+    wait_for(lambda: pod.container_status()["restartCount"] == 1 and pod.output() == given)
     port.reset(VADD)
     pod.remove()
     assert run(first).result() == [VADD]
@@ -64,8 +73,20 @@ def test_an_alveo_passes_between_teams_and_through_a_reset(rig):
     card.use_memory()
     assert run(first, "card").result() == [CLEARING] and card.memory_is_clear
 
-    card.set("nodma", 1)
-    rig.wait_status(port, reservedFor=first)
+    # Without a clearing file that loads, the card stays with its team.
+    card.set("emulated/fail_clearing_file", 1)
+    card.fail_next("EKEYREJECTED")
+    pod = run(second, "card")
+    pod.wait_unprepared("not tried again")
+    status = rig.wait_status(port, reservedFor=first, afuId=BLANK)["status"]
+    pod.remove()
+
+    # That card only seems blank, so after a release the next team gets it through a reset.
+    rig.wait_released()
+    rig.api.patch("FpgaDevice", rig.device_name(port),
+                  {"metadata": {"annotations": {"kubefpga.io/release": status["reservedAt"]}}})
+    assert run(second, "card").result() == [BLANK] and len(card.resets) == 3
+    rig.wait_status(port, reservedFor=second)
     rig.wait_released()
     rig.set_mode("region")
     assert "to dra" in rig.wait_condition(port, "Offered", "NeedsDra")["message"]

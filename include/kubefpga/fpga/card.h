@@ -217,6 +217,7 @@ enum fpga_load_failure {
     FPGA_LOAD_REFUSED = 1000, /* for what is in the way, or does not fit */
     FPGA_LOAD_FILE_FAULT,     /* the file is the likely cause: try it on no other card */
     FPGA_LOAD_CARD_FAULT,     /* or the card does not say which of the two */
+    FPGA_LOAD_CARD_HUNG,      /* from before, which says nothing of the file */
 };
 
 /* For a dry run: that the port answers, and that the bitstream is for it. It needs no hold. */

@@ -277,6 +277,8 @@ struct port {
     bool was_unprepared;      /* for the holder, whose claim its FpgaDevice may still show */
     struct claim claim;
     struct function_order grant; /* kept, so that a restart needs no API server */
+    struct build given;          /* whose file the claim's containers have, whatever they load */
+    bool awaits_wipe;            /* by a reset, for the claim; see reset.c */
     struct watch watch;
     char refusal[1024];
     char started_uid[40];      /* of the last pod that was let start a container on it */

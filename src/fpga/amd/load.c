@@ -36,7 +36,7 @@ static const struct {
     { EKEYREJECTED, FPGA_LOAD_FILE_FAULT,
       "the node takes only signed files, as under Secure Boot, and this one's signature is missing "
       "or bad; sign it with a key of the kernel's keyring" },
-    { EDEADLK, FPGA_LOAD_CARD_FAULT, "a compute unit has hung" },
+    { EDEADLK, FPGA_LOAD_CARD_HUNG, "a compute unit has hung" },
     { ETIMEDOUT, FPGA_LOAD_CARD_FAULT,
       "the card's management side did not answer; see that xclmgmt is loaded, or in a virtual "
       "machine that mpd runs" },
@@ -146,10 +146,7 @@ int xocl_reset(const struct reset_request *request, struct error *err)
         return error_set_code(err, EBUSY, "the card is in the middle of a reset already");
     if (!xocl_is_ready(port))
         return error_set(err, "%s", port->reason);
-    if (strstr(port->shell.name, "_u30_"))
-        return error_set(err, "a U30's reset takes down its other FPGA too; see that both are "
-                              "idle, and run `xbutil reset`");
-    if (begin_reset(port, err) < 0)
+    if (xocl_check_supported(&port->shell, err) < 0 || begin_reset(port, err) < 0)
         return -1;
     while (xocl_is_offline(port) || !xocl_is_ready(port)) {
         if (clock_monotonic_ms() >= deadline_ms || !sysfs_exists(port->class_path, "user_pf"))

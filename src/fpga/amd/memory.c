@@ -12,6 +12,7 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/bitstream/xclbin.h>
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/param.h>
 
@@ -19,26 +20,48 @@ enum {
     CHUNK_SIZE = 16 << 20, /* the driver pins all that one call writes */
 };
 
+/* The node's /opt, and where the chart mounts that. */
+static const char *const folders[] = { "opt", "run/kubefpga-host-opt" };
+
 static const char *const places[] = {
-    "opt/kubefpga/*.xclbin",
-    "opt/xilinx/firmware/*/*/*/test/bandwidth.xclbin",
-    "opt/xilinx/xsa/*/test/bandwidth.xclbin",
+    "kubefpga/*.xclbin",
+    "xilinx/firmware/*/*/*/test/bandwidth.xclbin",
+    "xilinx/xsa/*/test/bandwidth.xclbin",
 };
 
 /* Scans come every second and the files are large, so each is read only when it has changed. */
 struct finding {
     struct bitstream_identity identity;
-    char interface_id[BITSTREAM_ID_SIZE]; /* of the cards that it can clear; "" for none */
+    bool can_clear;
 };
 
 static pthread_mutex_t findings_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map findings; /* by path */
+static struct map findings; /* by key_of() */
+
+/* A finding is of one file on one kind of shell. The caller frees it. */
+static char *key_of(const char *path, const struct fpga_shell *shell)
+{
+    return xasprintf("%s\n%s\n%" PRIu64, path, shell->interfaces, shell->timestamp);
+}
+
+static void note_finding(const char *key, struct finding finding)
+{
+    struct finding *copy = xmalloc(sizeof *copy);
+
+    *copy = finding;
+    free(map_put(&findings, key, copy));
+}
+
+static bool is_host_memory(const struct xclbin_bank *bank)
+{
+    return bank->type == XCLBIN_BANK_HOST || text_starts_with(bank->tag, "HOST");
+}
 
 /* On-chip memory is part of the logic, and goes with it. Only their tags tell either kind. */
 static bool is_card_memory(const struct xclbin_bank *bank)
 {
     return bank->type != XCLBIN_BANK_STREAM && bank->type != XCLBIN_BANK_STREAM_CONNECTION &&
-           bank->type != XCLBIN_BANK_HOST && !text_matches(bank->tag, "^(HOST|PLRAM|BRAM|URAM)");
+           !is_host_memory(bank) && !text_matches(bank->tag, "^(PLRAM|BRAM|URAM)");
 }
 
 /* A file lists every bank of its platform, also those that it leaves out. */
@@ -52,13 +75,19 @@ static bool reaches_all_memory(const struct bitstream *bitstream)
 
         if (is_card_memory(bank) && (!bank->used || bank->size == 0))
             return false;
+        /* The driver may refuse it, since none is set aside for a card that we clear. */
+        if (is_host_memory(bank) && bank->used)
+            return false;
         reached += is_card_memory(bank);
     }
-    return reached > 0 && bitstream_check_loadable(bitstream, &(struct error){ 0 }) == 0;
+    return reached > 0;
 }
 
-static bool can_clear(const char *path, const char *interface_id)
+static bool can_clear(const char *path, const struct fpga_shell *shell)
 {
+    const struct xclbin_shell target = { shell->name, shell->interfaces, shell->timestamp };
+    AUTO_FREE char *key = key_of(path, shell);
+    struct error err = { 0 };
     struct stat status;
 
     if (stat(path, &status) < 0)
@@ -67,35 +96,55 @@ static bool can_clear(const char *path, const char *interface_id)
     struct finding now = { .identity = bitstream_identity_of(&status) };
 
     LOCK_SCOPE(&findings_lock);
-    struct finding *known = map_get(&findings, path);
+    const struct finding *known = map_get(&findings, key);
 
-    if (!known || !bitstream_identity_equal(&known->identity, &now.identity)) {
-        struct error err = { 0 };
-        AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open(path, &err);
+    if (known && bitstream_identity_equal(&known->identity, &now.identity))
+        return known->can_clear;
 
-        if (!bitstream && sysfs_is_shortage(err.code))
-            return false;
-        if (bitstream && reaches_all_memory(bitstream))
-            TEXT_COPY(now.interface_id, bitstream->interface_id);
-        known = xmalloc(sizeof *known);
-        *known = now;
-        free(map_put(&findings, path, known));
+    AUTO(bitstream_close) struct bitstream *bitstream = bitstream_open(path, &err);
+
+    if (!bitstream && sysfs_is_shortage(err.code))
+        return false;
+    now.can_clear = bitstream && reaches_all_memory(bitstream) &&
+                    xclbin_check_fit(bitstream, &target, &err) == 0;
+    note_finding(key, now);
+    return now.can_clear;
+}
+
+/* Until it changes. */
+static void pass_over(const char *path, const struct bitstream *bitstream,
+                      const struct fpga_shell *shell)
+{
+    AUTO_FREE char *key = key_of(path, shell);
+
+    LOCK_SCOPE(&findings_lock);
+    note_finding(key, (struct finding){ .identity = bitstream->identity });
+}
+
+static char *find_in_folder(const char *folder, const struct fpga_shell *shell)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+        AUTO_GLOB glob_t files = sysfs_glob(folder, places[i]);
+
+        for (size_t j = 0; j < files.gl_pathc; j++) {
+            if (can_clear(files.gl_pathv[j], shell))
+                return xstrdup(files.gl_pathv[j]);
+        }
     }
-    return text_equal(known->interface_id, interface_id);
+    return NULL;
 }
 
 /* NULL if there is none. The caller frees it. */
 static char *find_clearing_file(const char *root, const struct fpga_port *port)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(places) && port->interface_id[0]; i++) {
-        AUTO_GLOB glob_t files = sysfs_glob(root, places[i]);
+    char *path = NULL;
 
-        for (size_t j = 0; j < files.gl_pathc; j++) {
-            if (can_clear(files.gl_pathv[j], port->interface_id))
-                return xstrdup(files.gl_pathv[j]);
-        }
+    for (size_t i = 0; i < ARRAY_SIZE(folders) && port->interface_id[0] && !path; i++) {
+        AUTO_FREE char *folder = xasprintf("%s/%s", root, folders[i]);
+
+        path = find_in_folder(folder, &port->shell);
     }
-    return NULL;
+    return path;
 }
 
 /* What an administrator has set aside for the card passes from pod to pod, out of our reach. */
@@ -150,8 +199,12 @@ int xocl_clear_memory(struct fpga_hold *hold, struct error *err)
         return -1;
     if (!reaches_all_memory(bitstream))
         return error_set(err, "%s no longer uses every memory bank", path);
-    if (fpga_load(hold, bitstream, err) < 0)
-        return error_wrap(err, "load %s, which reaches every bank", path);
+    if (fpga_load(hold, bitstream, err) < 0) {
+        if (err->code != FPGA_LOAD_FILE_FAULT)
+            return error_wrap(err, "load %s, which reaches every bank", path);
+        pass_over(path, bitstream, &port->shell);
+        return error_wrap(err, "%s is not tried again until it changes", path);
+    }
     for (size_t i = 0; i < bitstream->xclbin->bank_count; i++) {
         const struct xclbin_bank *bank = &bitstream->xclbin->banks[i];
 

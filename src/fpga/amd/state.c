@@ -82,6 +82,16 @@ static int read_interface(const struct fpga_port *port, struct fpga_shell *shell
     return 0;
 }
 
+int xocl_check_supported(const struct fpga_shell *shell, struct error *err)
+{
+    if (text_starts_with(shell->name, "xilinx_aws"))
+        return error_set(err, "AWS's cards are not supported; use AWS's own tools for this one");
+    if (strstr(shell->name, "_u30_"))
+        return error_set(err, "a U30 is not supported, since whoever has one of its FPGAs can "
+                              "reset both; use AMD's own tools for this one");
+    return 0;
+}
+
 int xocl_read_shell(const struct fpga_port *port, struct fpga_shell *shell,
                     char interface_id[BITSTREAM_ID_SIZE], struct error *err)
 {
@@ -96,8 +106,8 @@ int xocl_read_shell(const struct fpga_port *port, struct fpga_shell *shell,
 
     if (!port->driver->emulated && xocl_check_version(root, err) < 0)
         return -1;
-    if (text_starts_with(shell->name, "xilinx_aws"))
-        return error_set(err, "AWS's cards are not supported; use AWS's own tools for this one");
+    if (xocl_check_supported(shell, err) < 0)
+        return -1;
     if (!xocl_is_ready(port))
         return error_set(err, "the card's management side does not answer; run `modprobe xclmgmt`, "
                               "or in a virtual machine start XRT's mpd");

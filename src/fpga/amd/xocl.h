@@ -42,6 +42,9 @@ int xocl_identify(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE], 
 bool xocl_is_offline(const struct fpga_port *port); /* as during a reset */
 bool xocl_is_ready(const struct fpga_port *port);   /* its management side answers */
 
+/* Fails for a kind of card that we leave alone. */
+int xocl_check_supported(const struct fpga_shell *shell, struct error *err);
+
 /* Fails unless the card can be loaded at all. */
 int xocl_read_shell(const struct fpga_port *port, struct fpga_shell *shell,
                     char interface_id[BITSTREAM_ID_SIZE], struct error *err);

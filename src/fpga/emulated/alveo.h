@@ -12,6 +12,7 @@
 #define ALVEO_MEMORY "memory"   /* each byte at its address */
 #define ALVEO_REACHED "reached" /* the banks that the loaded file uses: "base size" a line */
 #define ALVEO_FAIL_CLEAR "fail_clear"
+#define ALVEO_FAIL_CLEARING_FILE "fail_clearing_file" /* ordered failures apply to that too */
 #define ALVEO_PENDING "pending" /* when a load or reset ends, and the UUID that it leaves */
 
 #define ALVEO_CLEARING_UUID "c1ea4c1ea4c1ea4c1ea4c1ea4c1ea400"

@@ -112,7 +112,8 @@ static int decide_outcome(const char *controls, const struct bitstream *bitstrea
     int outcome = logic && emulated_image_parse(logic, (size_t)(end - logic), image) ? EIO : 0;
     uint64_t status = 0;
 
-    if (!text_equal(bitstream->afu_id, ALVEO_CLEARING_UUID))
+    if (!text_equal(bitstream->afu_id, ALVEO_CLEARING_UUID) ||
+        emulated_is_set(controls, ALVEO_FAIL_CLEARING_FILE))
         emulated_take_failure(controls, &outcome, &status);
     return outcome;
 }

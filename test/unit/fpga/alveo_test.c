@@ -41,7 +41,7 @@ static void each_errno_blames_the_file_the_card_or_nothing(void **state)
         { "E2BIG", FPGA_LOAD_REFUSED },           { "EOPNOTSUPP", FPGA_LOAD_REFUSED },
         { "ENOMEM", FPGA_LOAD_REFUSED },          { "EAGAIN", FPGA_LOAD_REFUSED },
         { "EINVAL", FPGA_LOAD_FILE_FAULT },       { "ENODATA", FPGA_LOAD_FILE_FAULT },
-        { "EKEYREJECTED", FPGA_LOAD_FILE_FAULT }, { "EDEADLK", FPGA_LOAD_CARD_FAULT },
+        { "EKEYREJECTED", FPGA_LOAD_FILE_FAULT }, { "EDEADLK", FPGA_LOAD_CARD_HUNG },
         { "ETIMEDOUT", FPGA_LOAD_CARD_FAULT },    { "EIO", FPGA_LOAD_CARD_FAULT },
     };
     AUTO(bitstream_close) struct bitstream *bitstream = make_card_and_file(".");
@@ -62,10 +62,52 @@ static void each_errno_blames_the_file_the_card_or_nothing(void **state)
     assert_int_equal(fpga_load(hold, bitstream, &err), 0);
 }
 
+static enum fpga_memory scan_memory(void)
+{
+    AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
+
+    assert_int_equal(fpga_scan(".", &scan, &(struct error){ 0 }), 0);
+    return scan.ports[0].memory;
+}
+
+static void a_refused_clearing_file_is_passed_over_until_it_changes(void **state)
+{
+    AUTO_FPGA_SCAN struct fpga_scan scan = { 0 };
+    struct error err = { 0 };
+
+    (void)state;
+    bitstream_close(make_card_and_file("."));
+    assert_int_equal(fpga_scan(".", &scan, &err), 0);
+
+    AUTO(bitstream_close)
+    struct bitstream *file = bitstream_open("opt/kubefpga/" INTERFACE ".xclbin", &err);
+    AUTO(fpga_release) struct fpga_hold *hold = fpga_hold(&scan.ports[0], &err);
+    const char *card = scan.ports[0].sysfs_path;
+    AUTO_FREE char *switch_path = xasprintf("%s/emulated/fail_clearing_file", card);
+    const char *spare = "opt/kubefpga/spare.xclbin";
+
+    assert_int_equal(file_replace(spare, file->file, file->file_size, 0644, &err), 0);
+    assert_int_equal(file_replace(switch_path, "1", 1, 0644, &err), 0);
+    sysfs_write(card, "emulated/fail_next", "EBUSY");
+    assert_int_equal(fpga_clear_memory(hold, &err), -1);
+    sysfs_write(card, "emulated/fail_next", "EKEYREJECTED");
+    assert_int_equal(fpga_clear_memory(hold, &err), -1);
+    assert_int_equal(scan_memory(), FPGA_MEMORY_CLEARABLE);
+    sysfs_write(card, "emulated/fail_next", "EINVAL");
+    assert_int_equal(fpga_clear_memory(hold, &err), -1);
+    assert_non_null(strstr(err.text, spare));
+    assert_int_equal(scan_memory(), FPGA_MEMORY_UNCLEARABLE);
+
+    assert_int_equal(file_replace(spare, file->file, file->file_size, 0644, &err), 0);
+    assert_int_equal(fpga_clear_memory(hold, &err), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(each_errno_blames_the_file_the_card_or_nothing,
+                                        scratch_enter, scratch_leave),
+        cmocka_unit_test_setup_teardown(a_refused_clearing_file_is_passed_over_until_it_changes,
                                         scratch_enter, scratch_leave),
     };
 

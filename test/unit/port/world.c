@@ -230,6 +230,7 @@ void world_begin(struct world *world, uint64_t seed, struct world_counts *counts
     for (int i = 0; i < WORLD_CARDS; i++)
         world->cards[i] = (struct real_card){ .memory = draw(world, 3), .team = NOBODY };
     world->cards[1].hides_function = seed % 3 == 0;
+    world->cards[1].holder_can_load = seed % 3 == 1;
     for (int i = 0; i < WORLD_FUNCTIONS; i++)
         world->store[i] = (struct stored_file){ FILE_SOUND, .build = ++world->next_number };
     forget_agent(world);

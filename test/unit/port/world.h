@@ -41,6 +41,7 @@ struct port_records {
 struct real_card {
     enum fpga_memory memory;
     bool hides_function;
+    bool holder_can_load;
     int team;       /* whose data that has */
     bool may_pass;  /* it has been released since, or both records of a port were lost */
     bool forgotten; /* the latter, at any time */

@@ -193,6 +193,7 @@ static void look_at_cards(struct world *world)
         port.memory = card_of(world, i)->memory;
         TEXT_COPY(port.id, port_ids[i]);
         TEXT_COPY(port.name, port_ids[i]);
+        port.holder_can_load = card_of(world, i)->holder_can_load;
         port.hides_function = card_of(world, i)->hides_function;
         TEXT_COPY(port.afu_id,
                   real->disabled || port.hides_function ? "" : afu_ids[real->function]);
@@ -285,7 +286,8 @@ static void check_harm_is_seen(struct world *world, const struct port_event *eve
         const struct sim_pod *pod = live_holder(world, index_of(seen->id));
 
         if (!pod || !pod->running || pod->function == NOBODY || !seen->afu_id[0] ||
-            port->touched_in > event->since || world->records[index_of(seen->id)].state_was_lost)
+            seen->holder_can_load || port->touched_in > event->since ||
+            world->records[index_of(seen->id)].state_was_lost)
             continue;
         EXPECT(world, function_of(seen->afu_id) == pod->function || !port_intact(port).good,
                "a pod runs on another function, and the agent has seen that and says nothing");

@@ -238,7 +238,9 @@ static void start_on_port(struct world *world, const struct sim_pod *pod, int in
 
     use_memory(world, pod, card_of(world, index));
     if (pod->function != NOBODY) {
-        EXPECT(world, real->function == pod->function && !real->disabled,
+        bool may_be_own = card_of(world, index)->holder_can_load && pod->has_started;
+
+        EXPECT(world, (real->function == pod->function || may_be_own) && !real->disabled,
                "a container started on a port that does not hold its function");
         EXPECT(world, team_maps(pod->team, pod->function),
                "a pod got a function that is not mapped");

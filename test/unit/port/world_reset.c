@@ -42,7 +42,12 @@ static int bring_card_back(struct world *world, int index, struct error *err)
     SAME_CARD_EACH (i, world, index) {
         world->ports[i].present = true;
         world->ports[i].disabled &= fails;
+        if (!fails && card_of(world, i)->holder_can_load) {
+            world->ports[i].last_team = NOBODY;
+            world->ports[i].forged = false;
+        }
     }
+    card_of(world, index)->resets -= !fails && world->jobs[index].port.awaits_wipe;
     return fails ? error_set_code(err, REASON_UNHEALTHY, "no better") : 0;
 }
 
