@@ -86,15 +86,20 @@ static bool serves_tenant(const struct pool *pool, const struct pool_slot *slot)
                              pool_modes_in(slot->tenant, pool->interface_id, pool->afu_id));
 }
 
-/* Any build of a pool's Bitstream counts, since its ID may change with each. */
+/* Any build of a pool's Bitstream counts, whatever its ID. Another's with the same ID does not. */
 static bool is_pools_function(const struct pool *pool, const char *afu_id, const char *bitstream)
 {
-    return text_equal(afu_id, pool->afu_id) ||
-           (pool->bitstream && text_equal(bitstream, pool->bitstream));
+    return pool->bitstream ? text_equal(bitstream, pool->bitstream)
+                           : text_equal(afu_id, pool->afu_id);
 }
 
 static bool holds_function(const struct pool *pool, const struct device *device)
 {
+    /* The same file may have been loaded by hand, or under another Bitstream's name. */
+    for (size_t i = 0; i < pool->rollout.count; i++) {
+        if (text_equal(device->bitstream.sha256, pool->rollout.builds[i].sha256))
+            return true;
+    }
     return is_pools_function(pool, device_function(device), device->bitstream.name);
 }
 
@@ -109,9 +114,17 @@ static const char *coming_function(const struct device *device)
     return has_grant(device) ? device->function.afu_id : device_function(device);
 }
 
+static bool awaits_granted_load(const struct device *device)
+{
+    const char *named = device->function.bitstream;
+
+    return has_grant(device) && (!text_equal(device->function.afu_id, device_function(device)) ||
+                                 (named[0] && !text_equal(named, device->bitstream.name)));
+}
+
 static bool will_hold_function(const struct pool *pool, const struct device *device)
 {
-    return has_grant(device)
+    return awaits_granted_load(device)
                ? is_pools_function(pool, device->function.afu_id, device->function.bitstream)
                : holds_function(pool, device);
 }
@@ -119,7 +132,8 @@ static bool will_hold_function(const struct pool *pool, const struct device *dev
 static bool is_member(const struct pool *pool, const struct device *device)
 {
     return text_equal(device->pool.name, pool->name) &&
-           is_pools_function(pool, device->pool.afu_id, device->pool.bitstream);
+           (text_equal(device->pool.afu_id, pool->afu_id) ||
+            is_pools_function(pool, device->pool.afu_id, device->pool.bitstream));
 }
 
 enum loss pool_loss(const struct pool_slot *slot, unsigned modes, const struct wanted_file *file)
@@ -216,11 +230,15 @@ static bool is_in_stock(const struct pool_slot *slot)
 static bool take_from_stock(struct planning *planning, const struct pool *pool,
                             struct pool_slot *slot)
 {
-    if (!is_in_stock(slot) || holds_function(pool, slot->device))
+    const struct device *device = slot->device;
+
+    if (!is_in_stock(slot) || text_equal(device_function(device), pool->afu_id))
         return true;
 
-    size_t *stock = stock_of(planning, slot->device);
-    slot->is_last_card = *stock == 1 && slot->loss == LOSS_FOR_GOOD;
+    /* A member with an earlier build goes on to the next, so it leaves the stock in any case. */
+    bool follows_rollout = is_member(pool, device) && holds_function(pool, device);
+    size_t *stock = stock_of(planning, device);
+    slot->is_last_card = *stock == 1 && slot->loss == LOSS_FOR_GOOD && !follows_rollout;
     *stock -= !slot->is_last_card;
     return !slot->is_last_card;
 }
@@ -298,7 +316,9 @@ bool pool_minds_use(const struct device *before, const struct device *after)
 {
     return after->pool.name[0] && (!text_equal(device_function(before), device_function(after)) ||
                                    !text_equal(before->bitstream.name, after->bitstream.name) ||
+                                   !text_equal(before->bitstream.sha256, after->bitstream.sha256) ||
                                    !text_equal(coming_function(after), after->pool.afu_id) ||
+                                   awaits_granted_load(before) || awaits_granted_load(after) ||
                                    !text_equal(before->reserved_for, after->reserved_for) ||
                                    before->unprepared != after->unprepared);
 }

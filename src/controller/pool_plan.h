@@ -9,6 +9,7 @@
 #include "node.h"
 
 #include <kubefpga/mapping/catalog.h>
+#include <kubefpga/objects/rollout.h>
 #include <kubefpga/objects/serving.h>
 
 struct pool {
@@ -20,6 +21,7 @@ struct pool {
     const json_t *node_selector;
     size_t replicas;
     struct wanted_file file;
+    struct rollout rollout; /* of `bitstream`; empty without one */
 };
 
 /* How the devices of the pool's interface on its nodes stand, once the plan is applied. */

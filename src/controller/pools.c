@@ -27,6 +27,7 @@ static void follow_bitstream(struct pool *pool, const struct declarations *decla
         if (text_equal(declared->items[i].name, pool->bitstream)) {
             pool->interface_id = declared->items[i].interface_id;
             pool->afu_id = declared->items[i].afu_id;
+            pool->rollout = rollout_of(&declared->items[i], NULL);
         }
     }
     pool->file = wanted_file_named(declared, pool->interface_id, pool->bitstream);

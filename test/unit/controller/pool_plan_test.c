@@ -254,6 +254,76 @@ static void test_a_pool_keeps_a_member_with_an_earlier_build_of_its_bitstream(vo
     }
 }
 
+static struct device loaded_from(const char *afu_id, const char *bitstream, const char *sha256)
+{
+    return (struct device){
+        .node = "one",
+        .interface_id = "ii",
+        .afu_id = afu_id,
+        .node_mode = NODE_MODE_DRA,
+        .bitstream = { .store_id = afu_id, .name = bitstream, .sha256 = sha256 },
+        .unprepared_because = "",
+        .reserved_for = "",
+        .stored_functions = "",
+    };
+}
+
+static const struct pool pool_of_v2 = {
+    .name = "pool",
+    .bitstream = "v2",
+    .interface_id = "ii",
+    .afu_id = "aa",
+    .replicas = 1,
+    .rollout = { .builds = { { .sha256 = "22" } }, .count = 1 },
+};
+
+static void test_a_pool_tells_its_bitstream_from_another_with_the_same_id(void **state)
+{
+    static const struct {
+        const char *bitstream;
+        const char *sha256;
+        const char *granted; /* the Bitstream that a pod's grant names; NULL for an idle card */
+        size_t members;
+        size_t ready;
+    } cases[] = {
+        { "v2", "22", NULL, 1, 1 },     { "v1", "11", NULL, 1, 0 }, { "", "", NULL, 1, 0 },
+        { "copy", "22", NULL, 1, 1 },   { "v1", "11", "v1", 0, 0 }, { "v1", "11", "", 0, 0 },
+        { "v1", "11", "v2", 1, 0 },     { "v2", "22", "v1", 0, 0 }, { "v2", "22", "", 1, 1 },
+        { "copy", "22", "copy", 1, 1 },
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        struct device device = loaded_from("aa", cases[i].bitstream, cases[i].sha256);
+        struct pool_slot slot = { &device, &device, .node = &unlabelled };
+
+        device.held = cases[i].granted != NULL;
+        device.function.afu_id = "aa";
+        device.function.bitstream = cases[i].granted;
+        pool_plan(&pool_of_v2, 1, &slot, 1);
+
+        struct pool_census census = pool_census(&pool_of_v2, &slot, 1);
+        if (census.members != cases[i].members || census.ready != cases[i].ready)
+            fail_msg("case %zu: %zu members, %zu ready", i, census.members, census.ready);
+    }
+}
+
+static void test_a_pool_leaves_the_last_card_with_an_earlier_id_of_its_bitstream(void **state)
+{
+    struct device device = loaded_from("old", "v2", "21");
+    struct pool_slot slot = { &device, &device, .node = &unlabelled, .loss = LOSS_FOR_GOOD };
+
+    (void)state;
+    pool_plan(&pool_of_v2, 1, &slot, 1);
+    assert_null(slot.pool);
+    assert_true(slot.is_last_card);
+
+    device.pool.name = "pool";
+    device.pool.bitstream = "v2";
+    pool_plan(&pool_of_v2, 1, &slot, 1);
+    assert_ptr_equal(slot.pool, &pool_of_v2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +332,8 @@ int main(void)
         cmocka_unit_test(test_a_plan_stands_while_its_loads_finish),
         cmocka_unit_test(test_which_devices_a_pool_of_function_p_takes),
         cmocka_unit_test(test_a_pool_keeps_a_member_with_an_earlier_build_of_its_bitstream),
+        cmocka_unit_test(test_a_pool_tells_its_bitstream_from_another_with_the_same_id),
+        cmocka_unit_test(test_a_pool_leaves_the_last_card_with_an_earlier_id_of_its_bitstream),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
