@@ -278,7 +278,10 @@ static json_t *list_page(struct kube_client *client, const struct list_request *
         .context = &stream,
     };
     apply_limits(client, &request, limits);
-    if (send_with_retries(client, &request, err).outcome == TRANSPORT_DONE)
+    enum transport_outcome outcome = send_with_retries(client, &request, err).outcome;
+    if (list->outcome)
+        *list->outcome = outcome;
+    if (outcome == TRANSPORT_DONE)
         page = list_stream_finish(&stream, err);
     list_stream_release(&stream);
     return page;

@@ -9,7 +9,8 @@ struct list_request {
     bool unpaged;
     kube_object_visitor *visit;
     void *context;
-    unsigned page_size; /* 0 for the usual */
+    unsigned page_size;              /* 0 for the usual */
+    enum transport_outcome *outcome; /* optional: gets that of the last request */
 };
 
 /* Returns the list's resourceVersion, which the caller frees, or NULL. */

@@ -54,8 +54,10 @@ struct kube_informer {
     int64_t idle_ms;
     int64_t backoff_ms;
     int64_t backoff_ended_ms;
-    bool met_outage;       /* since the last backoff */
-    unsigned hurries_seen; /* when that began */
+    enum transport_outcome outcome; /* of the latest list or watch */
+    int64_t expired_ms;             /* when a watch last did; 0 if none has since the last outage */
+    bool met_outage;                /* since the last backoff */
+    unsigned hurries_seen;          /* when that began */
     int64_t warned_ms;
     size_t events_in_watch;
 };
@@ -96,7 +98,12 @@ static void note_failure(struct kube_informer *informer, const struct error *err
 
     if (stop_triggered(informer->stop))
         return;
-    informer->met_outage = kube_is_outage(err);
+    /* A server that takes a request and then fails it may be overloaded, and needs longer pauses.
+     */
+    informer->met_outage = informer->outcome == TRANSPORT_UNREACHABLE ||
+                           (informer->outcome == TRANSPORT_REFUSED && kube_is_outage(err));
+    if (informer->met_outage)
+        informer->expired_ms = 0;
     LOCK_SCOPE(&informer->failure_lock);
     bool is_news = !informer->failure.text[0] || informer->failure.code != err->code ||
                    now - informer->warned_ms >= REPEAT_WARNING_MS;
@@ -139,8 +146,10 @@ static int list_once(struct kube_informer *informer, const char *version, bool u
                      struct error *err)
 {
     struct kube_limits limits = { LIST_TIMEOUT_MS, informer->stop };
-    struct list_request request = { &informer->options.target, version, unpaged, on_listed,
-                                    .context = informer };
+    struct list_request request = {
+        &informer->options.target,    version, unpaged, on_listed, .context = informer,
+        .outcome = &informer->outcome
+    };
     AUTO_FREE char *listed = kube_list_from(informer->client, &request, &limits, err);
 
     if (!listed) {
@@ -214,7 +223,8 @@ static int ignore_object(json_t *object, void *context, struct error *err)
 static enum next_step confirm(struct kube_informer *informer)
 {
     struct kube_target nothing = informer->options.target;
-    struct list_request request = { &nothing, informer->version, true, .visit = ignore_object };
+    struct list_request request = { &nothing, informer->version, true, .visit = ignore_object,
+                                    .outcome = &informer->outcome };
     struct kube_limits limits = { informer->idle_ms, informer->stop };
     struct error err = { 0 };
 
@@ -252,6 +262,15 @@ static int on_event(json_t *event, void *context, struct error *err)
     return 0;
 }
 
+/* A server that has restarted knows no earlier version. One that keeps saying so is behind. */
+static void note_expiry(struct kube_informer *informer)
+{
+    int64_t now = clock_monotonic_ms();
+
+    informer->met_outage = !informer->expired_ms || now - informer->expired_ms >= BACKOFF_RESET_MS;
+    informer->expired_ms = now;
+}
+
 static enum next_step watch(struct kube_informer *informer)
 {
     struct watch_request request = {
@@ -283,9 +302,10 @@ static enum next_step watch(struct kube_informer *informer)
     }
     if (err.code == KUBE_GONE) {
         log_debug("watch expired", LOG_ERROR(&err));
-        informer->met_outage = true; /* a server that has restarted knows no earlier version */
+        note_expiry(informer);
         return STEP_LIST_LATER;
     }
+    informer->outcome = result.outcome;
     handle_failure(informer, &err);
     if (result.outcome == TRANSPORT_UNREACHABLE || result.outcome == TRANSPORT_TIMED_OUT ||
         err.code == KUBE_TOO_MANY_REQUESTS)

@@ -428,7 +428,7 @@ static enum transport_outcome judge(const struct kube_client *client, struct exc
     }
     if (code == CURLE_OPERATION_TIMEDOUT) {
         error_set(exchange->err, "the API server at %s did not answer in time", server);
-        return TRANSPORT_TIMED_OUT;
+        return exchange->sent ? TRANSPORT_TIMED_OUT : TRANSPORT_UNREACHABLE;
     }
     if (code == CURLE_ABORTED_BY_CALLBACK)
         TEXT_COPY(exchange->curl_error, "the request may have taken effect");
