@@ -219,7 +219,8 @@ static void report_nodes_by_mapping(const struct explanation *work, const struct
             report_fix(work->report, "have an administrator run this command, which then shows "
                                      "the cards; the mapping's IDs or mode may be wrong");
     } else if (condition_if(mapping, "Available", "True")) {
-        report_add(work->report, FINDING_OK, "by the status of %s, %lld device(s) can serve it",
+        report_add(work->report, FINDING_OK,
+                   "by the status of %s, %lld device(s) could serve it at the last count",
                    need->mapping->name, json_integer_value(JSON_AT(mapping, "status", "devices")));
     } else if (reading_was_read(work->report, unread, what)) {
         report_add(work->report, FINDING_UNKNOWN, "the builds of %s are not known",
@@ -266,7 +267,8 @@ static void report_sample(const struct explanation *work)
         const json_t *devices = JSON_AT(explain_find_mapping(work, name), "status", "devices");
 
         if (devices)
-            buffer_printf(&counts, "; by its status, %lld device(s) can serve %s",
+            buffer_printf(&counts,
+                          "; at the controller's last count, %lld device(s) could serve %s",
                           json_integer_value(devices), name);
     }
     report_add(work->report, FINDING_OK,

@@ -207,6 +207,10 @@ static void take_for_build(struct sampling *sampling, const struct explanation *
         sampling->sample->lacks_fitting = true;
         sampling->sample->lacks_free |= !take_free(sampling, fitting, work->namespace);
     }
+    /* A faulty port still offers its function, but shows another AFU ID. */
+    if (answer != ANSWER_PARTIAL && !has_selected && terms->function.length > terms->mode.length)
+        sampling->sample->lacks_fitting |=
+            ask_for_devices(sampling, nearest[0], ",status.healthy=false") == ANSWER_PARTIAL;
     /* Where none fits, some of those that come nearest show why. */
     for (size_t i = 0; answer == ANSWER_EMPTY && i < ARRAY_SIZE(nearest); i++)
         answer = ask_for_devices(sampling, nearest[i], "");

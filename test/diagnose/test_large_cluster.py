@@ -3,7 +3,8 @@
 import pytest
 
 from support import operating, workloads
-from support.cards import INTERFACE, NLB0, NLB3
+from support.admission import af_name
+from support.cards import BLANK, INTERFACE, NLB0, NLB3
 from support.operating import (
     RESERVED, add_device, condition, daemon_pod, labels_of, set_container, set_device, set_status,
     workload)
@@ -111,6 +112,16 @@ def test_it_reads_no_more_as_the_cluster_grows_and_still_finds_the_one_free_card
     api.create(workload("Deployment", "loaded", container("main", {"loaded": 1})), namespace)
     agrees("deployment/loaded").fails_at("nodes", f"no port in mode af holds AFU {NLB3}")
 
+    # The one port that does is faulty, so it shows another ID, and many others come before it.
+    others = [add_device(api, f"n{number:03}", 3, interfaceId=RARE_INTERFACE, mode="af")
+              for number in range(20)]
+    others.append(add_device(api, "n145", 3, interfaceId=RARE_INTERFACE, mode="af", healthy=False,
+                             afuId=BLANK, resource="fpga.intel.com/" + af_name(RARE_INTERFACE, NLB3)))
+    found = agrees("deployment/loaded")
+    assert others[-1] in str(found) and "no port in mode af" not in str(found)
+    for name in others:
+        api.delete("FpgaDevice", name)
+
     # Only one node has two cards, and nothing picks it out. So the sample must not deny it.
     add_device(api, "n147", 2, **BUSY)
     pair = api.create(workloads.pod(admitted_container("main", NLB3, NLB3), name="pair"), namespace)
@@ -131,7 +142,9 @@ def test_it_reads_no_more_as_the_cluster_grows_and_still_finds_the_one_free_card
     mapping = api.get("AcceleratorFunction", "nlb3", namespace)
     set_status(api, mapping, devices=0, observedGeneration=1,
                conditions=[condition("Available", False, "Unhealthy", "all are unhealthy")])
-    report("explain", "late").fails_at("nodes", "of all nodes: all are unhealthy")
+    found = report("explain", "late")
+    found.fails_at("nodes", "of all nodes: all are unhealthy")
+    found.says("nodes", "ok", "at the controller's last count, 0 device(s) could serve nlb3")
     api.delete("FpgaDevice", "n149-0000-02-00.0-0")
     set_status(api, agents, desiredNumberScheduled=150, numberReady=1)
     report("explain", "deployment/rare").fails_at("nodes", "not running on 149 node(s)")
