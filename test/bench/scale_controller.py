@@ -9,6 +9,8 @@ from support import workloads
 from support.binary import parse_metrics
 
 REST_SECONDS = 10
+# Counts that a fault outdates are written in batches, the first after 25 s.
+FAULT_SECONDS = 60
 TEMPERATURE_CHANGES = 50
 CLAIMS = 200
 # So that both sizes see the same rate, and a job's passes cannot hide behind one burst.
@@ -105,9 +107,12 @@ def fault(fleet):
     cpu, writes = cpu_seconds(controller), count_writes(controller)
     fleet.set_status(fleet.nodes - 1, 3, healthy=False)
     time.sleep(REST_SECONDS)
-    writes = count_writes(controller) - writes
-    cells = {f"A card fails: writes in {REST_SECONDS} s": f"{writes:.0f}",
-             "A card fails: CPU": f"{cpu_seconds(controller) - cpu:.2f} s"}
+    at_once = count_writes(controller) - writes
+    time.sleep(FAULT_SECONDS - REST_SECONDS)
+    cells = {
+        f"A card fails: writes at once, in {REST_SECONDS} s": f"{at_once:.0f}",
+        "A card fails: writes in the first minute": f"{count_writes(controller) - writes:.0f}",
+        "A card fails: CPU in the first minute": f"{cpu_seconds(controller) - cpu:.2f} s"}
     fleet.set_status(fleet.nodes - 1, 3, healthy=True)
     fleet.wait_for_rest()
     return cells
