@@ -29,7 +29,7 @@ def expire_watches(request):
 
 
 @pytest.mark.parametrize("rule", [break_lists_off, expire_watches])
-def test_a_server_that_keeps_failing_what_it_took_on_gets_longer_pauses(api, daemon, tmp_path, rule):
+def test_a_server_that_fails_what_it_took_on_gets_longer_pauses(api, daemon, tmp_path, rule):
     with Installation(api, tmp_path) as site:
         site.proxy.rule = rule
         controller = daemon("controller", "--log-level", "debug", env=site.env)

@@ -4,7 +4,7 @@ import pytest
 
 from support import operating, workloads
 from support.admission import af_name
-from support.cards import BLANK, INTERFACE, NLB0, NLB3
+from support.cards import INTERFACE, NLB0, NLB3
 from support.operating import (
     RESERVED, add_device, condition, daemon_pod, labels_of, set_container, set_device, set_status,
     workload)
@@ -116,7 +116,7 @@ def test_it_reads_no_more_as_the_cluster_grows_and_still_finds_the_one_free_card
     others = [add_device(api, f"n{number:03}", 3, interfaceId=RARE_INTERFACE, mode="af")
               for number in range(20)]
     others.append(add_device(api, "n145", 3, interfaceId=RARE_INTERFACE, mode="af", healthy=False,
-                             afuId=BLANK, resource="fpga.intel.com/" + af_name(RARE_INTERFACE, NLB3)))
+                             resource=workloads.PREFIX + af_name(RARE_INTERFACE, NLB3)))
     found = agrees("deployment/loaded")
     assert others[-1] in str(found) and "no port in mode af" not in str(found)
     for name in others:
