@@ -186,10 +186,11 @@ controller:
       drop: [ALL]
 
 agent:
+  # dra: for new installs. It serves FpgaFunctions and every card, and needs Kubernetes 1.34.
+  # The other three are a device plugin, for Intel's cards and mappings.
   # af: offer the functions that the cards already hold.
   # region: offer ports, and load the function that a pod asks for.
   # regiondevel: offer whole cards, which pods program themselves.
-  # dra: offer ports to ResourceClaims, for all three kinds of pod. It needs Kubernetes 1.34.
   # The node annotation fpga.intel.com/device-plugin-mode overrides it.
   mode: af
   # The bitstream store on each node.

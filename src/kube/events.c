@@ -29,9 +29,11 @@ enum {
 struct record {
     TAILQ_ENTRY(record) link;
     char *key;
-    json_t *event; /* once it is recorded, only the writing thread touches this and `exists` */
-    bool exists;
-    bool settled;
+    char *name;
+    int64_t first_us;
+    /* NULL once it is settled, since it is large. Until then only the writing thread touches it. */
+    json_t *event;
+    bool exists; /* the writing thread's */
     int64_t count;
     int64_t last_us;
 };
@@ -68,6 +70,7 @@ static void record_free(void *pointer)
 
     json_decref(record->event);
     free(record->key);
+    free(record->name);
     free(record);
 }
 
@@ -80,16 +83,16 @@ static char *event_name(const char *subject_name)
     return xasprintf("%.*s.%016" PRIx64, (int)length, subject_name, random_bits());
 }
 
-static json_t *make_event(const struct kube_events *events, const struct kube_subject *subject,
-                          enum kube_event_type type, const char *reason, const char *message)
+static json_t *make_event(const struct kube_events *events, const struct record *record,
+                          const struct kube_subject *subject, enum kube_event_type type,
+                          const char *reason, const char *message)
 {
     const char *namespace = subject->namespace && subject->namespace[0] ? subject->namespace : NULL;
-    AUTO_FREE char *name = event_name(subject->name);
     json_t *about = json_pack("{s:s, s:s, s:s*, s:s, s:s*}", "apiVersion", subject->api_version,
                               "kind", subject->kind, "namespace", namespace, "name", subject->name,
                               "uid", subject->uid);
-    json_t *metadata =
-        json_pack("{s:s, s:s}", "name", name, "namespace", namespace ? namespace : "default");
+    json_t *metadata = json_pack("{s:s, s:s}", "name", record->name, "namespace",
+                                 namespace ? namespace : "default");
     json_t *source = json_pack("{s:s, s:s*}", "component", events->component, "host", events->host);
 
     return json_pack("{s:s, s:s, s:o, s:o, s:s, s:s, s:o, s:o, s:s, s:s*, s:s}", "apiVersion", "v1",
@@ -97,7 +100,7 @@ static json_t *make_event(const struct kube_events *events, const struct kube_su
                      type == KUBE_EVENT_WARNING ? "Warning" : "Normal", "reason", reason, "message",
                      json_string_lossy(message), "source", source, "reportingComponent",
                      events->component, "reportingInstance", events->host, "firstTimestamp",
-                     clock_format_seconds(clock_wall_us()).text);
+                     clock_format_seconds(record->first_us).text);
 }
 
 static bool make_room(struct kube_events *events)
@@ -130,20 +133,20 @@ void kube_events_record(struct kube_events *events, const struct kube_subject *s
     struct record *record = map_get(&events->records, key);
 
     if (!record) {
-        json_t *event =
-            make_room(events) ? make_event(events, subject, type, reason, message) : NULL;
-
-        if (!event) {
-            series_add(metric_series(&dropped, NULL), 1);
-            return;
-        }
         record = xcalloc(1, sizeof *record);
         record->key = STEAL(key);
-        record->event = event;
+        record->name = event_name(subject->name);
+        record->first_us = clock_wall_us();
+        record->event = make_event(events, record, subject, type, reason, message);
+        if (!record->event || !make_room(events)) {
+            series_add(metric_series(&dropped, NULL), 1);
+            record_free(record);
+            return;
+        }
         map_put(&events->records, record->key, record);
         TAILQ_INSERT_TAIL(&events->waiting, record, link);
-    } else if (record->settled) {
-        record->settled = false;
+    } else if (!record->event) {
+        record->event = make_event(events, record, subject, type, reason, message);
         TAILQ_REMOVE(&events->settled, record, link);
         TAILQ_INSERT_TAIL(&events->waiting, record, link);
     }
@@ -212,8 +215,10 @@ static void send_first_waiting(struct kube_events *events)
     stop_wait(events->stop, WRITE_INTERVAL_MS);
     pthread_mutex_lock(&events->lock);
 
-    record->settled = record->count == count;
-    struct record_list *list = record->settled ? &events->settled : &events->waiting;
+    if (record->count == count)
+        json_decref(STEAL(record->event));
+
+    struct record_list *list = record->event ? &events->waiting : &events->settled;
     TAILQ_INSERT_TAIL(list, record, link);
 }
 

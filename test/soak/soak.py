@@ -153,9 +153,9 @@ def churn(cluster, stream, draw_pod, options):
             pids = {component: running_pid(cluster, component) for component in COMPONENTS}
         for component, pid in pids.items():
             samples[component].append(footprint(cluster, pid))
-        if number % 100 == 99:
-            sizes = [f"{name} {series[-1].kib:,}" for name, series in samples.items() if series]
-            print(f"{number + 1} pods made; RSS in KiB: {', '.join(sizes)}", file=sys.stderr, flush=True)
+        if pids and number % 100 == 0:
+            sizes = [f"{name} {series[-1].kib:,}" for name, series in samples.items()]
+            print(f"{number} pods made; RSS in KiB: {', '.join(sizes)}", flush=True)
     stream.wait_fewer_than(1)
     return samples
 

@@ -168,8 +168,10 @@ static int find_place(const char *root, const char *address, struct place *place
     AUTO_FREE char *resolved_sys = realpath(sys, NULL);
 
     place->function = realpath(link, NULL);
-    if (!resolved_sys || !place->function)
-        return error_set_errno(err, "follow %s", link);
+    if (!resolved_sys || !place->function) {
+        error_set_errno(err, "follow %s", link);
+        return -1;
+    }
     place->root = sysfs_parent(resolved_sys);
     return 0;
 }
