@@ -85,7 +85,7 @@ __attribute__((always_inline)) static inline const char *plain_run(struct plain_
     /* The processor can load the window that follows this one before it has worked `at` out. */
     const char *block = at;
     uint64_t ahead = UINT64_MAX;
-    if (__builtin_expect(offset < 128, 1)) {
+    if (__builtin_expect(offset < 128 && window->start, 1)) {
         block = window->start + 64;
         ahead <<= offset > 64 ? offset - 64 : 0;
     }

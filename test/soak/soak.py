@@ -33,8 +33,9 @@ FUNCTIONS = {
 IN_FLIGHT = 10  # one more than there are cards
 FAULT_CHANCE = 0.1
 EARLY_FAULT_CHANCE = 0.3
-# Between the lows of the first and the last quarter, since jobs and requests come and go.
-ALLOWED_GROWTH = {"kib": 1024, "threads": 1, "descriptors": 2}
+# Between the lows of the first and the last quarter, since jobs and requests come and go. A heap
+# takes some minutes to settle.
+ALLOWED_GROWTH = {"kib": 2048, "threads": 1, "descriptors": 2}
 
 
 def declare_functions(api, files, teams, mode):
