@@ -42,8 +42,15 @@ struct broker {
 
 static void save(struct broker *broker, const struct port_table *table)
 {
+    const struct node_options *options = &broker->node->options;
     json_auto_t *state = port_table_to_json(table);
+    json_auto_t *regions = json_array();
 
+    /* For by_hand_adopt_regions(). */
+    for (size_t i = 0; i < options->region_count; i++)
+        json_array_append_new(regions, json_string(options->regions[i]));
+    if (options->region_count > 0)
+        json_object_set(state, "regions", regions);
     state_file_write(broker->state_file, state);
 }
 
@@ -88,11 +95,6 @@ struct broker *broker_open(const struct node *node, struct error *err)
 
     if (!state_file)
         return NULL;
-    if (by_hand_note_regions(options->state_directory, options->regions, options->region_count,
-                             err) < 0) {
-        state_file_close(state_file);
-        return NULL;
-    }
 
     json_auto_t *state = state_file_read(state_file);
     struct broker *broker = xmalloc(sizeof *broker);

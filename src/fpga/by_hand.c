@@ -81,33 +81,17 @@ int by_hand_note_reset(const char *state_directory, const struct fpga_port *port
     return write_note(state_directory, port, "reset", SUCCEEDED, err);
 }
 
-int by_hand_note_regions(const char *state_directory, const char *const *texts, size_t count,
-                         struct error *err)
-{
-    AUTO_FREE char *path = xasprintf("%s/regions", state_directory);
-    AUTO_BUFFER struct buffer lines = { 0 };
-
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(&lines, "%s\n", texts[i]);
-    return file_replace(path, buffer_text(&lines), lines.length, 0644, err);
-}
-
 int by_hand_adopt_regions(const char *state_directory, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/regions", state_directory);
-    AUTO_BUFFER struct buffer lines = { 0 };
+    AUTO_FREE char *path = xasprintf("%s/state.json", state_directory);
+    /* Where that cannot be read, a scan goes on, and by_hand_check_free() stops any change. */
+    json_auto_t *state = json_load_file(path, 0, NULL);
+    const json_t *regions = JSON_AT(state, "regions");
+    size_t count = json_array_size(regions);
+    AUTO_FREE const char **texts = xcalloc(count + 1, sizeof *texts);
 
-    /* Who may not read the folder may not change a card either, but may scan. */
-    if (file_read(path, MAX_STATE_SIZE, &lines, err) < 0)
-        return err->code == ENOENT || err->code == EACCES ? 0 : -1;
-
-    AUTO_FREE char *copy = xstrdup(buffer_text(&lines));
-    AUTO_FREE const char **texts = xcalloc(lines.length + 1, sizeof *texts);
-    size_t count = 0;
-    char *rest;
-
-    for (char *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        texts[count++] = line;
+    for (size_t i = 0; i < count; i++)
+        texts[i] = json_string_value(json_array_get(regions, i)) ?: "";
     return fpga_override_regions(texts, count, err) < 0 ? error_wrap(err, "%s", path) : 0;
 }
 

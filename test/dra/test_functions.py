@@ -80,7 +80,7 @@ def test_a_pool_serves_mode_af_and_an_fpga_region_gets_its_whole_card(rig, team)
 
 def test_a_pool_spares_a_functions_card_and_warms_another_for_a_tuned_pod(rig, team, server):
     rig.agent_flags += ["--pool-idle-time", "0s"]
-    used, spare = rig.start(2)
+    (used,) = rig.start()
     compress = add_function(rig, team, server)
     rig.api.create(kernel_tuning("fast", ["compress"], [entry()]), team)
     tuned = asking("main", {"compress": 1}, script="echo $KUBEFPGA_TUNING")
@@ -88,6 +88,10 @@ def test_a_pool_spares_a_functions_card_and_warms_another_for_a_tuned_pod(rig, t
                                              dryRun="All")["spec"]["containers"][0])
     assert "Xgemv" in rig.run(team, tuned).result()[0] and used.port.afu_id == compress
     rig.wait_released()
+    # Only now, or the build's trial might have gone to it.
+    (spare,) = rig.add_cards()
+    rig.wait_sliced(used.port, spare.port)
+    rig.wait_status(spare.port, mode="dra", healthy=True)
 
     rig.api.create(workloads.pool("nlb3", NLB3, 1))
     try:

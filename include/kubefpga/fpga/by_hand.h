@@ -24,10 +24,7 @@ struct hand_load {
 int by_hand_read_load(const char *state_directory, const struct fpga_port *port,
                       struct hand_load *load, struct error *err);
 
-/* The agent's texts for fpga_override_regions(), so that verbs mean the same functions as it does.
- */
-int by_hand_note_regions(const char *state_directory, const char *const *texts, size_t count,
-                         struct error *err);
+/* Overrides the regions that the agent does, so that a verb means the same functions. */
 int by_hand_adopt_regions(const char *state_directory, struct error *err);
 
 /* For a verb that holds the port: before its load, and again once that has succeeded. */
