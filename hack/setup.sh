@@ -41,7 +41,7 @@ test_packages+=(bash-completion dpkg-dev git man-db zsh)
 # For running CLBlast's kernels on the CPU.
 test_packages+=(libclblast-dev ocl-icd-opencl-dev pocl-opencl-icd)
 # The reference for what an Alveo's driver is handed.
-test_packages+=(g++ libxrt-dev)
+test_packages+=(libxrt-dev uuid-dev)
 # For running the webhook's NEON code on x86.
 cross_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
 # For the guest that runs Linux's FPGA driver. hack/vm/kernel.sh fetches its kernel.
