@@ -34,8 +34,8 @@ IN_FLIGHT = 10  # one more than there are cards
 FAULT_CHANCE = 0.1
 EARLY_FAULT_CHANCE = 0.3
 # Between the lows of the first and the last quarter, since jobs and requests come and go. A heap
-# takes some minutes to settle.
-ALLOWED_GROWTH = {"kib": 2048, "threads": 1, "descriptors": 2}
+# takes some minutes to settle, and the API client keeps up to eight idle connections.
+ALLOWED_GROWTH = {"kib": 2048, "threads": 1, "descriptors": 8}
 
 
 def declare_functions(api, files, teams, mode):
@@ -67,6 +67,13 @@ def draw_container(chance, allowed):
     resource = chance.choice(sorted(allowed))
     count = 1 if resource == "alveo" else chance.choice([1, 1, 1, 2])
     return checking_container("main", resource, count, allowed[resource])
+
+
+def was_cut_short(status):
+    """Kubelet was killed while it started the container, which fails any pod."""
+    ends = [each["state"].get("terminated", {}) for each in status.get("containerStatuses", [])]
+    return any(end.get("reason") == "StartError" and "context canceled" in end.get("message", "")
+               for end in ends)
 
 
 class Stream:
@@ -105,6 +112,9 @@ class Stream:
             # While a device plugin is away kubelet turns pods away, and a Job would make another.
             elif status.get("reason", "").startswith(("UnexpectedAdmission", "OutOf")):
                 self.counts["turned away"] += 1
+                self.submit(pod.namespace, container)
+            elif was_cut_short(status):
+                self.counts["starts that died with kubelet"] += 1
                 self.submit(pod.namespace, container)
             else:
                 self.counts["failed"] += 1
