@@ -138,7 +138,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 {
     struct options options = {
         .vendor = "intel",
-        .afu_id = "00000000000000000000000000000000",
+        .afu_id = FPGA_BLANK_ID,
         .index = UNSET,
         .ports = 1,
         .numa_node = UNSET,

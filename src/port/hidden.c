@@ -10,8 +10,6 @@
 
 #include <kubefpga/base/text.h>
 
-#define BLANK_ID "00000000000000000000000000000000"
-
 enum {
     RETRY_MS = 10000
 };
@@ -55,7 +53,7 @@ static void note_failed_read(struct step *step, struct port *port, const struct 
     *hidden = (struct hidden_function){ .follows_reset = hidden->follows_reset };
     if (found->found_disabled && hidden->follows_reset) {
         hidden->was_read = hidden->is_silent = true;
-        TEXT_COPY(port->seen.afu_id, BLANK_ID);
+        TEXT_COPY(port->seen.afu_id, FPGA_BLANK_ID);
         port->contents.state = CONTENTS_UNKNOWN;
         step->effects->survey_now = true;
         return;

@@ -15,6 +15,8 @@
  * Reading a file that says "errno:16" fails with that errno, as an attribute can. After a write to
  * a driver's `unbind` no FME opens, until one to `bind`.
  */
+#include "open.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -157,24 +159,6 @@ static int open_any(const char *path, int flags, mode_t mode)
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
-int open(const char *path, int flags, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, flags);
-    mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
-    va_end(arguments);
-    return open_any(path, flags, mode);
-}
-
-/* What _FORTIFY_SOURCE turns some calls of open() into. */
-int checked_open(const char *path, int flags) __asm__("__open_2");
-
-int checked_open(const char *path, int flags)
-{
-    return open_any(path, flags, 0);
-}
-
 int close(int fd)
 {
     if (node_name(fd)) {

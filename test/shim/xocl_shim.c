@@ -10,6 +10,8 @@
  *                        how each ioctl fails
  *     SHIM_UUID          what a load leaves in xclbinuuid, in place of the file's own
  */
+#include "open.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -121,26 +123,6 @@ static int open_any(const char *path, int flags, mode_t mode)
     if (fd >= 0 && fd < MAX_FDS)
         is_render_node[fd] = is_render;
     return fd;
-}
-
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
-int open(const char *path, int flags, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, flags);
-    mode_t mode =
-        flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, mode_t) : 0;
-    va_end(arguments);
-    return open_any(path, flags, mode);
-}
-
-/* What _FORTIFY_SOURCE turns some calls of open() into. */
-int checked_open(const char *path, int flags) __asm__("__open_2");
-
-int checked_open(const char *path, int flags)
-{
-    return open_any(path, flags, 0);
 }
 
 int close(int fd)

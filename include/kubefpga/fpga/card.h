@@ -15,6 +15,9 @@ enum {
     FPGA_MAX_NODES = FPGA_MAX_FUNCTIONS + 2, /* of one port */
 };
 
+/* The AFU ID of a port that holds no function. */
+#define FPGA_BLANK_ID "00000000000000000000000000000000"
+
 struct fpga_driver;
 
 struct fpga_reading {

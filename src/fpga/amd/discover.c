@@ -58,10 +58,9 @@ static bool is_alveo(const char *link)
 /* As one that is passed on to a virtual machine. */
 static bool has_foreign_driver(const char *link)
 {
-    AUTO_FREE char *driver_link = xasprintf("%s/driver", link);
-    AUTO_FREE char *driver = realpath(driver_link, NULL);
+    const struct pci_name driver = pci_driver_of(link);
 
-    return driver && !TEXT_IS_ONE_OF(basename(driver), "xocl", "xclmgmt");
+    return !TEXT_IS_ONE_OF(driver.text, "", "xocl", "xclmgmt");
 }
 
 /* The number in the names of a function's nodes. */

@@ -139,7 +139,7 @@ static int read_uuid(const struct fpga_port *port, char afu_id[BITSTREAM_ID_SIZE
         return error_set_code(err, EBUSY, "the card is being loaded; try again shortly");
     if (!uuid.text[0])
         sysfs_read(port->sysfs_path, "xclbinuuid", &uuid);
-    if (bitstream_id_parse(uuid.text[0] ? uuid.text : XOCL_BLANK_ID, afu_id, err) < 0)
+    if (bitstream_id_parse(uuid.text[0] ? uuid.text : FPGA_BLANK_ID, afu_id, err) < 0)
         return error_wrap(err, "the xclbin's UUID is unreadable");
     return 0;
 }

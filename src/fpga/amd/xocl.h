@@ -14,8 +14,6 @@
 /* How kdsstat begins while the card is being loaded, when xclbinuuid is empty too. */
 #define XOCL_LOADING "unable to give xclbin id"
 
-#define XOCL_BLANK_ID "00000000000000000000000000000000"
-
 /* What the kernel does for a real card. Those without `err` fail with -1 and errno. */
 struct xocl_calls {
     /* Optional: before the function's folder is read. */

@@ -135,7 +135,7 @@ static int load(const struct fpga_hold *hold, const struct bitstream *bitstream)
                                        image.build, outcome ? strerrorname_np(outcome) : "ok");
 
     if (reaches_hardware(outcome) &&
-        begin(port, EMULATED_LOAD_TIME, outcome ? XOCL_BLANK_ID : bitstream->afu_id,
+        begin(port, EMULATED_LOAD_TIME, outcome ? FPGA_BLANK_ID : bitstream->afu_id,
               (struct emulated_file){ "kdsstat", XOCL_LOADING }) < 0)
         return -1;
     if (emulated_log(controls, EMULATED_LOG, fields) < 0 ||
@@ -190,7 +190,7 @@ static int begin_reset(const struct fpga_hold *hold)
     const struct fpga_port *port = &hold->port;
     AUTO_FREE char *controls = controls_of(port);
 
-    if (begin(port, EMULATED_RESET_TIME, XOCL_BLANK_ID,
+    if (begin(port, EMULATED_RESET_TIME, FPGA_BLANK_ID,
               (struct emulated_file){ "dev_offline", "1" }) < 0 ||
         emulated_log(controls, EMULATED_RESET_LOG, "") < 0)
         return -1;

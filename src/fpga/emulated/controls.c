@@ -102,15 +102,21 @@ struct fpga_access emulated_access(struct fpga_access access, const char *folder
     return access;
 }
 
-/* A card that an earlier version made has no such file for its FME. */
-int emulated_lock(const char *device_path)
+int emulated_open_exclusively(const char *path, int flags)
 {
-    AUTO_FREE char *path = xasprintf("%s/" EMULATED_LOCK, device_path);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | flags, 0644);
 
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
         return STEAL_FD(fd);
     if (errno == EWOULDBLOCK)
         errno = EBUSY;
     return -1;
+}
+
+/* A card that an earlier version made has no such file for its FME. */
+int emulated_lock(const char *device_path)
+{
+    AUTO_FREE char *path = xasprintf("%s/" EMULATED_LOCK, device_path);
+
+    return emulated_open_exclusively(path, O_CREAT);
 }

@@ -28,7 +28,8 @@ int emulated_write_manager(const char *fme_path, const char *name, const char *v
 bool emulated_is_set(const char *controls, const char *name);
 int emulated_log(const char *controls, const char *name, const char *fields); /* after the time */
 void emulated_take_time(const char *controls, const char *name);
-int emulated_lock(const char *device_path); /* exclusively; returns a descriptor */
+int emulated_open_exclusively(const char *path, int flags); /* EBUSY for a second opener */
+int emulated_lock(const char *device_path);                 /* exclusively; returns a descriptor */
 
 /* Where the next load is ordered to fail, sets how. */
 void emulated_take_failure(const char *controls, int *error_number, uint64_t *status);

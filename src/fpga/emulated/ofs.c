@@ -11,9 +11,6 @@
 
 #include <kubefpga/base/text.h>
 
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #define VIRTUAL_FUNCTIONS "3"
@@ -32,11 +29,6 @@ bool emulated_is_ofs(const struct fpga_port *port)
 static char *group_path(const char *root, int group)
 {
     return xasprintf("%s/sys/kernel/iommu_groups/%d", root, group);
-}
-
-static char *group_node_path(const char *root, int group)
-{
-    return xasprintf("%s/dev/vfio/%d", root, group);
 }
 
 /* Relative, so that it holds wherever the root is mounted. Both paths are below the root. */
@@ -94,7 +86,7 @@ static int remove_group(const char *root, const char *function, struct error *er
 {
     int number = vfio_group_of(function);
     AUTO_FREE char *group = group_path(root, number);
-    AUTO_FREE char *node = group_node_path(root, number);
+    AUTO_FREE char *node = vfio_group_node_path(root, number);
 
     unlink(node);
     return number < FIRST_GROUP ? 0 : emulated_remove(group, err);
@@ -212,7 +204,7 @@ static int bind_function(const char *root, const char *address, struct error *er
     int group = vfio_group_of(place.function);
     AUTO_FREE char *name = xasprintf("vf%d", (group - FIRST_GROUP) % GROUPS_OF_A_CARD - 1);
     AUTO_FREE char *lock = xasprintf("%s/%s", port, name);
-    AUTO_FREE char *node = group_node_path(place.root, group);
+    AUTO_FREE char *node = vfio_group_node_path(place.root, group);
     AUTO_FREE char *driver = xasprintf("%s/sys/bus/pci/drivers/" VFIO_DRIVER, place.root);
     AUTO_FREE char *link = xasprintf("%s/driver", place.function);
 
@@ -224,14 +216,9 @@ static int bind_function(const char *root, const char *address, struct error *er
 
 static int open_group(const char *root, int group)
 {
-    AUTO_FREE char *node = group_node_path(root, group);
-    AUTO_CLOSE int fd = open(node, O_RDONLY | O_CLOEXEC);
+    AUTO_FREE char *node = vfio_group_node_path(root, group);
 
-    if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-        return STEAL_FD(fd);
-    if (errno == EWOULDBLOCK)
-        errno = EBUSY;
-    return -1;
+    return emulated_open_exclusively(node, 0);
 }
 
 /* Each function shows the accelerator. A disabled region answers nothing. */

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#define BLANK_ID "00000000000000000000000000000000"
 #define MMIO_TIMEOUT "0x80"
 #define REGION_PATTERN "fpga_region/region*/" EMULATED_CONTROLS
 
@@ -35,7 +34,7 @@ static int revive_port(const char *path)
     struct attribute afu_id;
     AUTO_FREE char *kept = xasprintf("%s/" EMULATED_KEPT_AFU_ID, path);
     bool is_ofs = sysfs_exists(path, INTEL_PCI_FUNCTION "sriov_totalvfs");
-    const char *destroyed = is_ofs ? DEAD_ID : BLANK_ID;
+    const char *destroyed = is_ofs ? DEAD_ID : FPGA_BLANK_ID;
 
     if (is_ofs && unblock_port(path) < 0)
         return -1;

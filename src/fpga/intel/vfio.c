@@ -27,7 +27,7 @@ enum {
 
 /* Groups. */
 
-static char *group_node_path(const char *root, int group)
+char *vfio_group_node_path(const char *root, int group)
 {
     return xasprintf("%s/dev/vfio/%d", text_equal(root, "/") ? "" : root, group);
 }
@@ -48,7 +48,7 @@ int vfio_hold_group(const struct vfio_operations *vfio, const char *root, int gr
             return 0;
     }
 
-    AUTO_FREE char *node = group_node_path(root, group);
+    AUTO_FREE char *node = vfio_group_node_path(root, group);
     int fd = vfio->open_group(root, group);
 
     if (fd < 0)
@@ -97,7 +97,7 @@ void vfio_release_groups(struct held_groups *held)
 
 static int open_group(const char *root, int group)
 {
-    AUTO_FREE char *node = group_node_path(root, group);
+    AUTO_FREE char *node = vfio_group_node_path(root, group);
 
     return open(node, O_RDWR | O_CLOEXEC);
 }

@@ -20,6 +20,9 @@ struct vfio_operations {
 
 extern const struct vfio_operations kernel_vfio;
 
+/* The caller frees it. */
+char *vfio_group_node_path(const char *root, int group);
+
 /* Of the PCI function at that path in sysfs; -1 without one. */
 int vfio_group_of(const char *function_path);
 
