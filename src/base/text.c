@@ -1,7 +1,6 @@
 #include <kubefpga/base/text.h>
 
 #include <ctype.h>
-#include <endian.h>
 #include <limits.h>
 #include <openssl/evp.h>
 #include <pthread.h>
@@ -148,38 +147,11 @@ void text_digest(const char *text, size_t bytes, char *hex)
     text_hex_encode(hash, bytes, hex);
 }
 
-/* The two digits for each twelve bits. */
-static char base64_pairs[1 << 12][2];
-
-static void fill_base64_pairs(void)
-{
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-
-    for (size_t i = 0; i < ARRAY_SIZE(base64_pairs); i++) {
-        base64_pairs[i][0] = digits[i >> 6];
-        base64_pairs[i][1] = digits[i & 63];
-    }
-}
-
-/* Six bytes a step, since OpenSSL's pace would be a twentieth of an admission. It does the end. */
 void text_base64_encode(const void *bytes, size_t length, struct buffer *out)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    char *to = buffer_reserve(out, (length + 2) / 3 * 4);
-    const unsigned char *from = bytes;
-    uint64_t word;
+    unsigned char *end = (unsigned char *)buffer_reserve(out, (length + 2) / 3 * 4);
 
-    pthread_once(&once, fill_base64_pairs);
-    for (; length >= sizeof word; from += 6, length -= 6, to += 8) {
-        memcpy(&word, from, sizeof word);
-        word = be64toh(word);
-        memcpy(to, base64_pairs[word >> 52], 2);
-        memcpy(to + 2, base64_pairs[word >> 40 & 0xfff], 2);
-        memcpy(to + 4, base64_pairs[word >> 28 & 0xfff], 2);
-        memcpy(to + 6, base64_pairs[word >> 16 & 0xfff], 2);
-    }
-    to += EVP_EncodeBlock((unsigned char *)to, from, (int)length);
-    out->length = (size_t)(to - out->data);
+    out->length += (size_t)EVP_EncodeBlock(end, bytes, (int)length);
 }
 
 bool text_base64_decode(const char *text, struct buffer *out)
