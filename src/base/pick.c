@@ -73,9 +73,9 @@ struct string {
     json_t *decoded; /* holds the bytes where there were escapes; not in the arena */
 };
 
-static void string_release(struct string *string)
+HOT void string_release(struct string *string)
 {
-    if (!string->decoded)
+    if (USUALLY(!string->decoded))
         return;
 
     bool was_in_arena = in_arena;
@@ -163,13 +163,14 @@ static inline struct string read_string(const struct scanner *scanner, const cha
     return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
 }
 
-/* The first byte settles most cases without a call. */
-static bool has_prefix(const struct string *string, const char *prefix, size_t length)
+/* Keys are short, and most differ early, so a call to memcmp() would cost more than this. */
+static bool has_prefix(const struct string *string, const char *prefix)
 {
-    if (length == 0)
-        return true;
-    return string->length >= length && string->bytes[0] == prefix[0] &&
-           memcmp(string->bytes, prefix, length) == 0;
+    for (size_t i = 0; prefix[i]; i++) {
+        if (i == string->length || string->bytes[i] != prefix[i])
+            return false;
+    }
+    return true;
 }
 
 static const struct pick_field *find_field(const struct pick_field *fields,
@@ -177,7 +178,7 @@ static const struct pick_field *find_field(const struct pick_field *fields,
 {
     for (const struct pick_field *field = fields; field->key; field++) {
         if ((key->length == field->key_length || field->key_is_prefix) &&
-            has_prefix(key, field->key, field->key_length))
+            has_prefix(key, field->key))
             return field;
     }
     return NULL;
@@ -209,7 +210,7 @@ static bool scalar_selects(const struct scanner *scanner, const struct pick_fiel
 
     AUTO_STRING struct string string = read_string(scanner, start, end, false);
     for (size_t i = 0; i < ARRAY_SIZE(field->value_prefixes) && field->value_prefixes[i]; i++) {
-        if (has_prefix(&string, field->value_prefixes[i], strlen(field->value_prefixes[i])))
+        if (has_prefix(&string, field->value_prefixes[i]))
             return true;
     }
     return false;
@@ -299,7 +300,7 @@ static const char *pick_object(struct picker *picker, const char *at, unsigned d
         return pick_stand_in(picker, at, depth, out);
     if (out)
         *out = json_object();
-    at = scanner_enter(at, '}', &more);
+    at = scanner_enter(&picker->scanner, at, '}', &more);
     while (more) {
         at = pick_member(picker, at, depth + 1, fields, &seen, out ? *out : NULL);
         if (!at)
@@ -321,7 +322,7 @@ static const char *pick_item(struct picker *picker, const char *at, unsigned dep
 
     const char *end = pick_object(picker, at, depth, fields, NULL);
     if (end && picker->selected)
-        end = pick_object(picker, at, depth, fields, &item);
+        end = pick_object(picker, scanner_start_at(&picker->scanner, at), depth, fields, &item);
     json_array_append_new(list, item);
     return end;
 }
@@ -334,7 +335,7 @@ static const char *pick_list(struct picker *picker, const char *at, unsigned dep
     if (*at != '[' || !out)
         return pick_stand_in(picker, at, depth, out);
     *out = json_array();
-    at = scanner_enter(at, ']', &more);
+    at = scanner_enter(&picker->scanner, at, ']', &more);
     while (more) {
         at = pick_item(picker, at, depth + 1, fields, *out);
         if (!at)
@@ -352,7 +353,7 @@ static const char *pick_every_item(struct picker *picker, const char *at, unsign
     bool more;
 
     *out = json_array();
-    at = scanner_enter(at, ']', &more);
+    at = scanner_enter(&picker->scanner, at, ']', &more);
     while (more) {
         json_t *item = NULL;
 
@@ -396,10 +397,12 @@ static int pick_text(struct picker *picker, const char *text, const struct pick_
                      json_t **out, struct error *err)
 {
     struct scanner *scanner = &picker->scanner;
-    const char *at = pick_object(picker, scanner_skip_space(text), 0, fields, out);
+    const char *at = pick_object(picker, scanner_start_at(scanner, text), 0, fields, out);
 
-    if (at && scanner_skip_space(at) != scanner->end)
-        scanner_fail(scanner, scanner_skip_space(at), "more follows the value");
+    if (at)
+        at = scanner_skip_space(scanner, at);
+    if (at && at != scanner->end)
+        scanner_fail(scanner, at, "more follows the value");
     if (scanner->fault)
         return error_set(err, "at byte %td: %s", scanner->fault_at - text, scanner->fault);
     return 0;

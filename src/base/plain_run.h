@@ -8,12 +8,25 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+/* Calls and jumps would cost more than the work: most strings in a pod are a few bytes long. */
+#define HOT static inline __attribute__((always_inline))
+#define USUALLY(condition) __builtin_expect(!!(condition), 1)
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
+static inline bool plain_run_is_stop(char byte)
+{
+    return (signed char)byte < ' ' || byte == '"' || byte == '\\';
+}
 
 /* The first stop in [at, end), or else `end`. */
 static inline const char *plain_run_scalar(const char *at, const char *end)
 {
-    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+    while (at < end && !plain_run_is_stop(*at))
         at++;
     return at;
 }
@@ -50,57 +63,79 @@ static inline uint64_t plain_run_stops(const char *at)
     uint8x16_t bits = vandq_u8(vorrq_u8(vorrq_u8(quotes, backslashes), others), weights);
     return vaddv_u8(vget_low_u8(bits)) | (unsigned)vaddv_u8(vget_high_u8(bits)) << 8;
 }
+#else
+static inline uint64_t plain_run_stops(const char *at)
+{
+    uint64_t stops = 0;
+
+    for (unsigned i = 0; i < 16; i++)
+        stops |= (uint64_t)plain_run_is_stop(at[i]) << i;
+    return stops;
+}
 #endif
 
-/* As plain_run_scalar(), for a text that is looked at once. */
+/* As plain_run_scalar(). */
 static inline const char *plain_run_short(const char *at, const char *end)
 {
-#ifdef PLAIN_RUN_VECTOR
     for (; end - at >= 16; at += 16) {
         uint64_t stops = plain_run_stops(at);
 
         if (stops)
             return at + (unsigned)__builtin_ctzll(stops);
     }
-#endif
     return plain_run_scalar(at, end);
 }
 
-/* The stops among 64 bytes of one text, which usually hold several strings. Start from `{ 0 }`. */
-struct plain_window {
-    const char *start;
-    uint64_t stops;
+HOT uint64_t plain_run_64_stops(const char *at)
+{
+    return plain_run_stops(at) | plain_run_stops(at + 16) << 16 | plain_run_stops(at + 32) << 32 |
+           plain_run_stops(at + 48) << 48;
+}
+
+/* Out of line, since a text needs it only at its end, and the scanner in a dozen places. */
+__attribute__((noinline, pure, unused)) static uint64_t plain_run_last_stops(const char *end,
+                                                                             ptrdiff_t left)
+{
+    char padded[64] = { 0 };
+
+    if (left > 0)
+        memcpy(padded, end - left, (size_t)left);
+    return plain_run_64_stops(padded);
+}
+
+/* For the 64 bytes that start `left` bytes before the end. All from the end on are stops. */
+HOT uint64_t plain_run_block(const char *end, ptrdiff_t left)
+{
+    return USUALLY(left >= 64) ? plain_run_64_stops(end - left) : plain_run_last_stops(end, left);
+}
+
+/*
+ * The stops of a text, in order. Finding one does not wait for where the last one was, so the
+ * processor works on several strings at once, and on the next block too.
+ */
+struct stops {
+    const char *end;
+    const char *block;
+    uint64_t untaken; /* of this block */
+    uint64_t next;
 };
 
-/* As plain_run_scalar(). */
-__attribute__((always_inline)) static inline const char *plain_run(struct plain_window *window,
-                                                                   const char *at, const char *end)
+HOT struct stops stops_from(const char *at, const char *end)
 {
-#ifdef PLAIN_RUN_VECTOR
-    uintptr_t offset = (uintptr_t)at - (uintptr_t)window->start;
+    return (struct stops){ end, at, plain_run_block(end, end - at),
+                           plain_run_block(end, end - at - 64) };
+}
 
-    if (__builtin_expect(offset < 64 && window->stops >> offset, 1))
-        return at + (unsigned)__builtin_ctzll(window->stops >> offset);
-
-    /* The processor can load the window that follows this one before it has worked `at` out. */
-    const char *block = at;
-    uint64_t ahead = UINT64_MAX;
-    if (__builtin_expect(offset < 128 && window->start, 1)) {
-        block = window->start + 64;
-        ahead <<= offset > 64 ? offset - 64 : 0;
+/* The last one is the end, after which none may be taken. */
+HOT const char *stops_take(struct stops *stops)
+{
+    while (RARELY(!stops->untaken)) {
+        stops->block += 64;
+        stops->untaken = stops->next;
+        stops->next = plain_run_block(stops->end, stops->end - stops->block - 64);
     }
-    for (; end - block >= 64; block += 64, ahead = UINT64_MAX) {
-        uint64_t stops = plain_run_stops(block) | plain_run_stops(block + 16) << 16 |
-                         plain_run_stops(block + 32) << 32 | plain_run_stops(block + 48) << 48;
 
-        if (stops & ahead) {
-            *window = (struct plain_window){ block, stops };
-            return block + (unsigned)__builtin_ctzll(stops & ahead);
-        }
-    }
-    at = block > at ? block : at;
-#else
-    (void)window;
-#endif
-    return plain_run_scalar(at, end);
+    const char *stop = stops->block + (unsigned)__builtin_ctzll(stops->untaken);
+    stops->untaken &= stops->untaken - 1;
+    return stop;
 }

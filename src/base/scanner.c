@@ -4,9 +4,6 @@
 
 #include <ctype.h>
 
-/* Calls would cost more than the work: most strings in a pod are a few bytes long. */
-#define HOT static inline __attribute__((always_inline))
-
 const char *scanner_fail(struct scanner *scanner, const char *at, const char *fault)
 {
     scanner->fault = at == scanner->end ? "the text ends too soon" : fault;
@@ -14,11 +11,19 @@ const char *scanner_fail(struct scanner *scanner, const char *at, const char *fa
     return NULL;
 }
 
-/* Any but an escaped quote. */
+const char *scanner_start_at(struct scanner *scanner, const char *at)
+{
+    while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')
+        at++;
+    scanner->stops = stops_from(at, scanner->end);
+    return at;
+}
+
 static const char *skip_escape(struct scanner *scanner, const char *at)
 {
     scanner->last_escape = at;
     switch (at[1]) {
+    case '"':
     case '\\':
     case '/':
     case 'b':
@@ -38,14 +43,11 @@ static const char *skip_escape(struct scanner *scanner, const char *at)
     }
 }
 
-/* From the first byte of a string that is not plain, to just past its closing quote. */
+/* From within a string to just past its closing quote. */
 static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
 {
-    while (*at != '"') {
-        if (at[0] == '\\' && at[1] == '"') { /* managedFields is full of these */
-            scanner->last_escape = at;
-            at += 2;
-        } else if (*at == '\\') {
+    while (*(at = plain_run_short(at, scanner->end)) != '"') {
+        if (*at == '\\') {
             at = skip_escape(scanner, at);
             if (!at)
                 return NULL;
@@ -60,15 +62,24 @@ static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
                 scanner->last_escape = at;
             at += length ? length : 1;
         }
-        at = plain_run(&scanner->window, at, scanner->end);
     }
+    scanner->stops = stops_from(at + 1, scanner->end);
     return at + 1;
 }
 
-HOT const char *skip_string(struct scanner *scanner, const char *at)
+HOT const char *skip_string(struct scanner *scanner)
 {
-    at = plain_run(&scanner->window, at + 1, scanner->end);
-    return *at == '"' ? at + 1 : skip_rest_of_string(scanner, at);
+    stops_take(&scanner->stops); /* the opening quote */
+    for (;;) {
+        const char *stop = stops_take(&scanner->stops);
+
+        if (USUALLY(*stop == '"'))
+            return stop + 1;
+        if (RARELY(stop[0] != '\\' || stop[1] != '"')) /* managedFields is full of these */
+            return skip_rest_of_string(scanner, stop);
+        scanner->last_escape = stop;
+        stops_take(&scanner->stops);
+    }
 }
 
 static const char *skip_digits(struct scanner *scanner, const char *at)
@@ -100,34 +111,36 @@ static const char *skip_word(struct scanner *scanner, const char *at, const char
     return at;
 }
 
+/* A value that is no string, object or array. */
+static const char *skip_literal(struct scanner *scanner, const char *at)
+{
+    switch (*at) {
+    case 't':
+        return skip_word(scanner, at, "true");
+    case 'f':
+        return skip_word(scanner, at, "false");
+    case 'n':
+        return skip_word(scanner, at, "null");
+    default:
+        return skip_number(scanner, at);
+    }
+}
+
 HOT const char *skip_key(struct scanner *scanner, const char *at, const char **key_end)
 {
-    if (*at != '"')
+    if (RARELY(*at != '"'))
         return scanner_fail(scanner, at, "expected a key");
-    at = skip_string(scanner, at);
-    if (!at)
+    at = *key_end = skip_string(scanner);
+    if (RARELY(!at))
         return NULL;
-    *key_end = at;
-    if (*at != ':')
-        at = scanner_skip_space(at);
-    if (*at != ':')
+    if (RARELY(*at != ':') && *(at = scanner_skip_space(scanner, at)) != ':')
         return scanner_fail(scanner, at, "expected a colon");
-    return scanner_skip_space(at + 1);
+    return scanner_skip_space(scanner, at + 1);
 }
 
 const char *scanner_skip_key(struct scanner *scanner, const char *at, const char **key_end)
 {
     return skip_key(scanner, at, key_end);
-}
-
-/* Spares a call for the commonest values: strings, and the {} that fill managedFields. */
-HOT const char *skip_inner_value(struct scanner *scanner, const char *at, unsigned depth)
-{
-    if (*at == '"')
-        return skip_string(scanner, at);
-    if (at[0] == '{' && at[1] == '}' && depth < SCANNER_MAX_DEPTH)
-        return at + 2;
-    return scanner_skip_value(scanner, at, depth);
 }
 
 /* From an opening bracket to just past the one that balances it, with no recursion. */
@@ -144,49 +157,49 @@ static const char *skip_too_deep(struct scanner *scanner, const char *at)
             open++;
         else if (*at == '}' || *at == ']')
             open--;
-        at = *at == '"' ? skip_string(scanner, at) : at + 1;
+        at = *at == '"' ? skip_rest_of_string(scanner, at + 1) : at + 1;
     } while (at && open > 0);
-    return at;
+    return at ? scanner_start_at(scanner, at) : NULL;
 }
 
-/* SCANNER_MAX_DEPTH bounds the recursion. */
-HOT const char *skip_brackets(struct scanner *scanner, const char *at, char close, unsigned depth)
+/* Nearly all of a text is passed here, so it makes no call for what the API server writes. */
+__attribute__((noinline)) static const char *skip_nested(struct scanner *scanner, const char *at,
+                                                         unsigned depth)
 {
+    char closers[SCANNER_MAX_DEPTH + 1]; /* of the brackets that are open, by their depth */
+    size_t open = depth;
     const char *key_end;
-    bool more;
 
-    if (depth >= SCANNER_MAX_DEPTH)
-        return skip_too_deep(scanner, at);
-    at = scanner_enter(at, close, &more);
-    while (more) {
-        if (close == '}')
+    do {
+        bool more = false;
+
+        if (*at == '"') {
+            at = skip_string(scanner);
+        } else if (at[0] == '{' && at[1] == '}' && open < SCANNER_MAX_DEPTH) {
+            at += 2; /* managedFields is full of these too */
+        } else if (RARELY(*at != '{' && *at != '[')) {
+            at = skip_literal(scanner, at);
+        } else if (RARELY(open >= SCANNER_MAX_DEPTH)) {
+            at = skip_too_deep(scanner, at);
+        } else {
+            closers[open + 1] = *at == '{' ? '}' : ']';
+            at = scanner_enter(scanner, at, closers[open + 1], &more);
+            open += more;
+        }
+        while (!more) {
+            if (RARELY(!at || open == depth))
+                return at;
+            at = scanner_next(scanner, at, closers[open], &more);
+            if (!more)
+                open--;
+        }
+        if (USUALLY(closers[open] == '}'))
             at = skip_key(scanner, at, &key_end);
-        if (!at)
-            return NULL;
-        at = skip_inner_value(scanner, at, depth + 1);
-        if (!at)
-            return NULL;
-        at = scanner_next(scanner, at, close, &more);
-    }
-    return at;
+    } while (USUALLY(at));
+    return NULL;
 }
 
 const char *scanner_skip_value(struct scanner *scanner, const char *at, unsigned depth)
 {
-    switch (*at) {
-    case '{':
-        return skip_brackets(scanner, at, '}', depth);
-    case '[':
-        return skip_brackets(scanner, at, ']', depth);
-    case '"':
-        return skip_string(scanner, at);
-    case 't':
-        return skip_word(scanner, at, "true");
-    case 'f':
-        return skip_word(scanner, at, "false");
-    case 'n':
-        return skip_word(scanner, at, "null");
-    default:
-        return skip_number(scanner, at);
-    }
+    return *at == '"' ? skip_string(scanner) : skip_nested(scanner, at, depth);
 }

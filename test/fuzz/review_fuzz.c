@@ -281,13 +281,13 @@ static void check_picking(const char *text, size_t size, bool is_valid)
 
 static void check_vectors(const char *at, const char *end)
 {
-    struct plain_window window = { 0 };
+    struct stops stops = stops_from(at, end);
 
-    for (; at < end; at++) {
-        const char *expected = plain_run_scalar(at, end);
+    for (; at <= end; at++) {
+        at = plain_run_scalar(at, end);
 
-        at = plain_run(&window, at, end);
-        assert(at == expected);
+        const char *taken = stops_take(&stops);
+        assert(taken == at);
     }
 }
 
@@ -304,12 +304,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memcpy(text, data, size);
     check_vectors(text, scanner.end);
 
-    const char *end = scanner_skip_value(&scanner, scanner_skip_space(text), 0);
+    const char *end = scanner_skip_value(&scanner, scanner_start_at(&scanner, text), 0);
     if (text_equal(scanner.fault, "nested too deeply"))
         return 0;
 
+    const char *rest = end ? scanner_skip_space(&scanner, end) : NULL;
     bool is_valid = is_valid_json(text, size);
-    assert(is_valid == (end && scanner_skip_space(end) == scanner.end));
+    assert(is_valid == (rest == scanner.end));
     check_picking(text, size, is_valid);
     return 0;
 }

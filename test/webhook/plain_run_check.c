@@ -10,19 +10,19 @@ enum {
     MARGIN = 16,
 };
 
-/* Forwards and then backwards with one window, since the scanner also goes back. */
-static int check_from_every_start(const char *text, int length)
+static int check_from(const char *text, int length, int start)
 {
-    struct plain_window window = { 0 };
     const char *end = text + length;
+    struct stops stops = stops_from(text + start, end);
 
-    for (int step = -length; step <= length; step++) {
-        const char *at = end - abs(step);
+    for (const char *at = text + start; at <= end; at++) {
+        const char *expected = plain_run_scalar(at, end);
 
-        if (plain_run(&window, at, end) != plain_run_scalar(at, end)) {
-            printf("from %td of %d bytes\n", at - text, length);
+        if (plain_run_short(at, end) != expected || stops_take(&stops) != expected) {
+            printf("at %td, from %d of %d bytes\n", at - text, start, length);
             return -1;
         }
+        at = expected;
     }
     return 0;
 }
@@ -36,8 +36,7 @@ static int check_byte_at(int position, int byte)
 
     memset(text, 'a', sizeof text);
     text[position] = (char)byte;
-    if (plain_run(&(struct plain_window){ 0 }, text, end) == expected &&
-        plain_run_scalar(text, end) == expected)
+    if (plain_run_scalar(text, end) == expected && check_from(text, MAX_LENGTH, 0) == 0)
         return 0;
     printf("byte %d at %d\n", byte, position);
     return -1;
@@ -52,7 +51,11 @@ static int check_spacing(int length, int spacing)
     for (int i = spacing - 1; i < length; i += spacing)
         text[i] = '"';
     text[length + 1] = '"';
-    return check_from_every_start(text, length);
+    for (int start = 0; start <= length; start++) {
+        if (check_from(text, length, start) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int main(void)

@@ -41,6 +41,8 @@ static const struct reading {
 } readings[] = {
     { "deep managedFields", &by_default, "{\"metadata\":{\"managedFields\":", "[{\"]\":0,\"f\":",
       "}]", 5000, "," IDENTITY "}}", ONLY_IDENTITY },
+    { "the same on many lines", &by_default, "{\"metadata\":{\"managedFields\":", "{\n\"f\":[\n",
+      "]\n}", 5000, "," IDENTITY "}}", ONLY_IDENTITY },
     { "bad bytes in managedFields", &by_default, "{\"metadata\":{\"managedFields\":{\"\xff\":0},",
       "", "", 0, IDENTITY "}}", ONLY_IDENTITY },
     { "bad bytes in what is read", &by_default, "{\"k\xc3\\u0000\":[\"\xff\\n\",true,null,1.5],",
