@@ -171,17 +171,6 @@ static struct alternatives alternatives_of(const struct wants *wants)
     return ours;
 }
 
-static int append_bytes(const char *bytes, size_t length, void *out)
-{
-    buffer_append(out, bytes, length);
-    return 0;
-}
-
-static void append_json(struct buffer *out, const json_t *value)
-{
-    json_dump_callback(value, append_bytes, out, JSON_COMPACT | JSON_ENCODE_ANY);
-}
-
 /*
  * The text of one of the pod's required terms, without our expressions, and cut off where they go.
  * Ours are written afresh, since a pod may be a copy from another namespace.
@@ -198,7 +187,7 @@ static void open_term(struct buffer *out, struct pod_part term)
             continue;
         buffer_append_json_string(out, key, strlen(key));
         APPEND_LITERAL(out, ":");
-        append_json(out, value);
+        operations_append_json(out, value);
         APPEND_LITERAL(out, ",");
     }
     APPEND_LITERAL(out, "\"matchExpressions\":[");
@@ -207,7 +196,7 @@ static void open_term(struct buffer *out, struct pod_part term)
 
         if (steering_is_node_label(pod_text(expression, "key")))
             continue;
-        append_json(out, expression.json);
+        operations_append_json(out, expression.json);
         APPEND_LITERAL(out, ",");
     }
 }
@@ -243,7 +232,7 @@ static void extend_terms(struct buffer *list, struct pod_part terms,
 
         if (!can_extend(term)) {
             begin_item(list);
-            append_json(list, term.json);
+            operations_append_json(list, term.json);
             continue;
         }
         open_term(&opened, term);
@@ -297,21 +286,44 @@ struct term_list {
     const char *affinity;
     const char *key;
     struct pod_part own;
-    unsigned length; /* after the patch so far */
+    unsigned length;      /* after the patch so far */
+    struct buffer unsent; /* a list that the pod lacks goes into the patch in one piece */
 };
 
 static struct term_list term_list(const char *affinity, const char *key, struct pod_part own)
 {
-    return (struct term_list){ affinity, key, own, (unsigned)json_array_size(own.json) };
+    struct term_list list = { affinity, key, own, .length = (unsigned)json_array_size(own.json) };
+
+    buffer_reserve(&list.unsent, 2 * USUAL_VALUE_SIZE);
+    return list;
 }
 
-static void append_term(struct patch *patch, struct term_list *list, const char *term)
+/* Returns where the term's text goes, before end_term(). */
+static struct buffer *begin_term(struct term_list *list)
 {
-    unsigned end = list->length++;
+    if (pod_is_absent(list->own))
+        buffer_append(&list->unsent, list->length == 0 ? "[" : ",", 1);
+    return &list->unsent;
+}
 
-    if (end == 0 && pod_is_absent(list->own))
-        operations_add(patch, "[]", "/spec/affinity/%s/%s", list->affinity, list->key);
-    operations_add(patch, term, "/spec/affinity/%s/%s/%u", list->affinity, list->key, end);
+static void end_term(struct patch *patch, struct term_list *list)
+{
+    unsigned position = list->length++;
+
+    if (pod_is_absent(list->own))
+        return;
+    operations_add(patch, list->unsent.data, "/spec/affinity/%s/%s/%u", list->affinity, list->key,
+                   position);
+    buffer_consume(&list->unsent, list->unsent.length);
+}
+
+static void end_term_list(struct patch *patch, struct term_list *list)
+{
+    if (list->unsent.length > 0) {
+        APPEND_LITERAL(&list->unsent, "]");
+        operations_add(patch, list->unsent.data, "/spec/affinity/%s/%s", list->affinity, list->key);
+    }
+    buffer_release(&list->unsent);
 }
 
 static bool is_preference(struct pod_part term, const char *label, const char *operator)
@@ -329,17 +341,16 @@ static bool is_preference(struct pod_part term, const char *label, const char *o
 static void prefer(struct patch *patch, struct term_list *list, const char *label,
                    const char *operator)
 {
-    AUTO_BUFFER struct buffer term = { 0 };
-
     for (size_t i = 0; i < json_array_size(list->own.json); i++) {
         if (is_preference(pod_item(list->own, i), label, operator))
             return;
     }
-    buffer_reserve(&term, USUAL_VALUE_SIZE);
-    operations_format(&term, "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{", WEIGHT);
-    append_key(&term, "key", label);
-    operations_format(&term, ",\"operator\":\"%s\"}]}}", operator);
-    append_term(patch, list, term.data);
+
+    struct buffer *term = begin_term(list);
+    operations_format(term, "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{", WEIGHT);
+    append_key(term, "key", label);
+    operations_format(term, ",\"operator\":\"%s\"}]}}", operator);
+    end_term(patch, list);
 }
 
 static void patch_preferred(struct patch *patch, const struct wants *wants, struct pod_part own,
@@ -357,6 +368,7 @@ static void patch_preferred(struct patch *patch, const struct wants *wants, stru
         prefer(patch, &list, warm->text, "Exists");
         prefer(patch, &list, steering_warm_label(*warm, wants->namespace).text, "Exists");
     }
+    end_term_list(patch, &list);
 }
 
 /*
@@ -405,23 +417,22 @@ static void append_repulsion(struct patch *patch, struct term_list *list,
                              const struct repulsion *repulsion)
 {
     const char *uses = repulsion->uses.text;
-    AUTO_BUFFER struct buffer term = { 0 };
+    struct buffer *term = begin_term(list);
 
-    buffer_reserve(&term, USUAL_VALUE_SIZE);
-    operations_format(&term,
+    operations_format(term,
                       "{\"labelSelector\":{\"matchExpressions\":[{\"key\":\"%s\","
                       "\"operator\":\"Exists\"}",
                       uses);
     if (repulsion->units > 1) {
-        operations_format(&term, ",{\"key\":\"%s\",\"operator\":\"NotIn\",\"values\":[\"1\"", uses);
+        operations_format(term, ",{\"key\":\"%s\",\"operator\":\"NotIn\",\"values\":[\"1\"", uses);
         for (unsigned fewer = 2; fewer < repulsion->units; fewer++)
-            operations_format(&term, ",\"%u\"", fewer);
-        APPEND_LITERAL(&term, "]}");
+            operations_format(term, ",\"%u\"", fewer);
+        APPEND_LITERAL(term, "]}");
     }
-    APPEND_LITERAL(&term, "]},");
-    append_key(&term, "topologyKey", repulsion->node.text);
-    APPEND_LITERAL(&term, "}");
-    append_term(patch, list, term.data);
+    APPEND_LITERAL(term, "]},");
+    append_key(term, "topologyKey", repulsion->node.text);
+    APPEND_LITERAL(term, "}");
+    end_term(patch, list);
 }
 
 static struct repulsion *find_repulsion(struct repulsion *wanted, size_t count, const char *key)
@@ -458,6 +469,7 @@ static void patch_anti_affinity(struct patch *patch, struct repulsion *wanted, s
         if (!wanted[i].is_in_pod)
             append_repulsion(patch, &list, &wanted[i]);
     }
+    end_term_list(patch, &list);
 }
 
 static void patch_labels(struct patch *patch, const struct repulsion *wanted, size_t count,

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 enum {
-    USUAL_PATCH_SIZE = 4096
+    USUAL_PATCH_SIZE = 8192
 };
 
 static void append_number(struct buffer *out, unsigned number)
@@ -75,6 +75,18 @@ void operations_format(struct buffer *out, const char *format, ...)
     va_start(args, format);
     append_format(out, buffer_append_text, format, args);
     va_end(args);
+}
+
+static int append_bytes(const char *bytes, size_t length, void *out)
+{
+    buffer_append(out, bytes, length);
+    return 0;
+}
+
+void operations_append_json(struct buffer *out, const json_t *value)
+{
+    json_dump_callback(value ?: json_null(), append_bytes, out,
+                       JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
 /* The list is closed after each operation, so the next takes the place of its bracket. */

@@ -17,6 +17,9 @@ enum {
 /* As buffer_printf(), for only %s and %u, and at a fraction of its cost. It escapes nothing. */
 PRINTF_LIKE(2, 3) void operations_format(struct buffer *out, const char *format, ...);
 
+/* With no spaces and with sorted keys, on which stored digests depend. NULL is "null". */
+void operations_append_json(struct buffer *out, const json_t *value);
+
 /* `value` is JSON text. In `path`, each %s is one key, which is escaped, and each %u an index. */
 PRINTF_LIKE(3, 4)
 void operations_add(struct patch *patch, const char *value, const char *path, ...);

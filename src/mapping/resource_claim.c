@@ -10,6 +10,7 @@
 
 /* A digest of the requests as their author wrote them, by which a second apply is known. */
 #define ASKED_ANNOTATION "kubefpga.io/asked"
+#define REQUEST "/spec/devices/requests/%u"
 #define CARD_ATTRIBUTE DRA_DRIVER "/" DRA_ATTRIBUTE_CARD
 
 enum {
@@ -189,7 +190,7 @@ static struct claim_digest digest_of_requests(const json_t *claim)
     AUTO_BUFFER struct buffer text = { 0 };
 
     buffer_reserve(&text, USUAL_VALUE_SIZE);
-    json_append(&text, requests_of(claim));
+    operations_append_json(&text, requests_of(claim));
     return digest_of_text(text.data);
 }
 
@@ -208,73 +209,97 @@ struct claim_digest claim_revision(const struct mapping *mapping)
     return digest_of_text(text.data);
 }
 
-/* The work on one claim. Each part that it changes is a copy, which shares the rest. */
+/* The work on one claim. */
 struct narrowing {
     const struct catalog_view *view;
     const struct resolution *resolution;
-    json_t *constraints;
+    struct patch *patch;
+    bool has_constraints;
+    unsigned constraint_count;
     struct error *denial;
 };
 
-/* Ours comes last, after the author's own. Takes over the selector. */
-static void add_selector(json_t *way, json_t *selector)
+static void require_one_card(struct narrowing *work, const char *way_name)
 {
-    json_t *own = JSON_AT(way, "selectors");
-    json_t *selectors = json_is_array(own) ? json_copy(own) : json_array();
+    AUTO_BUFFER struct buffer value = { 0 };
 
-    json_array_append_new(selectors, selector);
-    json_object_set_new_nocheck(way, "selectors", selectors);
+    if (!work->has_constraints)
+        operations_add(work->patch, "[]", "/spec/devices/constraints");
+    work->has_constraints = true;
+    APPEND_LITERAL(&value, "{\"matchAttribute\":\"" CARD_ATTRIBUTE "\",\"requests\":[");
+    buffer_append_json_string(&value, way_name, strlen(way_name));
+    APPEND_LITERAL(&value, "]}");
+    operations_add(work->patch, value.data, "/spec/devices/constraints/%u",
+                   work->constraint_count++);
 }
 
-static bool is_small(const json_t *way)
+/* Leaves the list open for ours, which comes last. */
+static void open_selectors(struct buffer *out, const json_t *way)
 {
-    AUTO_BUFFER struct buffer text = { 0 };
+    const json_t *selector;
+    size_t i;
 
-    buffer_reserve(&text, USUAL_VALUE_SIZE);
-    json_append(&text, way);
-    return text.length <= MAX_COPIED_SIZE;
-}
-
-/* Replaces the way by a copy, and returns that. `request` is a copy already. */
-static json_t *copy_way(json_t *request, size_t index)
-{
-    json_t *way = json_copy(way_at(request, index));
-
-    if (index == 0) {
-        json_object_set_new(request, "exactly", way);
-        return way;
+    APPEND_LITERAL(out, "[");
+    json_array_foreach (JSON_AT(way, "selectors"), i, selector) {
+        operations_append_json(out, selector);
+        APPEND_LITERAL(out, ",");
     }
-
-    json_t *alternatives = json_copy(JSON_AT(request, "firstAvailable"));
-    json_array_set_new(alternatives, index - 1, way);
-    json_object_set_new(request, "firstAvailable", alternatives);
-    return way;
 }
 
-static void offer_choices(json_t *request, const struct mapping *mapping, const char *namespace)
+/* The start of each alternative that a request becomes, up to our selector. */
+static void open_choice(struct buffer *out, const json_t *way)
 {
-    json_t *choices = json_array();
+    const char *key;
+    const json_t *value;
 
+    buffer_reserve(out, USUAL_VALUE_SIZE);
+    APPEND_LITERAL(out, "{");
+    json_object_foreach ((json_t *)way, key, value) {
+        if (text_equal(key, "name") || text_equal(key, "selectors") ||
+            text_equal(key, "adminAccess"))
+            continue;
+        buffer_append_json_string(out, key, strlen(key));
+        APPEND_LITERAL(out, ":");
+        operations_append_json(out, value);
+        APPEND_LITERAL(out, ",");
+    }
+    APPEND_LITERAL(out, "\"selectors\":");
+    open_selectors(out, way);
+}
+
+/* False if the request is too large to repeat. */
+static bool offer_choices(const struct narrowing *work, unsigned position, const json_t *way,
+                          const struct mapping *mapping)
+{
+    AUTO_BUFFER struct buffer opening = { 0 };
+    AUTO_BUFFER struct buffer choices = { 0 };
+
+    open_choice(&opening, way);
+    if (opening.length > MAX_COPIED_SIZE)
+        return false;
+    buffer_reserve(&choices, 2 * USUAL_VALUE_SIZE);
     for (size_t i = 0; i < selector_choice_count(mapping); i++) {
-        json_t *choice = json_copy(JSON_AT(request, "exactly"));
-
-        json_object_del(choice, "adminAccess");
-        json_object_set_new(choice, "name", json_string(selector_choice_name(mapping, i)));
-        add_selector(choice, selector_of_choice(mapping, namespace, i));
-        json_array_append_new(choices, choice);
+        operations_format(&choices, i == 0 ? "[%s" : ",%s", opening.data);
+        selector_of_choice(&choices, mapping, work->view->namespace, i);
+        operations_format(&choices, "],\"name\":\"%s\"}", selector_choice_name(mapping, i));
     }
-    json_object_del(request, "exactly");
-    json_object_set_new(request, "firstAvailable", choices);
+    APPEND_LITERAL(&choices, "]");
+    operations_remove(work->patch, REQUEST "/exactly", position);
+    operations_add(work->patch, choices.data, REQUEST "/firstAvailable", position);
+    return true;
 }
 
-static int narrow_way(struct narrowing *work, json_t *request, size_t index)
+/* `index` is that of the way, within the request at `position`. */
+static int narrow_way(struct narrowing *work, const json_t *request, unsigned position,
+                      unsigned index)
 {
-    json_t *way = way_at(request, index);
+    const json_t *way = way_at(request, index);
     const struct mapping *mapping =
         resolution_find_mapping(work->resolution, work->view, mapping_of(way).text);
     json_int_t count = json_integer_value(JSON_AT(way, "count")) ?: 1;
     bool takes_all = text_equal(JSON_TEXT_AT(way, "allocationMode"), "All");
     const struct way_name name = way_name(request, index);
+    AUTO_BUFFER struct buffer selectors = { 0 };
 
     if (!mapping)
         return 0;
@@ -288,46 +313,35 @@ static int narrow_way(struct narrowing *work, json_t *request, size_t index)
                               "card's ports as its count, and not allocationMode: All",
                               name.text);
     if (mapping->mode == MAPPING_MODE_REGIONDEVEL && count > 1)
-        json_array_append_new(work->constraints,
-                              json_pack("{s:[o], s:s}", "requests", json_string_lossy(name.text),
-                                        "matchAttribute", CARD_ATTRIBUTE));
+        require_one_card(work, name.text);
 
     /* An alternative is all or nothing, so it can prefer a loaded port only if it takes one. */
     if (way_count(request) == 1 && count == 1 && !takes_all && selector_choice_count(mapping) > 0 &&
-        is_small(way))
-        offer_choices(request, mapping, work->view->namespace);
+        offer_choices(work, position, way, mapping))
+        return 0;
+
+    open_selectors(&selectors, way);
+    selector_of_all(&selectors, mapping, work->view->namespace, count);
+    APPEND_LITERAL(&selectors, "]");
+    if (index == 0)
+        operations_add(work->patch, selectors.data, REQUEST "/exactly/selectors", position);
     else
-        add_selector(copy_way(request, index),
-                     selector_of_all(mapping, work->view->namespace, count));
+        operations_add(work->patch, selectors.data, REQUEST "/firstAvailable/%u/selectors",
+                       position, index - 1);
     return 0;
 }
 
-static int narrow_requests(struct narrowing *work, json_t *requests)
+static int narrow_requests(struct narrowing *work, const json_t *requests)
 {
-    for (size_t i = 0; i < json_array_size(requests); i++) {
-        json_t *request = json_copy(json_array_get(requests, i));
-        size_t count = way_count(request);
+    for (unsigned i = 0; i < json_array_size(requests); i++) {
+        const json_t *request = json_array_get(requests, i);
 
-        json_array_set_new(requests, i, request);
-        for (size_t j = 0; j < count; j++) {
-            if (narrow_way(work, request, j) < 0)
+        for (unsigned j = 0; j < way_count(request); j++) {
+            if (narrow_way(work, request, i, j) < 0)
                 return -1;
         }
     }
     return 0;
-}
-
-/* `key` is requests or constraints. */
-static void patch_devices(struct patch *patch, const json_t *claim, const char *key,
-                          const json_t *wanted)
-{
-    AUTO_BUFFER struct buffer value = { 0 };
-
-    if (json_array_size(wanted) == 0 || json_equal(wanted, JSON_AT(claim, "spec", "devices", key)))
-        return;
-    buffer_reserve(&value, 2 * USUAL_VALUE_SIZE);
-    json_append(&value, wanted);
-    operations_add(patch, value.data, "/spec/devices/%s", key);
 }
 
 static void patch_annotation(struct patch *patch, const char *key, const char *text)
@@ -362,15 +376,17 @@ int patch_claim(const json_t *claim, const struct catalog_view *view,
     if (quota_catalog_admit(options, view, &resolution, out, denial) < 0)
         return -1;
 
-    json_t *own_constraints = JSON_AT(claim, "spec", "devices", "constraints");
-    json_auto_t *requests = json_copy(requests_of(claim));
-    json_auto_t *constraints =
-        json_is_array(own_constraints) ? json_copy(own_constraints) : json_array();
-    if (narrow_requests(&(struct narrowing){ view, &resolution, constraints, denial }, requests) <
-        0)
+    const json_t *constraints = JSON_AT(claim, "spec", "devices", "constraints");
+    struct narrowing work = {
+        .view = view,
+        .resolution = &resolution,
+        .patch = out,
+        .has_constraints = json_is_array(constraints),
+        .constraint_count = (unsigned)json_array_size(constraints),
+        .denial = denial,
+    };
+    if (narrow_requests(&work, requests_of(claim)) < 0)
         return -1;
-    patch_devices(out, claim, "requests", requests);
-    patch_devices(out, claim, "constraints", constraints);
     patch_annotations(out, claim, digest_of_requests(claim).text,
                       claim_revision(resolution.containers[0].functions[0].mapping).text);
     return 0;
@@ -419,6 +435,19 @@ static json_t *own_constraints(const json_t *claim)
     return own;
 }
 
+/* `key` is requests or constraints. */
+static void restore_list(struct patch *patch, const json_t *claim, const json_t *stored_claim,
+                         const char *key)
+{
+    const json_t *stored = JSON_AT(stored_claim, "spec", "devices", key);
+    AUTO_BUFFER struct buffer value = { 0 };
+
+    if (json_array_size(stored) == 0 || json_equal(stored, JSON_AT(claim, "spec", "devices", key)))
+        return;
+    operations_append_json(&value, stored);
+    operations_add(patch, value.data, "/spec/devices/%s", key);
+}
+
 void claim_restore(const json_t *claim, const json_t *stored_claim, struct patch *out)
 {
     const json_t *annotations = JSON_AT(stored_claim, "metadata", "annotations");
@@ -428,9 +457,8 @@ void claim_restore(const json_t *claim, const json_t *stored_claim, struct patch
     if (!json_is_array(requests_of(claim)) || !json_equal(asked, stored) ||
         !text_equal(digest_of_requests(claim).text, JSON_TEXT_AT(annotations, ASKED_ANNOTATION)))
         return;
-    patch_devices(out, claim, "requests", requests_of(stored_claim));
-    patch_devices(out, claim, "constraints",
-                  JSON_AT(stored_claim, "spec", "devices", "constraints"));
+    restore_list(out, claim, stored_claim, "requests");
+    restore_list(out, claim, stored_claim, "constraints");
     patch_annotations(out, claim, JSON_TEXT_AT(annotations, ASKED_ANNOTATION),
                       JSON_TEXT_AT(annotations, CLAIM_REVISION_ANNOTATION));
 }

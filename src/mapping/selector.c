@@ -69,14 +69,12 @@ static void open_selector(struct buffer *out, const struct mapping *mapping, siz
     }
 }
 
-static json_t *close_selector(struct buffer *out)
+static void append_selector(struct buffer *out, struct buffer *open_expression)
 {
-    json_t *selector = json_object(), *cel = json_object();
-
-    buffer_append_text(out, ")");
-    json_object_set_new_nocheck(cel, "expression", json_stringn_nocheck(out->data, out->length));
-    json_object_set_new_nocheck(selector, "cel", cel);
-    return selector;
+    APPEND_LITERAL(open_expression, ")");
+    APPEND_LITERAL(out, "{\"cel\":{\"expression\":");
+    buffer_append_json_string(out, open_expression->data, open_expression->length);
+    APPEND_LITERAL(out, "}}");
 }
 
 static void open_shell_selector(struct buffer *out, const struct mapping *mapping)
@@ -84,7 +82,8 @@ static void open_shell_selector(struct buffer *out, const struct mapping *mappin
     buffer_printf(out, OF_SHELL, shell_of_mapping(mapping->name).text);
 }
 
-json_t *selector_of_all(const struct mapping *mapping, const char *namespace, json_int_t count)
+void selector_of_all(struct buffer *out, const struct mapping *mapping, const char *namespace,
+                     json_int_t count)
 {
     AUTO_BUFFER struct buffer text = { 0 };
 
@@ -97,7 +96,7 @@ json_t *selector_of_all(const struct mapping *mapping, const char *namespace, js
     if (mapping->mode == MAPPING_MODE_REGIONDEVEL)
         buffer_printf(&text, " && port." DRA_ATTRIBUTE_CARD_PORTS " == %" JSON_INTEGER_FORMAT,
                       count);
-    return close_selector(&text);
+    append_selector(out, &text);
 }
 
 size_t selector_choice_count(const struct mapping *mapping)
@@ -119,7 +118,8 @@ static const struct choice *choice_at(const struct mapping *mapping, size_t inde
     return choice;
 }
 
-json_t *selector_of_choice(const struct mapping *mapping, const char *namespace, size_t index)
+void selector_of_choice(struct buffer *out, const struct mapping *mapping, const char *namespace,
+                        size_t index)
 {
     const struct choice *choice = choice_at(mapping, index);
     AUTO_BUFFER struct buffer text = { 0 };
@@ -131,7 +131,7 @@ json_t *selector_of_choice(const struct mapping *mapping, const char *namespace,
     buffer_append_text(&text, " && ");
     append_open_to(&text, DRA_ATTRIBUTE_USED_BY, namespace);
     buffer_append_text(&text, ")");
-    return close_selector(&text);
+    append_selector(out, &text);
 }
 
 const char *selector_choice_name(const struct mapping *mapping, size_t index)

@@ -21,9 +21,3 @@ json_t *json_string_lossy(const char *text);
 
 /* A string of the bytes in base64. */
 json_t *json_base64(const void *bytes, size_t length);
-
-/*
- * Appends what json_dumps() gives with JSON_COMPACT and JSON_SORT_KEYS, or "null" for NULL. It is
- * several times as fast, since it does not look for a value inside itself.
- */
-void json_append(struct buffer *out, const json_t *value);

@@ -104,6 +104,17 @@ static void test_a_large_request_is_not_repeated(void **state)
     assert_int_equal(json_array_size(JSON_AT(request, "exactly", "selectors")), 2);
 }
 
+/* Claims that are stored have it, and could not be applied again under another. */
+static void test_the_digest_of_the_requests_stays_as_released(void **state)
+{
+    AUTO(catalog_free) struct catalog *catalog = fixture_catalog();
+    json_auto_t *claim = admit(catalog, EXACTLY("compress", ",'count':2"), &(struct error){ 0 });
+
+    (void)state;
+    assert_string_equal(JSON_TEXT_AT(claim, "metadata", "annotations", "kubefpga.io/asked"),
+                        "56941db22463d33c");
+}
+
 /* A rebuilt xclbin has another ID, and pods get the earlier one until the new one has loaded. */
 static void test_a_port_with_the_earlier_build_counts_as_loaded_until_a_trial_passes(void **state)
 {
@@ -194,6 +205,7 @@ int main(void)
         cmocka_unit_test(test_a_request_is_denied_with_the_cause),
         cmocka_unit_test(test_the_authors_selector_stays_in_every_alternative),
         cmocka_unit_test(test_a_large_request_is_not_repeated),
+        cmocka_unit_test(test_the_digest_of_the_requests_stays_as_released),
         cmocka_unit_test(test_a_port_with_the_earlier_build_counts_as_loaded_until_a_trial_passes),
         cmocka_unit_test(test_an_allocation_is_held_against_the_mapping_as_it_is_now),
         cmocka_unit_test(test_a_revision_changes_only_with_the_ports_that_can_serve),
