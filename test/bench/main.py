@@ -37,8 +37,8 @@ KUBEFPGA = [BINARY, "webhook", "--listen", "127.0.0.1:{port}", "--health-listen"
 def parse_options(words):
     parser = argparse.ArgumentParser(prog="make bench BENCH_FLAGS=", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--rounds", type=int, default=9, help="interleaved rounds (9)")
-    parser.add_argument("--seconds", type=float, default=0.25, help="of each run (0.25)")
+    parser.add_argument("--rounds", type=int, default=25, help="interleaved rounds (25)")
+    parser.add_argument("--seconds", type=float, default=0.15, help="of each run (0.15)")
     parser.add_argument("--soak", type=int, default=1000000, help="requests (1000000)")
     parser.add_argument(
         "--row", nargs=2, action="append", default=[], metavar=("NAME", "COMMAND"),
@@ -200,7 +200,7 @@ class Benchmark:
         with self.server(KUBEFPGA) as with_few, self.server(KUBEFPGA, many) as with_many:
             # More and shorter rounds, since the difference is smaller than the noise in one.
             runs = interleave({"few": with_few, "many": with_many}, self.bodies["small"],
-                              5 * self.options.rounds, self.options.seconds / 4)
+                              2 * self.options.rounds, self.options.seconds / 2)
         ready, at_rest, peak = zip(*starts)
         each = (at_rest[1] - at_rest[0]) * 1024 / (workload.MANY - workload.FEW)
         print_table(
