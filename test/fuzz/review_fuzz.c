@@ -95,7 +95,7 @@ static bool selects(json_t *value, const struct pick_field *field)
         return true;
     if (field->type == PICK_SCALAR && json_is_string(value))
         return has_value_prefix(json_string_value(value), field);
-    if (field->type == PICK_SCALAR || !json_is_object(value))
+    if (field->type != PICK_OBJECT || !json_is_object(value))
         return is_set(value);
     json_object_foreach (value, key, member) {
         const struct pick_field *inner = field_of(field->fields, key);
