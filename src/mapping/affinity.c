@@ -25,7 +25,6 @@ struct need {
 
 struct wanted_build {
     const struct mapping_build *build;
-    struct steering_file file;
     struct steering_label nofile;
 };
 
@@ -51,12 +50,10 @@ static struct need *need_of(struct wants *wants, const char *resource)
 
 static void add_build(struct wants *wants, const struct mapping_build *build)
 {
-    const struct steering_file file = steering_file_of(build->afu_id, build->bitstream);
-
     for (size_t i = 0; i < wants->build_count; i++) {
         struct wanted_build *known = &wants->builds[i];
 
-        if (text_equal(known->file.id, file.id) &&
+        if (text_equal(known->build->file.id, build->file.id) &&
             text_equal(known->build->interface_id, build->interface_id)) {
             /* Mode af has no warm label. */
             if (build->warm.text[0])
@@ -66,7 +63,7 @@ static void add_build(struct wants *wants, const struct mapping_build *build)
     }
     wants->builds = xreallocarray(wants->builds, wants->build_count + 1, sizeof *wants->builds);
     wants->builds[wants->build_count++] =
-        (struct wanted_build){ build, file, steering_nofile_label(build->interface_id, file.id) };
+        (struct wanted_build){ build, steering_nofile_label(build->interface_id, build->file.id) };
 }
 
 static void add_builds(struct wants *wants, const struct resolved_container *container)
@@ -111,18 +108,17 @@ static void begin_item(struct buffer *list)
 }
 
 /* A namespace that comes from a file may hold anything. */
-static void append_key(struct buffer *out, const char *name, const char *key)
+static void append_string(struct buffer *out, const char *text)
 {
-    operations_format(out, "\"%s\":", name);
-    buffer_append_json_string(out, key, strlen(key));
+    buffer_append_json_string(out, text, strlen(text));
 }
 
 /* Leaves the list of values open. */
 static void begin_expression(struct buffer *list, struct steering_label label, const char *operator)
 {
     begin_item(list);
-    APPEND_LITERAL(list, "{");
-    append_key(list, "key", label.text);
+    APPEND_LITERAL(list, "{\"key\":");
+    append_string(list, label.text);
     operations_format(list, ",\"operator\":\"%s\",\"values\":[", operator);
 }
 
@@ -185,7 +181,7 @@ static void open_term(struct buffer *out, struct pod_part term)
     json_object_foreach (term.json, key, value) {
         if (text_equal(key, "matchExpressions"))
             continue;
-        buffer_append_json_string(out, key, strlen(key));
+        append_string(out, key);
         APPEND_LITERAL(out, ":");
         operations_append_json(out, value);
         APPEND_LITERAL(out, ",");
@@ -245,85 +241,39 @@ static void extend_terms(struct buffer *list, struct pod_part terms,
     }
 }
 
-static bool is_same_json(const char *text, const json_t *value)
+static bool has_terms(struct pod_part terms, const char *text_of_items)
 {
+    AUTO_FREE char *text = xasprintf("[%s]", text_of_items);
     json_auto_t *parsed = json_loads(text, JSON_ALLOW_NUL, NULL);
 
-    return json_equal(parsed, value);
+    return json_equal(parsed, terms.json);
 }
 
 /* False if the pod has too many terms of its own. */
-static bool patch_required(struct patch *patch, const struct wants *wants, struct pod_part required)
+static bool patch_required(struct place *of_nodes, const struct wants *wants,
+                           struct pod_part required)
 {
     __attribute__((cleanup(alternatives_release))) struct alternatives ours =
         alternatives_of(wants);
+    struct place place = place_object(of_nodes, POD_REQUIRED_TERMS, required.json);
     struct pod_part terms = pod_member(required, "nodeSelectorTerms");
     size_t term_count = pod_is_absent(required) ? 1 : json_array_size(terms.json);
     AUTO_BUFFER struct buffer list = { 0 };
-    AUTO_BUFFER struct buffer value = { 0 };
 
     if (term_count * (ours.for_anyone.length + ours.for_tenant.length) > MAX_REQUIRED_BYTES)
         return false;
+    if (term_count == 0)
+        return true;
     buffer_reserve(&list, 2 * USUAL_VALUE_SIZE);
-    buffer_reserve(&value, 2 * USUAL_VALUE_SIZE);
-    if (pod_is_absent(required)) {
+    if (pod_is_absent(required))
         append_both(&list, "{\"matchExpressions\":[", &ours);
-        operations_format(&value, "{\"nodeSelectorTerms\":[%s]}", list.data);
-        operations_add(patch, value.data, "/spec/affinity/" NODE_AFFINITY "/" POD_REQUIRED_TERMS);
-    } else if (term_count > 0) {
+    else
         extend_terms(&list, terms, &ours);
-        operations_format(&value, "[%s]", list.data);
-        if (!is_same_json(value.data, terms.json))
-            operations_add(patch, value.data,
-                           "/spec/affinity/" NODE_AFFINITY "/" POD_REQUIRED_TERMS
-                           "/nodeSelectorTerms");
+    if (pod_is_absent(required) || !has_terms(terms, list.data)) {
+        operations_format(place_begin(&place, "nodeSelectorTerms"), "[%s]", list.data);
+        place_end(&place);
     }
     return true;
-}
-
-/* One of the pod's lists of terms, which grows at its end. */
-struct term_list {
-    const char *affinity;
-    const char *key;
-    struct pod_part own;
-    unsigned length;      /* after the patch so far */
-    struct buffer unsent; /* a list that the pod lacks goes into the patch in one piece */
-};
-
-static struct term_list term_list(const char *affinity, const char *key, struct pod_part own)
-{
-    struct term_list list = { affinity, key, own, .length = (unsigned)json_array_size(own.json) };
-
-    buffer_reserve(&list.unsent, 2 * USUAL_VALUE_SIZE);
-    return list;
-}
-
-/* Returns where the term's text goes, before end_term(). */
-static struct buffer *begin_term(struct term_list *list)
-{
-    if (pod_is_absent(list->own))
-        buffer_append(&list->unsent, list->length == 0 ? "[" : ",", 1);
-    return &list->unsent;
-}
-
-static void end_term(struct patch *patch, struct term_list *list)
-{
-    unsigned position = list->length++;
-
-    if (pod_is_absent(list->own))
-        return;
-    operations_add(patch, list->unsent.data, "/spec/affinity/%s/%s/%u", list->affinity, list->key,
-                   position);
-    buffer_consume(&list->unsent, list->unsent.length);
-}
-
-static void end_term_list(struct patch *patch, struct term_list *list)
-{
-    if (list->unsent.length > 0) {
-        APPEND_LITERAL(&list->unsent, "]");
-        operations_add(patch, list->unsent.data, "/spec/affinity/%s/%s", list->affinity, list->key);
-    }
-    buffer_release(&list->unsent);
 }
 
 static bool is_preference(struct pod_part term, const char *label, const char *operator)
@@ -338,37 +288,36 @@ static bool is_preference(struct pod_part term, const char *label, const char *o
            pod_is_absent(pod_member(preference, "matchFields"));
 }
 
-static void prefer(struct patch *patch, struct term_list *list, const char *label,
-                   const char *operator)
+static void prefer(struct place *list, struct pod_part own, const char *label, const char *operator)
 {
-    for (size_t i = 0; i < json_array_size(list->own.json); i++) {
-        if (is_preference(pod_item(list->own, i), label, operator))
+    for (size_t i = 0; i < json_array_size(own.json); i++) {
+        if (is_preference(pod_item(own, i), label, operator))
             return;
     }
 
-    struct buffer *term = begin_term(list);
-    operations_format(term, "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{", WEIGHT);
-    append_key(term, "key", label);
+    struct buffer *term = place_begin(list, NULL);
+    operations_format(term,
+                      "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{\"key\":", WEIGHT);
+    append_string(term, label);
     operations_format(term, ",\"operator\":\"%s\"}]}}", operator);
-    end_term(patch, list);
+    place_end(list);
 }
 
-static void patch_preferred(struct patch *patch, const struct wants *wants, struct pod_part own,
+static void patch_preferred(struct place *of_nodes, const struct wants *wants, struct pod_part own,
                             bool warm_placement)
 {
-    struct term_list list = term_list(NODE_AFFINITY, POD_PREFERRED_TERMS, own);
+    struct place list = place_list(of_nodes, POD_PREFERRED_TERMS, own.json);
 
     for (size_t i = 0; i < wants->build_count; i++)
-        prefer(patch, &list, wants->builds[i].nofile.text, "DoesNotExist");
+        prefer(&list, own, wants->builds[i].nofile.text, "DoesNotExist");
     for (size_t i = 0; warm_placement && i < wants->build_count; i++) {
         const struct warm_label *warm = &wants->builds[i].build->warm;
 
         if (!warm->text[0])
             continue;
-        prefer(patch, &list, warm->text, "Exists");
-        prefer(patch, &list, steering_warm_label(*warm, wants->namespace).text, "Exists");
+        prefer(&list, own, warm->text, "Exists");
+        prefer(&list, own, steering_warm_label(*warm, wants->namespace).text, "Exists");
     }
-    end_term_list(patch, &list);
 }
 
 /*
@@ -405,7 +354,7 @@ static struct repulsion *repulsions_of(const struct wants *wants)
         const struct mapping_build *build = wants->builds[i].build;
 
         *next++ = (struct repulsion){
-            .node = steering_draining_label(build->interface_id, wants->builds[i].file.id),
+            .node = steering_draining_label(build->interface_id, build->file.id),
             .uses = steering_uses_function_label(build->afu_id),
             .units = 1,
         };
@@ -413,11 +362,10 @@ static struct repulsion *repulsions_of(const struct wants *wants)
     return all;
 }
 
-static void append_repulsion(struct patch *patch, struct term_list *list,
-                             const struct repulsion *repulsion)
+static void append_repulsion(struct place *list, const struct repulsion *repulsion)
 {
     const char *uses = repulsion->uses.text;
-    struct buffer *term = begin_term(list);
+    struct buffer *term = place_begin(list, NULL);
 
     operations_format(term,
                       "{\"labelSelector\":{\"matchExpressions\":[{\"key\":\"%s\","
@@ -429,10 +377,10 @@ static void append_repulsion(struct patch *patch, struct term_list *list,
             operations_format(term, ",\"%u\"", fewer);
         APPEND_LITERAL(term, "]}");
     }
-    APPEND_LITERAL(term, "]},");
-    append_key(term, "topologyKey", repulsion->node.text);
+    APPEND_LITERAL(term, "]},\"topologyKey\":");
+    append_string(term, repulsion->node.text);
     APPEND_LITERAL(term, "}");
-    end_term(patch, list);
+    place_end(list);
 }
 
 static struct repulsion *find_repulsion(struct repulsion *wanted, size_t count, const char *key)
@@ -445,45 +393,39 @@ static struct repulsion *find_repulsion(struct repulsion *wanted, size_t count, 
 }
 
 /* The scheduler passes over a term on a node that lacks its topology key. */
-static void patch_anti_affinity(struct patch *patch, struct repulsion *wanted, size_t count,
+static void patch_anti_affinity(struct place *of_pods, struct repulsion *wanted, size_t count,
                                 struct pod_part own)
 {
-    struct term_list list = term_list(ANTI_AFFINITY, POD_REQUIRED_TERMS, own);
+    struct place list = place_list(of_pods, POD_REQUIRED_TERMS, own.json);
 
     /* A pod may be a copy from another namespace, or have been given more devices since. */
-    for (unsigned i = list.length; i-- > 0;) {
+    for (unsigned i = list.next; i-- > 0;) {
         const char *key = pod_text(pod_item(own, i), "topologyKey");
 
         if (!steering_is_node_label(key))
             continue;
 
         struct repulsion *present = find_repulsion(wanted, count, key);
-        if (present) {
+        if (present)
             present->is_in_pod = true;
-        } else {
-            operations_remove(patch, "/spec/affinity/%s/%s/%u", list.affinity, list.key, i);
-            list.length--;
-        }
+        else
+            place_remove_item(&list, i);
     }
     for (size_t i = 0; i < count; i++) {
         if (!wanted[i].is_in_pod)
-            append_repulsion(patch, &list, &wanted[i]);
+            append_repulsion(&list, &wanted[i]);
     }
-    end_term_list(patch, &list);
 }
 
-static void patch_labels(struct patch *patch, const struct repulsion *wanted, size_t count,
+static void patch_labels(struct place *place, const struct repulsion *wanted, size_t count,
                          struct pod_part labels)
 {
     for (const struct repulsion *each = wanted; each < wanted + count; each++) {
         AUTO_BUFFER struct buffer units = { 0 };
-        AUTO_BUFFER struct buffer value = { 0 };
 
         operations_format(&units, "%u", each->units);
-        if (text_equal(pod_text(labels, each->uses.text), units.data))
-            continue;
-        buffer_append_json_string(&value, units.data, units.length);
-        operations_add(patch, value.data, "/metadata/labels/%s", each->uses.text);
+        if (!text_equal(pod_text(labels, each->uses.text), units.data))
+            place_put_string(place, each->uses.text, units.data);
     }
 }
 
@@ -492,8 +434,9 @@ static bool can_be(struct pod_part part, json_type type)
     return pod_is_absent(part) || json_typeof(part.json) == type;
 }
 
-void patch_affinity(struct patch *patch, const struct resolution *resolution, struct pod_part pod,
-                    const char *namespace, bool warm_placement)
+void patch_affinity(struct place *of_spec, struct place *of_labels,
+                    const struct resolution *resolution, struct pod_part pod, const char *namespace,
+                    bool warm_placement)
 {
     __attribute__((cleanup(wants_release))) struct wants wants = { .namespace = namespace };
     struct pod_part spec = pod_member(pod, "spec");
@@ -513,7 +456,7 @@ void patch_affinity(struct patch *patch, const struct resolution *resolution, st
         return;
 
     AUTO_FREE struct repulsion *repulsions = repulsions_of(&wants);
-    patch_labels(patch, repulsions, repulsion_count(&wants),
+    patch_labels(of_labels, repulsions, repulsion_count(&wants),
                  pod_member(pod_member(pod, "metadata"), "labels"));
 
     /* No scheduler sees it. Kubelet would turn it away for its affinity, and not say why. */
@@ -525,16 +468,13 @@ void patch_affinity(struct patch *patch, const struct resolution *resolution, st
         !can_be(pods, JSON_OBJECT) || !can_be(apart, JSON_ARRAY))
         return;
 
-    if (pod_is_absent(affinity))
-        operations_add(patch, "{}", "/spec/affinity");
-    if (pod_is_absent(nodes))
-        operations_add(patch, "{}", "/spec/affinity/" NODE_AFFINITY);
-    if (pod_is_absent(pods))
-        operations_add(patch, "{}", "/spec/affinity/" ANTI_AFFINITY);
-    if (!patch_required(patch, &wants, required))
-        operations_warn(patch, resolution->containers[0].demand->name,
+    struct place of_affinity = place_object(of_spec, "affinity", affinity.json);
+    struct place of_nodes = place_object(&of_affinity, NODE_AFFINITY, nodes.json);
+    struct place of_pods = place_object(&of_affinity, ANTI_AFFINITY, pods.json);
+    if (!patch_required(&of_nodes, &wants, required))
+        operations_warn(of_spec->patch, resolution->containers[0].demand->name,
                         "the pod has too many required node affinity terms for kubefpga to add its "
                         "own, so it may be sent to a card that is reserved for another namespace");
-    patch_preferred(patch, &wants, preferred, warm_placement);
-    patch_anti_affinity(patch, repulsions, repulsion_count(&wants), apart);
+    patch_preferred(&of_nodes, &wants, preferred, warm_placement);
+    patch_anti_affinity(&of_pods, repulsions, repulsion_count(&wants), apart);
 }

@@ -83,6 +83,7 @@ static int read_function(const json_t *spec, enum mapping_mode *mode, struct map
 
     if (read_id(spec, "afuId", build->afu_id, sizeof build->afu_id, err) < 0)
         return -1;
+    build->file = steering_file_of(build->afu_id, NULL);
     if (text_equal(mode_name, "region")) {
         *mode = MAPPING_MODE_REGION;
         build->warm = warm_label(build->interface_id, build->afu_id);
@@ -227,6 +228,7 @@ static bool add_build(struct mapping *function, const char *bitstream,
     TEXT_COPY(build->afu_id, ids->afu_id);
     TEXT_COPY(build->earlier_afu_id, ids->earlier_afu_id);
     build->resource = resource_region_name(ids->interface_id);
+    build->file = steering_file_of(ids->afu_id, bitstream);
     build->warm = warm_label(ids->interface_id, ids->afu_id);
     build->bitstream = bitstream;
     function->build_count++;

@@ -8,6 +8,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#define OPERATION_END "}]"
+#define REMOVAL_END "\",\"op\":\"remove\"" OPERATION_END
+
 enum {
     USUAL_PATCH_SIZE = 8192
 };
@@ -50,30 +53,24 @@ static void append_key(struct buffer *out, const char *key)
     }
 }
 
-static void append_format(struct buffer *out, void (*append_text)(struct buffer *, const char *),
-                          const char *format, va_list args)
-{
-    for (;;) {
-        const char *percent = strchrnul(format, '%');
-
-        buffer_append(out, format, (size_t)(percent - format));
-        if (!percent[0])
-            return;
-        assert(percent[1] == 's' || percent[1] == 'u');
-        if (percent[1] == 's')
-            append_text(out, va_arg(args, const char *));
-        else
-            append_number(out, va_arg(args, unsigned));
-        format = percent + 2;
-    }
-}
-
 void operations_format(struct buffer *out, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    append_format(out, buffer_append_text, format, args);
+    for (;;) {
+        const char *percent = strchrnul(format, '%');
+
+        buffer_append(out, format, (size_t)(percent - format));
+        if (!percent[0])
+            break;
+        assert(percent[1] == 's' || percent[1] == 'u');
+        if (percent[1] == 's')
+            buffer_append_text(out, va_arg(args, const char *));
+        else
+            append_number(out, va_arg(args, unsigned));
+        format = percent + 2;
+    }
     va_end(args);
 }
 
@@ -89,9 +86,55 @@ void operations_append_json(struct buffer *out, const json_t *value)
                        JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
-/* The list is closed after each operation, so the next takes the place of its bracket. */
-static void begin_operation(struct buffer *out, const char *path, va_list args)
+struct place place_root(struct patch *patch)
 {
+    return (struct place){ .patch = patch };
+}
+
+struct place place_object(struct place *parent, const char *key, const json_t *present)
+{
+    return (struct place){ parent->patch, .parent = parent, .key = key,
+                           .is_absent = !json_is_object(present) };
+}
+
+struct place place_list(struct place *parent, const char *key, const json_t *present)
+{
+    return (struct place){ parent->patch,    .next = (unsigned)json_array_size(present),
+                           .parent = parent, .key = key,
+                           .is_list = true,  .is_absent = !json_is_array(present) };
+}
+
+struct place place_item(struct place *parent, const char *key, unsigned position)
+{
+    return (struct place){ parent->patch, .parent = parent, .key = key, .is_item = true,
+                           .position = position };
+}
+
+static void append_step(struct buffer *out, const char *key_or_null, unsigned position)
+{
+    APPEND_LITERAL(out, "/");
+    if (key_or_null)
+        append_key(out, key_or_null);
+    else
+        append_number(out, position);
+}
+
+static void append_path(struct buffer *out, const struct place *place)
+{
+    if (!place->parent)
+        return;
+    append_path(out, place->parent);
+    append_step(out, place->key, 0);
+    if (place->is_item)
+        append_step(out, NULL, place->position);
+}
+
+/* The list is closed after each operation, so the next takes the place of its bracket. */
+static struct buffer *begin_operation(const struct place *place, const char *key_or_null,
+                                      unsigned position)
+{
+    struct buffer *out = &place->patch->operations;
+
     if (out->length == 0) {
         buffer_reserve(out, USUAL_PATCH_SIZE);
         APPEND_LITERAL(out, "[");
@@ -99,29 +142,71 @@ static void begin_operation(struct buffer *out, const char *path, va_list args)
         out->data[out->length - 1] = ',';
     }
     APPEND_LITERAL(out, "{\"path\":\"");
-    append_format(out, append_key, path, args);
+    append_path(out, place);
+    append_step(out, key_or_null, position);
+    return out;
 }
 
-void operations_add(struct patch *patch, const char *value, const char *path, ...)
+struct buffer *place_begin(struct place *place, const char *key_or_null)
 {
-    va_list args;
+    struct buffer *out = &place->patch->operations;
+    unsigned position = place->next++;
 
-    va_start(args, path);
-    begin_operation(&patch->operations, path, args);
-    va_end(args);
-    APPEND_LITERAL(&patch->operations, "\",\"op\":\"add\",\"value\":");
-    buffer_append_text(&patch->operations, value);
-    APPEND_LITERAL(&patch->operations, "}]");
+    if (place->is_absent) {
+        place_begin(place->parent, place->key);
+        buffer_append(out, place->is_list ? "[" : "{", 1);
+        place->is_absent = false;
+        place->depth = place->parent->depth + 1;
+    } else if (place->depth > 0 && place->patch_length == out->length) {
+        out->length -= place->depth + strlen(OPERATION_END);
+        APPEND_LITERAL(out, ",");
+    } else {
+        begin_operation(place, key_or_null, position);
+        APPEND_LITERAL(out, "\",\"op\":\"add\",\"value\":");
+        place->depth = 0;
+        return out;
+    }
+    if (key_or_null) {
+        buffer_append_json_string(out, key_or_null, strlen(key_or_null));
+        APPEND_LITERAL(out, ":");
+    }
+    return out;
 }
 
-void operations_remove(struct patch *patch, const char *path, ...)
+void place_end(struct place *place)
 {
-    va_list args;
+    struct buffer *out = &place->patch->operations;
+    size_t length = out->length + place->depth + strlen(OPERATION_END);
 
-    va_start(args, path);
-    begin_operation(&patch->operations, path, args);
-    va_end(args);
-    APPEND_LITERAL(&patch->operations, "\",\"op\":\"remove\"}]");
+    for (; place->depth > 0; place = place->parent) {
+        buffer_append(out, place->is_list ? "]" : "}", 1);
+        place->patch_length = length;
+    }
+    APPEND_LITERAL(out, OPERATION_END);
+}
+
+void place_put(struct place *place, const char *key_or_null, const json_t *value)
+{
+    operations_append_json(place_begin(place, key_or_null), value);
+    place_end(place);
+}
+
+void place_put_string(struct place *place, const char *key, const char *text)
+{
+    buffer_append_json_string(place_begin(place, key), text, strlen(text));
+    place_end(place);
+}
+
+void place_remove(struct place *object, const char *key)
+{
+    buffer_append_text(begin_operation(object, key, 0), REMOVAL_END);
+}
+
+void place_remove_item(struct place *list, unsigned position)
+{
+    buffer_append_text(begin_operation(list, NULL, position), REMOVAL_END);
+    if (position < list->next)
+        list->next--;
 }
 
 void operations_warn_of_pod(struct patch *patch, const char *text)

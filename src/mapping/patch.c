@@ -10,8 +10,6 @@
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/quota_catalog.h>
 
-#define TUNING_ENTRY "{\"name\":\"" TUNING_VARIABLE "\",\"value\":%s}"
-
 static unsigned units_of_resource(const struct resolved_container *container, const char *name)
 {
     unsigned units = 0;
@@ -33,11 +31,12 @@ static unsigned units_asked_as(const struct container_demand *container, const c
 }
 
 /* `section` is limits or requests. One that names no FPGA is left for the API server to fill. */
-static void patch_resources(struct patch *patch, const struct resolved_container *container,
+static void patch_resources(struct place *of_resources, const struct resolved_container *container,
                             struct pod_part resources, const char *section)
 {
     const struct container_demand *demand = container->demand;
     struct pod_part present = pod_member(resources, section);
+    struct place place = place_object(of_resources, section, present.json);
     bool names_fpga = false;
 
     for (size_t i = 0; i < demand->request_count; i++) {
@@ -47,13 +46,11 @@ static void patch_resources(struct patch *patch, const struct resolved_container
             continue;
         names_fpga = true;
         if (units_of_resource(container, name) == 0)
-            operations_remove(patch, CONTAINER "/resources/%s/%s", CONTAINER_OF(demand), section,
-                              name);
+            place_remove(&place, name);
     }
     for (size_t i = 0; i < container->function_count; i++) {
         const char *name = container->functions[i].build->resource.text;
         unsigned units = units_of_resource(container, name);
-        AUTO_BUFFER struct buffer value = { 0 };
 
         /* The functions of one resource are neighbours. */
         if (i > 0 && text_equal(name, container->functions[i - 1].build->resource.text))
@@ -61,9 +58,8 @@ static void patch_resources(struct patch *patch, const struct resolved_container
         if (units == units_asked_as(demand, name) ||
             (!names_fpga && !pod_member(present, name).json))
             continue;
-        operations_format(&value, "\"%u\"", units);
-        operations_add(patch, value.data, CONTAINER "/resources/%s/%s", CONTAINER_OF(demand),
-                       section, name);
+        operations_format(place_begin(&place, name), "\"%u\"", units);
+        place_end(&place);
     }
 }
 
@@ -104,82 +100,63 @@ static bool has_variables(const struct container_demand *demand, const struct va
     return true;
 }
 
-static void append_variable(struct buffer *out, const struct variables *wanted, unsigned position)
-{
-    operations_format(out, "{\"name\":\"%s%u\",\"value\":\"%s\"}",
-                      position % 2 == 0 ? DEMAND_REGION_VARIABLE : DEMAND_AFU_VARIABLE,
-                      position / 2 + 1, wanted->values[position]);
-}
-
-static void create_env(struct patch *patch, const struct container_demand *demand,
-                       const struct variables *wanted)
-{
-    AUTO_BUFFER struct buffer list = { 0 };
-
-    buffer_reserve(&list, USUAL_VALUE_SIZE);
-    for (unsigned i = 0; i < wanted->count; i++) {
-        buffer_append(&list, i == 0 ? "[" : ",", 1);
-        append_variable(&list, wanted, i);
-    }
-    APPEND_LITERAL(&list, "]");
-    operations_add(patch, list.data, CONTAINER "/env", CONTAINER_OF(demand));
-}
-
-/* Entry by entry, so that the others stay as they are, whatever they hold. */
-static void edit_env(struct patch *patch, const struct container_demand *demand,
-                     const struct variables *wanted)
-{
-    for (size_t i = demand->variable_count; i > 0; i--)
-        operations_remove(patch, CONTAINER "/env/%u", CONTAINER_OF(demand),
-                          demand->variables[i - 1].position);
-    for (unsigned i = 0; i < wanted->count; i++) {
-        AUTO_BUFFER struct buffer variable = { 0 };
-
-        append_variable(&variable, wanted, i);
-        operations_add(patch, variable.data, CONTAINER "/env/%u", CONTAINER_OF(demand), i);
-    }
-}
-
-/* Returns how many pairs' entries then lead the container's env. */
-static unsigned patch_pairs(struct patch *patch, const struct resolved_container *container,
-                            struct pod_part env)
+/* Entry by entry, so that the others stay as they are. The env's next item then follows them. */
+static void patch_pairs(struct place *env, const struct resolved_container *container)
 {
     const struct container_demand *demand = container->demand;
     struct variables wanted;
 
     list_variables(container, &wanted);
-    if (has_variables(demand, &wanted))
-        return wanted.count;
+    if (has_variables(demand, &wanted)) {
+        env->next = wanted.count;
+        return;
+    }
     if (demand->variable_count > container->variables_used)
-        operations_warn(patch, demand->name,
+        operations_warn(env->patch, demand->name,
                         "its own " DEMAND_REGION_VARIABLE "n and " DEMAND_AFU_VARIABLE
                         "n variables were replaced, since they follow from its FPGA resources");
-    if (json_is_array(env.json))
-        edit_env(patch, demand, &wanted);
-    else
-        create_env(patch, demand, &wanted);
-    return wanted.count;
+    for (size_t i = demand->variable_count; i > 0; i--)
+        place_remove_item(env, demand->variables[i - 1].position);
+    env->next = 0;
+    for (unsigned i = 0; i < wanted.count; i++) {
+        operations_format(place_begin(env, NULL), "{\"name\":\"%s%u\",\"value\":\"%s\"}",
+                          i % 2 == 0 ? DEMAND_REGION_VARIABLE : DEMAND_AFU_VARIABLE, i / 2 + 1,
+                          wanted.values[i]);
+        place_end(env);
+    }
 }
 
 /* KUBEFPGA_TUNING follows the pairs, so that the container's own variables can refer to it. */
-static void patch_env(struct patch *patch, const struct resolved_container *container,
+static void patch_env(struct place *of_container, const struct resolved_container *container,
                       struct pod_part env, struct tuned_pod *tuned)
 {
-    const struct container_demand *demand = container->demand;
-    unsigned position = patch_pairs(patch, container, env);
-    const struct buffer *tuning = tuned_value(tuned, container, env, patch);
-    AUTO_BUFFER struct buffer value = { 0 };
+    struct place place = place_list(of_container, "env", env.json);
 
+    patch_pairs(&place, container);
+
+    const struct buffer *tuning = tuned_value(tuned, container, env, place.patch);
     if (!tuning)
         return;
-    buffer_reserve(&value, sizeof "[" TUNING_ENTRY "]" + tuning->length);
-    if (position > 0 || json_is_array(env.json)) {
-        operations_format(&value, TUNING_ENTRY, tuning->data);
-        operations_add(patch, value.data, CONTAINER "/env/%u", CONTAINER_OF(demand), position);
-    } else {
-        operations_format(&value, "[" TUNING_ENTRY "]", tuning->data);
-        operations_add(patch, value.data, CONTAINER "/env", CONTAINER_OF(demand));
+    operations_format(place_begin(&place, NULL), "{\"name\":\"" TUNING_VARIABLE "\",\"value\":%s}",
+                      tuning->data);
+    place_end(&place);
+}
+
+static void patch_container(struct place *of_spec, const struct resolved_container *container,
+                            struct pod_part spec, bool as_claims, struct tuned_pod *tuned)
+{
+    const char *list = container_kind_list(container->demand->kind);
+    struct pod_part object = pod_item(pod_member(spec, list), container->demand->position);
+    struct place place = place_item(of_spec, list, container->demand->position);
+
+    if (!as_claims) {
+        struct pod_part resources = pod_member(object, "resources");
+        struct place of_resources = place_object(&place, "resources", resources.json);
+
+        patch_resources(&of_resources, container, resources, "limits");
+        patch_resources(&of_resources, container, resources, "requests");
     }
+    patch_env(&place, container, pod_member(object, "env"), tuned);
 }
 
 static void append_string(struct buffer *out, const char *text)
@@ -234,38 +211,26 @@ static void describe_pod(struct buffer *out, const struct resolution *resolution
     APPEND_LITERAL(out, "}");
 }
 
-/* `section` is labels or annotations. */
-static void patch_metadata_entry(struct patch *patch, struct pod_part metadata, const char *section,
-                                 const char *key, const char *text)
+/* `entries` are the labels or the annotations. */
+static void patch_entry(struct place *place, struct pod_part entries, const char *key,
+                        const char *text)
 {
-    struct pod_part entries = pod_member(metadata, section);
     const json_t *present = pod_member(entries, key).json;
-    AUTO_BUFFER struct buffer value = { 0 };
 
-    if (text_equal(json_string_value(present), text) && json_string_length(present) == strlen(text))
-        return;
-    buffer_reserve(&value, USUAL_VALUE_SIZE);
-    if (json_is_object(entries.json)) {
-        append_string(&value, text);
-        operations_add(patch, value.data, "/metadata/%s/%s", section, key);
-    } else {
-        operations_format(&value, "{\"%s\":", key);
-        append_string(&value, text);
-        APPEND_LITERAL(&value, "}");
-        operations_add(patch, value.data, "/metadata/%s", section);
-    }
+    if (!text_equal(json_string_value(present), text) ||
+        json_string_length(present) != strlen(text))
+        place_put_string(place, key, text);
 }
 
-static void patch_metadata(struct patch *patch, const struct resolution *resolution,
-                           struct pod_part metadata)
+static void patch_annotation(struct place *of_metadata, const struct resolution *resolution,
+                             struct pod_part metadata)
 {
-    AUTO_BUFFER struct buffer annotation = { 0 };
+    struct pod_part annotations = pod_member(metadata, "annotations");
+    struct place place = place_object(of_metadata, "annotations", annotations.json);
+    AUTO_BUFFER struct buffer text = { 0 };
 
-    if (!json_is_object(metadata.json))
-        operations_add(patch, "{}", "/metadata");
-    describe_pod(&annotation, resolution);
-    patch_metadata_entry(patch, metadata, "labels", DEMAND_LABEL, "true");
-    patch_metadata_entry(patch, metadata, "annotations", DEMAND_ANNOTATION, annotation.data);
+    describe_pod(&text, resolution);
+    patch_entry(&place, annotations, DEMAND_ANNOTATION, text.data);
 }
 
 int patch_pod(const json_t *pod, const struct catalog_view *view,
@@ -278,6 +243,12 @@ int patch_pod(const json_t *pod, const struct catalog_view *view,
     AUTO_TUNED_POD struct tuned_pod tuned = { .catalog = options->tunings,
                                               .namespace = view->namespace };
     struct pod_part spec = pod_member(pod_root(pod), "spec");
+    struct pod_part metadata = pod_member(pod_root(pod), "metadata");
+    struct pod_part labels = pod_member(metadata, "labels");
+    struct place root = place_root(out);
+    struct place of_spec = place_object(&root, "spec", spec.json);
+    struct place of_metadata = place_object(&root, "metadata", metadata.json);
+    struct place of_labels = place_object(&of_metadata, "labels", labels.json);
 
     demand->as_claims |= options->claims;
     if (demand->as_claims && !demand->problem &&
@@ -289,23 +260,15 @@ int patch_pod(const json_t *pod, const struct catalog_view *view,
         return 0;
     if (quota_catalog_admit(options, view, &resolution, out, denial) < 0)
         return -1;
-    if (demand->as_claims && patch_pod_claims(out, &resolution, spec, denial) < 0)
+    if (demand->as_claims && patch_pod_claims(&of_spec, &resolution, spec, denial) < 0)
         return -1;
 
-    for (size_t i = 0; i < resolution.container_count; i++) {
-        const struct resolved_container *container = &resolution.containers[i];
-        struct pod_part list = pod_member(spec, container_kind_list(container->demand->kind));
-        struct pod_part object = pod_item(list, container->demand->position);
-        struct pod_part resources = pod_member(object, "resources");
-
-        if (!demand->as_claims) {
-            patch_resources(out, container, resources, "limits");
-            patch_resources(out, container, resources, "requests");
-        }
-        patch_env(out, container, pod_member(object, "env"), &tuned);
-    }
-    patch_metadata(out, &resolution, pod_member(pod_root(pod), "metadata"));
-    patch_affinity(out, &resolution, pod_root(pod), view->namespace, options->warm_placement);
+    for (size_t i = 0; i < resolution.container_count; i++)
+        patch_container(&of_spec, &resolution.containers[i], spec, demand->as_claims, &tuned);
+    patch_annotation(&of_metadata, &resolution, metadata);
+    patch_entry(&of_labels, labels, DEMAND_LABEL, "true");
+    patch_affinity(&of_spec, &of_labels, &resolution, pod_root(pod), view->namespace,
+                   options->warm_placement);
     return 0;
 }
 

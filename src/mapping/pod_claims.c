@@ -164,52 +164,42 @@ static bool has_wanted(struct pod_part list, const struct entries *wanted)
     return found == wanted->count;
 }
 
-/* Ours come after the pod's own, which stay as they are. `container` is NULL for the pod's list. */
-static void patch_list(struct patch *patch, const struct container_demand *container,
-                       struct pod_part list, const struct entries *wanted)
+/* Ours come after the pod's own, which stay as they are. */
+static void patch_list(struct place *of_parent, struct pod_part parent, const char *key,
+                       const struct entries *wanted)
 {
-    unsigned length = (unsigned)json_array_size(list.json);
+    struct pod_part list = pod_member(parent, key);
+    struct place place = place_list(of_parent, key, list.json);
 
     if (has_wanted(list, wanted))
         return;
-    if (pod_is_absent(list) && container)
-        operations_add(patch, "[]", CONTAINER "/resources/claims", CONTAINER_OF(container));
-    else if (pod_is_absent(list))
-        operations_add(patch, "[]", "/spec/resourceClaims");
-    for (unsigned i = length; i-- > 0;) {
-        if (!is_ours(pod_item(list, i)))
-            continue;
-        if (container)
-            operations_remove(patch, CONTAINER "/resources/claims/%u", CONTAINER_OF(container), i);
-        else
-            operations_remove(patch, "/spec/resourceClaims/%u", i);
-        length--;
+    for (unsigned i = place.next; i-- > 0;) {
+        if (is_ours(pod_item(list, i)))
+            place_remove_item(&place, i);
     }
-    for (size_t i = 0; i < wanted->count; i++, length++) {
+    for (size_t i = 0; i < wanted->count; i++) {
         const struct entry *entry = &wanted->items[i];
-        AUTO_BUFFER struct buffer text = { 0 };
+        struct buffer *out = place_begin(&place, NULL);
 
-        operations_format(&text, "{\"name\":\"%s\",\"%s\":", entry->name.data, wanted->key);
-        buffer_append_json_string(&text, entry->value.data, entry->value.length);
-        APPEND_LITERAL(&text, "}");
-        if (container)
-            operations_add(patch, text.data, CONTAINER "/resources/claims/%u",
-                           CONTAINER_OF(container), length);
-        else
-            operations_add(patch, text.data, "/spec/resourceClaims/%u", length);
+        operations_format(out, "{\"name\":\"%s\",\"%s\":", entry->name.data, wanted->key);
+        buffer_append_json_string(out, entry->value.data, entry->value.length);
+        APPEND_LITERAL(out, "}");
+        place_end(&place);
     }
 }
 
 /* `section` is limits or requests. */
-static void remove_resources(struct patch *patch, const struct container_demand *container,
+static void remove_resources(struct place *of_resources, const struct container_demand *container,
                              struct pod_part resources, const char *section)
 {
+    struct pod_part present = pod_member(resources, section);
+    struct place place = place_object(of_resources, section, present.json);
+
     for (size_t i = 0; i < container->request_count; i++) {
         const struct demand_item *request = &container->requests[i];
 
-        if (!request->is_claim && pod_member(pod_member(resources, section), request->name).json)
-            operations_remove(patch, CONTAINER "/resources/%s/%s", CONTAINER_OF(container), section,
-                              request->name);
+        if (!request->is_claim && pod_member(present, request->name).json)
+            place_remove(&place, request->name);
     }
 }
 
@@ -223,31 +213,34 @@ static void warn_of_shortfall(struct patch *patch, const struct mapping *mapping
     operations_warn_of_pod(patch, warning);
 }
 
-int patch_pod_claims(struct patch *patch, const struct resolution *resolution, struct pod_part spec,
-                     struct error *denial)
+int patch_pod_claims(struct place *of_spec, const struct resolution *resolution,
+                     struct pod_part spec, struct error *denial)
 {
     struct pod_claims claims = { .count = 0 };
     AUTO_ENTRIES struct entries templates = { .key = "resourceClaimTemplateName" };
 
     for (size_t i = 0; i < resolution->container_count; i++) {
         const struct container_demand *container = resolution->containers[i].demand;
-        struct pod_part list = pod_member(spec, container_kind_list(container->kind));
-        struct pod_part resources = pod_member(pod_item(list, container->position), "resources");
+        const char *list = container_kind_list(container->kind);
+        struct pod_part object = pod_item(pod_member(spec, list), container->position);
+        struct pod_part resources = pod_member(object, "resources");
+        struct place of_container = place_item(of_spec, list, container->position);
+        struct place of_resources = place_object(&of_container, "resources", resources.json);
         AUTO_ENTRIES struct entries wanted = { .key = "request" };
 
         if (take_ports(&claims, &resolution->containers[i], &wanted, denial) < 0)
             return -1;
-        remove_resources(patch, container, resources, "limits");
-        remove_resources(patch, container, resources, "requests");
-        patch_list(patch, container, pod_member(resources, "claims"), &wanted);
+        remove_resources(&of_resources, container, resources, "limits");
+        remove_resources(&of_resources, container, resources, "requests");
+        patch_list(&of_resources, resources, "claims", &wanted);
     }
     for (unsigned i = 0; i < claims.count; i++) {
         const struct pod_claim *claim = &claims.items[i];
 
         buffer_append_text(want(&templates, i),
                            claim_template_name(claim->mapping->name, claim->units).text);
-        warn_of_shortfall(patch, claim->mapping);
+        warn_of_shortfall(of_spec->patch, claim->mapping);
     }
-    patch_list(patch, NULL, pod_member(spec, "resourceClaims"), &templates);
+    patch_list(of_spec, spec, "resourceClaims", &templates);
     return 0;
 }

@@ -10,7 +10,6 @@
 
 /* A digest of the requests as their author wrote them, by which a second apply is known. */
 #define ASKED_ANNOTATION "kubefpga.io/asked"
-#define REQUEST "/spec/devices/requests/%u"
 #define CARD_ATTRIBUTE DRA_DRIVER "/" DRA_ATTRIBUTE_CARD
 
 enum {
@@ -213,42 +212,23 @@ struct claim_digest claim_revision(const struct mapping *mapping)
 struct narrowing {
     const struct catalog_view *view;
     const struct resolution *resolution;
-    struct patch *patch;
-    bool has_constraints;
-    unsigned constraint_count;
+    struct place *devices;
+    struct place constraints;
     struct error *denial;
 };
 
-static void require_one_card(struct narrowing *work, const char *way_name)
+static void require_one_card(struct place *constraints, const char *way_name)
 {
-    AUTO_BUFFER struct buffer value = { 0 };
+    json_auto_t *constraint = json_pack("{s:[o], s:s}", "requests", json_string_lossy(way_name),
+                                        "matchAttribute", CARD_ATTRIBUTE);
 
-    if (!work->has_constraints)
-        operations_add(work->patch, "[]", "/spec/devices/constraints");
-    work->has_constraints = true;
-    APPEND_LITERAL(&value, "{\"matchAttribute\":\"" CARD_ATTRIBUTE "\",\"requests\":[");
-    buffer_append_json_string(&value, way_name, strlen(way_name));
-    APPEND_LITERAL(&value, "]}");
-    operations_add(work->patch, value.data, "/spec/devices/constraints/%u",
-                   work->constraint_count++);
-}
-
-/* Leaves the list open for ours, which comes last. */
-static void open_selectors(struct buffer *out, const json_t *way)
-{
-    const json_t *selector;
-    size_t i;
-
-    APPEND_LITERAL(out, "[");
-    json_array_foreach (JSON_AT(way, "selectors"), i, selector) {
-        operations_append_json(out, selector);
-        APPEND_LITERAL(out, ",");
-    }
+    place_put(constraints, NULL, constraint);
 }
 
 /* The start of each alternative that a request becomes, up to our selector. */
 static void open_choice(struct buffer *out, const json_t *way)
 {
+    const json_t *selectors = JSON_AT(way, "selectors");
     const char *key;
     const json_t *value;
 
@@ -263,29 +243,32 @@ static void open_choice(struct buffer *out, const json_t *way)
         operations_append_json(out, value);
         APPEND_LITERAL(out, ",");
     }
-    APPEND_LITERAL(out, "\"selectors\":");
-    open_selectors(out, way);
+    APPEND_LITERAL(out, "\"selectors\":[");
+    for (size_t i = 0; i < json_array_size(selectors); i++) {
+        operations_append_json(out, json_array_get(selectors, i));
+        APPEND_LITERAL(out, ",");
+    }
 }
 
 /* False if the request is too large to repeat. */
-static bool offer_choices(const struct narrowing *work, unsigned position, const json_t *way,
-                          const struct mapping *mapping)
+static bool offer_choices(struct place *of_request, const json_t *way,
+                          const struct mapping *mapping, const char *namespace)
 {
+    struct place choices = place_list(of_request, "firstAvailable", NULL);
     AUTO_BUFFER struct buffer opening = { 0 };
-    AUTO_BUFFER struct buffer choices = { 0 };
 
     open_choice(&opening, way);
     if (opening.length > MAX_COPIED_SIZE)
         return false;
-    buffer_reserve(&choices, 2 * USUAL_VALUE_SIZE);
+    place_remove(of_request, "exactly");
     for (size_t i = 0; i < selector_choice_count(mapping); i++) {
-        operations_format(&choices, i == 0 ? "[%s" : ",%s", opening.data);
-        selector_of_choice(&choices, mapping, work->view->namespace, i);
-        operations_format(&choices, "],\"name\":\"%s\"}", selector_choice_name(mapping, i));
+        struct buffer *out = place_begin(&choices, NULL);
+
+        buffer_append(out, opening.data, opening.length);
+        selector_of_choice(out, mapping, namespace, i);
+        operations_format(out, "],\"name\":\"%s\"}", selector_choice_name(mapping, i));
+        place_end(&choices);
     }
-    APPEND_LITERAL(&choices, "]");
-    operations_remove(work->patch, REQUEST "/exactly", position);
-    operations_add(work->patch, choices.data, REQUEST "/firstAvailable", position);
     return true;
 }
 
@@ -299,7 +282,7 @@ static int narrow_way(struct narrowing *work, const json_t *request, unsigned po
     json_int_t count = json_integer_value(JSON_AT(way, "count")) ?: 1;
     bool takes_all = text_equal(JSON_TEXT_AT(way, "allocationMode"), "All");
     const struct way_name name = way_name(request, index);
-    AUTO_BUFFER struct buffer selectors = { 0 };
+    struct place of_request = place_item(work->devices, "requests", position);
 
     if (!mapping)
         return 0;
@@ -313,21 +296,19 @@ static int narrow_way(struct narrowing *work, const json_t *request, unsigned po
                               "card's ports as its count, and not allocationMode: All",
                               name.text);
     if (mapping->mode == MAPPING_MODE_REGIONDEVEL && count > 1)
-        require_one_card(work, name.text);
+        require_one_card(&work->constraints, name.text);
 
     /* An alternative is all or nothing, so it can prefer a loaded port only if it takes one. */
     if (way_count(request) == 1 && count == 1 && !takes_all && selector_choice_count(mapping) > 0 &&
-        offer_choices(work, position, way, mapping))
+        offer_choices(&of_request, way, mapping, work->view->namespace))
         return 0;
 
-    open_selectors(&selectors, way);
-    selector_of_all(&selectors, mapping, work->view->namespace, count);
-    APPEND_LITERAL(&selectors, "]");
-    if (index == 0)
-        operations_add(work->patch, selectors.data, REQUEST "/exactly/selectors", position);
-    else
-        operations_add(work->patch, selectors.data, REQUEST "/firstAvailable/%u/selectors",
-                       position, index - 1);
+    /* Ours comes last, after the author's own. */
+    struct place of_way = index == 0 ? place_object(&of_request, "exactly", way)
+                                     : place_item(&of_request, "firstAvailable", index - 1);
+    struct place selectors = place_list(&of_way, "selectors", JSON_AT(way, "selectors"));
+    selector_of_all(place_begin(&selectors, NULL), mapping, work->view->namespace, count);
+    place_end(&selectors);
     return 0;
 }
 
@@ -344,23 +325,16 @@ static int narrow_requests(struct narrowing *work, const json_t *requests)
     return 0;
 }
 
-static void patch_annotation(struct patch *patch, const char *key, const char *text)
-{
-    AUTO_BUFFER struct buffer value = { 0 };
-
-    buffer_append_json_string(&value, text, strlen(text));
-    operations_add(patch, value.data, "/metadata/annotations/%s", key);
-}
-
-static void patch_annotations(struct patch *patch, const json_t *claim, const char *asked,
+static void patch_annotations(struct place *root, const json_t *claim, const char *asked,
                               const char *revision)
 {
-    if (!json_is_object(JSON_AT(claim, "metadata")))
-        operations_add(patch, "{}", "/metadata");
-    if (!json_is_object(JSON_AT(claim, "metadata", "annotations")))
-        operations_add(patch, "{}", "/metadata/annotations");
-    patch_annotation(patch, ASKED_ANNOTATION, asked);
-    patch_annotation(patch, CLAIM_REVISION_ANNOTATION, revision);
+    const json_t *metadata = JSON_AT(claim, "metadata");
+    struct place of_metadata = place_object(root, "metadata", metadata);
+    struct place place =
+        place_object(&of_metadata, "annotations", JSON_AT(metadata, "annotations"));
+
+    place_put_string(&place, ASKED_ANNOTATION, asked);
+    place_put_string(&place, CLAIM_REVISION_ANNOTATION, revision);
 }
 
 int patch_claim(const json_t *claim, const struct catalog_view *view,
@@ -376,18 +350,20 @@ int patch_claim(const json_t *claim, const struct catalog_view *view,
     if (quota_catalog_admit(options, view, &resolution, out, denial) < 0)
         return -1;
 
-    const json_t *constraints = JSON_AT(claim, "spec", "devices", "constraints");
+    const json_t *spec = JSON_AT(claim, "spec"), *devices = JSON_AT(spec, "devices");
+    struct place root = place_root(out);
+    struct place of_spec = place_object(&root, "spec", spec);
+    struct place of_devices = place_object(&of_spec, "devices", devices);
     struct narrowing work = {
         .view = view,
         .resolution = &resolution,
-        .patch = out,
-        .has_constraints = json_is_array(constraints),
-        .constraint_count = (unsigned)json_array_size(constraints),
+        .devices = &of_devices,
+        .constraints = place_list(&of_devices, "constraints", JSON_AT(devices, "constraints")),
         .denial = denial,
     };
-    if (narrow_requests(&work, requests_of(claim)) < 0)
+    if (narrow_requests(&work, JSON_AT(devices, "requests")) < 0)
         return -1;
-    patch_annotations(out, claim, digest_of_requests(claim).text,
+    patch_annotations(&root, claim, digest_of_requests(claim).text,
                       claim_revision(resolution.containers[0].functions[0].mapping).text);
     return 0;
 }
@@ -435,17 +411,18 @@ static json_t *own_constraints(const json_t *claim)
     return own;
 }
 
-/* `key` is requests or constraints. */
-static void restore_list(struct patch *patch, const json_t *claim, const json_t *stored_claim,
-                         const char *key)
+static void restore_lists(struct place *root, const json_t *spec, const json_t *stored_spec)
 {
-    const json_t *stored = JSON_AT(stored_claim, "spec", "devices", key);
-    AUTO_BUFFER struct buffer value = { 0 };
+    static const char *const keys[] = { "requests", "constraints" };
+    struct place of_spec = place_object(root, "spec", spec);
+    struct place of_devices = place_object(&of_spec, "devices", JSON_AT(spec, "devices"));
 
-    if (json_array_size(stored) == 0 || json_equal(stored, JSON_AT(claim, "spec", "devices", key)))
-        return;
-    operations_append_json(&value, stored);
-    operations_add(patch, value.data, "/spec/devices/%s", key);
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+        const json_t *stored = JSON_AT(stored_spec, "devices", keys[i]);
+
+        if (json_array_size(stored) > 0 && !json_equal(stored, JSON_AT(spec, "devices", keys[i])))
+            place_put(&of_devices, keys[i], stored);
+    }
 }
 
 void claim_restore(const json_t *claim, const json_t *stored_claim, struct patch *out)
@@ -453,12 +430,12 @@ void claim_restore(const json_t *claim, const json_t *stored_claim, struct patch
     const json_t *annotations = JSON_AT(stored_claim, "metadata", "annotations");
     json_auto_t *asked = own_constraints(claim);
     json_auto_t *stored = own_constraints(stored_claim);
+    struct place root = place_root(out);
 
     if (!json_is_array(requests_of(claim)) || !json_equal(asked, stored) ||
         !text_equal(digest_of_requests(claim).text, JSON_TEXT_AT(annotations, ASKED_ANNOTATION)))
         return;
-    restore_list(out, claim, stored_claim, "requests");
-    restore_list(out, claim, stored_claim, "constraints");
-    patch_annotations(out, claim, JSON_TEXT_AT(annotations, ASKED_ANNOTATION),
+    restore_lists(&root, JSON_AT(claim, "spec"), JSON_AT(stored_claim, "spec"));
+    patch_annotations(&root, claim, JSON_TEXT_AT(annotations, ASKED_ANNOTATION),
                       JSON_TEXT_AT(annotations, CLAIM_REVISION_ANNOTATION));
 }

@@ -42,20 +42,11 @@ enum naming {
 
 /* One container, as the update has it and as it is stored. */
 struct container {
-    const char *list;
-    unsigned position;
     const json_t *asked;
     const json_t *stored;
     const json_t *functions; /* its part of the stored annotation */
     enum naming naming;
 };
-
-#define PLACE_OF(container) (container)->list, (container)->position
-
-static char *dump(const json_t *value)
-{
-    return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-}
 
 static unsigned count_of(const json_t *quantity)
 {
@@ -209,50 +200,51 @@ static bool has_our_claims(const json_t *claims)
     return json_array_size(own) < json_array_size(claims);
 }
 
-/* The stored list as text, or NULL unless the asked one differs from it, and only in ours. */
-static char *claims_to_restore(const json_t *asked, const json_t *stored)
+/* The list `key`, if the asked one differs from it, and only in ours. */
+static void restore_claims(struct place *place, const json_t *asked_parent,
+                           const json_t *stored_parent, const char *key)
 {
+    const json_t *asked = JSON_AT(asked_parent, key), *stored = JSON_AT(stored_parent, key);
     json_auto_t *asked_own = own_claims(asked);
     json_auto_t *stored_own = own_claims(stored);
 
-    if (!has_our_claims(stored) || json_equal(asked, stored) || !json_equal(asked_own, stored_own))
-        return NULL;
-    return dump(stored);
+    if (has_our_claims(stored) && !json_equal(asked, stored) && json_equal(asked_own, stored_own))
+        place_put(place, key, stored);
 }
 
-static void restore_claimed(struct patch *patch, const struct container *container)
-{
-    AUTO_FREE char *value = claims_to_restore(JSON_AT(container->asked, "resources", "claims"),
-                                              JSON_AT(container->stored, "resources", "claims"));
-
-    if (value && container->naming != NAMING_OTHER)
-        operations_add(patch, value, CONTAINER "/resources/claims", PLACE_OF(container));
-}
-
-static void restore_resources(struct patch *patch, const struct container *container,
-                              const char *section)
+/* `section` is limits or requests. */
+static void restore_counts(struct place *of_resources, const struct container *container,
+                           const char *section)
 {
     json_t *asked = JSON_AT(container->asked, "resources", section);
     json_t *stored = JSON_AT(container->stored, "resources", section);
+    struct place place = place_object(of_resources, section, asked);
     const char *resource;
     const json_t *quantity;
 
-    if (!json_is_object(asked) || container->naming == NAMING_OTHER)
+    if (!json_is_object(asked))
         return;
     json_object_foreach (asked, resource, quantity) {
         if (is_our_resource(container, resource) && !JSON_AT(stored, resource))
-            operations_remove(patch, CONTAINER "/resources/%s/%s", PLACE_OF(container), section,
-                              resource);
+            place_remove(&place, resource);
     }
     json_object_foreach (stored, resource, quantity) {
-        if (!text_starts_with(resource, RESOURCE_PREFIX) ||
-            json_equal(quantity, JSON_AT(asked, resource)))
-            continue;
-
-        AUTO_FREE char *value = dump(quantity);
-        operations_add(patch, value, CONTAINER "/resources/%s/%s", PLACE_OF(container), section,
-                       resource);
+        if (text_starts_with(resource, RESOURCE_PREFIX) &&
+            !json_equal(quantity, JSON_AT(asked, resource)))
+            place_put(&place, resource, quantity);
     }
+}
+
+static void restore_resources(struct place *of_container, const struct container *container)
+{
+    const json_t *asked = JSON_AT(container->asked, "resources");
+    struct place place = place_object(of_container, "resources", asked);
+
+    if (container->naming == NAMING_OTHER)
+        return;
+    restore_claims(&place, asked, JSON_AT(container->stored, "resources"), "claims");
+    restore_counts(&place, container, "limits");
+    restore_counts(&place, container, "requests");
 }
 
 /* What an env says once the variables that admission writes are set apart. */
@@ -300,29 +292,27 @@ static bool is_same_env(const struct container *container)
            (container->naming == NAMING_MAPPINGS || json_equal(asked.ids, stored.ids));
 }
 
-static void restore_env(struct patch *patch, const struct container *container)
+static void restore_env(struct place *of_container, const struct container *container)
 {
     const json_t *asked = JSON_AT(container->asked, "env");
     const json_t *stored = JSON_AT(container->stored, "env");
 
     if (asked == stored || json_equal(asked, stored) || !is_same_env(container))
         return;
-    if (!stored) {
-        operations_remove(patch, CONTAINER "/env", PLACE_OF(container));
-        return;
-    }
-
-    AUTO_FREE char *value = dump(stored);
-    operations_add(patch, value, CONTAINER "/env", PLACE_OF(container));
+    if (stored)
+        place_put(of_container, "env", stored);
+    else
+        place_remove(of_container, "env");
 }
 
-static void restore_containers(struct patch *patch, const json_t *asked, const json_t *stored,
+static void restore_containers(struct place *of_spec, const json_t *asked, const json_t *stored,
                                const char *list, const json_t *annotation)
 {
     for (unsigned i = 0; i < json_array_size(JSON_AT(asked, list)); i++) {
-        struct container container = { list, i, json_array_get(JSON_AT(asked, list), i),
+        struct container container = { json_array_get(JSON_AT(asked, list), i),
                                        json_array_get(JSON_AT(stored, list), i),
                                        .naming = NAMING_OTHER };
+        struct place place = place_item(of_spec, list, i);
         const char *name = JSON_TEXT_AT(container.stored, "name");
 
         container.functions = JSON_AT(annotation, name);
@@ -333,10 +323,8 @@ static void restore_containers(struct patch *patch, const json_t *asked, const j
         container.naming = has_our_claims(JSON_AT(container.stored, "resources", "claims"))
                                ? naming_of_claimed(&container)
                                : naming_of(&container);
-        restore_claimed(patch, &container);
-        restore_resources(patch, &container, "limits");
-        restore_resources(patch, &container, "requests");
-        restore_env(patch, &container);
+        restore_resources(&place, &container);
+        restore_env(&place, &container);
     }
 }
 
@@ -417,33 +405,24 @@ static bool lacks_only_ours(const json_t *asked, const json_t *stored)
     return matched == json_object_size(asked);
 }
 
-static void restore_affinity(struct patch *patch, const json_t *asked, const json_t *stored)
+static void restore_affinity(struct place *of_spec, const json_t *asked, const json_t *stored)
 {
-    if (json_equal(asked, stored) || !lacks_only_ours(asked, stored))
-        return;
-
-    AUTO_FREE char *value = dump(stored);
-    operations_add(patch, value, "/spec/affinity");
+    if (!json_equal(asked, stored) && lacks_only_ours(asked, stored))
+        place_put(of_spec, "affinity", stored);
 }
 
 /* `section` is labels or annotations, of which `kubectl replace` drops ours. */
-static void restore_metadata(struct patch *patch, const json_t *pod, const json_t *stored_pod,
+static void restore_metadata(struct place *of_metadata, const json_t *pod, const json_t *stored_pod,
                              const char *section)
 {
     const json_t *asked = JSON_AT(pod, "metadata", section);
-    bool has_section = json_is_object(asked);
+    struct place place = place_object(of_metadata, section, asked);
     const char *key;
     const json_t *text;
 
     json_object_foreach (JSON_AT(stored_pod, "metadata", section), key, text) {
-        if (!is_our_key(key) || JSON_AT(asked, key))
-            continue;
-        if (!has_section)
-            operations_add(patch, "{}", "/metadata/%s", section);
-        has_section = true;
-
-        AUTO_FREE char *value = dump(text);
-        operations_add(patch, value, "/metadata/%s/%s", section, key);
+        if (is_our_key(key) && !JSON_AT(asked, key))
+            place_put(&place, key, text);
     }
 }
 
@@ -453,19 +432,18 @@ void update_restore(const json_t *pod, const json_t *stored_pod, struct patch *o
     const json_t *stored = JSON_AT(stored_pod, "spec");
     json_auto_t *annotation =
         demand_read_annotation(JSON_AT(stored_pod, "metadata", "annotations", DEMAND_ANNOTATION));
+    struct place root = place_root(out);
+    struct place of_spec = place_object(&root, "spec", asked);
+    struct place of_metadata = place_object(&root, "metadata", JSON_AT(pod, "metadata"));
 
     if (!annotation || !json_is_object(asked))
         return;
-    restore_containers(out, asked, stored, "initContainers", annotation);
-    restore_containers(out, asked, stored, "containers", annotation);
-    restore_affinity(out, JSON_AT(asked, "affinity"), JSON_AT(stored, "affinity"));
-
-    AUTO_FREE char *claims =
-        claims_to_restore(JSON_AT(asked, "resourceClaims"), JSON_AT(stored, "resourceClaims"));
-    if (claims)
-        operations_add(out, claims, "/spec/resourceClaims");
+    restore_containers(&of_spec, asked, stored, "initContainers", annotation);
+    restore_containers(&of_spec, asked, stored, "containers", annotation);
+    restore_affinity(&of_spec, JSON_AT(asked, "affinity"), JSON_AT(stored, "affinity"));
+    restore_claims(&of_spec, asked, stored, "resourceClaims");
     if (out->operations.length == 0 || !json_is_object(JSON_AT(pod, "metadata")))
         return;
-    restore_metadata(out, pod, stored_pod, "labels");
-    restore_metadata(out, pod, stored_pod, "annotations");
+    restore_metadata(&of_metadata, pod, stored_pod, "labels");
+    restore_metadata(&of_metadata, pod, stored_pod, "annotations");
 }

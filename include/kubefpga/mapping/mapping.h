@@ -5,6 +5,7 @@
 #include <kubefpga/base/map.h>
 #include <kubefpga/mapping/resource.h>
 #include <kubefpga/mapping/shell.h>
+#include <kubefpga/mapping/steering.h>
 
 #include <jansson.h>
 
@@ -49,6 +50,7 @@ struct mapping_build {
     char afu_id[RESOURCE_AFU_ID_SIZE];         /* "" for an FpgaRegion */
     char earlier_afu_id[RESOURCE_AFU_ID_SIZE]; /* as in struct declared_ids */
     struct resource_name resource;
+    struct steering_file file;
     struct warm_label warm; /* "" unless the mode is region or function */
     const char *bitstream;  /* its name; NULL unless the mode is function */
 };
