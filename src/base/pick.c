@@ -321,8 +321,11 @@ static const char *pick_item(struct picker *picker, const char *at, unsigned dep
     picker->selected = false;
 
     const char *end = pick_object(picker, at, depth, fields, NULL);
-    if (end && picker->selected)
-        end = pick_object(picker, scanner_start_at(&picker->scanner, at), depth, fields, &item);
+    if (end && picker->selected) {
+        const char *again = scanner_start_at(&picker->scanner, at);
+
+        end = pick_object(picker, again, depth, fields, &item);
+    }
     json_array_append_new(list, item);
     return end;
 }

@@ -67,9 +67,10 @@ static const char *skip_rest_of_string(struct scanner *scanner, const char *at)
     return at + 1;
 }
 
+/* The position is at an opening quote, which so is the next stop. */
 HOT const char *skip_string(struct scanner *scanner)
 {
-    stops_take(&scanner->stops); /* the opening quote */
+    stops_take(&scanner->stops);
     for (;;) {
         const char *stop = stops_take(&scanner->stops);
 
@@ -133,7 +134,9 @@ HOT const char *skip_key(struct scanner *scanner, const char *at, const char **k
     at = *key_end = skip_string(scanner);
     if (RARELY(!at))
         return NULL;
-    if (RARELY(*at != ':') && *(at = scanner_skip_space(scanner, at)) != ':')
+    if (RARELY(*at != ':'))
+        at = scanner_skip_space(scanner, at);
+    if (RARELY(*at != ':'))
         return scanner_fail(scanner, at, "expected a colon");
     return scanner_skip_space(scanner, at + 1);
 }
@@ -159,7 +162,9 @@ static const char *skip_too_deep(struct scanner *scanner, const char *at)
             open--;
         at = *at == '"' ? skip_rest_of_string(scanner, at + 1) : at + 1;
     } while (at && open > 0);
-    return at ? scanner_start_at(scanner, at) : NULL;
+    if (at)
+        scanner->stops = stops_from(at, scanner->end);
+    return at;
 }
 
 /* Nearly all of a text is passed here, so it makes no call for what the API server writes. */

@@ -1,7 +1,5 @@
 #include "affinity.h"
 
-#include "operations.h"
-
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/steering.h>
 
@@ -107,18 +105,12 @@ static void begin_item(struct buffer *list)
         APPEND_LITERAL(list, ",");
 }
 
-/* A namespace that comes from a file may hold anything. */
-static void append_string(struct buffer *out, const char *text)
-{
-    buffer_append_json_string(out, text, strlen(text));
-}
-
-/* Leaves the list of values open. */
+/* Leaves the list of values open. A namespace that comes from a file may hold anything. */
 static void begin_expression(struct buffer *list, struct steering_label label, const char *operator)
 {
     begin_item(list);
     APPEND_LITERAL(list, "{\"key\":");
-    append_string(list, label.text);
+    operations_append_string(list, label.text);
     operations_format(list, ",\"operator\":\"%s\",\"values\":[", operator);
 }
 
@@ -181,7 +173,7 @@ static void open_term(struct buffer *out, struct pod_part term)
     json_object_foreach (term.json, key, value) {
         if (text_equal(key, "matchExpressions"))
             continue;
-        append_string(out, key);
+        operations_append_string(out, key);
         APPEND_LITERAL(out, ":");
         operations_append_json(out, value);
         APPEND_LITERAL(out, ",");
@@ -298,7 +290,7 @@ static void prefer(struct place *list, struct pod_part own, const char *label, c
     struct buffer *term = place_begin(list, NULL);
     operations_format(term,
                       "{\"weight\":%u,\"preference\":{\"matchExpressions\":[{\"key\":", WEIGHT);
-    append_string(term, label);
+    operations_append_string(term, label);
     operations_format(term, ",\"operator\":\"%s\"}]}}", operator);
     place_end(list);
 }
@@ -378,7 +370,7 @@ static void append_repulsion(struct place *list, const struct repulsion *repulsi
         APPEND_LITERAL(term, "]}");
     }
     APPEND_LITERAL(term, "]},\"topologyKey\":");
-    append_string(term, repulsion->node.text);
+    operations_append_string(term, repulsion->node.text);
     APPEND_LITERAL(term, "}");
     place_end(list);
 }
@@ -417,6 +409,14 @@ static void patch_anti_affinity(struct place *of_pods, struct repulsion *wanted,
     }
 }
 
+/* Builds for different interfaces may share an AFU ID, and so a label. */
+static bool repeats_label(const struct repulsion *first, const struct repulsion *repulsion)
+{
+    while (!text_equal(first->uses.text, repulsion->uses.text))
+        first++;
+    return first < repulsion;
+}
+
 static void patch_labels(struct place *place, const struct repulsion *wanted, size_t count,
                          struct pod_part labels)
 {
@@ -424,7 +424,8 @@ static void patch_labels(struct place *place, const struct repulsion *wanted, si
         AUTO_BUFFER struct buffer units = { 0 };
 
         operations_format(&units, "%u", each->units);
-        if (!text_equal(pod_text(labels, each->uses.text), units.data))
+        if (!repeats_label(wanted, each) &&
+            !text_equal(pod_text(labels, each->uses.text), units.data))
             place_put_string(place, each->uses.text, units.data);
     }
 }

@@ -93,21 +93,26 @@ struct place place_root(struct patch *patch)
 
 struct place place_object(struct place *parent, const char *key, const json_t *present)
 {
-    return (struct place){ parent->patch, .parent = parent, .key = key,
-                           .is_absent = !json_is_object(present) };
+    return (struct place){
+        .patch = parent->patch, .parent = parent, .key = key, .is_absent = !json_is_object(present)
+    };
 }
 
 struct place place_list(struct place *parent, const char *key, const json_t *present)
 {
-    return (struct place){ parent->patch,    .next = (unsigned)json_array_size(present),
-                           .parent = parent, .key = key,
-                           .is_list = true,  .is_absent = !json_is_array(present) };
+    return (struct place){ .patch = parent->patch,
+                           .next = (unsigned)json_array_size(present),
+                           .parent = parent,
+                           .key = key,
+                           .is_list = true,
+                           .is_absent = !json_is_array(present) };
 }
 
 struct place place_item(struct place *parent, const char *key, unsigned position)
 {
-    return (struct place){ parent->patch, .parent = parent, .key = key, .is_item = true,
-                           .position = position };
+    return (struct place){
+        .patch = parent->patch, .parent = parent, .key = key, .is_item = true, .position = position
+    };
 }
 
 static void append_step(struct buffer *out, const char *key_or_null, unsigned position)
@@ -147,6 +152,12 @@ static struct buffer *begin_operation(const struct place *place, const char *key
     return out;
 }
 
+/* Whether the patch has added it, and has nothing after it but closing brackets. */
+static bool ends_patch(const struct place *place)
+{
+    return place->depth > 0 && place->patch_length == place->patch->operations.length;
+}
+
 struct buffer *place_begin(struct place *place, const char *key_or_null)
 {
     struct buffer *out = &place->patch->operations;
@@ -157,7 +168,8 @@ struct buffer *place_begin(struct place *place, const char *key_or_null)
         buffer_append(out, place->is_list ? "[" : "{", 1);
         place->is_absent = false;
         place->depth = place->parent->depth + 1;
-    } else if (place->depth > 0 && place->patch_length == out->length) {
+    } else if (ends_patch(place)) {
+        /* Takes back what place_end() wrote. */
         out->length -= place->depth + strlen(OPERATION_END);
         APPEND_LITERAL(out, ",");
     } else {
@@ -167,7 +179,7 @@ struct buffer *place_begin(struct place *place, const char *key_or_null)
         return out;
     }
     if (key_or_null) {
-        buffer_append_json_string(out, key_or_null, strlen(key_or_null));
+        operations_append_string(out, key_or_null);
         APPEND_LITERAL(out, ":");
     }
     return out;
@@ -193,7 +205,7 @@ void place_put(struct place *place, const char *key_or_null, const json_t *value
 
 void place_put_string(struct place *place, const char *key, const char *text)
 {
-    buffer_append_json_string(place_begin(place, key), text, strlen(text));
+    operations_append_string(place_begin(place, key), text);
     place_end(place);
 }
 
@@ -277,8 +289,8 @@ int patch_apply(const struct patch *patch, json_t *pod, struct error *err)
     if (patch->operations.length == 0)
         return 0;
 
-    json_auto_t *list =
-        json_loadb(patch->operations.data, patch->operations.length, JSON_ALLOW_NUL, &why);
+    json_auto_t *list = json_loadb(patch->operations.data, patch->operations.length,
+                                   JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &why);
     if (!list)
         return error_set(err, "cannot read the patch: %s", why.text);
     for (size_t i = 0; i < json_array_size(list); i++) {

@@ -13,12 +13,20 @@ enum {
 /* As buffer_printf(), for only %s and %u, and at a fraction of its cost. It escapes nothing. */
 PRINTF_LIKE(2, 3) void operations_format(struct buffer *out, const char *format, ...);
 
+/* As a JSON string. */
+static inline void operations_append_string(struct buffer *out, const char *text)
+{
+    buffer_append_json_string(out, text, strlen(text));
+}
+
 /* With no spaces and with sorted keys, on which stored digests depend. NULL is "null". */
 void operations_append_json(struct buffer *out, const json_t *value);
 
 /*
  * An object or a list in the document that a patch is for. Where the document lacks it, the first
  * thing that is put into it adds it, and what follows at once becomes part of that operation.
+ * So a key may be set only once, `next` moved only before the first item, and a place that has
+ * been written to not copied.
  */
 struct place {
     struct patch *patch;

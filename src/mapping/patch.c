@@ -159,16 +159,11 @@ static void patch_container(struct place *of_spec, const struct resolved_contain
     patch_env(&place, container, pod_member(object, "env"), tuned);
 }
 
-static void append_string(struct buffer *out, const char *text)
-{
-    buffer_append_json_string(out, text, strlen(text));
-}
-
 static void describe_builds(struct buffer *out, const struct mapping *function)
 {
     for (size_t i = 0; i < function->build_count; i++) {
         buffer_append_text(out, i == 0 ? ",\"bitstreams\":[" : ",");
-        append_string(out, function->builds[i].bitstream);
+        operations_append_string(out, function->builds[i].bitstream);
     }
     APPEND_LITERAL(out, "]");
 }
@@ -178,7 +173,7 @@ static void describe_function(struct buffer *out, const struct resolved_function
     const struct mapping_build *build = function->build;
 
     APPEND_LITERAL(out, "{\"name\":");
-    append_string(out, function->mapping->name);
+    operations_append_string(out, function->mapping->name);
     operations_format(out, ",\"mode\":\"%s\",\"count\":%u",
                       mapping_mode_name(function->mapping->mode), function->count);
     if (build->bitstream)
@@ -200,7 +195,7 @@ static void describe_pod(struct buffer *out, const struct resolution *resolution
         const struct resolved_container *container = &resolution->containers[i];
 
         buffer_append(out, i == 0 ? "{" : ",", 1);
-        append_string(out, container->demand->name);
+        operations_append_string(out, container->demand->name);
         APPEND_LITERAL(out, ":");
         for (size_t j = 0; j < container->function_count; j++) {
             buffer_append(out, j == 0 ? "[" : ",", 1);

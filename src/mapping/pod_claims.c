@@ -4,8 +4,6 @@
  */
 #include "pod_claims.h"
 
-#include "operations.h"
-
 #include <kubefpga/base/text.h>
 #include <kubefpga/mapping/claim_names.h>
 

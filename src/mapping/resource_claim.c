@@ -238,7 +238,7 @@ static void open_choice(struct buffer *out, const json_t *way)
         if (text_equal(key, "name") || text_equal(key, "selectors") ||
             text_equal(key, "adminAccess"))
             continue;
-        buffer_append_json_string(out, key, strlen(key));
+        operations_append_string(out, key);
         APPEND_LITERAL(out, ":");
         operations_append_json(out, value);
         APPEND_LITERAL(out, ",");
@@ -299,8 +299,9 @@ static int narrow_way(struct narrowing *work, const json_t *request, unsigned po
         require_one_card(&work->constraints, name.text);
 
     /* An alternative is all or nothing, so it can prefer a loaded port only if it takes one. */
-    if (way_count(request) == 1 && count == 1 && !takes_all && selector_choice_count(mapping) > 0 &&
-        offer_choices(&of_request, way, mapping, work->view->namespace))
+    bool can_choose =
+        way_count(request) == 1 && count == 1 && !takes_all && selector_choice_count(mapping) > 0;
+    if (can_choose && offer_choices(&of_request, way, mapping, work->view->namespace))
         return 0;
 
     /* Ours comes last, after the author's own. */

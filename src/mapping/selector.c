@@ -36,7 +36,7 @@ static const struct choice {
 static void append_open_to(struct buffer *out, const char *attribute, const char *namespace)
 {
     operations_format(out, "port.%s in ['', ", attribute);
-    buffer_append_json_string(out, namespace, strlen(namespace));
+    operations_append_string(out, namespace);
     buffer_append_text(out, "]");
 }
 

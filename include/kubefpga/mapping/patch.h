@@ -24,7 +24,7 @@ struct patch {
     json_t *warnings;         /* an array of strings for the pod's author, or NULL */
 };
 
-/* `pod` is a pod or a pod template. Fails as resolve_pod() does. */
+/* `pod` is a pod or a pod template. Fails as resolve_pod() does, and `out` is then of no use. */
 int patch_pod(const json_t *pod, const struct catalog_view *view,
               const struct patch_options *options, struct patch *out, struct error *denial);
 

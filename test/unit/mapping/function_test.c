@@ -1,7 +1,9 @@
 /* An FpgaFunction, and its join with the cluster's Bitstreams. */
 #include "fixtures.h"
 
+#include <kubefpga/base/json.h>
 #include <kubefpga/base/text.h>
+#include <kubefpga/mapping/patch.h>
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -85,12 +87,31 @@ static void test_a_view_keeps_the_builds_that_it_had(void **state)
         "on-stratix");
 }
 
+/* patch_apply() refuses a patch that has a key twice. */
+static void test_builds_with_one_afu_id_give_a_pod_its_label_once(void **state)
+{
+    AUTO(catalog_free) struct catalog *catalog = fixture_catalog();
+    json_auto_t *pod = fixture_json("{'spec':{'containers':[{'name':'main',"
+                                    "'resources':{'limits':{'kubefpga.io/compress':'1'}}}]}}");
+    AUTO_PATCH struct patch patch = { 0 };
+    struct error err = { 0 };
+
+    (void)state;
+    catalog_set_bitstream(catalog, "on-stratix", &(struct declared_ids){ STRATIX, NLB0, "" });
+
+    AUTO(catalog_view_release) struct catalog_view *view = catalog_view(catalog, "team");
+    assert_int_equal(patch_pod(pod, view, &(struct patch_options){ 0 }, &patch, &err), 0);
+    assert_int_equal(patch_apply(&patch, pod, &err), 0);
+    assert_string_equal(JSON_TEXT_AT(pod, "metadata", "labels", STEERING_USES_PREFIX NLB0), "1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_bad_list_is_a_problem),
         cmocka_unit_test(test_it_follows_its_bitstreams),
         cmocka_unit_test(test_a_view_keeps_the_builds_that_it_had),
+        cmocka_unit_test(test_builds_with_one_afu_id_give_a_pod_its_label_once),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
