@@ -1,5 +1,4 @@
-# A pod for a real PAC card, as root, in any mode. Put your OPAE program in place of the image and
-# the command. It asks for a function of mappings.yaml.
+# A pod for a real PAC card, as root. Put your OPAE program in place of the image and the command.
 apiVersion: v1
 kind: Pod
 metadata:
@@ -18,6 +17,6 @@ spec:
           add: [IPC_LOCK] # DMA buffers count as locked memory
       resources:
         limits:
-          fpga.intel.com/arria10.dcp1.2-nlb3-orchestrated: 1
+          kubefpga.io/compress: 1
           hugepages-2Mi: 32Mi # for buffers above 4 KiB; those above 2 MiB need hugepages-1Gi
           memory: 256Mi # Kubernetes takes huge pages only beside memory or CPU

@@ -6,7 +6,7 @@ metadata:
   name: fpga-emulation
 spec:
   functions:
-    - d5005-matrix-mult-orchestrated
+    - matrix-mult
   entries:
     - kernel: XgemvFastRot
       precision: 32

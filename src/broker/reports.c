@@ -22,13 +22,14 @@ static struct metric load_seconds = {
 };
 static struct metric starts = {
     .name = "kubefpga_container_starts_total",
-    .help = "Answers to kubelet's PreStartContainer, by result.",
+    .help = "Answers to kubelet's calls to prepare a claim or start a container, by result.",
     .type = METRIC_COUNTER,
     .labels = { "result" },
 };
 static struct metric start_seconds = {
     .name = "kubefpga_container_start_duration_seconds",
-    .help = "From kubelet's PreStartContainer to the answer, loads included.",
+    .help = "From kubelet's call to prepare a claim or start a container to the answer, "
+            "loads included.",
     .type = METRIC_HISTOGRAM,
     .buckets = { 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 30 },
 };

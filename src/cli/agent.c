@@ -29,7 +29,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "mode", .value_name = "MODE", .text = &mode,
-          .help = "af, region, regiondevel or dra, unless the node's annotation says" },
+          .help = "dra, or the device plugin's af, region or regiondevel; the node's annotation wins" },
         { .name = "node-name", .value_name = "NAME", .text = &options.node.name, .required = true,
           .help = "this node; else $NODE_NAME" },
         { .name = "root", .value_name = "DIR", .text = &options.node.root,
@@ -120,7 +120,7 @@ static const struct verb agent_verb = {
     .name = "agent",
     .group = VERB_GROUP_DAEMONS,
     .summary = "Offer a node's FPGAs to kubelet, and load them for containers",
-    .example = "--node-name node1 --mode region",
+    .example = "--node-name node1 --mode dra",
     .run = run,
 };
 VERB_REGISTER(agent_verb);

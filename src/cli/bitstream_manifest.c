@@ -296,7 +296,8 @@ static int run(const struct verb *verb, int argc, char **argv)
         { .name = "url", .value_name = "URL", .list = &request.urls,
           .help = "where nodes download the file; once for each" },
         { .name = "function", .value_name = "NAME", .text = &request.function,
-          .help = "print an FpgaFunction of all the builds, as an xclbin always gets" },
+          .help = "print an FpgaFunction of the builds; else a GBS or AOCX gets an "
+                  "AcceleratorFunction" },
         { .name = "name", .value_name = "NAME", .list = &request.names,
           .help = "of each Bitstream, and of an AcceleratorFunction" },
         { .name = "namespace", .letter = 'n', .value_name = "NAME", .text = &request.namespace,
@@ -344,11 +345,10 @@ static const struct verb bitstream_manifest_verb = {
     .group = VERB_GROUP_FILES,
     .summary = "Print the Bitstreams and the function that deliver files to nodes",
     .operands = "FILE|oci://REFERENCE...",
-    .example = "nlb3.gbs --url https://files.example.com/nlb3.gbs\n"
-               "oci://registry.example.com/fpga/nlb3:v1 -n team\n"
-               "vadd.xclbin --url https://files.example.com/vadd.xclbin\n"
-               "--function fft a10.gbs --url https://example.com/a10.gbs "
-               "d5005.gbs --url https://example.com/d5005.gbs",
+    .example = "--function nlb3 nlb3.gbs --url https://files.example.com/nlb3.gbs -n team\n"
+               "--function nlb3 oci://registry.example.com/fpga/nlb3:v1 -n team\n"
+               "--function compress u55c.xclbin --url https://example.com/u55c.xclbin "
+               "n6001.gbs --url https://example.com/n6001.gbs",
     .run = run,
 };
 VERB_REGISTER(bitstream_manifest_verb);

@@ -100,7 +100,7 @@ static const struct verb tuning_import_verb = {
     .group = VERB_GROUP_FILES,
     .summary = "Make a KernelTuning from the JSON files of CLBlast's tuners",
     .operands = "FILE...",
-    .example = "--name gemv --function d5005-matrix-mult-orchestrated clblast_*.json",
+    .example = "--name gemv --function matrix-mult clblast_*.json",
     .run = run,
 };
 VERB_REGISTER(tuning_import_verb);

@@ -201,7 +201,7 @@ static int run(const struct verb *verb, int argc, char **argv)
 static const struct verb webhook_verb = {
     .name = "webhook",
     .group = VERB_GROUP_DAEMONS,
-    .summary = "Serve the admission webhook, which turns function names into node resources",
+    .summary = "Serve the admission webhook, which turns function names into claims or resources",
     .example = "--tls-cert tls.crt --tls-key tls.key --mappings mappings.yaml",
     .run = run,
 };

@@ -7,7 +7,7 @@ import subprocess
 from support import alveos, binary, operating, workloads
 from support.alveos import VADD
 from support.api import load_yaml
-from support.cards import INTERFACE, NLB3, OTHER_INTERFACE
+from support.cards import INTERFACE, OTHER_INTERFACE
 from support.claiming import asking, device_name, fpga_function, quota_key
 from support.commands import make
 from support.delivery import Build, Declaration
@@ -15,7 +15,6 @@ from support.paths import REPO
 from support.rig import KEEP_RUNNING, PRINT_FUNCTIONS, condition
 from support.shells import U55C, U55C_MAPPING, U55C_SHELL
 from support.waiting import wait_for
-from support.workloads import function_mapping
 
 PRINT_NODES = "find /dev -type c | grep -E 'dri|xfpga|mgmt|dfl|vfio' | sort"
 
@@ -67,7 +66,7 @@ def test_the_example_of_each_family_opens_nodes_that_are_its_users(rig, team, se
     alveo = add_alveo(rig, index=8)
     (ofs,) = rig.add_cards(index=1, ofs="true", interface_id=OTHER_INTERFACE)
     (pac,) = rig.start(index=2)
-    rig.api.create(function_mapping("arria10.dcp1.2-nlb3-orchestrated", NLB3), team)
+    rig.api.create(fpga_function("compress", declare(rig, server, Build(INTERFACE))), team)
 
     def start(family, namespace):
         (pod,) = load_yaml(REPO / f"docs/examples/{family}-pod.yaml")

@@ -9,7 +9,7 @@ from support.waiting import wait_for
 
 VARIABLE = "KUBEFPGA_TUNING"
 EXAMPLE = REPO / "docs/examples/tuning.yaml"
-EXAMPLE_FUNCTION = "d5005-matrix-mult-orchestrated"
+EXAMPLE_FUNCTION = "matrix-mult"
 EMULATOR = "Intel(R) FPGA Emulation Device"
 KEYS = ("kernel", "precision", "vendor", "type", "architecture", "device")
 
