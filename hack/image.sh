@@ -76,8 +76,10 @@ write_archive() {
 	umoci init --layout "$layout"
 	umoci new "${image[@]}"
 	umoci raw add-layer "${image[@]}" --history.created="$created" "$work/layer.tar"
+	# Else glibc lets each of a daemon's 30 to 50 threads hoard up to 236 KB of freed blocks.
 	umoci config "${image[@]}" --no-history --created="$created" --config.user=$user:$user \
 		--config.entrypoint=/usr/bin/kubefpga --config.env=PATH=/usr/bin \
+		--config.env=GLIBC_TUNABLES=glibc.malloc.tcache_max=256 \
 		--config.label=org.opencontainers.image.title=kubefpga \
 		--config.label="org.opencontainers.image.licenses=$licence"
 	umoci gc --layout "$layout"

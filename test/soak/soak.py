@@ -35,7 +35,7 @@ FAULT_CHANCE = 0.1
 EARLY_FAULT_CHANCE = 0.3
 # Between the lows of the first and the last quarter, since jobs and requests come and go. A heap
 # takes some minutes to settle, and the API client keeps up to eight idle connections.
-ALLOWED_GROWTH = {"kib": 2048, "threads": 1, "descriptors": 8}
+ALLOWED_GROWTH = {"kib": 1024, "threads": 1, "descriptors": 8}
 
 
 def declare_functions(api, files, teams, mode):
