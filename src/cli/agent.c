@@ -29,7 +29,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     /* clang-format off */
     const struct flag flags[] = {
         { .name = "mode", .value_name = "MODE", .text = &mode,
-          .help = "dra, or the device plugin's af, region or regiondevel; the node's annotation wins" },
+          .help = "af, region, regiondevel or dra, unless the node's annotation says" },
         { .name = "node-name", .value_name = "NAME", .text = &options.node.name, .required = true,
           .help = "this node; else $NODE_NAME" },
         { .name = "root", .value_name = "DIR", .text = &options.node.root,
