@@ -48,7 +48,6 @@ def test_a_function_its_pool_and_its_pods_follow_a_bitstream(cluster, rig, team,
     ship(first, "Proven")
     members = wait_pool("Filled")
     steady = start_pod(first)
-    (idle,) = (port for port in members if port is not rig.held_port(steady))
 
     # Two blank cards try it. The earlier build stays in service, on the cards that hold it.
     ship(bad.damaged(), "Rejected")
@@ -68,8 +67,10 @@ def test_a_function_its_pool_and_its_pods_follow_a_bitstream(cluster, rig, team,
     pod.remove()
 
     ship(second, "Proven")
-    wait_for(lambda: idle.afu_id == second.afu_id, "the idle member to get the new build")
-    assert wait_pool("Filled") == members and rig.held_port(steady).afu_id == first.afu_id
+    # The pool may have replaced the member that failed.
+    wait_for(lambda: {port.afu_id for port in wait_pool("Filled")} == {first.afu_id, second.afu_id},
+             "the idle member to get the new build")
+    assert rig.held_port(steady).afu_id == first.afu_id
     start_pod(second).remove()
 
     # Back, with no download.

@@ -108,7 +108,10 @@ def test_a_state_file_that_is_cut_short_loses_no_last_namespace(rig, team):
     rig.agent.kill()
     os.truncate(rig.state / "state.json", 100)
     (rig.store / INTERFACE / f"{NLB0}.gbs").unlink()
+    # With no state the port is withheld at first, and kubelet would turn away a pod that came then.
+    rig.wait_offering(0)
     rig.start_agent().wait_ready()
+    rig.wait_offering(1)
 
     assert f"{NLB0}.gbs" in rig.run_once(rig.make_team(), NLB0).wait_blocked("another namespace")
     assert len(card.loads) == 1
