@@ -165,19 +165,10 @@ static struct alternatives alternatives_of(const struct wants *wants)
  */
 static void open_term(struct buffer *out, struct pod_part term)
 {
+    static const char *const rewritten[] = { "matchExpressions" };
     struct pod_part expressions = pod_member(term, "matchExpressions");
-    const char *key;
-    const json_t *value;
 
-    APPEND_LITERAL(out, "{");
-    json_object_foreach (term.json, key, value) {
-        if (text_equal(key, "matchExpressions"))
-            continue;
-        operations_append_string(out, key);
-        APPEND_LITERAL(out, ":");
-        operations_append_json(out, value);
-        APPEND_LITERAL(out, ",");
-    }
+    operations_open_object(out, term.json, rewritten, ARRAY_SIZE(rewritten));
     APPEND_LITERAL(out, "\"matchExpressions\":[");
     for (size_t i = 0; i < json_array_size(expressions.json); i++) {
         struct pod_part expression = pod_item(expressions, i);

@@ -86,6 +86,23 @@ void operations_append_json(struct buffer *out, const json_t *value)
                        JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
+void operations_open_object(struct buffer *out, const json_t *object, const char *const *left_out,
+                            size_t left_out_count)
+{
+    const char *key;
+    const json_t *value;
+
+    APPEND_LITERAL(out, "{");
+    json_object_foreach ((json_t *)object, key, value) {
+        if (text_is_among(key, left_out, left_out_count))
+            continue;
+        operations_append_string(out, key);
+        APPEND_LITERAL(out, ":");
+        operations_append_json(out, value);
+        APPEND_LITERAL(out, ",");
+    }
+}
+
 struct place place_root(struct patch *patch)
 {
     return (struct place){ .patch = patch };

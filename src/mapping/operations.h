@@ -22,6 +22,10 @@ static inline void operations_append_string(struct buffer *out, const char *text
 /* With no spaces and with sorted keys, on which stored digests depend. NULL is "null". */
 void operations_append_json(struct buffer *out, const json_t *value);
 
+/* Copies an object without some of its keys, and leaves it open for more members. */
+void operations_open_object(struct buffer *out, const json_t *object, const char *const *left_out,
+                            size_t left_out_count);
+
 /*
  * An object or a list in the document that a patch is for. Where the document lacks it, the first
  * thing that is put into it adds it, and what follows at once becomes part of that operation.

@@ -228,21 +228,11 @@ static void require_one_card(struct place *constraints, const char *way_name)
 /* The start of each alternative that a request becomes, up to our selector. */
 static void open_choice(struct buffer *out, const json_t *way)
 {
+    static const char *const left_out[] = { "name", "selectors", "adminAccess" };
     const json_t *selectors = JSON_AT(way, "selectors");
-    const char *key;
-    const json_t *value;
 
     buffer_reserve(out, USUAL_VALUE_SIZE);
-    APPEND_LITERAL(out, "{");
-    json_object_foreach ((json_t *)way, key, value) {
-        if (text_equal(key, "name") || text_equal(key, "selectors") ||
-            text_equal(key, "adminAccess"))
-            continue;
-        operations_append_string(out, key);
-        APPEND_LITERAL(out, ":");
-        operations_append_json(out, value);
-        APPEND_LITERAL(out, ",");
-    }
+    operations_open_object(out, way, left_out, ARRAY_SIZE(left_out));
     APPEND_LITERAL(out, "\"selectors\":[");
     for (size_t i = 0; i < json_array_size(selectors); i++) {
         operations_append_json(out, json_array_get(selectors, i));
