@@ -70,12 +70,14 @@ def test_a_function_its_pool_and_its_pods_follow_a_bitstream(cluster, rig, team,
     # The pool may have replaced the member that failed.
     wait_for(lambda: {port.afu_id for port in wait_pool("Filled")} == {first.afu_id, second.afu_id},
              "the idle member to get the new build")
-    assert rig.held_port(steady).afu_id == first.afu_id
+    members = wait_pool("Filled")
+    assert rig.held_port(steady) in members and rig.held_port(steady).afu_id == first.afu_id
     start_pod(second).remove()
 
     # Back, with no download.
     server.requests.clear()
     ship(first, "Proven")
+    assert wait_pool("Filled") == members
     start_pod(first)
     assert server.requests == [] and steady.container_status()["restartCount"] == 0
     for kind, namespace in ("FpgaFunction", team), ("FpgaPool", None):
