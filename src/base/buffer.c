@@ -56,7 +56,7 @@ static size_t literal_length(const char *text, size_t length)
     size_t at = 0;
 
     for (;;) {
-        at = (size_t)(plain_run_short(text + at, text + length) - text);
+        at = (size_t)(plain_run_end(text + at, text + length) - text);
         if (at == length || (unsigned char)text[at] < 0x80)
             return at;
 

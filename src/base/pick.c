@@ -1,6 +1,7 @@
 /*
  * Every pick_ function steps over one value, as the scanner's functions do. Given a NULL `out` it
- * builds nothing, and only finds out whether the list item around it is selected.
+ * builds nothing, and only looks for what selects the list item around it. On finding that it
+ * returns NULL, with no fault.
  */
 #include <kubefpga/base/pick.h>
 
@@ -62,8 +63,8 @@ void pick_use_arenas(void)
 
 struct picker {
     struct scanner scanner;
+    struct scan scan;
     size_t values;
-    bool selected;
 };
 
 /* What a string in the text means. It has no terminator. */
@@ -131,7 +132,7 @@ static json_t *decode_simple(const char *start, const char *end)
 
     buffer_reserve(&text, (size_t)(end - start));
     for (const char *at = start + 1;; at += at[1] == 'u' ? 6 : 2) {
-        const char *stop = plain_run_short(at, end);
+        const char *stop = plain_run_end(at, end);
 
         buffer_append(&text, at, (size_t)(stop - at));
         at = stop;
@@ -145,51 +146,63 @@ static json_t *decode_simple(const char *start, const char *end)
     }
 }
 
-/* The range includes both quotes, and the scanner has just passed it. */
-static inline struct string read_string(const struct scanner *scanner, const char *start,
-                                        const char *end, bool is_key)
+/* In these, the range includes both quotes, and the scanner has just passed it. */
+static struct string decode_string(const struct scan *scan, const char *start, const char *end,
+                                   bool is_key)
 {
-    const char *escape = scanner->last_escape;
-
-    if (!escape || escape < start || escape >= end)
-        return (struct string){ .bytes = start + 1, .length = (size_t)(end - start) - 2 };
-
     bool was_in_arena = in_arena;
+
     in_arena = false;
     json_t *decoded = decode_simple(start, end);
     if (!decoded)
-        decoded = scanner->lenient ? decode_lossy(start, end, is_key) : decode(start, end);
+        decoded = scan->lenient ? decode_lossy(start, end, is_key) : decode(start, end);
     in_arena = was_in_arena;
     return (struct string){ json_string_value(decoded), json_string_length(decoded), decoded };
 }
 
-/* Keys are short, and most differ early, so a call to memcmp() would cost more than this. */
-static bool has_prefix(const struct string *string, const char *prefix)
+/* It may leave a quote escaped, which makes no difference beside a table's texts. */
+HOT struct string read_to_compare(const struct scan *scan, const char *start, const char *end,
+                                  bool is_key)
 {
-    for (size_t i = 0; prefix[i]; i++) {
-        if (i == string->length || string->bytes[i] != prefix[i])
-            return false;
-    }
-    return true;
+    if (RARELY(scan->last_escape > start && scan->last_escape < end))
+        return decode_string(scan, start, end, is_key);
+    return (struct string){ .bytes = start + 1, .length = (size_t)(end - start) - 2 };
 }
 
-static const struct pick_field *find_field(const struct pick_field *fields,
-                                           const struct string *key)
+static struct string read_string(const struct scan *scan, const char *start, const char *end,
+                                 bool is_key)
 {
+    if (memchr(start, '\\', (size_t)(end - start)))
+        return decode_string(scan, start, end, is_key);
+    return read_to_compare(scan, start, end, is_key);
+}
+
+/* Most differ at once, which saves the call. */
+HOT bool has_prefix(const struct string *string, const char *prefix, size_t length)
+{
+    return length == 0 || (length <= string->length && string->bytes[0] == prefix[0] &&
+                           memcmp(string->bytes, prefix, length) == 0);
+}
+
+HOT const struct pick_field *find_field(const struct scan *scan, const struct pick_field *fields,
+                                        struct scanned_key scanned)
+{
+    AUTO_STRING struct string key = read_to_compare(scan, scanned.start, scanned.end, true);
+
     for (const struct pick_field *field = fields; field->key; field++) {
-        if ((key->length == field->key_length || field->key_is_prefix) &&
-            has_prefix(key, field->key))
+        if ((key.length == field->key_length || field->key_is_prefix) &&
+            has_prefix(&key, field->key, field->key_length))
             return field;
     }
     return NULL;
 }
 
-static json_t *build_scalar(const struct scanner *scanner, const char *start, const char *end)
+static json_t *build_scalar(const struct scan *scan, const char *start, const char *end)
 {
     json_t *value = NULL;
 
     if (*start == '"') {
-        AUTO_STRING struct string string = read_string(scanner, start, end, false);
+        AUTO_STRING struct string string = read_string(scan, start, end, false);
 
         value = json_stringn_nocheck(string.bytes, string.length);
     } else if (end - start == 1) { /* a digit, as most counts are */
@@ -200,31 +213,34 @@ static json_t *build_scalar(const struct scanner *scanner, const char *start, co
     return value ? value : json_false();
 }
 
-static bool scalar_selects(const struct scanner *scanner, const struct pick_field *field,
-                           const char *start, const char *end)
+HOT bool scalar_selects(const struct scan *scan, const struct pick_field *field, const char *start,
+                        const char *end)
 {
     if (!field->value_prefixes[0])
         return true;
     if (*start != '"')
         return *start != 'n';
 
-    AUTO_STRING struct string string = read_string(scanner, start, end, false);
+    AUTO_STRING struct string string = read_to_compare(scan, start, end, false);
     for (size_t i = 0; i < ARRAY_SIZE(field->value_prefixes) && field->value_prefixes[i]; i++) {
-        if (has_prefix(&string, field->value_prefixes[i]))
+        const char *prefix = field->value_prefixes[i];
+
+        if (string.length > 0 && string.bytes[0] == prefix[0] &&
+            has_prefix(&string, prefix, strlen(prefix)))
             return true;
     }
     return false;
 }
 
-static const char *pick_scalar(struct picker *picker, const char *at, unsigned depth,
-                               const struct pick_field *field, json_t **out)
+HOT const char *pick_scalar(struct picker *picker, const char *at, unsigned depth,
+                            const struct pick_field *field, json_t **out)
 {
     const char *end = scanner_skip_value(&picker->scanner, at, depth);
 
     if (end && out)
-        *out = build_scalar(&picker->scanner, at, end);
-    else if (end)
-        picker->selected |= scalar_selects(&picker->scanner, field, at, end);
+        *out = build_scalar(&picker->scan, at, end);
+    else if (end && scalar_selects(&picker->scan, field, at, end))
+        return NULL;
     return end;
 }
 
@@ -234,8 +250,8 @@ static const char *pick_stand_in(struct picker *picker, const char *at, unsigned
 {
     if (out)
         *out = *at == 'n' ? json_null() : json_false();
-    else
-        picker->selected |= *at != 'n';
+    else if (*at != 'n')
+        return NULL;
     return scanner_skip_value(&picker->scanner, at, depth);
 }
 
@@ -243,49 +259,70 @@ static bool count_value(struct picker *picker, const char *at)
 {
     if (++picker->values <= PICK_MAX_VALUES)
         return true;
-    scanner_fail(&picker->scanner, at,
-                 picker->scanner.lenient ? "too many values"
-                                         : "too many containers, variables or resources");
+    scan_fail(&picker->scan, at,
+              picker->scan.lenient ? "too many values"
+                                   : "too many containers, variables or resources");
     return false;
 }
 
 /* The recursion goes no deeper than the tables, and for PICK_ANY than SCANNER_MAX_DEPTH. */
-static const char *pick_value(struct picker *picker, const char *at, unsigned depth,
-                              const struct pick_field *field, json_t **out);
+static const char *pick_nested(struct picker *picker, const char *at, unsigned depth,
+                               const struct pick_field *field, json_t **out);
+
+HOT const char *pick_value(struct picker *picker, const char *at, unsigned depth,
+                           const struct pick_field *field, json_t **out)
+{
+    return field->type == PICK_SCALAR ? pick_scalar(picker, at, depth, field, out)
+                                      : pick_nested(picker, at, depth, field, out);
+}
+
+/* The key of a field that is only a prefix. */
+static struct string read_own_key(struct picker *picker, struct scanned_key scanned)
+{
+    struct string key = read_string(&picker->scan, scanned.start, scanned.end, true);
+
+    if (!key.bytes)
+        scan_fail(&picker->scan, scanned.start, "half a surrogate pair in a key");
+    else if (key.decoded && strlen(key.bytes) != key.length)
+        scan_fail(&picker->scan, scanned.start, "NUL in a key");
+    return key;
+}
 
 /* `seen` has a bit for each of the object's fields. */
-static const char *pick_member(struct picker *picker, const char *at, unsigned depth,
-                               const struct pick_field *fields, uint32_t *seen, json_t *object)
+HOT const char *pick_member(struct picker *picker, const char *at, unsigned depth,
+                            const struct pick_field *fields, uint32_t *seen, json_t *object)
 {
-    const char *key_end;
-    const char *value_at = scanner_skip_key(&picker->scanner, at, &key_end);
+    struct scanned_key scanned = { at, at };
 
-    if (!value_at)
+    at = scanner_skip_key(&picker->scanner, at, &scanned);
+    if (!at)
         return NULL;
+    at = scanner_skip_space(&picker->scanner, at);
 
-    AUTO_STRING struct string key = read_string(&picker->scanner, at, key_end, true);
-    const struct pick_field *field = find_field(fields, &key);
+    const struct pick_field *field = find_field(&picker->scan, fields, scanned);
     if (!field || field->type == PICK_NONE || (!object && !field->selects))
-        return scanner_skip_value(&picker->scanner, value_at, depth);
+        return scanner_skip_value(&picker->scanner, at, depth);
 
     uint32_t bit = 1U << (field - fields);
-    if (!key.bytes)
-        return scanner_fail(&picker->scanner, at, "half a surrogate pair in a key");
-    bool is_repeated = field->key_is_prefix
-                           ? json_object_getn(object, key.bytes, key.length) != NULL
-                           : (*seen & bit) != 0;
-    if (is_repeated && !picker->scanner.lenient)
-        return scanner_fail(&picker->scanner, at, "duplicate key");
+    bool is_repeated = *seen & bit;
+    AUTO_STRING struct string key = { .bytes = field->key, .length = field->key_length };
+
     *seen |= bit;
-    if (key.decoded && strlen(key.bytes) != key.length)
-        return scanner_fail(&picker->scanner, at, "NUL in a key");
+    if (field->key_is_prefix) {
+        key = read_own_key(picker, scanned);
+        if (picker->scan.fault)
+            return NULL;
+        is_repeated = is_repeated && json_object_getn(object, key.bytes, key.length);
+    }
+    if (is_repeated && !picker->scan.lenient)
+        return scan_fail(&picker->scan, scanned.start, "duplicate key");
     if (!object)
-        return pick_value(picker, value_at, depth, field, NULL);
-    if (!count_value(picker, at))
+        return pick_value(picker, at, depth, field, NULL);
+    if (!count_value(picker, scanned.start))
         return NULL;
 
     json_t *value = NULL;
-    const char *end = pick_value(picker, value_at, depth, field, &value);
+    const char *end = pick_value(picker, at, depth, field, &value);
     json_object_setn_new_nocheck(object, key.bytes, key.length, value);
     return end;
 }
@@ -310,22 +347,19 @@ static const char *pick_object(struct picker *picker, const char *at, unsigned d
     return at;
 }
 
-/* Reading a selected item twice costs less than building the others. */
+/* Reading the start of a selected item twice costs less than building the others. */
 static const char *pick_item(struct picker *picker, const char *at, unsigned depth,
                              const struct pick_field *fields, json_t *list)
 {
     json_t *item = json_null();
 
-    if (!picker->scanner.lenient && !count_value(picker, at))
+    at = scanner_skip_space(&picker->scanner, at);
+    if (!picker->scan.lenient && !count_value(picker, at))
         return NULL;
-    picker->selected = false;
 
     const char *end = pick_object(picker, at, depth, fields, NULL);
-    if (end && picker->selected) {
-        const char *again = scanner_start_at(&picker->scanner, at);
-
-        end = pick_object(picker, again, depth, fields, &item);
-    }
+    if (!end && !picker->scan.fault)
+        end = pick_object(picker, scanner_move_to(&picker->scanner, at), depth, fields, &item);
     json_array_append_new(list, item);
     return end;
 }
@@ -360,6 +394,7 @@ static const char *pick_every_item(struct picker *picker, const char *at, unsign
     while (more) {
         json_t *item = NULL;
 
+        at = scanner_skip_space(&picker->scanner, at);
         at = count_value(picker, at) ? pick_value(picker, at, depth + 1, every_field, &item) : NULL;
         json_array_append_new(*out, item);
         if (!at)
@@ -379,46 +414,45 @@ static const char *pick_any(struct picker *picker, const char *at, unsigned dept
     if (!out || (*at != '{' && *at != '['))
         return pick_scalar(picker, at, depth, field, out);
     if (depth >= SCANNER_MAX_DEPTH)
-        return scanner_fail(&picker->scanner, at, "nested too deeply");
+        return scan_fail(&picker->scan, at, "nested too deeply");
     return *at == '{' ? pick_object(picker, at, depth, every_field, out)
                       : pick_every_item(picker, at, depth, out);
 }
 
-static const char *pick_value(struct picker *picker, const char *at, unsigned depth,
-                              const struct pick_field *field, json_t **out)
+static const char *pick_nested(struct picker *picker, const char *at, unsigned depth,
+                               const struct pick_field *field, json_t **out)
 {
     if (field->type == PICK_OBJECT)
         return pick_object(picker, at, depth, field->fields, out);
     if (field->type == PICK_LIST)
         return pick_list(picker, at, depth, field->fields, out);
-    if (field->type == PICK_ANY)
-        return pick_any(picker, at, depth, field, out);
-    return pick_scalar(picker, at, depth, field, out);
+    return pick_any(picker, at, depth, field, out);
 }
 
-static int pick_text(struct picker *picker, const char *text, const struct pick_field *fields,
+static int pick_text(const char *text, size_t length, bool lenient, const struct pick_field *fields,
                      json_t **out, struct error *err)
 {
-    struct scanner *scanner = &picker->scanner;
-    const char *at = pick_object(picker, scanner_start_at(scanner, text), 0, fields, out);
+    struct picker picker = {
+        .scanner.scan = &picker.scan,
+        .scan = { .end = text + length, .lenient = lenient, .last_escape = text },
+    };
+    const char *at = scanner_move_to(&picker.scanner, scan_spaces(text));
 
-    if (at)
-        at = scanner_skip_space(scanner, at);
-    if (at && at != scanner->end)
-        scanner_fail(scanner, at, "more follows the value");
-    if (scanner->fault)
-        return error_set(err, "at byte %td: %s", scanner->fault_at - text, scanner->fault);
+    at = pick_object(&picker, at, 0, fields, out);
+    if (at && scan_spaces(at) != picker.scan.end)
+        scan_fail(&picker.scan, scan_spaces(at), "more follows the value");
+    if (picker.scan.fault)
+        return error_set(err, "at byte %td: %s", picker.scan.fault_at - text, picker.scan.fault);
     return 0;
 }
 
 int pick_json(const char *text, size_t length, const struct pick_field *fields, struct picked *out,
               struct error *err)
 {
-    struct picker picker = { .scanner.end = text + length };
     json_t *root = NULL;
 
     in_arena = true;
-    int result = pick_text(&picker, text, fields, &root, err);
+    int result = pick_text(text, length, false, fields, &root, err);
     in_arena = false;
     *out = (struct picked){ root, STEAL(newest) };
 
@@ -430,9 +464,7 @@ int pick_json(const char *text, size_t length, const struct pick_field *fields, 
 int pick_json_lenient(const char *text, size_t length, const struct pick_field *fields,
                       json_t **out, struct error *err)
 {
-    struct picker picker = { .scanner = { .end = text + length, .lenient = true } };
-
-    return pick_text(&picker, text, fields, out, err);
+    return pick_text(text, length, true, fields, out, err);
 }
 
 void picked_release(struct picked *picked)

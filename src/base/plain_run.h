@@ -2,7 +2,7 @@
  * The scanner's inner loop, and its only code that depends on the processor. It needs no library,
  * so that its test can be built for another architecture.
  *
- * A byte is plain if it simply stands for itself in a JSON string. The others are stops: quotes,
+ * A byte is plain if it simply stands for itself in a JSON string. The others are quotes,
  * backslashes, control characters, and those above ASCII, which as signed bytes are also less
  * than a space.
  */
@@ -18,100 +18,104 @@
 #define USUALLY(condition) __builtin_expect(!!(condition), 1)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
-static inline bool plain_run_is_stop(char byte)
+/* Operators work on each of the 16 bytes, and a comparison sets it to -1 or 0. */
+typedef signed char bytes16 __attribute__((vector_size(16)));
+
+HOT bytes16 bytes16_at(const char *at)
 {
-    return (signed char)byte < ' ' || byte == '"' || byte == '\\';
+    bytes16 bytes;
+
+    memcpy(&bytes, at, sizeof bytes);
+    return bytes;
 }
 
-/* The first stop in [at, end), or else `end`. */
-static inline const char *plain_run_scalar(const char *at, const char *end)
-{
-    while (at < end && !plain_run_is_stop(*at))
-        at++;
-    return at;
-}
-
-/* plain_run_stops() has a bit for each of 16 bytes, which is set at a stop. */
+/* bytes16_bits() has a bit for each byte of a comparison. */
 #if defined(__SSE2__)
 #include <emmintrin.h>
 
 #define PLAIN_RUN_VECTOR "SSE2"
 
-static inline uint64_t plain_run_stops(const char *at)
+HOT uint64_t bytes16_bits(bytes16 truths)
 {
-    __m128i bytes = _mm_loadu_si128((const __m128i *)at);
-    __m128i quotes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"'));
-    __m128i backslashes = _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\'));
-    __m128i others = _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '));
-
-    return (unsigned)_mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), others));
+    return (unsigned)_mm_movemask_epi8((__m128i)truths);
 }
 #elif defined(__AARCH64EL__) && defined(__ARM_NEON)
 #include <arm_neon.h>
 
 #define PLAIN_RUN_VECTOR "NEON"
 
-static inline uint64_t plain_run_stops(const char *at)
+/* NEON has no move-mask, so each byte gets its own bit, and each half is added up. */
+HOT uint64_t bytes16_bits(bytes16 truths)
 {
-    int8x16_t bytes = vld1q_s8((const int8_t *)at);
-    uint8x16_t quotes = vceqq_s8(bytes, vdupq_n_s8('"'));
-    uint8x16_t backslashes = vceqq_s8(bytes, vdupq_n_s8('\\'));
-    uint8x16_t others = vcltq_s8(bytes, vdupq_n_s8(' '));
-
-    /* NEON has no move-mask, so each byte gets its own bit, and each half is added up. */
     uint8x16_t weights = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
-    uint8x16_t bits = vandq_u8(vorrq_u8(vorrq_u8(quotes, backslashes), others), weights);
+    uint8x16_t bits = vandq_u8((uint8x16_t)truths, weights);
+
     return vaddv_u8(vget_low_u8(bits)) | (unsigned)vaddv_u8(vget_high_u8(bits)) << 8;
 }
 #else
-static inline uint64_t plain_run_stops(const char *at)
+HOT uint64_t bytes16_bits(bytes16 truths)
 {
-    uint64_t stops = 0;
+    uint64_t bits = 0;
 
     for (unsigned i = 0; i < 16; i++)
-        stops |= (uint64_t)plain_run_is_stop(at[i]) << i;
-    return stops;
+        bits |= (uint64_t)(truths[i] != 0) << i;
+    return bits;
 }
 #endif
 
-/* As plain_run_scalar(). */
-static inline const char *plain_run_short(const char *at, const char *end)
+/* The first byte in [at, end) that is not plain, or else `end`. */
+static inline const char *plain_run_end(const char *at, const char *end)
 {
     for (; end - at >= 16; at += 16) {
-        uint64_t stops = plain_run_stops(at);
+        bytes16 bytes = bytes16_at(at);
+        uint64_t others = bytes16_bits((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
 
-        if (stops)
-            return at + (unsigned)__builtin_ctzll(stops);
+        if (others)
+            return at + __builtin_ctzll(others);
     }
-    return plain_run_scalar(at, end);
+    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    return at;
 }
 
-HOT uint64_t plain_run_64_stops(const char *at)
+/*
+ * A stop is a byte at which a string may end or go wrong: a quote with no backslash before it, any
+ * other byte with one, a control character, or one above ASCII. So the commonest escape, which
+ * managedFields is full of, costs nothing.
+ *
+ * This has a bit for each of the 16 bytes after `before`, which is clear at a stop.
+ */
+HOT uint64_t stops_clear_after(const char *before)
 {
-    return plain_run_stops(at) | plain_run_stops(at + 16) << 16 | plain_run_stops(at + 32) << 32 |
-           plain_run_stops(at + 48) << 48;
+    bytes16 bytes = bytes16_at(before + 1);
+
+    return bytes16_bits((bytes >= ' ') & ~((bytes == '"') ^ (bytes16_at(before) == '\\')));
 }
 
-/* Out of line, since a text needs it only at its end, and the scanner in a dozen places. */
-__attribute__((noinline, pure, unused)) static uint64_t plain_run_last_stops(const char *end,
-                                                                             ptrdiff_t left)
+HOT uint64_t stops_in_block_after(const char *before)
 {
-    char padded[64] = { 0 };
+    return ~(stops_clear_after(before) | stops_clear_after(before + 16) << 16 |
+             stops_clear_after(before + 32) << 32 | stops_clear_after(before + 48) << 48);
+}
 
+/*
+ * For the 64 bytes after the one that is `left` bytes before the end. All from the end on are
+ * stops. It is out of line, since the scanner has a dozen places that seldom need it.
+ */
+__attribute__((noinline, pure, unused)) static uint64_t stops_near(const char *end, ptrdiff_t left)
+{
+    char padded[1 + 64] = { 0 };
+
+    if (left > 64)
+        return stops_in_block_after(end - left);
     if (left > 0)
         memcpy(padded, end - left, (size_t)left);
-    return plain_run_64_stops(padded);
-}
-
-/* For the 64 bytes that start `left` bytes before the end. All from the end on are stops. */
-HOT uint64_t plain_run_block(const char *end, ptrdiff_t left)
-{
-    return USUALLY(left >= 64) ? plain_run_64_stops(end - left) : plain_run_last_stops(end, left);
+    return stops_in_block_after(padded);
 }
 
 /*
  * The stops of a text, in order. Finding one does not wait for where the last one was, so the
- * processor works on several strings at once, and on the next block too.
+ * processor works on several strings at once, and on the next block of 64 bytes too.
  */
 struct stops {
     const char *end;
@@ -120,10 +124,13 @@ struct stops {
     uint64_t next;
 };
 
+/* The byte before `at` is taken to be no backslash. */
 HOT struct stops stops_from(const char *at, const char *end)
 {
-    return (struct stops){ end, at, plain_run_block(end, end - at),
-                           plain_run_block(end, end - at - 64) };
+    bool is_stop = at == end || *at == '"' || (signed char)*at < ' ';
+
+    return (struct stops){ end, at, is_stop | stops_near(end, end - at) << 1,
+                           stops_near(end, end - at - 63) };
 }
 
 /* The last one is the end, after which none may be taken. */
@@ -132,7 +139,11 @@ HOT const char *stops_take(struct stops *stops)
     while (RARELY(!stops->untaken)) {
         stops->block += 64;
         stops->untaken = stops->next;
-        stops->next = plain_run_block(stops->end, stops->end - stops->block - 64);
+        __builtin_prefetch(stops->block + 1024); /* a long body has left the cache as it came in */
+
+        ptrdiff_t left = stops->end - stops->block - 63;
+        stops->next = USUALLY(left > 64) ? stops_in_block_after(stops->block + 63)
+                                         : stops_near(stops->end, left);
     }
 
     const char *stop = stops->block + (unsigned)__builtin_ctzll(stops->untaken);

@@ -279,22 +279,25 @@ static void check_picking(const char *text, size_t size, bool is_valid)
     }
 }
 
-static void check_vectors(const char *at, const char *end)
+static void check_stops(const char *text, const char *end)
 {
-    struct stops stops = stops_from(at, end);
+    struct stops stops = stops_from(text, end);
 
-    for (; at <= end; at++) {
-        at = plain_run_scalar(at, end);
+    for (const char *at = text; at <= end; at++) {
+        bool is_escaped = at > text && at[-1] == '\\';
 
-        const char *taken = stops_take(&stops);
-        assert(taken == at);
+        if ((signed char)*at < ' ' || (*at == '"') != is_escaped) {
+            const char *taken = stops_take(&stops);
+            assert(taken == at);
+        }
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = xcalloc(size + 1, 1); /* exact, so that ASan sees any read past it */
-    struct scanner scanner = { .end = text + size };
+    struct scan scan = { .end = text + size };
+    struct scanner scanner = { .scan = &scan };
 
     if (!view) {
         pick_use_arenas();
@@ -302,15 +305,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         tunings = make_tunings();
     }
     memcpy(text, data, size);
-    check_vectors(text, scanner.end);
+    check_stops(text, scan.end);
 
-    const char *end = scanner_skip_value(&scanner, scanner_start_at(&scanner, text), 0);
-    if (text_equal(scanner.fault, "nested too deeply"))
+    const char *end = scanner_skip_value(&scanner, scanner_move_to(&scanner, text), 0);
+    if (text_equal(scan.fault, "nested too deeply"))
         return 0;
 
-    const char *rest = end ? scanner_skip_space(&scanner, end) : NULL;
+    const char *rest = end ? scan_spaces(end) : NULL;
     bool is_valid = is_valid_json(text, size);
-    assert(is_valid == (rest == scanner.end));
+    assert(is_valid == (rest == scan.end));
     check_picking(text, size, is_valid);
     return 0;
 }

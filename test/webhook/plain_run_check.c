@@ -1,4 +1,4 @@
-/* Holds the vector path against the scalar one, and prints which vector path that was. */
+/* Holds the vector code against its rules, byte by byte, and prints which vectors it used. */
 #include "base/plain_run.h"
 
 #include <stdio.h>
@@ -10,39 +10,60 @@ enum {
     MARGIN = 16,
 };
 
-static int check_from(const char *text, int length, int start)
+static bool is_ascii_text(char byte)
 {
-    const char *end = text + length;
-    struct stops stops = stops_from(text + start, end);
-
-    for (const char *at = text + start; at <= end; at++) {
-        const char *expected = plain_run_scalar(at, end);
-
-        if (plain_run_short(at, end) != expected || stops_take(&stops) != expected) {
-            printf("at %td, from %d of %d bytes\n", at - text, start, length);
-            return -1;
-        }
-        at = expected;
-    }
-    return 0;
+    return (unsigned char)byte >= 0x20 && (unsigned char)byte <= 0x7f;
 }
 
-static int check_byte_at(int position, int byte)
+static bool has_right_runs(const char *at, const char *end)
 {
-    char text[MAX_LENGTH];
-    const char *end = text + sizeof text;
-    int is_stop = byte < 0x20 || byte > 0x7f || byte == '"' || byte == '\\';
-    const char *expected = is_stop ? text + position : end;
+    for (const char *run = at; at <= end; at++) {
+        if (at < end && is_ascii_text(*at) && *at != '"' && *at != '\\')
+            continue;
+        if (plain_run_end(run, end) != at)
+            return false;
+        run = at + 1;
+    }
+    return true;
+}
 
-    memset(text, 'a', sizeof text);
-    text[position] = (char)byte;
-    if (plain_run_scalar(text, end) == expected && check_from(text, MAX_LENGTH, 0) == 0)
+static bool has_right_stops(const char *start, const char *end)
+{
+    struct stops stops = stops_from(start, end);
+
+    for (const char *at = start; at < end; at++) {
+        bool is_escaped = at > start && at[-1] == '\\';
+        bool is_stop = !is_ascii_text(*at) || (is_escaped ? *at != '"' : *at == '"');
+
+        if (is_stop && stops_take(&stops) != at)
+            return false;
+    }
+    return stops_take(&stops) == end;
+}
+
+static int check_from(const char *text, int length, int start)
+{
+    if (has_right_runs(text + start, text + length) && has_right_stops(text + start, text + length))
         return 0;
-    printf("byte %d at %d\n", byte, position);
+    printf("from %d of %d bytes\n", start, length);
     return -1;
 }
 
-/* A stop lies a little past the end, where it must not be found. */
+static int check_byte_at(int position, char before, int byte)
+{
+    char text[MAX_LENGTH];
+
+    memset(text, 'a', sizeof text);
+    text[position] = (char)byte;
+    if (position > 0)
+        text[position - 1] = before;
+    if (check_from(text, MAX_LENGTH, 0) == 0)
+        return 0;
+    printf("byte %d at %d, after %c\n", byte, position, before);
+    return -1;
+}
+
+/* A quote lies a little past the end, where it must not be found. */
 static int check_spacing(int length, int spacing)
 {
     char text[MAX_LENGTH + MARGIN];
@@ -62,7 +83,7 @@ int main(void)
 {
     for (int i = 0; i < MAX_LENGTH; i++) {
         for (int byte = 0; byte < 256; byte++) {
-            if (check_byte_at(i, byte) < 0)
+            if (check_byte_at(i, 'a', byte) < 0 || check_byte_at(i, '\\', byte) < 0)
                 return 1;
         }
         for (int spacing = 1; spacing < MAX_LENGTH; spacing += 1 + spacing / 8) {

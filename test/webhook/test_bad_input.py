@@ -137,6 +137,22 @@ def test_a_nul_cannot_cut_a_resource_name_short(webhook):
     assert "NUL in a key" in webhook.post(review(pod(container({"nlb0\0x": 1})))).text
 
 
+@pytest.mark.parametrize("odd", ['a"b', 'a\\"', "a\\"])
+def test_names_with_quotes_and_backslashes_are_read_as_they_are(webhook, odd):
+    denial = webhook.denial(pod(container({odd: 1}, name=odd)))
+
+    assert f'container "{odd}"' in denial and f"{PREFIX}{odd} " in denial
+
+
+def test_an_escape_may_fall_anywhere_in_the_scanners_blocks(webhook):
+    with contextlib.closing(webhook.connect()) as connection:
+        for length in range(130):
+            for ending, status in [(rb'\""', 200), (rb'\\"', 200), (rb'\"', 400), (rb'\\""', 400)]:
+                body = with_unread_field(b'["' + b"a" * length + ending + b"]")
+
+                assert webhook.post(body, connection).status == status, (length, ending)
+
+
 def reverse_keys(value):
     if isinstance(value, dict):
         return {key: reverse_keys(value[key]) for key in reversed(value)}

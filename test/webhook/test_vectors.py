@@ -1,4 +1,4 @@
-"""The scanner's vector code agrees with its scalar code, also for the other architecture."""
+"""The scanner's vector code follows its rules, also for the other architecture."""
 
 import platform
 
@@ -9,7 +9,7 @@ from support.paths import REPO
 
 
 @pytest.mark.parametrize("machine, vectors", [("x86_64", "SSE2"), ("aarch64", "NEON")])
-def test_vector_path_agrees_with_scalar(tmp_path, machine, vectors):
+def test_vector_code_follows_its_rules(tmp_path, machine, vectors):
     is_native = platform.machine() == machine
     if not is_native and platform.machine() != "x86_64":
         pytest.skip("the cross compiler is set up on x86 only")
