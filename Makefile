@@ -17,7 +17,7 @@ VARIANT_LDFLAGS := -fsanitize=address,undefined
 else
 BUILD := build
 CFLAGS ?= -O2 -g
-VARIANT_CFLAGS := -fPIE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+VARIANT_CFLAGS := -fPIE -fno-plt -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
 	-fstack-clash-protection
 VARIANT_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack
 endif

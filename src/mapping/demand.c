@@ -224,7 +224,7 @@ static int read_variables(struct container_demand *container, struct pod_part en
 {
     if (check_type(env, JSON_ARRAY, "env", err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(env.json); i++) {
+    for (size_t i = 0, count = json_array_size(env.json); i < count; i++) {
         struct pod_part entry = pod_item(env, i);
 
         if (!pod_is_absent(entry) && read_variable(container, entry, i, err) < 0)

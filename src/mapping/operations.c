@@ -82,8 +82,11 @@ static int append_bytes(const char *bytes, size_t length, void *out)
 
 void operations_append_json(struct buffer *out, const json_t *value)
 {
-    json_dump_callback(value ?: json_null(), append_bytes, out,
-                       JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    if (json_is_string(value))
+        buffer_append_json_string(out, json_string_value(value), json_string_length(value));
+    else
+        json_dump_callback(value ?: json_null(), append_bytes, out,
+                           JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
 }
 
 void operations_open_object(struct buffer *out, const json_t *object, const char *const *left_out,
@@ -141,18 +144,25 @@ static void append_step(struct buffer *out, const char *key_or_null, unsigned po
         append_number(out, position);
 }
 
-static void append_path(struct buffer *out, const struct place *place)
+static void append_path(struct buffer *out, struct place *place)
 {
     if (!place->parent)
         return;
+    if (place->path_length > 0) {
+        buffer_reserve(out, place->path_length); /* first, since it may move the text */
+        buffer_append(out, out->data + place->path_start, place->path_length);
+        return;
+    }
+    place->path_start = out->length;
     append_path(out, place->parent);
     append_step(out, place->key, 0);
     if (place->is_item)
         append_step(out, NULL, place->position);
+    place->path_length = out->length - place->path_start;
 }
 
 /* The list is closed after each operation, so the next takes the place of its bracket. */
-static struct buffer *begin_operation(const struct place *place, const char *key_or_null,
+static struct buffer *begin_operation(struct place *place, const char *key_or_null,
                                       unsigned position)
 {
     struct buffer *out = &place->patch->operations;

@@ -45,6 +45,8 @@ struct place {
     bool is_absent;
     unsigned depth;      /* within the value of the operation that last wrote to it */
     size_t patch_length; /* after that write */
+    size_t path_start;   /* where the patch has its path already, if path_length is not 0 */
+    size_t path_length;
 };
 
 /* `present` is what the document has there. A value of another type is replaced. */

@@ -153,19 +153,9 @@ struct pod_part pod_member(struct pod_part object, const char *key)
     abort();
 }
 
-struct pod_part pod_item(struct pod_part list, size_t index)
-{
-    return (struct pod_part){ json_array_get(list.json, index), list.fields };
-}
-
 const char *pod_text(struct pod_part object, const char *key)
 {
     const char *text = json_string_value(pod_member(object, key).json);
 
     return text ? text : "";
-}
-
-bool pod_is_absent(struct pod_part part)
-{
-    return !part.json || json_is_null(part.json);
 }

@@ -21,13 +21,19 @@ struct pod_part pod_root(const json_t *pod);
 struct pod_part pod_member(struct pod_part object, const char *key);
 
 /* In the webhook, an item that the table does not select is null. */
-struct pod_part pod_item(struct pod_part list, size_t index);
+static inline struct pod_part pod_item(struct pod_part list, size_t index)
+{
+    return (struct pod_part){ json_array_get(list.json, index), list.fields };
+}
 
 /* The member's string, or "". */
 const char *pod_text(struct pod_part object, const char *key);
 
 /* Null means absent, as it does to the API server. */
-bool pod_is_absent(struct pod_part part);
+static inline bool pod_is_absent(struct pod_part part)
+{
+    return !part.json || json_is_null(part.json);
+}
 
 /* These would go round the table. */
 #pragma GCC poison json_object_get JSON_AT JSON_TEXT_AT
