@@ -50,36 +50,26 @@ static void append_escape(struct buffer *buffer, unsigned char byte)
         buffer_append_text(buffer, "\\ufffd");
 }
 
-/* How many bytes at the start of `text` stand for themselves in a JSON string. */
-static size_t literal_length(const char *text, size_t length)
-{
-    size_t at = 0;
-
-    for (;;) {
-        at = (size_t)(plain_run_end(text + at, text + length) - text);
-        if (at == length || (unsigned char)text[at] < 0x80)
-            return at;
-
-        size_t step = text_utf8_char_length(text + at, length - at);
-        if (step == 0)
-            return at;
-        at += step;
-    }
-}
-
 void buffer_append_json_string(struct buffer *buffer, const char *text, size_t length)
 {
-    size_t at = 0;
+    const char *end = text + length;
 
     buffer_reserve(buffer, length + 2);
     buffer_append(buffer, "\"", 1);
-    while (at < length) {
-        size_t literal = literal_length(text + at, length - at);
+    for (const char *at = text; at < end;) {
+        const char *stop = plain_run_end(at, end);
 
-        buffer_append(buffer, text + at, literal);
-        at += literal;
-        if (at < length)
-            append_escape(buffer, (unsigned char)text[at++]);
+        buffer_append(buffer, at, (size_t)(stop - at));
+        if (stop == end)
+            break;
+
+        size_t wide =
+            (unsigned char)*stop < 0x80 ? 0 : text_utf8_char_length(stop, (size_t)(end - stop));
+        if (wide > 0)
+            buffer_append(buffer, stop, wide);
+        else
+            append_escape(buffer, (unsigned char)*stop);
+        at = stop + MAX(wide, 1);
     }
     buffer_append(buffer, "\"", 1);
 }

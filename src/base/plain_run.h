@@ -63,19 +63,29 @@ HOT uint64_t bytes16_bits(bytes16 truths)
 }
 #endif
 
+HOT uint64_t plain_run_others(const char *at)
+{
+    bytes16 bytes = bytes16_at(at);
+
+    return bytes16_bits((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
+}
+
 /* The first byte in [at, end) that is not plain, or else `end`. */
 static inline const char *plain_run_end(const char *at, const char *end)
 {
-    for (; end - at >= 16; at += 16) {
-        bytes16 bytes = bytes16_at(at);
-        uint64_t others = bytes16_bits((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
+    if (end - at < 16) {
+        while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+            at++;
+        return at;
+    }
+    for (const char *last = end - 16;; at = at + 16 < last ? at + 16 : last) {
+        uint64_t others = plain_run_others(at);
 
         if (others)
             return at + __builtin_ctzll(others);
+        if (at == last)
+            return end;
     }
-    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
-        at++;
-    return at;
 }
 
 /*

@@ -137,20 +137,28 @@ struct pod_part pod_root(const json_t *pod)
     return (struct pod_part){ (json_t *)pod, pod_fields };
 }
 
-struct pod_part pod_member(struct pod_part object, const char *key)
+static const struct pick_field *field_of(const struct pick_field *fields, const char *key)
 {
-    for (const struct pick_field *field = object.fields; field && field->key; field++) {
-        if (field->key[0] != key[0])
-            continue;
-        if (field->key_is_prefix && text_starts_with(key, field->key))
-            return (struct pod_part){ json_object_getn(object.json, key, strlen(key)),
-                                      field->fields };
-        if (strcmp(key, field->key) == 0)
-            return (struct pod_part){ json_object_getn(object.json, key, field->key_length),
-                                      field->fields };
+    for (const struct pick_field *field = fields; field && field->key; field++) {
+        /* The linker merges equal literals, so most keys are the table's own. */
+        if (field->key == key)
+            return field;
+    }
+    for (const struct pick_field *field = fields; field && field->key; field++) {
+        if (strncmp(key, field->key, field->key_length + !field->key_is_prefix) == 0)
+            return field;
     }
     warnx("bug: \"%s\" is read from a pod, but is not in pod_fields", key);
     abort();
+}
+
+struct pod_part pod_member(struct pod_part object, const char *key)
+{
+    const struct pick_field *field = field_of(object.fields, key);
+    size_t length = field->key_is_prefix ? strlen(key) : field->key_length;
+
+    return (struct pod_part){ object.json ? json_object_getn(object.json, key, length) : NULL,
+                              field->fields };
 }
 
 const char *pod_text(struct pod_part object, const char *key)
