@@ -13,11 +13,14 @@ from pathlib import Path
 
 from support.binary import environment
 from support.commands import command
-from support.paths import BINARY
+from support.paths import BINARY, REPO
 from support.waiting import DEADLINE_SECONDS
 
 TOOLS = BINARY.parent / "bench"
 WARM_UP_REQUESTS = 320
+# The image tunes malloc, which costs a request a little.
+IMAGE_VARIABLES = dict(
+    re.findall(r"--config\.env=(GLIBC_TUNABLES)=(\S+)", (REPO / "hack/image.sh").read_text()))
 
 
 def free_port():
@@ -63,7 +66,8 @@ class Server:
 
     def __enter__(self):
         self._process = subprocess.Popen(
-            self._words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment())
+            self._words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+            env=environment(IMAGE_VARIABLES))
         self.pid = self._process.pid
         try:
             poll_closely(self._listens)
