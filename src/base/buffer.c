@@ -52,7 +52,7 @@ static void append_escape(struct buffer *buffer, unsigned char byte)
 
 void buffer_append_json_string(struct buffer *buffer, const char *text, size_t length)
 {
-    const char *end = text + length;
+    const char *end = length > 0 ? text + length : text; /* which may then be NULL */
 
     buffer_reserve(buffer, length + 2);
     buffer_append(buffer, "\"", 1);

@@ -90,8 +90,8 @@ static inline const char *plain_run_end(const char *at, const char *end)
 
 /*
  * A stop is a byte at which a string may end or go wrong: a quote with no backslash before it, any
- * other byte with one, a control character, or one above ASCII. So the commonest escape, which
- * managedFields is full of, costs nothing.
+ * other byte with one, a control character, or one above ASCII. So \", which managedFields is full
+ * of, costs nothing.
  *
  * This has a bit for each of the 16 bytes after `before`, which is clear at a stop.
  */

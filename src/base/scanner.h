@@ -15,7 +15,8 @@ enum {
 struct scan {
     const char *end; /* a NUL must stand here; it ends every loop, as any other bad byte would */
     bool lenient;    /* passes bytes that are not UTF-8, and only counts brackets past the depth */
-    const char *last_escape; /* or byte that is not UTF-8; an escaped quote may go unnoticed */
+    /* Or byte that is not UTF-8. A string around it needs decoding. \" may go unnoticed. */
+    const char *last_escape;
     const char *fault;
     const char *fault_at;
 };
@@ -53,7 +54,10 @@ HOT const char *scanner_skip_space(struct scanner *scanner, const char *at)
 /* Whether `byte` comes next, after any spaces, which are passed. */
 HOT bool scanner_finds(struct scanner *scanner, const char **at, char byte)
 {
-    return USUALLY(**at == byte) || *(*at = scanner_skip_space(scanner, *at)) == byte;
+    if (USUALLY(**at == byte))
+        return true;
+    *at = scanner_skip_space(scanner, *at);
+    return **at == byte;
 }
 
 /* From an opening quote, which so is the next stop, to just past the closing one. */

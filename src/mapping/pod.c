@@ -145,7 +145,7 @@ static const struct pick_field *field_of(const struct pick_field *fields, const 
             return field;
     }
     for (const struct pick_field *field = fields; field && field->key; field++) {
-        if (strncmp(key, field->key, field->key_length + !field->key_is_prefix) == 0)
+        if (field->key_is_prefix ? text_starts_with(key, field->key) : text_equal(key, field->key))
             return field;
     }
     warnx("bug: \"%s\" is read from a pod, but is not in pod_fields", key);

@@ -39,7 +39,8 @@ void picked_release(struct picked *picked);
  * What is not picked may have any depth and any bytes. In what is, bytes that are not UTF-8 and a
  * key's NUL become U+FFFD, the last of two equal keys wins, and unselected items do not count.
  *
- * The caller owns *out, an ordinary value. After a failure it has what came before the fault.
+ * The caller owns *out, an ordinary value. After a failure it has what came before the fault, and
+ * perhaps a stand-in for the value at it.
  */
 int pick_json_lenient(const char *text, size_t length, const struct pick_field *fields,
                       json_t **out, struct error *err);

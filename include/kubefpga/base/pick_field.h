@@ -12,7 +12,10 @@ enum pick_type {
     PICK_NONE, /* keeps the key from a later row of the table */
 };
 
-/* A table has at most 32 of these, and ends with `{ 0 }`. */
+/*
+ * A table has at most 32 of these, and ends with `{ 0 }`. Its texts have no quote or backslash, and
+ * no value prefix is empty.
+ */
 struct pick_field {
     const char *key;
     size_t key_length;
