@@ -54,7 +54,7 @@ def test_a_cordoned_card_keeps_its_pod_and_gets_no_other_even_after_a_reboot(rig
     verb("cordon", card.port.id)
     rig.wait_sliced()
     waiting = rig.run_once(team, NLB3)
-    wait_for(lambda: any("claims" in each for each in waiting.events("FailedScheduling")))
+    waiting.wait_unallocatable()
     explain(rig, waiting).says("devices", "failed", "cordoned", "uncordon")
     assert explain(rig, running).ok
 

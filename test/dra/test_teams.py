@@ -78,7 +78,7 @@ def test_memory_is_cleared_for_another_namespace_or_the_scheduler_avoids_the_car
     running = rig.run_lasting(other, NLB0).wait_phase("Running")
     assert rig.held_port(running) is clearable.port and clearable.memory_is_clear
     waiting = rig.run_once(other, NLB0)
-    wait_for(lambda: "cannot allocate" in "".join(waiting.events("FailedScheduling")))
+    waiting.wait_unallocatable()
 
     binary.run("release", "--kubeconfig", rig.cluster.kubeconfig, rig.device_name(unclearable.port))
     assert waiting.result() == [NLB0]

@@ -46,7 +46,7 @@ def test_a_node_moves_to_dra_and_back_under_running_pods(team, node2, claim):
         wait_for(lambda: (sliced(node2), node2.allocatable()) == (1, 1))
         first = claim(node2).wait_phase("Running")
         second = claim(node2)
-        wait_for(lambda: "cannot allocate" in "".join(second.events("FailedScheduling")))
+        second.wait_unallocatable()
         assert not node_of(second) and modes(node2) == ["dra", "region"]
         assert sorted(node2.functions()) == sorted([NLB0, claim.afu_id])
 

@@ -50,6 +50,13 @@ class Pod:
 
         return wait_for(reached, f"{self.name} to be {phase}", **options)
 
+    def wait_unallocatable(self):
+        """Not by Events: a quick second failure only counts the first, whatever its reason."""
+        def message():
+            return condition(self.get(), "PodScheduled").get("message", "")
+
+        wait_for(lambda: "cannot allocate all claims" in message())
+
     def wait_blocked(self, text, container="main"):
         """Waits until kubelet shows this text as why the container does not start."""
         def message():
