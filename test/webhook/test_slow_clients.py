@@ -102,10 +102,13 @@ def test_a_crowd_displaces_no_connection_from_another_address(patient, stack):
 
 
 def test_stalled_bodies_give_way_to_a_new_request(patient, stack):
-    stalled = stall(patient, stack, 140, 256 * KIB)
+    # Each of these two stalls by itself, since the threads read a crowd in no fixed order.
+    [oldest] = stall(patient, stack, 1, 256 * KIB)
+    stall(patient, stack, 138, 256 * KIB)
+    [newest] = stall(patient, stack, 1, 256 * KIB)
 
     assert patient.answer(padded(256 * KIB))["patch"]
-    assert is_closed(stalled[0]) and not is_closed(stalled[-1])
+    assert is_closed(oldest) and not is_closed(newest)
 
 
 @pytest.mark.parametrize("count, size", [(2, 7 * MIB), (64, 256 * KIB)])
